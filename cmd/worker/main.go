@@ -1,0 +1,66 @@
+// Worker is a multi-process web server and reverse proxy, and the model of how
+// to embed shmetrics.
+package main
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"strconv"
+	"time"
+
+	"github.com/alecthomas/kingpin/v2"
+	"github.com/prometheus/common/promslog"
+	promslogflag "github.com/prometheus/common/promslog/flag"
+	"github.com/prometheus/common/version"
+
+	"github.com/shmetrics/shmetrics/internal/prefork"
+)
+
+const (
+	description = `A multi-process web server and reverse proxy that counts into a shmetrics segment.
+
+SIGHUP starts new workers from the binary's path and retires the old ones. SIGTERM and SIGINT finish the requests under way and exit.`
+
+	clientTimeout = time.Minute
+	startTimeout  = 30 * time.Second
+)
+
+func main() {
+	var site site
+	config := prefork.Config{NewHandler: site.newHandler, ClientTimeout: clientTimeout, StartTimeout: startTimeout}
+	logConfig := &promslog.Config{}
+
+	app := kingpin.New("worker", description).Version(version.Print("worker")).UsageWriter(os.Stdout)
+	app.HelpFlag.Short('h')
+	app.Flag("segment", "Path of the shared segment.").
+		Default("/dev/shm/shmetrics").StringVar(&site.segment)
+	app.Flag("listen", "Address to serve on. With port 0, the log shows the port chosen.").
+		Default("127.0.0.1:8080").StringVar(&config.Listen)
+	app.Flag("workers", "Number of worker processes. The default is one for each CPU.").
+		Default(strconv.Itoa(runtime.GOMAXPROCS(0))).IntVar(&config.Workers)
+	app.Flag("upstream", "Server to pass requests to, such as http://127.0.0.1:3000. Without it, every request is answered with 200.").
+		PlaceHolder("URL").StringVar(&site.upstream)
+	timeoutFlag(app, "upstream.timeout", "How long the upstream may stay silent.", "60s", &site.upstreamTimeout)
+	timeoutFlag(app, "idle-timeout", "How long an idle keep-alive connection stays open, also across a reload.", "75s", &config.IdleTimeout)
+	timeoutFlag(app, "shutdown-timeout", "How long requests may take to finish after SIGTERM.", "30s", &config.ShutdownTimeout)
+	promslogflag.AddFlags(app, logConfig)
+	if _, err := app.Parse(os.Args[1:]); err != nil {
+		app.Fatalf("%v, try --help", err)
+	}
+
+	config.Logger = promslog.New(logConfig)
+	if err := prefork.Run(config); err != nil {
+		config.Logger.Error("Exiting", "pid", os.Getpid(), "err", err)
+		os.Exit(1)
+	}
+}
+
+func timeoutFlag(app *kingpin.Application, name, help, byDefault string, target *time.Duration) {
+	app.Flag(name, help).Default(byDefault).Action(func(*kingpin.ParseContext) error {
+		if *target <= 0 {
+			return fmt.Errorf("--%s must be positive, not %v", name, *target)
+		}
+		return nil
+	}).DurationVar(target)
+}

@@ -1,0 +1,324 @@
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/shmetrics/shmetrics/internal/loadtest"
+	"github.com/shmetrics/shmetrics/internal/proctest"
+)
+
+const get = "GET / HTTP/1.1\r\nHost: test\r\n\r\n"
+
+func start(t *testing.T, args ...string) *proctest.Worker {
+	t.Helper()
+	t.Parallel()
+	return proctest.StartWorker(t, proctest.Build(t, "cmd/worker"), args...)
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// A client is one connection, with no retries.
+type client struct {
+	t *testing.T
+	net.Conn
+	reader *bufio.Reader
+}
+
+func dial(t *testing.T, w *proctest.Worker) client {
+	t.Helper()
+	conn, err := net.Dial("tcp", w.Addr)
+	must(t, err)
+	t.Cleanup(func() { conn.Close() })
+	must(t, conn.SetDeadline(time.Now().Add(proctest.Timeout)))
+	return client{t, conn, bufio.NewReader(conn)}
+}
+
+func (c client) send(text string) client {
+	c.t.Helper()
+	_, err := io.WriteString(c, text)
+	must(c.t, err)
+	return c
+}
+
+// expect reads a response, and reports whether it ends the connection.
+func (c client) expect(status int) (last bool) {
+	c.t.Helper()
+	resp, err := http.ReadResponse(c.reader, nil)
+	must(c.t, err)
+	defer resp.Body.Close()
+	_, err = io.Copy(io.Discard, resp.Body)
+	must(c.t, err)
+	if resp.StatusCode != status {
+		c.t.Fatalf("got %s, want %d", resp.Status, status)
+	}
+	if resp.Close {
+		c.Close()
+	}
+	return resp.Close
+}
+
+func waitGone(t *testing.T, pids []int) {
+	t.Helper()
+	for _, pid := range pids {
+		proctest.Eventually(t, func() error {
+			if stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)); err == nil && !strings.Contains(string(stat), ") Z ") {
+				return fmt.Errorf("process %d still runs", pid)
+			}
+			return nil
+		})
+	}
+}
+
+// replace kills the only worker and waits for its successor.
+func replace(t *testing.T, w *proctest.Worker) {
+	t.Helper()
+	old := w.Children()[0]
+	must(t, syscall.Kill(old, syscall.SIGKILL))
+	proctest.Eventually(t, func() error {
+		now := w.Children()
+		if len(now) != 1 || now[0] == old {
+			return fmt.Errorf("the workers are %v", now)
+		}
+		return nil
+	})
+}
+
+// heldUpstream says when a request has arrived, and answers it on release.
+func heldUpstream(t *testing.T) (url string, arrived, release chan struct{}) {
+	arrived, release = make(chan struct{}, 1), make(chan struct{})
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		arrived <- struct{}{}
+		select {
+		case <-release:
+		case <-r.Context().Done():
+		}
+	}))
+	t.Cleanup(server.Close)
+	return server.URL, arrived, release
+}
+
+func TestOrdinaryRequests(t *testing.T) {
+	w := start(t, "--workers=3")
+	if got := w.Children(); len(got) != 3 {
+		t.Errorf("the workers are %v", got)
+	}
+	c := dial(t, w)
+	for _, request := range []string{
+		get,
+		"GET / HTTP/1.1\r\nHost: test\r\nCookie: " + strings.Repeat("c", 40<<10) + "\r\n\r\n",
+		"POST / HTTP/1.1\r\nHost: test\r\nContent-Length: 8000000\r\n\r\n" + strings.Repeat("b", 8e6),
+	} {
+		if c.send(request).expect(200) {
+			t.Fatalf("%.20q ended the connection", request)
+		}
+	}
+	c.send("GET / HTTP/1.1\r\nHost: test\r\nCookie: " + strings.Repeat("c", 100<<10) + "\r\n\r\n").expect(431)
+}
+
+func TestIPv6(t *testing.T) {
+	ln, err := net.Listen("tcp", "[::1]:0")
+	if err != nil {
+		t.Skipf("no IPv6 loopback: %v", err)
+	}
+	ln.Close()
+	dial(t, start(t, "--listen=[::1]:0")).send(get).expect(200)
+}
+
+func TestStartErrorsNameTheCause(t *testing.T) {
+	w := start(t, "--workers=1")
+	for flag, cause := range map[string]string{
+		"--listen=" + w.Addr:              "address already in use",
+		"--workers=0":                     "at least 1",
+		"--idle-timeout=0s":               "--idle-timeout must be positive",
+		"--upstream=localhost:80":         `start workers: upstream .*is not a URL`,
+		"--upstream=http://127.0.0.1/app": `start workers: upstream .*no user, path`,
+	} {
+		args := []string{flag, "--segment", filepath.Join(t.TempDir(), "segment")}
+		if !strings.HasPrefix(flag, "--listen") {
+			args = append(args, "--listen=127.0.0.1:0")
+		}
+		p := proctest.Start(t, proctest.Build(t, "cmd/worker"), args...)
+		if p.Wait() == nil {
+			t.Errorf("%s: exit status 0", flag)
+		}
+		p.WaitLog(cause)
+	}
+}
+
+func TestReloadsUnderLoadFailNoRequest(t *testing.T) {
+	upstream := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }))
+	t.Cleanup(upstream.Close)
+	for name, args := range map[string][]string{"direct": nil, "proxy": {"--upstream", upstream.URL}} {
+		t.Run(name, func(t *testing.T) { reloadUnderLoad(t, start(t, append(args, "--workers=2")...)) })
+	}
+}
+
+func reloadUnderLoad(t *testing.T, w *proctest.Worker) {
+	loads := map[string]*loadtest.Load{}
+	for name, config := range map[string]loadtest.Config{
+		"busy":            {Clients: 2},
+		"mostly idle":     {Clients: 16, Pause: 15 * time.Millisecond},
+		"new connections": {Clients: 2, NoKeepAlive: true, Pause: time.Millisecond},
+		"uploads":         {Clients: 1, Body: make([]byte, 300<<10), Pause: time.Millisecond},
+	} {
+		config.Addr = w.Addr
+		load, err := loadtest.Start(config)
+		must(t, err)
+		defer load.Stop()
+		loads[name] = load
+	}
+	var retired []int
+	for range 15 {
+		retired = append(retired, w.Children()...)
+		must(t, w.Reload())
+	}
+	waitGone(t, retired)
+	for name, load := range loads {
+		if result := load.Stop(); result.Failed > 0 || result.Succeeded == 0 {
+			t.Errorf("%s: %v", name, result)
+		}
+	}
+	if strings.Contains(w.Log(), "Worker died") {
+		t.Error("a worker died")
+	}
+}
+
+func TestRetiredWorkerKeepsEveryConnection(t *testing.T) {
+	w := start(t, "--workers=1", "--shutdown-timeout=1ms")
+	old := w.Children()
+	silent, halfSent, idle := dial(t, w), dial(t, w).send(get[:10]), dial(t, w)
+	idle.send(get).expect(200) // accepted last, so the others are accepted too
+	must(t, w.Reload())
+	w.WaitLog(`msg="Worker draining" .*connections=3`)
+	time.Sleep(1200 * time.Millisecond) // past the grace that a shutdown would give
+
+	for name, c := range map[string]client{"silent": silent.send(get), "half-sent": halfSent.send(get[10:]), "idle": idle.send(get)} {
+		if !c.expect(200) {
+			t.Errorf("the %s connection was not told to close", name)
+		}
+	}
+	waitGone(t, old)
+	if dial(t, w).send(get).expect(200) {
+		t.Error("the new generation does not keep connections alive")
+	}
+}
+
+func TestIdleTimeoutEndsARetiredWorker(t *testing.T) {
+	w := start(t, "--workers=1", "--idle-timeout=300ms")
+	old := w.Children()
+	dial(t, w).send(get).expect(200)
+	must(t, w.Reload())
+	waitGone(t, old)
+}
+
+func TestUpgrade(t *testing.T) {
+	t.Parallel()
+	dir, binary := t.TempDir(), proctest.Build(t, "cmd/worker")
+	path := filepath.Join(dir, "worker")
+	install := func(target string) {
+		must(t, os.Symlink(target, path+".new"))
+		must(t, os.Rename(path+".new", path))
+	}
+	install(binary)
+	w := proctest.StartWorker(t, path, "--workers=1")
+
+	for target, cause := range map[string]string{
+		proctest.Require(t, "false"): "exit status 1",
+		proctest.Require(t, "true"):  "exited before",
+		filepath.Join(dir, "none"):   "no such file",
+		dir:                          "permission denied",
+	} {
+		before := w.Children()
+		install(target)
+		if err := w.Reload(); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("reloading into %s gave %v, want %q", target, err, cause)
+		}
+		if after := w.Children(); !slices.Equal(before, after) {
+			t.Errorf("the workers changed from %v to %v", before, after)
+		}
+		replace(t, w) // from the old binary, though its path is taken
+		dial(t, w).send(get).expect(200)
+	}
+
+	upgraded := filepath.Join(dir, "upgraded")
+	must(t, proctest.Start(t, "cp", binary, upgraded).Wait())
+	install(upgraded)
+	must(t, w.Reload())
+	if exe, err := os.Readlink(fmt.Sprintf("/proc/%d/exe", w.Children()[0])); filepath.Base(exe) != "upgraded" {
+		t.Errorf("the new worker runs %s (%v)", exe, err)
+	}
+	dial(t, w).send(get).expect(200)
+}
+
+func TestShutdownFinishesRequests(t *testing.T) {
+	for _, sig := range []os.Signal{syscall.SIGTERM, syscall.SIGINT} {
+		t.Run(sig.String(), func(t *testing.T) {
+			upstream, arrived, release := heldUpstream(t)
+			w := start(t, "--workers=1", "--upstream", upstream)
+			children := w.Children()
+			idle, busy := dial(t, w), dial(t, w).send(get)
+			<-arrived
+			w.Signal(sig)
+			if _, err := idle.reader.ReadByte(); !errors.Is(err, io.EOF) {
+				t.Errorf("the idle connection ended with %v", err)
+			}
+			if conn, err := net.Dial("tcp", w.Addr); err == nil {
+				conn.Close()
+				t.Error("the port is still open")
+			}
+			close(release)
+			busy.expect(200)
+			must(t, w.Wait())
+			waitGone(t, children)
+		})
+	}
+}
+
+func TestShutdownIsBounded(t *testing.T) {
+	for timeout, signals := range map[string]int{"200ms": 1, "1h": 2} {
+		t.Run(timeout, func(t *testing.T) {
+			upstream, arrived, _ := heldUpstream(t)
+			w := start(t, "--workers=1", "--upstream", upstream, "--shutdown-timeout", timeout)
+			dial(t, w).send(get)
+			<-arrived
+			for range signals {
+				w.Signal(syscall.SIGTERM)
+				w.WaitLog("Shutting down")
+			}
+			if w.Wait() == nil {
+				t.Error("exit status 0, though a request was cut off")
+			}
+			w.WaitLog("killed 1 workers")
+		})
+	}
+}
+
+func TestWorkersDieWithTheMaster(t *testing.T) {
+	w := start(t, "--workers=2")
+	dial(t, w).send(get).expect(200) // keeps a retired worker alive
+	children := w.Children()
+	must(t, w.Reload())
+	stopped := w.Children()[0]
+	must(t, syscall.Kill(stopped, syscall.SIGSTOP))
+	children = append(children, w.Children()...)
+	w.Kill()
+	waitGone(t, children)
+}

@@ -1,0 +1,235 @@
+package prefork
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"runtime"
+	"syscall"
+	"time"
+)
+
+// A generation is the workers that one start or reload asked for.
+type generation struct {
+	id     int
+	binary *binary
+	ready  int // reports so far
+}
+
+// A master's state belongs to the goroutine that runs loop. Other goroutines
+// hand it work through events.
+type master struct {
+	Config
+	path     string
+	listener *os.File
+	events   chan func()
+
+	children     map[*child]struct{}
+	generations  int
+	serving      *generation // nil until the first is ready, and when stopping
+	starting     *generation
+	reloadQueued bool
+	stopping     bool
+	err          error
+}
+
+func runMaster(config Config) error {
+	// The kernel kills a child when the thread that started it ends.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+
+	// Reloads have their own channel so that they cannot crowd out a stop.
+	reloads, stops := make(chan os.Signal, 1), make(chan os.Signal, 2)
+	signal.Notify(reloads, syscall.SIGHUP)
+	signal.Notify(stops, syscall.SIGTERM, syscall.SIGINT)
+
+	path, err := ownPath()
+	if err != nil {
+		return err
+	}
+	listener, addr, err := listen(config.Listen)
+	if err != nil {
+		return err
+	}
+	config.Logger.Info("Listening", "address", addr.String(), "pid", os.Getpid())
+	m := &master{Config: config, path: path, listener: listener, events: make(chan func()), children: map[*child]struct{}{}}
+	m.reload()
+	return m.loop(reloads, stops)
+}
+
+func (m *master) loop(reloads, stops <-chan os.Signal) error {
+	for !m.stopping || len(m.children) > 0 {
+		select {
+		case <-reloads:
+			m.reload()
+		case <-stops:
+			m.stop()
+		case event := <-m.events:
+			event()
+		}
+	}
+	return m.err
+}
+
+func (m *master) after(delay time.Duration, event func()) {
+	time.AfterFunc(delay, func() { m.events <- event })
+}
+
+func (m *master) reload() {
+	// The binary may have changed since the starting generation opened it, so
+	// a reload in the meantime is put off, not dropped.
+	m.reloadQueued = m.starting != nil
+	if m.reloadQueued {
+		m.Logger.Info("Reload queued", "after", m.starting.id)
+	}
+	if m.reloadQueued || m.stopping {
+		return
+	}
+	m.generations++
+	m.starting = &generation{id: m.generations}
+	m.Logger.Info("Generation starting", "generation", m.generations, "workers", m.Workers)
+	if err := m.populate(m.starting); err != nil {
+		m.abandon(err)
+	}
+}
+
+func (m *master) populate(g *generation) (err error) {
+	if g.binary, err = openBinary(m.path); err != nil {
+		return err
+	}
+	for range m.Workers {
+		if err := m.spawn(g, 0); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m *master) spawn(g *generation, failures int) error {
+	c, err := startChild(g, m.listener)
+	if err != nil {
+		return err
+	}
+	c.failures = failures
+	m.children[c] = struct{}{}
+	m.log(slog.LevelInfo, "Worker started", c)
+	go func() {
+		err := c.watch(m.StartTimeout, func() { m.events <- func() { m.onReady(c) } })
+		m.events <- func() { m.onExit(c, err) }
+	}()
+	return nil
+}
+
+func (m *master) onReady(c *child) {
+	c.readyAt = time.Now()
+	m.log(slog.LevelInfo, "Worker ready", c)
+	c.generation.ready++
+	if c.generation != m.starting || c.generation.ready < m.Workers {
+		return
+	}
+	m.retire(m.serving)
+	m.serving = m.starting
+	m.Logger.Info("Generation ready", "generation", m.serving.id)
+	m.endReload()
+}
+
+// abandon gives up on the starting generation.
+func (m *master) abandon(cause error) {
+	if m.serving == nil {
+		m.err = fmt.Errorf("start workers: %w", cause)
+		m.stop()
+		return
+	}
+	m.retire(m.starting)
+	m.Logger.Error("Generation failed", "generation", m.starting.id, "serving", m.serving.id, "err", cause)
+	m.endReload()
+}
+
+func (m *master) endReload() {
+	m.starting = nil
+	if m.reloadQueued {
+		m.reload()
+	}
+}
+
+func (m *master) retire(g *generation) {
+	if g == nil {
+		return
+	}
+	g.binary.close()
+	for c := range m.children {
+		if c.generation == g {
+			c.retire()
+		}
+	}
+}
+
+func (m *master) onExit(c *child, err error) {
+	delete(m.children, c)
+	if err == nil {
+		m.log(slog.LevelInfo, "Worker exited", c)
+	} else {
+		m.log(slog.LevelWarn, "Worker died", c, slog.Any("err", err))
+	}
+	switch c.generation {
+	case m.starting:
+		if err == nil {
+			err = errExited
+		}
+		m.abandon(err)
+	case m.serving:
+		m.replace(c.generation, c.failuresInARow())
+	}
+}
+
+func (m *master) replace(g *generation, failures int) {
+	delay := backoff(failures)
+	m.Logger.Info("Replacing worker", "generation", g.id, "delay", delay)
+	m.after(delay, func() {
+		if g != m.serving {
+			return
+		}
+		if err := m.spawn(g, failures); err != nil {
+			m.Logger.Error("Cannot start worker", "generation", g.id, "err", err)
+			m.replace(g, failures+1)
+		}
+	})
+}
+
+// backoff is the wait after a worker's nth failure in a row.
+func backoff(n int) time.Duration {
+	if n <= 1 {
+		return 0
+	}
+	return min(100*time.Millisecond<<min(n-2, 10), 10*time.Second)
+}
+
+func (m *master) stop() {
+	if m.stopping {
+		m.kill()
+		return
+	}
+	m.Logger.Info("Shutting down")
+	m.stopping, m.serving, m.starting = true, nil, nil
+	m.listener.Close()
+	for c := range m.children {
+		c.signal(syscall.SIGTERM)
+	}
+	m.after(m.ShutdownTimeout, m.kill)
+}
+
+func (m *master) kill() {
+	if m.err == nil {
+		m.err = fmt.Errorf("killed %d workers that had not finished", len(m.children))
+	}
+	for c := range m.children {
+		c.signal(syscall.SIGKILL)
+	}
+}
+
+func (m *master) log(level slog.Level, msg string, c *child, more ...slog.Attr) {
+	attrs := []slog.Attr{slog.Int("pid", c.cmd.Process.Pid), slog.Int("generation", c.generation.id)}
+	m.Logger.LogAttrs(context.Background(), level, msg, append(attrs, more...)...)
+}
