@@ -1,0 +1,234 @@
+package schema
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/shmetrics/shmetrics/shm"
+)
+
+// A Reason is why an update did not reach its own series.
+type Reason uint8
+
+const (
+	Accepted    Reason = iota
+	SegmentFull        // went to the overflow series, if it could
+	MaxSeries          // likewise
+	WrongLabels
+	LabelsTooLong
+	BadValue
+	BadExemplar // the value itself was kept
+	Reasons     = iota
+)
+
+func (r Reason) String() string {
+	return [Reasons]string{"", "segment_full", "max_series", "wrong_labels", "labels_too_long", "bad_value", "bad_exemplar"}[r]
+}
+
+// The cells of a family's record. The packed definition follows, then a Clock.
+const (
+	CellRegistered = 0 // the latest registration's stamp
+	CellTTL        = 1 // nanoseconds
+	CellMaxSeries  = 2
+	CellMaxBuckets = 3
+	CellTally      = 4
+	cellRefusals   = 4 // plus a Reason; there is room for 11
+	cellDefinition = 16
+)
+
+// Cell returns where a family counts refusals for this reason.
+func (r Reason) Cell() int { return cellRefusals + int(r) }
+
+// Settings are what a new registration can change without making a new family.
+type Settings struct {
+	Help       string
+	TTL        time.Duration
+	MaxSeries  int
+	MaxBuckets int // of a native histogram's series
+}
+
+// Cells returns the settings by their cells' numbers, with the registration's stamp.
+func (s Settings) Cells(stamp uint64) [CellTally]uint64 {
+	return [...]uint64{CellRegistered: stamp, CellTTL: uint64(s.TTL), CellMaxSeries: uint64(s.MaxSeries), CellMaxBuckets: uint64(s.MaxBuckets)}
+}
+
+// FamilySpec describes a new family's record.
+func FamilySpec(d *Definition, s Settings, stamp uint64) shm.Spec {
+	settings := s.Cells(stamp)
+	cells := make([]uint64, cellDefinition)
+	copy(cells, settings[:])
+	cells = packBytes(cells, d.encode())
+	return shm.Spec{Cells: len(cells) + 1, Init: cells, Priority: shm.Essential}
+}
+
+// HelpSpec describes the extension that holds a family's help.
+func HelpSpec(help string) shm.Spec {
+	cells := packBytes(nil, []byte(help))
+	return shm.Spec{Cells: len(cells), Init: cells, Priority: shm.Essential}
+}
+
+// A Tally counts a family's series as added<<32 | removed. Both halves only
+// rise, and wrap, so that the sweeper can tell how much changed while it counted.
+type Tally uint64
+
+func tally(added, removed uint32) Tally { return Tally(added)<<32 | Tally(removed) }
+func (t Tally) added() uint32           { return uint32(t >> 32) }
+func (t Tally) removed() uint32         { return uint32(t) }
+
+// Series returns the number of series.
+func (t Tally) Series() int { return int(int32(t.added() - t.removed())) }
+
+// Plus counts series that were added and removed.
+func (t Tally) Plus(added, removed int) Tally {
+	return tally(t.added()+uint32(added), t.removed()+uint32(removed))
+}
+
+// Corrected returns t moved just enough to agree with a walk that began at
+// before and met so many series.
+func (t Tally) Corrected(before Tally, met int) Tally {
+	low, high := met-int(t.removed()-before.removed()), met+int(t.added()-before.added())
+	return t.Plus(max(max(low, 0)-t.Series(), 0), max(t.Series()-high, 0))
+}
+
+// A Family is what a segment says of one at some moment.
+type Family struct {
+	*Definition
+	Settings
+	ID         ID
+	Record     shm.Record
+	Registered uint64
+	Tally      Tally
+	Refusals   [Reasons]uint64
+	// Rival is the later family that has one of this one's names, and hides it.
+	Rival *Family
+}
+
+// ErrForeign means a sound record that this version does not understand.
+var ErrForeign = errors.New("record is of an unknown kind")
+
+// ReadFamily reads a family's record. It fails with shm.ErrGone, shm.ErrCorrupt
+// or ErrForeign. With the last, the result has the ID if it is a family at all.
+func ReadFamily(seg *shm.Segment, r shm.Record) (f Family, err error) {
+	key, err := seg.Key(r, nil)
+	if err != nil {
+		return f, err
+	}
+	id, ok := bytes.CutPrefix(key, []byte(familyMark))
+	if !ok || len(id) != len(f.ID) {
+		return f, ErrForeign
+	}
+	f.ID, f.Record = ID(id), r
+	cells := make([]uint64, max(r.Len()-1-cellDefinition, 0))
+	if err := seg.Read(r, cellDefinition, cells); err != nil {
+		return f, err
+	}
+	encoded, ok := unpackBytes(nil, cells)
+	if !ok || idOf(encoded) != f.ID {
+		return f, fmt.Errorf("%w: the definition of family %x fails its checksum", shm.ErrCorrupt, f.ID)
+	}
+	d, err := decodeDefinition(encoded)
+	if err != nil {
+		return f, fmt.Errorf("%w: family %x: %w", ErrForeign, f.ID, err)
+	}
+	f.Definition = &d
+	return f, f.Refresh(seg)
+}
+
+// Refresh reads again all but the definition.
+func (f *Family) Refresh(seg *shm.Segment) error {
+	var cells [cellDefinition]uint64
+	if err := seg.Read(f.Record, 0, cells[:]); err != nil {
+		return err
+	}
+	f.Registered, f.Tally = cells[CellRegistered], Tally(cells[CellTally])
+	f.TTL = min(max(time.Duration(cells[CellTTL]), 0), MaxTTL)
+	f.MaxSeries, f.MaxBuckets = int(int32(cells[CellMaxSeries])), int(int32(cells[CellMaxBuckets]))
+	copy(f.Refusals[1:], cells[Reason(1).Cell():])
+	f.readHelp(seg)
+	return nil
+}
+
+// readHelp keeps the last help if there is no sound one.
+func (f *Family) readHelp(seg *shm.Segment) {
+	for range 3 { // the sweeper may drop the latest just after a later one comes
+		exts, _ := seg.Extensions(f.Record, nil)
+		latest, ok := LatestHelp(exts)
+		if !ok {
+			return
+		}
+		cells := make([]uint64, latest.Len())
+		if seg.ReadExtension(latest, 0, cells) == nil {
+			if help, ok := unpackBytes(nil, cells); ok && string(help) != f.Help {
+				f.Help = Repair(string(help))
+			}
+			return
+		}
+	}
+}
+
+// LatestHelp picks the help that counts from a family's extensions.
+func LatestHelp(exts []shm.Extension) (latest shm.Extension, ok bool) {
+	for _, e := range exts {
+		if e.Kind() == KindHelp && e.Tag() >= latest.Tag() {
+			latest, ok = e, true
+		}
+	}
+	return latest, ok
+}
+
+// A Catalog is all the families of a segment.
+type Catalog struct {
+	Families []*Family // latest registration first
+	// Unreadable holds the families that are damaged or of a later version.
+	Unreadable map[ID]bool
+	Damage     []error
+}
+
+// ReadCatalog reads every family and settles their conflicts. It fails only if ctx ends.
+func ReadCatalog(ctx context.Context, seg *shm.Segment) (c Catalog, err error) {
+	records, err := seg.Catalog(ctx)
+	if errors.Is(err, shm.ErrCorrupt) {
+		c.Damage = append(c.Damage, err)
+	} else if err != nil {
+		return c, err
+	}
+	c.Unreadable = map[ID]bool{}
+	for _, r := range records {
+		switch f, err := ReadFamily(seg, r); {
+		case err == nil:
+			c.Families = append(c.Families, &f)
+		case errors.Is(err, shm.ErrCorrupt):
+			c.Damage = append(c.Damage, err)
+			fallthrough
+		case errors.Is(err, ErrForeign):
+			c.Unreadable[f.ID] = true
+		}
+	}
+	Settle(c.Families)
+	return c, nil
+}
+
+// Settle sorts families, latest registration first, and sets their rivals.
+func Settle(families []*Family) {
+	slices.SortFunc(families, func(a, b *Family) int {
+		return cmp.Or(cmp.Compare(b.Registered, a.Registered), bytes.Compare(a.ID[:], b.ID[:]))
+	})
+	owners := make(map[string]*Family, len(families))
+	for _, f := range families {
+		names := Names(f.Name, f.Type)
+		f.Rival = nil
+		for _, name := range names {
+			f.Rival = cmp.Or(f.Rival, owners[name])
+		}
+		if f.Rival == nil {
+			for _, name := range names {
+				owners[name] = f
+			}
+		}
+	}
+}

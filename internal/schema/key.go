@@ -1,0 +1,104 @@
+package schema
+
+import (
+	"bytes"
+	"encoding/binary"
+	"iter"
+	"strings"
+	"unicode/utf8"
+)
+
+// Keys:
+//
+//	family    00 'F' id
+//	series    id (value FF)...
+//	overflow  id FE
+//
+// Neither FF nor FE occurs in UTF-8, where NUL does.
+const (
+	Terminator   = 0xff
+	overflowMark = "\xfe"
+	familyMark   = "\x00F"
+)
+
+// FamilyKey returns the key of the family's own record.
+func (id ID) FamilyKey() []byte { return append([]byte(familyMark), id[:]...) }
+
+// OverflowKey returns the key of the family's overflow series.
+func (id ID) OverflowKey() []byte { return append(id[:], overflowMark...) }
+
+// SplitKey takes a series' key apart. It returns false for any other key.
+func SplitKey(key []byte) (id ID, values []byte, ok bool) {
+	if len(key) < len(id) || key[0] < 0x80 {
+		return id, nil, false
+	}
+	return ID(key), key[len(id):], true
+}
+
+// IsOverflow reports whether the values from SplitKey are an overflow series'.
+func IsOverflow(values []byte) bool { return string(values) == overflowMark }
+
+// Repair returns text with U+FFFD for each run of bytes that is not UTF-8.
+func Repair(text string) string {
+	if utf8.ValidString(text) {
+		return text
+	}
+	return strings.ToValidUTF8(text, string(utf8.RuneError))
+}
+
+// AppendValues appends label values to a key, repaired.
+func AppendValues(key []byte, values ...string) []byte {
+	for _, v := range values {
+		key = append(append(key, Repair(v)...), Terminator)
+	}
+	return key
+}
+
+// Values yields what AppendValues appended.
+func Values(values []byte) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		for {
+			end := bytes.IndexByte(values, Terminator)
+			if end < 0 || !yield(values[:end]) {
+				return
+			}
+			values = values[end+1:]
+		}
+	}
+}
+
+// ValidValues reports whether values is exactly n values of valid text.
+func ValidValues(values []byte, n int) bool {
+	left := len(values)
+	for v := range Values(values) {
+		if !utf8.Valid(v) {
+			return false
+		}
+		n, left = n-1, left-len(v)-1
+	}
+	return n == 0 && left == 0
+}
+
+// packBytes appends cells that hold b: one of length and checksum, then the bytes.
+func packBytes(cells []uint64, b []byte) []uint64 {
+	cells = append(cells, checksum(b)<<16|uint64(len(b)))
+	for ; len(b) > 0; b = b[min(8, len(b)):] {
+		var word [8]byte
+		copy(word[:], b)
+		cells = append(cells, binary.LittleEndian.Uint64(word[:]))
+	}
+	return cells
+}
+
+// unpackBytes appends to buf what packBytes packed, if it is whole.
+func unpackBytes(buf []byte, cells []uint64) ([]byte, bool) {
+	if len(cells) == 0 || int(uint16(cells[0])) > 8*len(cells[1:]) {
+		return buf, false
+	}
+	start, n := len(buf), int(uint16(cells[0]))
+	for _, word := range cells[1 : 1+(n+7)/8] {
+		buf = binary.LittleEndian.AppendUint64(buf, word)
+	}
+	buf = buf[:start+n]
+	return buf, checksum(buf[start:])<<16|uint64(n) == cells[0]
+}

@@ -1,0 +1,182 @@
+package schema
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+// A native histogram's buckets lie in chunks of neighbours, each with its own
+// resolution. Nothing is ever moved between them: a reader merges all into the
+// coarsest that holds a count.
+const (
+	MinResolution = -4
+	MaxResolution = 8
+
+	ChunkBuckets      = 16
+	DefaultMaxBuckets = 1024
+	MostBuckets       = 4096
+)
+
+// A Sign says which side of zero a native bucket is on.
+type Sign uint8
+
+const (
+	Zero Sign = iota
+	Positive
+	Negative
+)
+
+// A Place is the bucket of an observation at the finest resolution.
+type Place struct {
+	Sign  Sign
+	index int32
+}
+
+// fractions are the upper bounds of the finest buckets within [0.5, 1).
+var fractions = func() (f [1 << MaxResolution]float64) {
+	for i := range f {
+		f[i] = math.Exp2(float64(i)/float64(len(f))) / 2
+	}
+	return f
+}()
+
+// PlaceOf finds the native bucket of a value that is not NaN.
+func (d *Definition) PlaceOf(v float64) Place {
+	p := Place{Sign: Positive}
+	if v < 0 {
+		p.Sign, v = Negative, -v
+	}
+	switch {
+	case v <= d.ZeroThreshold:
+		return Place{}
+	case math.IsInf(v, 0):
+		p.index = lastIndex
+	default:
+		fraction, exponent := math.Frexp(v)
+		i, _ := slices.BinarySearch(fractions[:], fraction)
+		p.index = int32(i + (exponent-1)<<MaxResolution)
+	}
+	return p
+}
+
+// The finest buckets of the smallest float and of infinity.
+const (
+	firstIndex = -1074 << MaxResolution
+	lastIndex  = 1024<<MaxResolution + 1
+)
+
+// coarsen returns the bucket that holds bucket i, so many resolutions down.
+func coarsen(i int32, steps int8) int32 { return (i-1)>>steps + 1 }
+
+// A Chunk is the tag of a run of native buckets: sign<<40 | resolution<<32 | first.
+type Chunk uint64
+
+func newChunk(s Sign, resolution int8, first int32) Chunk {
+	return Chunk(s)<<40 | Chunk(uint8(resolution))<<32 | Chunk(uint32(first))
+}
+
+func (c Chunk) sign() Sign       { return Sign(c >> 40) }
+func (c Chunk) resolution() int8 { return int8(c >> 32) }
+func (c Chunk) first() int32     { return int32(c) }
+
+// Cell returns the cell of p in a chunk of n cells, if it has one.
+func (c Chunk) Cell(p Place, n int) (int, bool) {
+	i := int(coarsen(p.index, MaxResolution-c.resolution()) - c.first())
+	return i, c.sign() == p.Sign && uint(i) < uint(n)
+}
+
+// NextChunk returns the chunk for p, and its cells, in a series that has so
+// many already. Past a number of them each eight are half as fine as the last,
+// until 20 cover every float. That bounds a series' memory.
+func (d *Definition) NextChunk(p Place, have, maxBuckets int) (Chunk, int) {
+	if p.Sign == Zero {
+		return newChunk(Zero, MaxResolution, 0), 1
+	}
+	over := max(have-max(maxBuckets/4, 32)+8, 0)
+	resolution := int8(max(int(d.Resolution)-over/8, MinResolution))
+	return newChunk(p.Sign, resolution, coarsen(p.index, MaxResolution-resolution)&^(ChunkBuckets-1)), ChunkBuckets
+}
+
+// SpareChunk returns a chunk that covers a whole sign, and its cells.
+func SpareChunk(s Sign) (Chunk, int) {
+	if s == Zero {
+		return newChunk(Zero, MaxResolution, 0), 1
+	}
+	first, last := coarsen(firstIndex, MaxResolution-MinResolution), coarsen(lastIndex, MaxResolution-MinResolution)
+	return newChunk(s, MinResolution, first), int(last-first) + 1
+}
+
+// A NativeBucket is one that holds a count.
+type NativeBucket struct {
+	Sign       Sign
+	resolution int8
+	Index      int32
+	Count      uint64
+}
+
+// Native is the native side of a histogram's value.
+type Native struct {
+	Resolution int8
+	ZeroCount  uint64
+	Count      uint64         // of all buckets, the zero one included
+	Buckets    []NativeBucket // positive before negative, each by index
+}
+
+// add takes in one chunk, and reports whether it made sense.
+func (n *Native) add(c Chunk, counts []uint64) bool {
+	if c.sign() > Negative || c.resolution() < MinResolution || c.resolution() > MaxResolution {
+		return false
+	}
+	steps := MaxResolution - c.resolution()
+	for i, count := range counts {
+		index := int64(c.first()) + int64(i)
+		switch n.Count += count; {
+		case count == 0:
+		case count >= maxCount || n.Count >= maxCount:
+			return false
+		case index < int64(coarsen(firstIndex, steps)) || index > int64(coarsen(lastIndex, steps)):
+			return false
+		case c.sign() == Zero:
+			n.ZeroCount += count
+		default:
+			n.Buckets = append(n.Buckets, NativeBucket{c.sign(), c.resolution(), int32(index), count})
+			n.Resolution = min(n.Resolution, c.resolution())
+		}
+	}
+	return true
+}
+
+// merge brings all buckets to one resolution, at which there are at most limit.
+func (n *Native) merge(limit int) {
+	for {
+		for i := range n.Buckets {
+			b := &n.Buckets[i]
+			b.Index, b.resolution = coarsen(b.Index, b.resolution-n.Resolution), n.Resolution
+		}
+		slices.SortFunc(n.Buckets, func(a, b NativeBucket) int {
+			return cmp.Or(cmp.Compare(a.Sign, b.Sign), cmp.Compare(a.Index, b.Index))
+		})
+		merged := n.Buckets[:0]
+		for _, b := range n.Buckets {
+			if last := len(merged) - 1; last >= 0 && merged[last].Sign == b.Sign && merged[last].Index == b.Index {
+				merged[last].Count += b.Count
+			} else {
+				merged = append(merged, b)
+			}
+		}
+		if n.Buckets = merged; len(merged) <= limit || n.Resolution == MinResolution {
+			return
+		}
+		n.Resolution--
+	}
+}
+
+// Side returns the buckets of one sign.
+func (n *Native) Side(s Sign) []NativeBucket {
+	split, _ := slices.BinarySearchFunc(n.Buckets, Negative, func(b NativeBucket, s Sign) int { return cmp.Compare(b.Sign, s) })
+	if s == Negative {
+		return n.Buckets[split:]
+	}
+	return n.Buckets[:split]
+}

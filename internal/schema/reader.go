@@ -1,0 +1,230 @@
+package schema
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/shmetrics/shmetrics/shm"
+)
+
+// maxCount is more observations than any machine makes. A count above it is
+// damage, and counts below it cannot wrap when they are added.
+const maxCount = 1 << 52
+
+var errBadValue = fmt.Errorf("%w: a series holds an impossible value", shm.ErrCorrupt)
+
+// A Value is one reading of a series. The next Read overwrites it.
+type Value struct {
+	// Number is a counter's or a gauge's value, or the sum of observations.
+	Number float64
+	// Counts are cumulative, one for each bound and last the count of all.
+	Counts []uint64
+	// Shares are those of live workers in a live gauge, by slot.
+	Shares []Share
+	// Created is in Unix milliseconds. It is zero for an overflow series that was never written.
+	Created int64
+	// Hidden means that the series has nothing to show.
+	Hidden    bool
+	Native    Native
+	Exemplars []Exemplar // by bucket
+}
+
+// A Share is one worker's part of a gauge.
+type Share struct {
+	Slot   int
+	Number float64
+}
+
+// Detail says which costly parts of a Value to read.
+type Detail uint8
+
+const (
+	WithExemplars Detail = 1 << iota
+	WithNative
+)
+
+// A Reader reads the series of one segment, without allocating once it is warm.
+type Reader struct {
+	Segment *shm.Segment
+	// Workers are the live ones, whose shares count.
+	Workers map[shm.WorkerID]int
+	Detail  Detail
+
+	value Value
+	cells []uint64
+	exts  []shm.Extension
+	text  []byte
+}
+
+// Slots returns workers' slots by id, for a Reader.
+func Slots(workers []shm.Worker) map[shm.WorkerID]int {
+	slots := make(map[shm.WorkerID]int, len(workers))
+	for _, w := range workers {
+		slots[w.ID] = w.Slot
+	}
+	return slots
+}
+
+func (r *Reader) buffer(n int) []uint64 {
+	r.cells = slices.Grow(r.cells[:0], n)[:n]
+	return r.cells
+}
+
+// Read reads a series of the family. It fails with shm.ErrGone or shm.ErrCorrupt.
+func (r *Reader) Read(f *Family, series shm.Record) (*Value, error) {
+	n := f.ValueCells()
+	if series.Len() != n+1 {
+		return nil, errBadValue
+	}
+	cells := r.buffer(n + 1)
+	if err := r.Segment.Read(series, 0, cells); err != nil {
+		return nil, err
+	}
+	v := &r.value
+	v.Number, v.Created = 0, Clock(cells[n]).Created()
+	v.Hidden = v.Created == 0
+	v.Counts, v.Shares, v.Exemplars, r.text = v.Counts[:0], v.Shares[:0], v.Exemplars[:0], r.text[:0]
+	v.Native = Native{Resolution: f.Resolution, Buckets: v.Native.Buckets[:0]}
+	if !v.add(f.Type, cells[:n]) {
+		return nil, errBadValue
+	}
+	if r.Segment.Extended(series) {
+		if err := r.readExtensions(f, series); err != nil {
+			return nil, err
+		}
+	}
+	if f.Mode != Shared {
+		v.combineShares(f.Mode)
+	} else if len(v.Counts) > 0 {
+		v.accumulate(f, f.Native && r.Detail&WithNative != 0)
+	}
+	return v, nil
+}
+
+// add takes in the series' own cells or a stripe's, and reports whether they made sense.
+func (v *Value) add(t Type, cells []uint64) bool {
+	switch {
+	case len(cells) == 0:
+	case t == Counter:
+		v.Number += Count(cells[0]).Float()
+		return v.Number >= 0
+	case t == Gauge:
+		v.Number = math.Float64frombits(cells[0])
+	default:
+		v.Number += math.Float64frombits(cells[CellSum])
+		counts, all := cells[CellFirstBucket:], uint64(0)
+		if len(v.Counts) == 0 {
+			v.Counts = append(v.Counts, counts...)
+		} else {
+			for i, c := range counts {
+				v.Counts[i] += c
+			}
+		}
+		for i, c := range counts {
+			all |= c | v.Counts[i]
+		}
+		return all < maxCount
+	}
+	return true
+}
+
+func (r *Reader) readExtensions(f *Family, series shm.Record) (err error) {
+	if r.exts, err = r.Segment.Extensions(series, r.exts[:0]); err != nil {
+		return err
+	}
+	// The list's order never changes. In another order a float total could
+	// fall by one ulp, which a scraper takes for a reset.
+	for _, e := range r.exts {
+		if !r.wants(f, e) {
+			continue
+		}
+		cells := r.buffer(e.Len())
+		if err := r.Segment.ReadExtension(e, 0, cells); err == nil {
+			if !r.take(f, e, cells) {
+				return errBadValue
+			}
+		} else if e.Kind() != KindShare || !errors.Is(err, shm.ErrGone) { // that worker has just died
+			return err
+		}
+	}
+	slices.SortFunc(r.value.Exemplars, func(a, b Exemplar) int {
+		return cmp.Or(cmp.Compare(a.Bucket, b.Bucket), cmp.Compare(b.Time, a.Time))
+	})
+	r.value.Exemplars = slices.CompactFunc(r.value.Exemplars, func(a, b Exemplar) bool { return a.Bucket == b.Bucket })
+	return nil
+}
+
+func (r *Reader) wants(f *Family, e shm.Extension) bool {
+	switch e.Kind() {
+	case KindStripe:
+		return f.Type != Gauge
+	case KindShare:
+		_, live := r.Workers[shm.WorkerID(e.Tag())]
+		return live && f.Mode != Shared
+	case KindNative, KindNativeSpare:
+		return f.Native && r.Detail&WithNative != 0
+	case KindExemplar:
+		return r.Detail&WithExemplars != 0 && (f.Type == Counter || f.Type == Histogram)
+	}
+	return false
+}
+
+func (r *Reader) take(f *Family, e shm.Extension, cells []uint64) (sound bool) {
+	v := &r.value
+	switch e.Kind() {
+	case KindStripe:
+		n := f.ValueCells()
+		return len(cells) >= StripePadBefore+n && v.add(f.Type, cells[StripePadBefore:][:n])
+	case KindShare:
+		if len(cells) == 0 {
+			return false
+		}
+		v.Shares = append(v.Shares, Share{r.Workers[shm.WorkerID(e.Tag())], math.Float64frombits(cells[0])})
+	case KindExemplar:
+		var x Exemplar
+		if x, r.text, sound = unpackExemplar(r.text, e.Tag(), cells); sound {
+			v.Exemplars = append(v.Exemplars, x)
+		}
+	default:
+		return v.Native.add(Chunk(e.Tag()), cells)
+	}
+	return true
+}
+
+func (v *Value) combineShares(mode Mode) {
+	slices.SortFunc(v.Shares, func(a, b Share) int { return cmp.Compare(a.Slot, b.Slot) })
+	v.Shares = slices.CompactFunc(v.Shares, func(a, b Share) bool { return a.Slot == b.Slot })
+	v.Hidden = v.Hidden || len(v.Shares) == 0 && mode != LiveSum
+	for i, s := range v.Shares {
+		switch {
+		case i == 0:
+			v.Number = s.Number
+		case mode == LiveMax:
+			v.Number = max(v.Number, s.Number)
+		case mode == LiveMin:
+			v.Number = min(v.Number, s.Number)
+		default:
+			v.Number += s.Number
+		}
+	}
+}
+
+// accumulate derives the cumulative buckets and the count from what was just
+// read, so they agree whatever writers were doing.
+func (v *Value) accumulate(f *Family, native bool) {
+	for i := 1; i < len(v.Counts); i++ {
+		v.Counts[i] += v.Counts[i-1]
+	}
+	if !native {
+		return
+	}
+	// The two kinds of bucket share one count, which must be the native ones' total.
+	v.Native.merge(max(f.MaxBuckets, 1))
+	for i := range v.Counts {
+		v.Counts[i] = min(v.Counts[i], v.Native.Count)
+	}
+	v.Counts[len(v.Counts)-1] = v.Native.Count
+}

@@ -1,0 +1,104 @@
+// Package sweep decides what a sweep removes: expired series, dead workers'
+// shares, and families that nobody uses. The exporter and workers run the same.
+package sweep
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/shmetrics/shmetrics/internal/schema"
+	"github.com/shmetrics/shmetrics/shm"
+)
+
+const (
+	// Grace is how long what no page shows is kept after its last use: an empty
+	// family, and the series of a hidden or missing one.
+	Grace = time.Minute
+	// Abandoned is how long a family may go without a worker attending to it
+	// before it gives way to a rival that has one.
+	Abandoned = 15 * time.Second
+
+	usualInterval = 5 * time.Second
+)
+
+// Interval returns how often to sweep a family with this TTL.
+func Interval(ttl time.Duration) time.Duration {
+	if ttl == 0 {
+		return usualInterval
+	}
+	return min(max(ttl/8, 50*time.Millisecond), usualInterval)
+}
+
+// A Sweeper sweeps one segment, from one goroutine.
+type Sweeper struct {
+	seg *shm.Segment
+	// Now is the clock by which records expire.
+	Now func() time.Time
+
+	settled   activity // as before the last walk, if that left nothing waiting
+	notBefore time.Time
+}
+
+// New returns a sweeper of seg.
+func New(seg *shm.Segment) *Sweeper { return &Sweeper{seg: seg, Now: time.Now} }
+
+// An activity changes whenever something happens that could leave work for a walk.
+type activity struct {
+	keys, deletes uint64
+	used          int64
+	workers       []shm.Worker
+}
+
+func (a activity) equal(b activity) bool {
+	return a.keys == b.keys && a.deletes == b.deletes && a.used == b.used && slices.Equal(a.workers, b.workers)
+}
+
+// RunIfDue runs a pass if no process has ended one within the interval. Passes
+// take at most a tenth of a processor, however short the interval.
+func (s *Sweeper) RunIfDue(ctx context.Context, interval time.Duration) (damaged int, err error) {
+	start := time.Now()
+	if start.Sub(s.seg.LastSweep()).Abs() < interval || start.Before(s.notBefore) {
+		return 0, nil
+	}
+	damaged, err = s.Run(ctx)
+	s.notBefore = time.Now().Add(min(9*time.Since(start), Grace))
+	return damaged, err
+}
+
+// Run makes one pass, and returns how many damaged lists it met. It fails with
+// shm.ErrBusy if another process is sweeping.
+func (s *Sweeper) Run(ctx context.Context) (damaged int, err error) {
+	if fault := s.seg.Guard(func() {
+		err = s.seg.Sweep(ctx, func(p *shm.Pass) (err error) {
+			damaged, err = s.run(ctx, p)
+			return err
+		})
+	}); fault != nil {
+		return 1, fault
+	}
+	return damaged, err
+}
+
+func (s *Sweeper) run(ctx context.Context, locked *shm.Pass) (damaged int, err error) {
+	now := activity{used: s.seg.Usage().Used, workers: s.seg.Workers()}
+	now.keys, now.deletes = s.seg.Counts()
+	catalog, err := schema.ReadCatalog(ctx, s.seg)
+	if err != nil {
+		return 0, err
+	}
+	p := newPass(s, locked, catalog)
+	if !p.reviewFamilies() && now.equal(s.settled) {
+		locked.Skip()
+		return 0, nil
+	}
+	s.settled = activity{}
+	if damaged, err = locked.Walk(p.visit); err != nil {
+		return damaged, err
+	}
+	p.settleFamilies(damaged == 0)
+	if !p.waiting {
+		s.settled = now
+	}
+	return damaged, nil
+}

@@ -1,0 +1,56 @@
+package writer
+
+import (
+	"context"
+
+	"github.com/shmetrics/shmetrics/internal/failpoint"
+	"github.com/shmetrics/shmetrics/internal/schema"
+	"github.com/shmetrics/shmetrics/internal/yield"
+)
+
+// Delete removes one series, and reports whether it existed.
+func (f *Family) Delete(key []byte) bool {
+	p, err := f.here()
+	if err != nil {
+		return false
+	}
+	existed, _ := p.index.Remove(key)
+	if existed {
+		// A death here leaves the tally high until the next sweep.
+		failpoint.Here("delete/before-tally")
+		p.discount()
+	}
+	return existed
+}
+
+// DeleteMatching removes the series whose label values, as in a key, satisfy
+// match. It returns how many.
+func (f *Family) DeleteMatching(ctx context.Context, match func(values []byte) bool) (deleted int) {
+	p, err := f.here()
+	if err != nil {
+		return 0
+	}
+	records, _ := p.index.List(ctx)
+	loop := yield.New(ctx)
+	var key []byte
+	for _, r := range records {
+		key, _ = p.Key(r, key[:0])
+		if id, values, ok := schema.SplitKey(key); ok && id == f.id && !schema.IsOverflow(values) && match(values) && p.Delete(r) {
+			p.discount()
+			deleted++
+		}
+		if loop.Step() != nil {
+			break
+		}
+	}
+	return deleted
+}
+
+// ResetOverflow empties the overflow series, and keeps its room.
+func (f *Family) ResetOverflow() {
+	f.overflow.Revive()
+	if b := f.overflow.bound.Load(); b.home != nil && b.written() {
+		b.home.Delete(b.record)
+		f.overflow.Revive()
+	}
+}

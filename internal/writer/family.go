@@ -1,0 +1,214 @@
+package writer
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/shmetrics/shmetrics/internal/failpoint"
+	"github.com/shmetrics/shmetrics/internal/schema"
+	"github.com/shmetrics/shmetrics/shm"
+)
+
+// A Family is a registered definition.
+type Family struct {
+	*schema.Definition
+	id    schema.ID
+	store *Store
+	place atomic.Pointer[place]
+
+	mu       sync.Mutex // for settings, stamp, and putting the family in a segment
+	settings schema.Settings
+	stamp    uint64
+
+	overflow *Series
+}
+
+// A place is a family's record in one segment.
+type place struct {
+	*home
+	record shm.Record
+	cells  shm.Cells
+}
+
+func newFamily(s *Store, d *schema.Definition) *Family {
+	f := &Family{Definition: d, id: d.ID(), store: s}
+	f.overflow = f.unboundSeries(string(f.id.OverflowKey()), schema.Accepted)
+	return f
+}
+
+func (f *Family) register(settings schema.Settings) (err error) {
+	stamp, err := f.store.Segment().Stamp()
+	if err != nil {
+		return err
+	}
+	f.mu.Lock()
+	f.settings, f.stamp = settings, stamp
+	f.mu.Unlock()
+	if _, err := f.put(); err != nil {
+		return err
+	}
+	f.overflow.Revive()
+	return nil
+}
+
+// put makes sure of the family's record. Its settings replace only an earlier registration's.
+func (f *Family) put() (*place, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for {
+		h := f.store.home.Load()
+		r, _, err := h.index.Add(f.id.FamilyKey(), schema.FamilySpec(f.Definition, f.settings, f.stamp))
+		if err != nil {
+			return nil, err
+		}
+		found, err := schema.ReadFamily(h.Segment, r)
+		switch {
+		case errors.Is(err, shm.ErrGone):
+			continue
+		case err != nil:
+			return nil, err
+		case !found.Equal(f.Definition):
+			return nil, fmt.Errorf("its definition has the same hash as that of %s", found.Name)
+		}
+		p := &place{h, r, h.Cells(r)}
+		if found.Registered <= f.stamp {
+			f.putSettings(p, found.Help)
+		}
+		f.place.Store(p)
+		return p, nil
+	}
+}
+
+func (f *Family) putSettings(p *place, oldHelp string) {
+	for cell, v := range f.settings.Cells(f.stamp) {
+		// A death here leaves a mixture of two registrations' settings, until the next.
+		failpoint.Here("register/before-setting")
+		p.update(cell, func(old uint64) uint64 {
+			if cell == schema.CellRegistered {
+				return max(old, v)
+			}
+			return v
+		})
+	}
+	if oldHelp != f.settings.Help {
+		_, _, _ = p.Extend(p.record, schema.KindHelp, f.stamp, schema.HelpSpec(f.settings.Help)) // with no room, the old help stays
+	}
+}
+
+// here returns the family's record, after clearing its idle mark or putting it back.
+func (f *Family) here() (*place, error) {
+	if p := f.place.Load(); p.home == f.store.home.Load() && p.Touch(p.record) {
+		return p, nil
+	}
+	return f.put()
+}
+
+// attend tells the sweeper that a live worker has the family, and keeps its overflow's room.
+func (f *Family) attend() {
+	if _, err := f.here(); err == nil {
+		f.overflow.Revive()
+	}
+}
+
+func (p *place) update(cell int, fn func(uint64) uint64) {
+	for !p.cells.Update(cell, fn) && p.Touch(p.record) {
+	}
+}
+
+func (p *place) setting(cell int) int {
+	var v [1]uint64
+	if p.Read(p.record, cell, v[:]) != nil {
+		return 0
+	}
+	return int(v[0])
+}
+
+// admit counts one more series, unless that would exceed MaxSeries.
+func (p *place) admit() bool {
+	limit, admitted := p.setting(schema.CellMaxSeries), true
+	p.update(schema.CellTally, func(t uint64) uint64 {
+		if admitted = limit == 0 || schema.Tally(t).Series() < limit; admitted {
+			return uint64(schema.Tally(t).Plus(1, 0))
+		}
+		return t
+	})
+	return admitted
+}
+
+func (p *place) discount() {
+	p.update(schema.CellTally, func(t uint64) uint64 { return uint64(schema.Tally(t).Plus(0, 1)) })
+}
+
+// record finds or creates the record of a series.
+func (f *Family) record(key []byte) (*home, shm.Record, schema.Reason) {
+	h := f.store.home.Load()
+	r, err := h.Lookup(key)
+	if err != nil || !h.Touch(r) {
+		p, err := f.here()
+		if err != nil {
+			return nil, r, schema.SegmentFull
+		}
+		var why schema.Reason
+		if r, why = f.create(p, key); why != schema.Accepted {
+			return nil, r, why
+		}
+		h = p.home
+	}
+	// The sweeper may have retired the family before it saw this series. A
+	// death here leaves the series to the next worker that binds it, or to expire.
+	failpoint.Here("create/before-family")
+	_, _ = f.here()
+	return h, r, schema.Accepted
+}
+
+func (f *Family) create(p *place, key []byte) (shm.Record, schema.Reason) {
+	n := f.ValueCells()
+	if _, values, _ := schema.SplitKey(key); schema.IsOverflow(values) {
+		return f.createOverflow(p, key)
+	}
+	if !p.admit() {
+		// The series that took the last place may be this very one.
+		if r, err := p.Lookup(key); err == nil {
+			return r, schema.Accepted
+		}
+		return shm.Record{}, schema.MaxSeries
+	}
+	// A death here leaves the tally high until the next sweep.
+	failpoint.Here("create/admitted")
+	var scratch [32]uint64
+	spec := shm.Spec{Cells: n + 1, Init: append(append(scratch[:0], make([]uint64, n)...), uint64(schema.Clock(0).WithCreated(time.Now())))}
+	if len(f.Labels) == 0 {
+		spec.Priority = shm.Urgent // there is only ever one
+	}
+	r, created, err := p.index.Add(key, spec)
+	if !created {
+		p.discount()
+	}
+	if err != nil {
+		return r, schema.SegmentFull
+	}
+	return r, schema.Accepted
+}
+
+func (f *Family) createOverflow(p *place, key []byte) (shm.Record, schema.Reason) {
+	r, _, err := p.index.Add(key, shm.Spec{Cells: f.ValueCells() + 1, Priority: shm.Essential})
+	if err != nil {
+		return r, schema.SegmentFull
+	}
+	return r, schema.Accepted
+}
+
+// Refuse counts an update that did not reach its own series.
+func (f *Family) Refuse(why schema.Reason) {
+	p, err := f.here()
+	if errors.Is(err, shm.ErrClosed) {
+		return
+	}
+	if err == nil {
+		p.update(why.Cell(), func(n uint64) uint64 { return n + 1 })
+	}
+	f.store.report.refusal(f, why)
+}

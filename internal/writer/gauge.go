@@ -1,0 +1,60 @@
+package writer
+
+import (
+	"errors"
+	"math"
+
+	"github.com/shmetrics/shmetrics/internal/schema"
+	"github.com/shmetrics/shmetrics/shm"
+)
+
+// Set sets a gauge, or this worker's share of it.
+func (s *Series) Set(v float64) {
+	if why := s.updateGauge(func(uint64) uint64 { return math.Float64bits(v) }); why != schema.Accepted {
+		s.divert(why, nil)
+	}
+}
+
+// AddGauge adds to a gauge, or to this worker's share of it.
+func (s *Series) AddGauge(step float64) {
+	if why := s.updateGauge(plusFloat(step)); why != schema.Accepted {
+		s.divert(why, func(overflow *Series) { overflow.AddGauge(step) })
+	}
+}
+
+func plusFloat(step float64) func(uint64) uint64 {
+	return func(old uint64) uint64 { return math.Float64bits(math.Float64frombits(old) + step) }
+}
+
+func (s *Series) updateGauge(fn func(uint64) uint64) schema.Reason {
+	for {
+		b := s.bound.Load()
+		if b.Update(0, fn) {
+			return schema.Accepted
+		}
+		if s.family.Mode == schema.Shared || b.home != s.family.store.home.Load() || !b.home.Touch(b.record) {
+			if why := s.mend(b, &b.lane); why != schema.Accepted {
+				return why
+			}
+		} else if !b.Writable() {
+			switch created, err := s.bindShare(b, fn(0)); {
+			case created:
+				return schema.Accepted
+			case err != nil && !errors.Is(err, shm.ErrGone):
+				return schema.SegmentFull
+			}
+		}
+	}
+}
+
+// bindShare binds the series to this worker's share. A new one starts at its
+// first value, so that no scrape takes a passing zero for the minimum.
+func (s *Series) bindShare(b *binding, first uint64) (created bool, err error) {
+	// Urgent, or after a reload a full segment would have no room for the new workers.
+	spec := shm.Spec{Cells: 1, Init: []uint64{first}, Priority: shm.Urgent}
+	share, created, err := b.home.Extend(b.record, schema.KindShare, uint64(b.home.Self().ID), spec)
+	if err == nil {
+		s.bound.CompareAndSwap(b, &binding{lane: lane{Cells: b.home.ExtensionCells(b.record, share)}, home: b.home, record: b.record})
+	}
+	return created, err
+}

@@ -1,0 +1,109 @@
+package writer
+
+import (
+	"math"
+
+	"github.com/shmetrics/shmetrics/internal/failpoint"
+	"github.com/shmetrics/shmetrics/internal/schema"
+)
+
+// Observe adds an observation to a histogram or a summary.
+func (s *Series) Observe(v float64) {
+	f := s.family
+	if v != v || f.Native {
+		s.observe(v)
+		return
+	}
+	b := s.bound.Load()
+	l := b.current()
+	sumCell := int(l.first) + schema.CellSum
+	countCell := int(l.first) + schema.CellFirstBucket + BucketOf(f.Bounds, v)
+	count, sum := l.Load(countCell), l.Load(sumCell)
+	if !l.Writable() || !l.Swap(countCell, count, count+1) {
+		s.observe(v)
+		return
+	}
+	// A death here leaves the observation counted and out of the sum.
+	failpoint.Here("observe/before-sum")
+	if !l.Swap(sumCell, sum, math.Float64bits(math.Float64frombits(sum)+v)) {
+		if l.crowded() {
+			s.spread(b, l)
+		}
+		s.finishIn(b, schema.CellSum, plusFloat(v))
+	}
+}
+
+// BucketOf returns the first bucket whose bound is at least v.
+func BucketOf(bounds []float64, v float64) int {
+	// Counting has no branch to mispredict, and wins for the usual few bounds.
+	first := 0
+	for len(bounds) > 4 {
+		half := len(bounds) / 2
+		skip := below(bounds[half], v) * (len(bounds) - half)
+		first, bounds = first+skip, bounds[skip:][:half]
+	}
+	for _, bound := range bounds {
+		first += below(bound, v)
+	}
+	return first
+}
+
+func below(a, b float64) int {
+	if a < b {
+		return 1
+	}
+	return 0
+}
+
+func plus(n uint64) func(uint64) uint64 { return func(old uint64) uint64 { return old + n } }
+
+// observe returns the binding that took the observation, or nil.
+func (s *Series) observe(v float64) *binding {
+	f := s.family
+	if math.IsNaN(v) {
+		f.Refuse(schema.BadValue)
+		return nil
+	}
+	var b *binding
+	var why schema.Reason
+	bucket := schema.CellFirstBucket + BucketOf(f.Bounds, v)
+	if !f.Native {
+		b, why = s.update(bucket, plus(1))
+	} else if b, why = s.countNative(f.PlaceOf(v), 1); why == schema.Accepted {
+		// A death here leaves the observation in the native buckets only.
+		failpoint.Here("observe/before-classic")
+		s.finishIn(b, bucket, plus(1))
+	}
+	if why != schema.Accepted {
+		s.divert(why, func(overflow *Series) { overflow.observe(v) })
+		return nil
+	}
+	s.finishIn(b, schema.CellSum, plusFloat(v))
+	return b
+}
+
+// finishIn makes a later write of an update, in the binding's lane if it can.
+func (s *Series) finishIn(b *binding, cell int, fn func(uint64) uint64) {
+	if !s.updateIn(b, b.current(), cell, fn) {
+		b.finish(cell, fn)
+	}
+}
+
+// Merge adds observations made elsewhere to a classic histogram or a summary:
+// so many for each bucket, the last being +Inf's, and their sum.
+func (s *Series) Merge(counts []uint64, sum float64) {
+	if f := s.family; f.Native || len(counts) != len(f.Bounds)+1 || math.IsNaN(sum) {
+		f.Refuse(schema.BadValue)
+		return
+	}
+	b, why := s.update(schema.CellSum, plusFloat(sum))
+	if why != schema.Accepted {
+		s.divert(why, func(overflow *Series) { overflow.Merge(counts, sum) })
+		return
+	}
+	for i, n := range counts {
+		if n != 0 {
+			s.finishIn(b, schema.CellFirstBucket+i, plus(n))
+		}
+	}
+}

@@ -1,0 +1,107 @@
+package writer
+
+import (
+	"errors"
+
+	"github.com/shmetrics/shmetrics/internal/schema"
+	"github.com/shmetrics/shmetrics/shm"
+)
+
+// A chunk is a run of native buckets.
+type chunk struct {
+	tag   schema.Chunk
+	size  int
+	cells shm.Cells
+}
+
+func chunksOf(b *binding, exts []shm.Extension) (chunks []chunk) {
+	for _, e := range exts {
+		if e.Kind() == schema.KindNative {
+			chunks = append(chunks, chunk{schema.Chunk(e.Tag()), e.Len(), b.home.ExtensionCells(b.record, e)})
+		}
+	}
+	return chunks
+}
+
+func (b *binding) chunks() []chunk {
+	if b.extras == nil {
+		return nil
+	}
+	return b.extras.chunks
+}
+
+// countNative adds to a native bucket, and returns the binding that took it.
+func (s *Series) countNative(p schema.Place, n uint64) (*binding, schema.Reason) {
+	for {
+		b := s.bound.Load()
+		c, cell := findChunk(b.chunks(), p)
+		switch {
+		case c != nil && c.cells.Update(cell, plus(n)):
+			return b, schema.Accepted
+		case b.home == s.family.store.home.Load() && b.home.Touch(b.record):
+			if c != nil {
+				continue // it was only an idle mark
+			}
+			if err := s.addChunk(b, p); err != nil && !errors.Is(err, shm.ErrGone) {
+				if s == s.family.overflow && countSpare(b, p, n) {
+					return b, schema.Accepted
+				}
+				return nil, schema.SegmentFull
+			}
+		}
+		if why := s.rebind(b); why != schema.Accepted {
+			return nil, why
+		}
+	}
+}
+
+func findChunk(chunks []chunk, p schema.Place) (*chunk, int) {
+	for i := range chunks {
+		if cell, ok := chunks[i].tag.Cell(p, chunks[i].size); ok {
+			return &chunks[i], cell
+		}
+	}
+	return nil, 0
+}
+
+// addChunk makes sure that the record has a chunk for p.
+func (s *Series) addChunk(b *binding, p schema.Place) error {
+	exts, err := b.home.Extensions(b.record, nil)
+	if err != nil {
+		return err
+	}
+	chunks := chunksOf(b, exts)
+	if c, _ := findChunk(chunks, p); c != nil {
+		return nil
+	}
+	tag, size := s.family.NextChunk(p, len(chunks), s.family.place.Load().setting(schema.CellMaxBuckets))
+	spec := shm.Spec{Cells: size}
+	if s == s.family.overflow {
+		spec.Priority = shm.Urgent
+	}
+	_, _, err = b.home.Extend(b.record, schema.KindNative, uint64(tag), spec)
+	return err
+}
+
+// reserveSpareChunks gives an overflow series room for any observation, at the coarsest resolution.
+func reserveSpareChunks(h *home, r shm.Record) {
+	for _, sign := range []schema.Sign{schema.Zero, schema.Positive, schema.Negative} {
+		_, _, _ = spareChunk(h, r, sign) // countSpare tries again
+	}
+}
+
+func spareChunk(h *home, r shm.Record, sign schema.Sign) (shm.Extension, bool, error) {
+	tag, size := schema.SpareChunk(sign)
+	return h.Extend(r, schema.KindNativeSpare, uint64(tag), shm.Spec{Cells: size, Priority: shm.Essential})
+}
+
+func countSpare(b *binding, p schema.Place, n uint64) bool {
+	e, _, err := spareChunk(b.home, b.record, p.Sign)
+	if err != nil {
+		return false
+	}
+	cell, _ := schema.Chunk(e.Tag()).Cell(p, e.Len())
+	for cells := b.home.ExtensionCells(b.record, e); !cells.Update(cell, plus(n)) && b.home.Touch(b.record); {
+	}
+	return true
+}

@@ -1,0 +1,213 @@
+// Package keyindex keeps a process's own list of the keys in a segment.
+//
+// The segment counts the keys ever added (key_count) and deleted
+// (delete_count), and remembers in a ring where the latest changes were made.
+// [Index.Sync] compares the counts with its own copies and applies only what
+// lies between, so one deletion costs every other process one step however
+// many keys there are. An index that has fallen a whole ring behind reads the
+// dictionary once.
+//
+// Every loop yields after each 200 operations, and notices there that its
+// context has ended.
+package keyindex
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/shmetrics/shmetrics/internal/yield"
+	"github.com/shmetrics/shmetrics/shm"
+)
+
+// ErrRange means that the ring does not hold the changes asked for.
+var ErrRange = errors.New("the ring does not hold that range of changes")
+
+// Options are all optional. The functions run within Sync, SyncRange and List,
+// one at a time, and must not call those.
+type Options struct {
+	// Added is told of each record that the index learns of.
+	Added func(shm.Record)
+	// Removed is told of each one that it finds gone, before any successor is added.
+	Removed func(shm.Record)
+	// Damaged is told of each damaged chain that is read. Its sound records are indexed.
+	Damaged func(error)
+	// Yield replaces runtime.Gosched.
+	Yield func()
+}
+
+// An Index is safe for concurrent use. It takes memory only once it is synced.
+type Index struct {
+	seg  *shm.Segment
+	opts Options
+
+	mu            sync.Mutex
+	keys, deletes uint64
+	chains        chains
+	found, known  []shm.Record
+	buckets       []shm.Bucket
+}
+
+// New returns an empty index of seg.
+func New(seg *shm.Segment, opts Options) *Index { return &Index{seg: seg, opts: opts} }
+
+// Add returns the record of a key, creating it from spec if there is none.
+// Every index learns of it at its next Sync. Add never waits for a Sync.
+func (x *Index) Add(key []byte, spec shm.Spec) (r shm.Record, created bool, err error) {
+	return x.seg.Insert(key, spec)
+}
+
+// Remove deletes a key, and reports whether it existed.
+func (x *Index) Remove(key []byte) (bool, error) {
+	r, err := x.seg.Lookup(key)
+	if errors.Is(err, shm.ErrGone) {
+		return false, nil
+	}
+	return err == nil && x.seg.Delete(r), err
+}
+
+// KeyCount returns key_count as of the last Sync.
+func (x *Index) KeyCount() uint64 {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return x.keys
+}
+
+// DeleteCount returns delete_count as of the last Sync.
+func (x *Index) DeleteCount() uint64 {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return x.deletes
+}
+
+// Sync learns of every Add and Remove that returned before it was called, in
+// any process. If ctx ends first, the next Sync makes up for the rest.
+func (x *Index) Sync(ctx context.Context) error {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	loop := x.loop(ctx)
+	return x.sync(&loop)
+}
+
+// SyncRange applies the changes numbered first to last, both included. They
+// are numbered from 1, so the latest is key_count + delete_count. It leaves the
+// index's own counts alone: applying a change twice does no harm.
+func (x *Index) SyncRange(ctx context.Context, first, last uint64) error {
+	if first == 0 || last < first {
+		return ErrRange
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	loop := x.loop(ctx)
+	return x.syncRange(&loop, first-1, last)
+}
+
+// List syncs, and returns the live records in no order.
+func (x *Index) List(ctx context.Context) ([]shm.Record, error) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	loop := x.loop(ctx)
+	if err := x.sync(&loop); err != nil {
+		return nil, err
+	}
+	records := make([]shm.Record, 0, len(x.chains.nodes))
+	for _, n := range x.chains.nodes {
+		// A deleter that was killed may have logged nothing.
+		if x.seg.Alive(n.record) {
+			records = append(records, n.record)
+		}
+		if err := loop.Step(); err != nil {
+			return nil, err
+		}
+	}
+	return records, nil
+}
+
+func (x *Index) loop(ctx context.Context) yield.Loop {
+	if x.opts.Yield != nil {
+		ctx = yield.WithHook(ctx, x.opts.Yield)
+	}
+	return yield.New(ctx)
+}
+
+func (x *Index) sync(loop *yield.Loop) error {
+	keys, deletes := x.seg.Counts()
+	err := x.syncRange(loop, x.keys+x.deletes, keys+deletes)
+	if errors.Is(err, ErrRange) {
+		err = x.syncAll(loop)
+	}
+	if err != nil {
+		return err
+	}
+	// A change whose maker was killed before counting it is in use all the same.
+	if b, ok := x.seg.Changed(keys + deletes); ok {
+		if err := x.reread(loop, b); err != nil {
+			return err
+		}
+	}
+	x.keys, x.deletes = keys, deletes
+	return nil
+}
+
+// syncRange applies the changes after the first from, up to the first to.
+func (x *Index) syncRange(loop *yield.Loop, from, to uint64) error {
+	if to < from {
+		return ErrRange
+	}
+	x.buckets = x.buckets[:0]
+	for n := from; n < to; n++ {
+		b, ok := x.seg.Changed(n)
+		if !ok {
+			return ErrRange
+		}
+		x.buckets = append(x.buckets, b)
+	}
+	// A key that comes and goes names its chain many times.
+	slices.Sort(x.buckets)
+	for _, b := range slices.Compact(x.buckets) {
+		if err := errors.Join(x.reread(loop, b), loop.Step()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (x *Index) syncAll(loop *yield.Loop) error {
+	const bucketsPerStep = 64 // most are empty
+	for b := range shm.Bucket(x.seg.Buckets()) {
+		err := x.reread(loop, b)
+		if err == nil && b%bucketsPerStep == 0 {
+			err = loop.Step()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// reread brings one chain up to date. Each record that came or went is an operation.
+func (x *Index) reread(loop *yield.Loop, b shm.Bucket) error {
+	var damage error
+	if x.found, damage = x.seg.Chain(b, x.found[:0]); damage != nil && x.opts.Damaged != nil {
+		x.opts.Damaged(damage)
+	}
+	if x.known = x.chains.list(b, x.known[:0]); slices.Equal(x.known, x.found) {
+		return nil
+	}
+	x.chains.replace(b, x.found, x.seg.Buckets())
+	return loop.Steps(tell(x.opts.Removed, x.known, x.found) + tell(x.opts.Added, x.found, x.known))
+}
+
+// tell passes fn those of some that are not among others, and counts them.
+func tell(fn func(shm.Record), some, others []shm.Record) (n int) {
+	for _, r := range some {
+		if !slices.Contains(others, r) {
+			if n++; fn != nil {
+				fn(r)
+			}
+		}
+	}
+	return n
+}

@@ -1,0 +1,171 @@
+package metrics
+
+import (
+	"math/bits"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+
+	"github.com/shmetrics/shmetrics/internal/schema"
+	"github.com/shmetrics/shmetrics/internal/writer"
+)
+
+// A cache finds a handle from label values, with no lock and no allocation.
+//
+// It is a table with linear probing, at most half full. A reader that races
+// with a writer may miss a handle that is there, which costs it a lookup in the
+// segment. It cannot get a wrong one, since it compares the handle's own key.
+type cache struct {
+	table atomic.Pointer[table]
+	seed  [2]uint64 // secret, so that clients cannot choose values that collide
+	skip  int       // the bytes of a key before its variable values
+	limit int
+
+	_    [64]byte // writers' fields stay out of the readers' cache line
+	full atomic.Bool
+	mu   sync.Mutex
+	len  int
+}
+
+type table struct{ slots []slot }
+
+type slot struct {
+	hash   atomic.Uint64
+	series atomic.Pointer[writer.Series]
+}
+
+// admitOneIn is how many misses of a full cache it takes to replace one handle.
+// Label sets in frequent use soon get in, and a scan of many others costs little.
+const admitOneIn = 16
+
+func (c *cache) init(limit, skip int) {
+	c.limit, c.skip, c.seed = limit, skip, [2]uint64{rand.Uint64(), rand.Uint64()}
+	c.table.Store(&table{make([]slot, 4)})
+}
+
+func (c *cache) hash(values []string) uint64 {
+	h := c.seed[0]
+	for _, v := range values {
+		var a, b uint64
+		switch n := len(v); {
+		case n >= 8:
+			for rest := v; len(rest) > 16; rest = rest[16:] {
+				h = mix(word64(rest)^c.seed[1], word64(rest[8:])^h)
+			}
+			a, b = word64(v[max(n-16, 0):]), word64(v[n-8:])
+		case n >= 4:
+			a, b = word32(v), word32(v[n-4:])
+		case n > 0:
+			a = uint64(v[0]) | uint64(v[n/2])<<8 | uint64(v[n-1])<<16
+		}
+		h = mix(a^c.seed[1], b^h) + uint64(len(v))
+	}
+	return mix(h, c.seed[1])
+}
+
+func mix(a, b uint64) uint64 {
+	hi, lo := bits.Mul64(a, b)
+	return hi ^ lo
+}
+
+func word32(s string) uint64 {
+	_ = s[3]
+	return uint64(uint32(s[0]) | uint32(s[1])<<8 | uint32(s[2])<<16 | uint32(s[3])<<24)
+}
+
+func word64(s string) uint64 {
+	_ = s[7]
+	return uint64(s[0]) | uint64(s[1])<<8 | uint64(s[2])<<16 | uint64(s[3])<<24 |
+		uint64(s[4])<<32 | uint64(s[5])<<40 | uint64(s[6])<<48 | uint64(s[7])<<56
+}
+
+func (c *cache) get(hash uint64, values []string) *writer.Series {
+	slots := c.table.Load().slots
+	for i := hash; ; i++ {
+		slot := &slots[i&uint64(len(slots)-1)]
+		s := slot.series.Load()
+		if s == nil || slot.hash.Load() == hash && c.holds(s.Key(), values) {
+			return s
+		}
+	}
+}
+
+// holds reports whether a key ends in exactly these values. A wrong number of
+// them that hide a terminator could pass for the right one, so callers count too.
+func (c *cache) holds(key string, values []string) bool {
+	key = key[c.skip:]
+	for _, v := range values {
+		if len(key) <= len(v) || key[len(v)] != schema.Terminator || key[:len(v)] != v {
+			return false
+		}
+		key = key[len(v)+1:]
+	}
+	return key == ""
+}
+
+// put offers a handle, and returns the one to use.
+func (c *cache) put(hash uint64, s *writer.Series) *writer.Series {
+	if c.full.Load() && rand.Uint32()%admitOneIn != 0 {
+		return s
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	t := c.table.Load()
+	if twin := t.probe(hash, s.Key()).series.Load(); twin != nil {
+		return twin
+	}
+	if c.len == c.limit {
+		t.evict()
+		c.len--
+	} else if 2*(c.len+1) > len(t.slots) {
+		t = t.grown()
+		c.table.Store(t)
+	}
+	t.probe(hash, s.Key()).set(hash, s)
+	if c.len++; c.len == c.limit {
+		c.full.Store(true)
+	}
+	return s
+}
+
+func (s *slot) set(hash uint64, series *writer.Series) {
+	s.hash.Store(hash)
+	s.series.Store(series)
+}
+
+// probe returns the slot that holds a key, or the empty one where it belongs.
+func (t *table) probe(hash uint64, key string) *slot {
+	for i := hash; ; i++ {
+		slot := &t.slots[i&uint64(len(t.slots)-1)]
+		if s := slot.series.Load(); s == nil || slot.hash.Load() == hash && s.Key() == key {
+			return slot
+		}
+	}
+}
+
+func (t *table) grown() *table {
+	grown := &table{make([]slot, 2*len(t.slots))}
+	for i := range t.slots {
+		if s := t.slots[i].series.Load(); s != nil {
+			hash := t.slots[i].hash.Load()
+			grown.probe(hash, "").set(hash, s)
+		}
+	}
+	return grown
+}
+
+// evict removes a handle at random, and closes the gap.
+func (t *table) evict() {
+	mask := uint64(len(t.slots) - 1)
+	gap := rand.Uint64() & mask
+	for t.slots[gap].series.Load() == nil {
+		gap = rand.Uint64() & mask
+	}
+	for i := (gap + 1) & mask; t.slots[i].series.Load() != nil; i = (i + 1) & mask {
+		if hash := t.slots[i].hash.Load(); (i-hash)&mask >= (i-gap)&mask {
+			t.slots[gap].set(hash, t.slots[i].series.Load())
+			gap = i
+		}
+	}
+	t.slots[gap].series.Store(nil)
+}

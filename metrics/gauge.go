@@ -1,0 +1,92 @@
+package metrics
+
+import (
+	"time"
+
+	"github.com/shmetrics/shmetrics/internal/schema"
+	"github.com/shmetrics/shmetrics/internal/writer"
+)
+
+// A GaugeMode says how a gauge combines what workers write. In every mode but
+// Shared each worker has a share of its own, which ends when the worker does.
+type GaugeMode uint8
+
+const (
+	// Shared is one value that every worker writes, and that outlives them.
+	Shared GaugeMode = iota
+	// LiveSum is the sum of the shares, and zero with none.
+	LiveSum
+	// LiveMax is the greatest share. With none the series is not shown.
+	LiveMax
+	// LiveMin is the least share. With none the series is not shown.
+	LiveMin
+	// PerWorker shows each share, with the worker's slot number in the label "worker".
+	PerWorker
+)
+
+// GaugeOpts describe a gauge. See Opts for the common fields.
+type GaugeOpts struct {
+	Namespace, Subsystem, Name string
+
+	Help        string
+	ConstLabels Labels
+	// TTL does not remove a series in which a live worker's share is not zero.
+	TTL       time.Duration
+	MaxSeries int
+
+	Mode GaugeMode
+}
+
+// A Gauge is a handle to one series that goes up and down.
+type Gauge writer.Series
+
+// A GaugeVec is a family of gauges told apart by labels.
+type GaugeVec struct{ vec }
+
+// NewGaugeVec registers a gauge with the given label names.
+func (r *Registry) NewGaugeVec(o GaugeOpts, labels []string) (*GaugeVec, error) {
+	v := new(GaugeVec)
+	common := Opts{o.Namespace, o.Subsystem, o.Name, o.Help, o.ConstLabels, o.TTL, o.MaxSeries}
+	if err := r.register(&v.vec, schema.Definition{Type: schema.Gauge, Mode: schema.Mode(o.Mode)}, 0, common, labels); err != nil {
+		return nil, err
+	}
+	return v, nil
+}
+
+// NewGauge registers a gauge without labels.
+func (r *Registry) NewGauge(opts GaugeOpts) (*Gauge, error) {
+	v, err := r.NewGaugeVec(opts, nil)
+	if err != nil {
+		return nil, err
+	}
+	return v.WithLabelValues(), nil
+}
+
+// WithLabelValues returns the series with these values, which it creates if
+// need be. It keeps none of the strings.
+func (v *GaugeVec) WithLabelValues(values ...string) *Gauge { return (*Gauge)(v.lookup(values)) }
+
+// With is WithLabelValues with labels by name.
+func (v *GaugeVec) With(labels Labels) *Gauge { return (*Gauge)(v.with(labels)) }
+
+// Set sets the value. For a series that has no room it is dropped and counted,
+// where the other updates go to the overflow series.
+func (g *Gauge) Set(value float64) { (*writer.Series)(g).Set(value) }
+
+// SetToCurrentTime sets the value to the Unix time in seconds.
+func (g *Gauge) SetToCurrentTime() { g.Set(float64(time.Now().UnixMicro()) / 1e6) }
+
+// Add adds a step, which may be negative.
+func (g *Gauge) Add(step float64) { (*writer.Series)(g).AddGauge(step) }
+
+// Sub subtracts a step.
+func (g *Gauge) Sub(step float64) { g.Add(-step) }
+
+// Inc adds one.
+func (g *Gauge) Inc() { g.Add(1) }
+
+// Dec subtracts one.
+func (g *Gauge) Dec() { g.Add(-1) }
+
+// Value returns what a scrape would show (for PerWorker, the sum), or zero if that is nothing.
+func (g *Gauge) Value() float64 { return number((*writer.Series)(g)) }

@@ -1,0 +1,111 @@
+// Package metrics is what a worker process calls to count.
+//
+// Every process opens the same segment and registers the same metrics. An update
+// is in the shared file by the time that it returns, takes no lock, and survives
+// the process. The package exporter, or the command privileged, serves the page.
+//
+// Registration returns errors. Updates return nothing and never panic: a bad
+// one is dropped, counted, and now and then logged.
+package metrics
+
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+	"log/slog"
+
+	"github.com/shmetrics/shmetrics/internal/schema"
+	"github.com/shmetrics/shmetrics/internal/writer"
+	"github.com/shmetrics/shmetrics/shm"
+)
+
+// Options are all optional. Size, Mode and Group apply only to a segment that
+// this registry creates.
+type Options struct {
+	// Size is the segment's size in bytes. Zero means 32 MiB, which holds about 300,000 counters.
+	Size int64
+	// Mode is the file's permissions. Zero means 0600, or 0640 with a Group.
+	Mode fs.FileMode
+	// Group is the name or number of the file's group.
+	Group string
+
+	// Prefix is put before the name of every metric.
+	Prefix string
+	// ErrorMetricName replaces shmetrics_errors_total, the counter of refused
+	// updates and registrations. Prefix applies to it.
+	ErrorMetricName string
+	// LookupMaxSize is how many label sets each vector keeps handles for, at
+	// about 250 bytes each. The others are looked up in the segment, more
+	// slowly. Zero means 131,072.
+	LookupMaxSize int
+	// Logger gets at most one line in ten seconds for each kind of refusal. Nil means slog.Default.
+	Logger *slog.Logger
+}
+
+const (
+	defaultErrorMetric = schema.ReservedPrefix + "errors_total"
+	defaultLookupSize  = 1 << 17
+)
+
+// A Registry is one worker's attachment to a segment. It and all that it
+// returns are safe for concurrent use.
+type Registry struct {
+	store      *writer.Store
+	prefix     string
+	lookupSize int
+}
+
+// Open attaches to the segment at path, creating it if need be. It needs Linux.
+// The errors of package shm say why it failed.
+func Open(path string, opts Options) (*Registry, error) {
+	return open(opts, func(create shm.Options) (*shm.Segment, error) { return shm.Open(path, create) })
+}
+
+// NewPrivate returns a registry whose segment is on this process's heap. It
+// works on every system, and is meant for tests. Within the process, its Path
+// can be given to Open and to exporter.Open.
+func NewPrivate(opts Options) (*Registry, error) {
+	return open(opts, func(create shm.Options) (*shm.Segment, error) { return shm.NewPrivate(create.Size) })
+}
+
+func open(opts Options, attach func(shm.Options) (*shm.Segment, error)) (*Registry, error) {
+	if opts.LookupMaxSize < 0 {
+		return nil, fmt.Errorf("LookupMaxSize is %d, and must not be negative", opts.LookupMaxSize)
+	}
+	errorMetric := defaultErrorMetric
+	if opts.ErrorMetricName != "" {
+		errorMetric = opts.Prefix + opts.ErrorMetricName
+		if err := validateName(errorMetric); err != nil && errorMetric != defaultErrorMetric {
+			return nil, fmt.Errorf("ErrorMetricName %q: %w", errorMetric, err)
+		}
+	}
+	if err := validateName(opts.Prefix + "x"); err != nil {
+		return nil, fmt.Errorf("prefix %q: %w", opts.Prefix, err)
+	}
+	create := shm.Options{Size: opts.Size, Mode: opts.Mode, Group: opts.Group}
+	seg, err := attach(create)
+	if err != nil {
+		return nil, err
+	}
+	store, err := writer.NewStore(seg, create, errorMetric, cmp.Or(opts.Logger, slog.Default()))
+	if err != nil {
+		return nil, err
+	}
+	return &Registry{store, opts.Prefix, cmp.Or(opts.LookupMaxSize, defaultLookupSize)}, nil
+}
+
+// Path returns the segment's path.
+func (r *Registry) Path() string { return r.store.Segment().Path() }
+
+// Close detaches from the segment, as the end of the process would. Counts
+// stay, and this worker's shares of live gauges go. Handles remain safe to
+// use, and their updates may be dropped.
+func (r *Registry) Close() error { return r.store.Close() }
+
+// Must returns a metric, and panics if its registration failed.
+func Must[M any](metric M, err error) M {
+	if err != nil {
+		panic(err)
+	}
+	return metric
+}

@@ -1,0 +1,45 @@
+package metrics
+
+import (
+	"github.com/shmetrics/shmetrics/internal/schema"
+	"github.com/shmetrics/shmetrics/internal/writer"
+)
+
+// SummaryOpts describe a summary.
+type SummaryOpts Opts
+
+// A Summary is a handle to one series with the sum and count of observations.
+// It has no quantiles, since those of several processes cannot be combined: use
+// a Histogram for them.
+type Summary writer.Series
+
+// A SummaryVec is a family of summaries told apart by labels.
+type SummaryVec struct{ vec }
+
+// NewSummaryVec registers a summary with the given label names.
+func (r *Registry) NewSummaryVec(opts SummaryOpts, labels []string) (*SummaryVec, error) {
+	v := new(SummaryVec)
+	if err := r.register(&v.vec, schema.Definition{Type: schema.Summary}, 0, Opts(opts), labels); err != nil {
+		return nil, err
+	}
+	return v, nil
+}
+
+// NewSummary registers a summary without labels.
+func (r *Registry) NewSummary(opts SummaryOpts) (*Summary, error) {
+	v, err := r.NewSummaryVec(opts, nil)
+	if err != nil {
+		return nil, err
+	}
+	return v.WithLabelValues(), nil
+}
+
+// WithLabelValues returns the series with these values, which it creates empty
+// if need be. It keeps none of the strings.
+func (v *SummaryVec) WithLabelValues(values ...string) *Summary { return (*Summary)(v.lookup(values)) }
+
+// With is WithLabelValues with labels by name.
+func (v *SummaryVec) With(labels Labels) *Summary { return (*Summary)(v.with(labels)) }
+
+// Observe counts one value. NaN is refused.
+func (s *Summary) Observe(value float64) { (*writer.Series)(s).Observe(value) }

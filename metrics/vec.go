@@ -1,0 +1,123 @@
+package metrics
+
+import (
+	"bytes"
+	"context"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/shmetrics/shmetrics/internal/schema"
+	"github.com/shmetrics/shmetrics/internal/writer"
+)
+
+// A vec is what the vectors of every kind share.
+type vec struct {
+	cache  cache
+	family *writer.Family
+	names  []string // of the variable labels
+	prefix []byte   // of every key: the family and the constant labels' values
+}
+
+func (v *vec) lookup(values []string) *writer.Series {
+	if len(values) != len(v.names) {
+		return v.family.Refused(schema.WrongLabels)
+	}
+	hash := v.cache.hash(values)
+	if s := v.cache.get(hash, values); s != nil {
+		s.Revive()
+		return s
+	}
+	return v.bind(hash, values)
+}
+
+func (v *vec) bind(hash uint64, values []string) *writer.Series {
+	if slices.ContainsFunc(values, func(s string) bool { return !utf8.ValidString(s) }) {
+		repaired := make([]string, len(values))
+		for i, value := range values {
+			repaired[i] = schema.Repair(strings.Clone(value))
+		}
+		return v.lookup(repaired)
+	}
+	// The handle keeps its own copy of the key: the caller may overwrite the values' bytes.
+	s := v.family.Series(v.key(make([]byte, 0, 256), values))
+	if !s.Bound() {
+		return s // a flood that the family has no room for must not push out the rest
+	}
+	return v.cache.put(hash, s)
+}
+
+func (v *vec) key(buf []byte, values []string) []byte {
+	return schema.AppendValues(append(buf, v.prefix...), values...)
+}
+
+// ordered appends the labels' values in order, and reports whether they are exactly the vector's.
+func (v *vec) ordered(values []string, labels Labels) ([]string, bool) {
+	for _, name := range v.names {
+		value, ok := labels[name]
+		if !ok {
+			return nil, false
+		}
+		values = append(values, value)
+	}
+	return values, len(labels) == len(v.names)
+}
+
+func (v *vec) with(labels Labels) *writer.Series {
+	values, ok := v.ordered(make([]string, 0, 32), labels)
+	if !ok {
+		return v.family.Refused(schema.WrongLabels)
+	}
+	return v.lookup(values)
+}
+
+// DeleteLabelValues removes one series for every process, and reports whether
+// it existed. Writing to it again, through any handle, starts it from zero.
+func (v *vec) DeleteLabelValues(values ...string) bool {
+	if len(values) != len(v.names) {
+		v.family.Refuse(schema.WrongLabels)
+		return false
+	}
+	return v.family.Delete(v.key(make([]byte, 0, 256), values))
+}
+
+// Delete is DeleteLabelValues with labels by name.
+func (v *vec) Delete(labels Labels) bool {
+	values, ok := v.ordered(nil, labels)
+	if !ok {
+		v.family.Refuse(schema.WrongLabels)
+		return false
+	}
+	return v.DeleteLabelValues(values...)
+}
+
+// DeletePartialMatch removes every series that has all the given labels, and
+// returns how many. It takes time in proportion to the segment's series.
+func (v *vec) DeletePartialMatch(labels Labels) int {
+	want := map[int]string{}
+	for name, value := range labels {
+		i := slices.Index(v.names, name)
+		if i < 0 {
+			return 0
+		}
+		want[i] = schema.Repair(value)
+	}
+	constant := v.prefix[len(schema.ID{}):]
+	return v.family.DeleteMatching(context.Background(), func(values []byte) bool {
+		values, ours := bytes.CutPrefix(values, constant)
+		i := 0
+		for value := range schema.Values(values) {
+			if w, asked := want[i]; asked && w != string(value) {
+				return false
+			}
+			i++
+		}
+		return ours
+	})
+}
+
+// Reset removes every series of the vector, and the family's overflow series.
+func (v *vec) Reset() {
+	v.DeletePartialMatch(nil)
+	v.family.ResetOverflow()
+}

@@ -1,0 +1,142 @@
+package shm
+
+import (
+	"iter"
+	"math/bits"
+	"sync/atomic"
+
+	"github.com/shmetrics/shmetrics/internal/failpoint"
+)
+
+// The bitmap has one bit for each word of the file. A block takes the lowest
+// run of free words that fits. That packs survivors together; a search that
+// went on from the last block would scatter them, and starve large blocks.
+//
+// Workers only set bits and the sweeper only clears them. If a worker gave a
+// block back, a sweeper could find it in its snapshot, in nobody's note and in
+// no chain, and free it under its next owner.
+
+// A Priority says how far into the reserve, the last 1/32 of the heap, a block may go.
+type Priority uint8
+
+const (
+	Ordinary  Priority = iota // none of the reserve
+	Urgent                    // half of it
+	Essential                 // all of it
+)
+
+func (s *Segment) limit(p Priority) offset {
+	heap := s.layout.heap
+	return heap.end() - heap.length/64*offset(Essential-min(p, Essential))
+}
+
+const (
+	exactWords    = 64   // blocks up to here have their exact size
+	maxBlockWords = 8192 // 64 KiB
+	sizeClasses   = exactWords + 7*8
+)
+
+// classOf rounds a block's words up to a size class: eight for each doubling above exactWords.
+func classOf(words offset) (class int, size offset) {
+	if words <= exactWords {
+		return int(words) - 1, words
+	}
+	shift := bits.Len32(uint32(words-1)) - 4
+	eighths := (words-1)>>shift + 1
+	return exactWords + (shift-3)*8 + int(eighths) - 9, eighths << shift
+}
+
+// A cursor says that no run of its class's size starts before a place. At the
+// heap's end it spares every worker the search of a full segment. Its
+// generation keeps a search from before a sweep from moving it.
+type cursor uint64
+
+func (c cursor) place() offset           { return offset(c) }
+func (c cursor) moved(to offset) cursor  { return c>>32<<32 | cursor(to) }
+func (c cursor) rewound(o offset) cursor { return (c + 1<<32).moved(min(c.place(), o)) }
+
+func (s *Segment) bitmap(i offset) *atomic.Uint64 { return &s.words[s.layout.bitmap.first+i] }
+
+// maskWords yields the bitmap words that a span touches, with its bits in each.
+func maskWords(sp span) iter.Seq2[offset, uint64] {
+	return func(yield func(offset, uint64) bool) {
+		for at, end := sp.first, sp.end(); at < end; {
+			n := min(64-at%64, end-at)
+			if !yield(at/64, ^uint64(0)>>(64-n)<<(at%64)) {
+				return
+			}
+			at += n
+		}
+	}
+}
+
+// allocate takes a block, which stays noted in this worker's slot until
+// release. The caller holds allocMu.
+func (s *Segment) allocate(words offset, p Priority) (span, error) {
+	class, size := classOf(words)
+	if spare := s.spare; spare.length == size && spare.end() <= s.limit(p) {
+		s.spare = span{}
+		return spare, nil
+	}
+	hint := &s.words[hCursors+class]
+	for reclaimed := false; ; {
+		seen := cursor(hint.Load())
+		run, found := s.findRun(max(seen.place(), s.layout.heap.first), s.limit(p), size)
+		if found && s.claim(run) {
+			hint.CompareAndSwap(uint64(seen), uint64(seen.moved(run.end())))
+			return run, nil
+		}
+		if found {
+			continue
+		}
+		if run.first != seen.place() {
+			hint.CompareAndSwap(uint64(seen), uint64(seen.moved(run.first)))
+		}
+		if reclaimed || !s.reclaim() {
+			return span{}, ErrFull
+		}
+		reclaimed = true
+	}
+}
+
+// findRun looks for size free words. Failing, it returns where it gave up.
+func (s *Segment) findRun(from, limit, size offset) (run span, found bool) {
+	run = span{min(from, s.layout.heap.end()), size}
+	for at := run.first; run.end() <= limit; {
+		w := s.bitmap(at/64).Load() >> (at % 64)
+		free := min(offset(bits.TrailingZeros64(w)), 64-at%64)
+		if at += free; at >= run.end() {
+			return run, true
+		}
+		if w != 0 {
+			at += offset(bits.TrailingZeros64(^(w >> free)))
+			run.first = at
+		}
+	}
+	return run, false
+}
+
+// claim sets a run's bits. Losing a race halfway leaves a part to the sweeper.
+func (s *Segment) claim(run span) bool {
+	s.spare = span{}
+	s.slot(s.self.Slot)[slotNote].Store(run.pack())
+	for i, mask := range maskWords(run) {
+		// A death from here until the block is linked leaks it. The note dies with us.
+		failpoint.Here("alloc/before-claim")
+		for {
+			w := s.bitmap(i).Load()
+			if w&mask != 0 {
+				s.release()
+				return false
+			}
+			if s.bitmap(i).CompareAndSwap(w, w|mask) {
+				break
+			}
+		}
+	}
+	failpoint.Here("alloc/claimed")
+	return true
+}
+
+// release withdraws the note once its block is linked.
+func (s *Segment) release() { s.slot(s.self.Slot)[slotNote].Store(0) }

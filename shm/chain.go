@@ -1,0 +1,135 @@
+package shm
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+
+	"github.com/shmetrics/shmetrics/internal/failpoint"
+	"github.com/shmetrics/shmetrics/internal/yield"
+)
+
+// maxRestarts bounds a reader whose list never holds still. Each restart
+// follows another process's progress, so honest writers come nowhere near.
+const maxRestarts = 1 << 16
+
+// A cycleGuard ends the walk of a list that leads back into itself, and puts
+// no limit on a sound one (Brent's method).
+type cycleGuard struct {
+	mark  offset
+	steps uint32
+}
+
+func (g *cycleGuard) visit(at offset) error {
+	if at == g.mark {
+		return damageAt(at, "a list is circular")
+	}
+	if g.steps++; g.steps&(g.steps-1) == 0 {
+		g.mark = at
+	}
+	return nil
+}
+
+func (s *Segment) bucket(b Bucket) *atomic.Uint64 { return &s.words[s.layout.buckets.first+offset(b)] }
+
+// walk visits a chain from the given head until fn returns false.
+func (s *Segment) walk(head offset, fn func(Record, state) bool) error {
+	var guard cycleGuard
+	for at := head; at != 0; {
+		if err := guard.visit(at); err != nil {
+			return err
+		}
+		failpoint.Here("walk/before-record")
+		r, st, next, err := s.recordAt(at)
+		if err != nil || !fn(r, st) {
+			return err
+		}
+		at = next
+	}
+	return nil
+}
+
+// search returns the first record of a chain that matches, or the zero Record,
+// and the link for which that answer holds.
+func (s *Segment) search(b Bucket, match func(Record, state) bool) (Record, link, error) {
+	for range maxRestarts {
+		var found Record
+		seen := link(s.bucket(b).Load())
+		err := s.walk(seen.head(), func(r Record, st state) bool {
+			if match(r, st) {
+				found = r
+			}
+			return found.at == 0
+		})
+		if link(s.bucket(b).Load()) == seen {
+			return found, seen, err
+		}
+	}
+	return Record{}, 0, errRestless
+}
+
+var errRestless = errors.Join(ErrCorrupt, errors.New("a list never stops changing"))
+
+// A member is a linked record, dead or not.
+type member struct {
+	Record
+	dead bool
+	// misplaced means that the key does not hash to the chain, so neither it nor the size is to be believed.
+	misplaced bool
+}
+
+// members visits what one chain held at one moment. restart is called before
+// each attempt. Damage that ends the walk is returned.
+func (s *Segment) members(b Bucket, restart func(), fn func(member)) error {
+	var scratch [256]byte
+	for range maxRestarts {
+		restart()
+		seen := link(s.bucket(b).Load())
+		err := s.walk(seen.head(), func(r Record, st state) bool {
+			fn(member{r, st.phase() == phaseDead, s.bucketOf(s.appendKey(scratch[:0], r)) != b})
+			return true
+		})
+		if link(s.bucket(b).Load()) == seen {
+			return err
+		}
+	}
+	restart()
+	return errRestless
+}
+
+func (m member) fault() error { return damageAt(m.at, "a key does not belong to its chain") }
+
+// Chain appends the live records of one bucket to buf. If some of the chain is
+// damaged, it returns the sound records together with an ErrCorrupt.
+func (s *Segment) Chain(b Bucket, buf []Record) ([]Record, error) {
+	if int(b) >= s.Buckets() || link(s.bucket(b).Load()).head() == 0 {
+		return buf, nil
+	}
+	var fault error
+	start := len(buf)
+	err := s.members(b, func() { buf, fault = buf[:start], nil }, func(m member) {
+		if m.misplaced {
+			fault = m.fault()
+		} else if !m.dead {
+			buf = append(buf, m.Record)
+		}
+	})
+	return buf, errors.Join(err, fault)
+}
+
+// Catalog lists the records whose keys start with a zero byte, in no order.
+// Like Chain, it returns what is sound beside any ErrCorrupt.
+func (s *Segment) Catalog(ctx context.Context) (records []Record, damage error) {
+	loop := yield.New(ctx)
+	for b := range Bucket(s.layout.catalogBuckets()) {
+		before := len(records)
+		var err error
+		if records, err = s.Chain(b, records); err != nil {
+			damage = err
+		}
+		if err := loop.Steps(len(records) - before); err != nil {
+			return nil, err
+		}
+	}
+	return records, damage
+}

@@ -1,0 +1,101 @@
+//go:build amd64 || arm64
+
+package shm
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/user"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// create makes sure that path exists. The file gets its name only when it is
+// complete, so nobody sees half of one and a killed creator leaves nothing.
+func create(path string, opts Options) error {
+	size, err := roundSize(opts.Size)
+	if err != nil {
+		return err
+	}
+	folder := filepath.Dir(path)
+	defer takeTurn(folder)()
+	if _, err := os.Lstat(path); err == nil {
+		return nil
+	}
+	f, err := os.OpenFile(folder, os.O_RDWR|unix.O_TMPFILE, 0o600)
+	if err != nil {
+		return fmt.Errorf("create a file in the folder %s: %w", folder, errors.Unwrap(err))
+	}
+	defer f.Close()
+	if err := setOwnership(f, opts); err != nil {
+		return err
+	}
+	if err := reserve(f, size); err != nil {
+		return err
+	}
+	if _, err := f.Write(newHeader(size, bootID()).bytes()); err != nil {
+		return err
+	}
+	// Or a power cut could leave a name for a file with no header.
+	if err := f.Sync(); err != nil {
+		return err
+	}
+	err = unix.Linkat(unix.AT_FDCWD, fmt.Sprint("/proc/self/fd/", f.Fd()), unix.AT_FDCWD, path, unix.AT_SYMLINK_FOLLOW)
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	return os.NewSyscallError("linkat", err)
+}
+
+// takeTurn lets first openers create one at a time, since a small tmpfs has no
+// room for a copy each. Nothing else rests on it, so the wait is short: the
+// holder may be stopped.
+func takeTurn(folder string) (done func()) {
+	dir, err := os.Open(folder)
+	if err != nil {
+		return func() {}
+	}
+	for range 500 {
+		if unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB) != unix.EWOULDBLOCK {
+			break
+		}
+		time.Sleep(2 * time.Millisecond)
+	}
+	return func() { _ = dir.Close() }
+}
+
+// reserve claims the file's pages now. On a full tmpfs, a later touch of a hole is SIGBUS.
+func reserve(f *os.File, size int64) error {
+	err := error(unix.EINTR)
+	for errors.Is(err, unix.EINTR) {
+		err = unix.Fallocate(int(f.Fd()), 0, 0, size)
+	}
+	if err != nil {
+		return fmt.Errorf("reserve %d bytes: %w", size, err)
+	}
+	return nil
+}
+
+func setOwnership(f *os.File, opts Options) error {
+	if opts.Group == "" {
+		return f.Chmod(cmp.Or(opts.Mode.Perm(), 0o600))
+	}
+	gid, err := strconv.Atoi(opts.Group)
+	if err != nil {
+		group, err := user.LookupGroup(opts.Group)
+		if err != nil {
+			return err
+		}
+		gid, _ = strconv.Atoi(group.Gid)
+	}
+	if err := f.Chown(-1, gid); err != nil {
+		return fmt.Errorf("give the file to group %s: %w", opts.Group, errors.Unwrap(err))
+	}
+	return f.Chmod(cmp.Or(opts.Mode.Perm(), 0o640))
+}

@@ -1,0 +1,158 @@
+//go:build amd64 || arm64
+
+package shm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// errAgain says that the path changed under an opener.
+var errAgain = errors.New("the file keeps being replaced")
+
+func attachFile(path string, how access, opts Options) (s *Segment, err error) {
+	if path == "" {
+		return nil, errors.New("the path is empty")
+	}
+	if _, err := roundSize(opts.Size); err != nil {
+		return nil, err
+	}
+	// Following the file must survive a change of directory.
+	if path, err = filepath.Abs(path); err != nil {
+		return nil, err
+	}
+	for range 100 {
+		s, err = openFile(path, how)
+		if how == asWorker && errors.Is(err, fs.ErrNotExist) {
+			if err = create(path, opts); err == nil {
+				err = errAgain
+			}
+		}
+		if !errors.Is(err, errAgain) {
+			break
+		}
+	}
+	return s, err
+}
+
+func openFile(path string, how access) (*Segment, error) {
+	f := &fileStore{path: path}
+	h, err := f.open(how)
+	if err != nil {
+		_ = f.close()
+		return nil, err
+	}
+	s := newSegment(path, h, f.words(), f, how)
+	s.truncated.Store(f.info.Size() < h.size())
+	if how == asWorker && h[hBoot] != bootID() {
+		if err := s.adoptAfterReboot(); err != nil {
+			_ = s.Close()
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+func (f *fileStore) open(how access) (h header, err error) {
+	if f.file, f.info, err = openRegular(f.path, how); err != nil {
+		return h, err
+	}
+	if h, err = readHeader(f.file); err != nil {
+		return h, err
+	}
+	if how == asWorker {
+		if err := f.requireWhole(h.size()); err != nil {
+			return h, err
+		}
+	}
+	if how != asReader {
+		var again os.FileInfo
+		if f.holder, again, err = openRegular(f.path, how); err != nil {
+			return h, err
+		}
+		if !os.SameFile(f.info, again) {
+			return h, errAgain
+		}
+	}
+	m, err := mapFile(f.file, h.size(), how != asReader)
+	if err != nil {
+		return h, err
+	}
+	f.mapping = m
+	return h, f.blank(pageEnd(f.info.Size()), f.size)
+}
+
+// requireWhole makes sure that no write of a worker can fault.
+func (f *fileStore) requireWhole(size int64) error {
+	if f.info.Size() < size {
+		return fmt.Errorf("%w from %d bytes to %d", errTruncated, size, f.info.Size())
+	}
+	if f.info.Sys().(*syscall.Stat_t).Blocks*512 < size { // a sparse copy
+		return reserve(f.file, size)
+	}
+	return nil
+}
+
+func openRegular(path string, how access) (*os.File, os.FileInfo, error) {
+	flags := os.O_RDWR
+	if how == asReader {
+		flags = os.O_RDONLY
+	}
+	// O_NONBLOCK, or a FIFO at the path would hang the caller.
+	f, err := os.OpenFile(path, flags|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
+	if errors.Is(err, unix.ELOOP) {
+		return nil, nil, fmt.Errorf("%w: it is a symlink, and those are not followed", ErrNotSegment)
+	}
+	if err != nil {
+		return nil, nil, errors.Unwrap(err) // the caller names the path
+	}
+	info, err := f.Stat()
+	if err == nil && !info.Mode().IsRegular() {
+		err = fmt.Errorf("%w: it is not a regular file", ErrNotSegment)
+	}
+	if err != nil {
+		_ = f.Close()
+		return nil, nil, err
+	}
+	return f, info, nil
+}
+
+// adoptAfterReboot keeps a file from an earlier boot if it is sound, and sets
+// it aside if not: its pages reached the disk in no particular order.
+func (s *Segment) adoptAfterReboot() error {
+	report, err := s.Check(context.Background())
+	if err != nil {
+		return err
+	}
+	// If somebody has adopted it meanwhile, it is in use and stays.
+	if len(report.Faults) == 0 || s.words[hBoot].Load() == bootID() {
+		s.words[hBoot].Store(bootID())
+		return nil
+	}
+	// The lock keeps a slow opener from setting aside the file's successor.
+	switch mine, err := s.store.tryLock(lockSetAside); {
+	case err != nil:
+		return err
+	case !mine:
+		time.Sleep(10 * time.Millisecond)
+	case !s.Replaced():
+		if err := os.Rename(s.path, s.path+".damaged"); err != nil {
+			return fmt.Errorf("%w, and cannot be set aside: %w", report.Faults[0], err)
+		}
+	}
+	return errAgain
+}
+
+var bootID = sync.OnceValue(func() uint64 {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // unreadable counts as one more boot
+	return hashKey{}.sum(id)
+})

@@ -1,0 +1,208 @@
+package shm
+
+import (
+	"slices"
+
+	"github.com/shmetrics/shmetrics/internal/failpoint"
+)
+
+// A freer is the holder of the sweep lock, who alone unlinks and frees. The
+// lock is never taken away, so a freer that was stopped resumes with its view
+// of the lists intact but for pushes at their heads.
+type freer struct {
+	*Segment
+	// inherited means that an earlier freer died at work, perhaps between an
+	// unlink and its bump, or between a free and the rewind.
+	inherited bool
+	lowest    offset // no word below was freed
+	freed     offset
+	chain     []member
+	exts      []Extension
+}
+
+// asFreer runs fn under the sweep lock, or fails with ErrBusy.
+func (s *Segment) asFreer(fn func(*freer) error) error {
+	if !s.sweepMu.TryLock() {
+		return ErrBusy
+	}
+	defer s.sweepMu.Unlock()
+	if err := s.may(asSweeper); err != nil {
+		return err
+	}
+	if mine, err := s.store.tryLock(lockSweep); err != nil {
+		return err
+	} else if !mine {
+		return ErrBusy
+	}
+	defer s.store.unlock(lockSweep)
+	f := &freer{Segment: s, inherited: s.words[hSweeping].Swap(1) != 0, lowest: s.layout.heap.end()}
+	if f.inherited {
+		f.lowest = 0
+	}
+	err := fn(f)
+	failpoint.Here("sweep/before-rewind")
+	f.rewindCursors()
+	if !f.inherited {
+		s.words[hSweeping].Store(0)
+	}
+	return err
+}
+
+// rewindCursors lets every size class see what was freed, with the free words before it.
+func (f *freer) rewindCursors() {
+	if f.lowest == f.layout.heap.end() {
+		return
+	}
+	for words := offset(1); words <= maxBlockWords; words++ {
+		var class int
+		class, words = classOf(words)
+		hint := &f.words[hCursors+class]
+		hint.Store(uint64(cursor(hint.Load()).rewound(f.lowest - min(f.lowest, words))))
+	}
+}
+
+// load reads a chain into f.chain, and fails if any of it is damaged.
+func (f *freer) load(b Bucket) error {
+	err := f.members(b, func() { f.chain = f.chain[:0] }, func(m member) { f.chain = append(f.chain, m) })
+	if i := slices.IndexFunc(f.chain, func(m member) bool { return m.misplaced }); i >= 0 {
+		return f.chain[i].fault()
+	}
+	return err
+}
+
+// A list is a chain, or a record's extensions.
+type list struct {
+	load func() link
+	swap func(old, next link) bool
+}
+
+func (f *freer) chainList(b Bucket) list {
+	return list{
+		func() link { return link(f.bucket(b).Load()) },
+		func(old, next link) bool { return f.bucket(b).CompareAndSwap(uint64(old), uint64(next)) },
+	}
+}
+
+func (f *freer) extensionList(r Record) list {
+	return list{
+		func() link { return f.extensionLink(r) },
+		func(old, next link) bool { return f.swapExtensionLink(r, old, next) },
+	}
+}
+
+// bump sends every walker of the list back to its head.
+func (l list) bump() {
+	for seen := l.load(); !l.swap(seen, seen.bumped()); {
+		seen = l.load()
+	}
+}
+
+// unlink takes a member out of a list. after is a member that stands before
+// it, or zero. It returns the member that stood just before, or zero.
+func (f *freer) unlink(l list, after, victim offset) (offset, error) {
+	next := shape(f.words[victim+blockShape].Load()).next()
+	for after == 0 {
+		failpoint.Here("sweep/before-unlink")
+		if seen := l.load(); seen.head() != victim {
+			if after = seen.head(); after == 0 {
+				return 0, damageAt(victim, "a block left its list")
+			}
+		} else if l.swap(seen, seen.withHead(next)) {
+			return 0, nil
+		}
+	}
+	for guard := (cycleGuard{}); ; {
+		_, _, following, err := f.blockAt(after)
+		if err == nil {
+			err = guard.visit(after)
+		}
+		if err != nil {
+			return 0, err
+		}
+		if following == victim {
+			break
+		}
+		after = following
+	}
+	word := &f.words[after+blockShape]
+	word.Store(uint64(shape(word.Load()).withNext(next)))
+	// A death here leaves walkers standing on a leaked block, unwarned.
+	failpoint.Here("sweep/before-bump")
+	l.bump()
+	return after, nil
+}
+
+// free zeroes a block that no list holds, and offers it again.
+func (f *freer) free(sp span) {
+	for at := sp.first; at < sp.end(); at++ {
+		// A death from here on leaks what is still marked in the bitmap.
+		failpoint.Here("sweep/zeroing")
+		f.words[at].Store(0)
+	}
+	for i, mask := range maskWords(sp) {
+		failpoint.Here("sweep/before-free")
+		f.bitmap(i).And(^mask)
+	}
+	f.lowest, f.freed = min(f.lowest, sp.first), f.freed+sp.length
+}
+
+// freeDead frees up to limit dead records of the loaded chain, with their
+// extensions, and tells freed of every block. It returns how many records.
+func (f *freer) freeDead(b Bucket, limit int, freed func(span) error) (n int, err error) {
+	after := offset(0)
+	for _, m := range f.chain {
+		if !m.dead || n == limit {
+			after = m.at
+			continue
+		}
+		if after, err = f.unlink(f.chainList(b), after, m.at); err != nil {
+			return n, err
+		}
+		// The extensions of a damaged list are left as leaks.
+		f.exts, _, _ = f.extensions(m.Record, f.exts[:0])
+		f.free(m.span())
+		n, err = n+1, freed(m.span())
+		for _, e := range f.exts {
+			f.free(e.span())
+			_ = freed(e.span())
+		}
+		if err != nil {
+			return n, err
+		}
+	}
+	return n, nil
+}
+
+const (
+	reclaimEvery   = 128  // deletions between two tries of a deleter
+	reclaimRecords = 256  // the most that one try frees
+	reclaimChanges = 4096 // the most ring entries that it reads
+)
+
+// reclaim frees a bounded number of the records whose deletions the ring
+// remembers, if nobody else is sweeping. It reports whether it freed any.
+func (s *Segment) reclaim() (some bool) {
+	keys, deletes := s.Counts()
+	if s.words[hReclaimedDeletes].Load() == deletes {
+		return false // spares a full segment the system call
+	}
+	_ = s.asFreer(func(f *freer) error {
+		end := keys + deletes
+		n := max(s.words[hReclaimedChanges].Load(), end-min(end, uint64(s.layout.ring.length)))
+		for left, stop := reclaimRecords, min(end, n+reclaimChanges); n < stop; n++ {
+			if c, ok := s.change(n); ok && c.deleted() && f.load(c.bucket()) == nil {
+				freed, _ := f.freeDead(c.bucket(), left, func(span) error { return nil })
+				if left -= freed; left == 0 {
+					break
+				}
+			}
+		}
+		s.words[hReclaimedChanges].Store(n)
+		if n >= end {
+			s.words[hReclaimedDeletes].Store(deletes)
+		}
+		some = f.freed > 0
+		return nil
+	})
+	return some
+}

@@ -1,0 +1,154 @@
+package shm
+
+import (
+	"fmt"
+	"math/bits"
+)
+
+// A segment is an array of little-endian 64-bit words, each read and written
+// atomically. docs/format.md gives every bit; moving one needs a new version.
+//
+//	┌────────┬──────────────┬──────┬─────────┬────────┬──────────────────────┐
+//	│ header │ worker slots │ ring │ buckets │ bitmap │ heap         reserve │
+//	└────────┴──────────────┴──────┴─────────┴────────┴──────────────────────┘
+const (
+	magic         = 0x43495254454d4853 // "SHMETRIC"
+	formatVersion = 1
+	wordSize      = 8
+	pageSize      = 4096
+)
+
+// Limits of a segment's size, in bytes.
+const (
+	DefaultSize = 32 << 20
+	MinSize     = 64 << 10
+	MaxSize     = 16 << 30
+)
+
+// An offset is an index into the segment's words. Zero ends a list.
+type offset uint32
+
+// The words of the header. Those written often have cache lines to themselves.
+const (
+	hMagic   = 0
+	hVersion = 1
+	hSize    = 2 // bytes
+	hHashKey = 3 // two words
+	hTables  = 5 // five words: first<<32 | length of slots, ring, buckets, bitmap, heap
+	hBoot    = 10
+
+	hKeyCount    = 16
+	hDeleteCount = 17
+
+	hLastWorker = 24 // the last id given to a worker
+	hSlotsUsed  = 25 // no slot from here on was ever taken
+	hStamp      = 26 // the last number that Stamp gave
+
+	hSweeping         = 32 // nonzero while a sweeper works, and after one died
+	hLastSweep        = 33 // Unix milliseconds
+	hReclaimedChanges = 34 // ring position up to which deletions have been freed
+	hReclaimedDeletes = 35 // delete_count when that position was last up to date
+
+	hCursors    = 64 // one for each size class
+	headerWords = 256
+)
+
+// The words of a worker's slot.
+const (
+	slotID    = 0
+	slotNote  = 1 // the span that the worker is allocating
+	slotPID   = 2
+	slotPIDNS = 3 // inode of the PID namespace in which slotPID holds
+	slotWords = 4
+)
+
+// A span is a run of words.
+type span struct{ first, length offset }
+
+func unpackSpan(w uint64) span { return span{offset(w >> 32), offset(w)} }
+func (s span) pack() uint64    { return uint64(s.first)<<32 | uint64(s.length) }
+func (s span) end() offset     { return s.first + s.length }
+
+func (s span) holds(in span) bool {
+	return in.first >= s.first && uint64(in.first)+uint64(in.length) <= uint64(s.end())
+}
+
+// A layout is where a segment's tables lie. It follows from the size alone.
+type layout struct{ slots, ring, buckets, bitmap, heap span }
+
+func layoutOf(size int64) layout {
+	next := offset(headerWords)
+	take := func(words int64) span {
+		s := span{next, offset(words)}
+		next = (s.end() + 7) &^ 7
+		return s
+	}
+	var l layout
+	l.slots = take(min(size/2048, 4096) * slotWords)
+	l.ring = take(1 << bits.Len64(uint64(max(size/4096, 128))))
+	l.buckets = take(size / 128)
+	l.bitmap = take(size / wordSize / 64)
+	l.heap = span{next, offset(size/wordSize) - next}
+	return l
+}
+
+func (l layout) tables() [5]span { return [5]span{l.slots, l.ring, l.buckets, l.bitmap, l.heap} }
+
+// catalogBuckets is the number of buckets, from the first, that hold the catalog.
+func (l layout) catalogBuckets() uint32 { return max(uint32(l.buckets.length)/256, 64) }
+
+// roundSize turns a requested size into a segment's.
+func roundSize(size int64) (int64, error) {
+	if size == 0 {
+		return DefaultSize, nil
+	}
+	if size < MinSize || size > MaxSize {
+		return 0, fmt.Errorf("size of %d bytes is outside 64 KiB to 16 GiB", size)
+	}
+	return (size + pageSize - 1) &^ (pageSize - 1), nil
+}
+
+// A link heads a list: a bucket's chain, or a record's extensions. Its version
+// rises with every push and before any member is freed, so a walk that finds
+// the link unchanged at its end has seen only members.
+type link uint64
+
+func (l link) head() offset           { return offset(l) }
+func (l link) withHead(o offset) link { return (l>>32+1)<<32 | link(o) }
+func (l link) bumped() link           { return l.withHead(l.head()) }
+
+// A state is the first word of a block: 62 random bits that no other block
+// shares, the incarnation, and a phase. Freed memory is zero, and so dead.
+type state uint64
+
+const (
+	phaseDead state = iota // deleted; waits for the sweeper
+	phaseNew               // linked, perhaps not yet in the ring
+	phaseLive
+	phaseIdle // not written since the sweeper's mark
+	phaseMask = phaseIdle
+)
+
+func (s state) phase() state       { return s & phaseMask }
+func (s state) incarnation() state { return s &^ phaseMask }
+
+// is reports whether s belongs to the given incarnation and is not dead.
+func (s state) is(incarnation state) bool { return (s^incarnation)-phaseNew < phaseMask }
+
+// The words of a block. Cells follow, and then a record's key.
+const (
+	blockState = 0
+	blockShape = 1 // next<<32 | detail<<16 | cells; the sweeper's once linked
+	blockThird = 2 // a record's salted link to its extensions; an extension's tag
+	blockCells = 3
+)
+
+// A shape is a block's second word. Its detail is a record's key length, or an
+// extension's kind and check byte.
+type shape uint64
+
+func newShape(detail, cells uint16) shape { return shape(detail)<<16 | shape(cells) }
+func (s shape) next() offset              { return offset(s >> 32) }
+func (s shape) detail() uint16            { return uint16(s >> 16) }
+func (s shape) cells() uint16             { return uint16(s) }
+func (s shape) withNext(o offset) shape   { return shape(o)<<32 | s&(1<<32-1) }

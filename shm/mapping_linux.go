@@ -1,0 +1,53 @@
+//go:build amd64 || arm64
+
+package shm
+
+import (
+	"os"
+	"sync/atomic"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// A mapping is a file's bytes in memory. It is never unmapped: a goroutine may
+// be between its check of a record and its write, and would die of a fault.
+type mapping struct {
+	base unsafe.Pointer
+	size uintptr
+}
+
+func mapFile(f *os.File, size int64, writable bool) (mapping, error) {
+	prot := unix.PROT_READ
+	if writable {
+		prot |= unix.PROT_WRITE
+	}
+	base, err := unix.MmapPtr(int(f.Fd()), 0, nil, uintptr(size), prot, unix.MAP_SHARED)
+	return mapping{base, uintptr(size)}, os.NewSyscallError("mmap", err)
+}
+
+func (m mapping) words() []atomic.Uint64 {
+	return unsafe.Slice((*atomic.Uint64)(m.base), m.size/wordSize)
+}
+
+// offsetOf returns the place of addr in the mapping.
+func (m mapping) offsetOf(addr uintptr) (uintptr, bool) {
+	at := addr - uintptr(m.base)
+	return at, at < m.size
+}
+
+// blank replaces the pages from one byte to another with private zeros.
+func (m mapping) blank(from, to uintptr) error {
+	if to = min(to, m.size); from >= to {
+		return nil
+	}
+	_, err := unix.MmapPtr(-1, 0, unsafe.Add(m.base, from), to-from, unix.PROT_READ|unix.PROT_WRITE,
+		unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_FIXED|unix.MAP_NORESERVE)
+	return os.NewSyscallError("mmap", err)
+}
+
+// pageEnd rounds a length up to whole pages.
+func pageEnd(n int64) uintptr {
+	page := uintptr(os.Getpagesize())
+	return (uintptr(n) + page - 1) &^ (page - 1)
+}

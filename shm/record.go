@@ -1,0 +1,171 @@
+package shm
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math/rand/v2"
+	"sync/atomic"
+
+	"github.com/shmetrics/shmetrics/internal/failpoint"
+)
+
+// Limits of one record or extension.
+const (
+	MaxKeyLen = 16 << 10
+	MaxCells  = 6000
+)
+
+// A block is what records and extensions share.
+type block struct {
+	at          offset
+	cells       uint16
+	detail      uint16
+	incarnation state
+}
+
+// A Record names one life of a key: the same key, deleted and inserted again,
+// is another Record. It is comparable, holds no pointer, and means something
+// only to the segment that it came from. The zero Record is never alive.
+type Record struct{ block }
+
+// Len returns the number of cells.
+func (b block) Len() int { return int(b.cells) }
+
+// Size returns the bytes that the record takes, without its extensions.
+func (r Record) Size() int { return int(r.span().length) * wordSize }
+
+func (r Record) keyLen() int   { return int(r.detail) }
+func (r Record) keyAt() offset { return r.at + blockCells + offset(r.cells) }
+func (r Record) span() span    { return r.spanWith(wordsFor(r.keyLen())) }
+
+func (b block) spanWith(keyWords offset) span {
+	_, size := classOf(blockCells + offset(b.cells) + keyWords)
+	return span{b.at, size}
+}
+
+func wordsFor(bytes int) offset { return offset(bytes+wordSize-1) / wordSize }
+
+func (b block) salt() uint64 { return uint64(b.incarnation) }
+
+func (s *Segment) state(b block) state { return state(s.words[b.at].Load()) }
+
+func (s *Segment) setPhase(b block, from, to state) bool {
+	return s.words[b.at].CompareAndSwap(uint64(b.incarnation|from), uint64(b.incarnation|to))
+}
+
+func (s *Segment) cellsOf(b block) []atomic.Uint64 { return s.words[b.at+blockCells:][:b.cells] }
+
+func newIncarnation() state {
+	for {
+		if i := state(rand.Uint64()).incarnation(); i != 0 {
+			return i
+		}
+	}
+}
+
+// A Spec describes the cells of a new record or extension.
+type Spec struct {
+	Cells    int      // how many, at most MaxCells
+	Init     []uint64 // the first cells' values; the rest start at zero
+	Priority Priority
+}
+
+// fill writes all of an unlinked block but its shape.
+func (s *Segment) fill(b block, phase state, third uint64, init []uint64) {
+	s.words[b.at+blockState].Store(uint64(b.incarnation | phase))
+	failpoint.Here("alloc/half-filled")
+	s.words[b.at+blockThird].Store(third)
+	cells := s.cellsOf(b)
+	for i := range cells {
+		v := b.salt()
+		if i < len(init) {
+			v ^= init[i]
+		}
+		cells[i].Store(v)
+	}
+}
+
+// blockAt reads the head of a block to which a list points. The memory may
+// have been reused, so the caller checks the list's link before believing it.
+func (s *Segment) blockAt(at offset) (block, state, offset, error) {
+	if !s.layout.heap.holds(span{at, blockCells}) {
+		return block{}, 0, 0, damageAt(at, "a link points outside the heap")
+	}
+	st, sh := state(s.words[at+blockState].Load()), shape(s.words[at+blockShape].Load())
+	if st.incarnation() == 0 {
+		return block{}, 0, 0, damageAt(at, "a link points to free memory")
+	}
+	return block{at, sh.cells(), sh.detail(), st.incarnation()}, st, sh.next(), nil
+}
+
+func (s *Segment) recordAt(at offset) (Record, state, offset, error) {
+	b, st, next, err := s.blockAt(at)
+	r := Record{b}
+	if err == nil && (r.cells > MaxCells || r.keyLen() > MaxKeyLen || !s.layout.heap.holds(r.span())) {
+		err = damageAt(at, "a record has an impossible size")
+	}
+	return r, st, next, err
+}
+
+func damageAt(at offset, what string) error {
+	return fmt.Errorf("%w: byte %#x: %s", ErrCorrupt, int64(at)*wordSize, what)
+}
+
+// Alive reports whether the record still exists.
+func (s *Segment) Alive(r Record) bool { return r.at != 0 && s.state(r.block).is(r.incarnation) }
+
+// Key appends the record's key to buf. It fails with ErrGone.
+func (s *Segment) Key(r Record, buf []byte) ([]byte, error) {
+	key := s.appendKey(buf, r)
+	if !s.Alive(r) {
+		return buf, ErrGone
+	}
+	return key, nil
+}
+
+func (s *Segment) appendKey(buf []byte, r Record) []byte {
+	end := len(buf) + r.keyLen()
+	words := s.words[r.keyAt():][:wordsFor(r.keyLen())]
+	for i := range words {
+		buf = binary.LittleEndian.AppendUint64(buf, words[i].Load())
+	}
+	return buf[:end]
+}
+
+func (s *Segment) hasKey(r Record, key []byte) bool {
+	if r.keyLen() != len(key) {
+		return false
+	}
+	words := s.words[r.keyAt():][:wordsFor(len(key))]
+	for i := range words {
+		if words[i].Load() != firstWord(key[i*wordSize:]) {
+			return false
+		}
+	}
+	return true
+}
+
+// Read copies the record's cells, from the given one on, into dst. It fails
+// with ErrGone, or with ErrCorrupt if there are too few.
+func (s *Segment) Read(r Record, from int, dst []uint64) error { return s.read(r.block, from, dst) }
+
+func (s *Segment) read(b block, from int, dst []uint64) error {
+	cells := s.cellsOf(b)
+	if from+len(dst) > len(cells) {
+		return damageAt(b.at, "a block has too few cells")
+	}
+	blank := false
+	for i := range dst {
+		w := cells[from+i].Load()
+		dst[i], blank = w^b.salt(), blank || w == 0
+	}
+	// Only now do we know that the loads were of this block's memory.
+	failpoint.Here("read/before-check")
+	if !s.state(b).is(b.incarnation) {
+		return ErrGone
+	}
+	if blank { // no salted cell is zero, but the tail of a truncated file is
+		return damageAt(b.at, "a cell is blank")
+	}
+	return nil
+}

@@ -1,0 +1,170 @@
+package shm
+
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+	"math/bits"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Options apply when a segment is created. An existing one stays as it is.
+type Options struct {
+	// Size is the file's size in bytes, from MinSize to MaxSize. Zero means DefaultSize.
+	Size int64
+	// Mode is the file's permissions, whatever the umask. Zero means 0600, or 0640 with a Group.
+	Mode fs.FileMode
+	// Group is the name or number of the file's group. Empty leaves it to the system.
+	Group string
+}
+
+// A Segment is one process's attachment to a dictionary. It is safe for concurrent use.
+type Segment struct {
+	words   []atomic.Uint64
+	layout  layout
+	hashKey hashKey
+	path    string
+	store   store
+	access  access
+	self    Worker // zero unless access is asWorker
+
+	closed    atomic.Bool
+	truncated atomic.Bool // part of the file is gone, and reads as zeros
+
+	allocMu sync.Mutex // held from noting a block until it is linked
+	spare   span       // a block that lost its race, still noted; under allocMu
+	sweepMu sync.Mutex // a file lock does not exclude its own holder
+}
+
+type access int
+
+const (
+	asReader access = iota
+	asSweeper
+	asWorker
+)
+
+// A store is what holds a segment's words and locks: a file, or the heap.
+type store interface {
+	// tryLock takes a lock that lasts until unlock, close or death.
+	tryLock(l lock) (bool, error)
+	unlock(l lock)
+	// locked says yes when in doubt: taking memory from a live worker is the worse mistake.
+	locked(l lock) bool
+	// replaced reports whether the path now names something else.
+	replaced(key hashKey) bool
+	// absorb makes a faulting address readable, if it is the store's.
+	absorb(addr uintptr) bool
+	close() error
+}
+
+// Open attaches to the segment at path as a worker, creating it if need be.
+func Open(path string, opts Options) (*Segment, error) {
+	return attach(path, asWorker, opts)
+}
+
+// OpenSweeper attaches to an existing segment in order to read, delete and
+// sweep. It does not count as a worker, and cannot insert.
+func OpenSweeper(path string) (*Segment, error) {
+	return attach(path, asSweeper, Options{})
+}
+
+// OpenReader attaches to an existing segment and never writes to it.
+func OpenReader(path string) (*Segment, error) {
+	return attach(path, asReader, Options{})
+}
+
+func attach(path string, how access, opts Options) (s *Segment, err error) {
+	if strings.HasPrefix(path, privatePrefix) {
+		s, err = attachPrivate(path, how)
+	} else {
+		s, err = attachFile(path, how, opts)
+	}
+	if err == nil && how == asWorker {
+		if err = s.join(); err != nil {
+			_ = s.Close()
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open segment %s: %w", cmp.Or(path, `""`), err)
+	}
+	return s, nil
+}
+
+func newSegment(path string, h header, words []atomic.Uint64, st store, how access) *Segment {
+	return &Segment{words: words, layout: layoutOf(h.size()), hashKey: h.hashKey(), path: path, store: st, access: how}
+}
+
+// Path returns the name under which the segment was opened.
+func (s *Segment) Path() string { return s.path }
+
+// Replaced reports whether the file has been removed, resized or overwritten
+// since it was opened. The attachment goes on working with what it has.
+func (s *Segment) Replaced() bool { return s.store.replaced(s.hashKey) }
+
+// Close detaches, after any insertion or sweep of this attachment has ended.
+// Records and Cells stay safe to use. Those of a shared segment read as deleted.
+func (s *Segment) Close() error {
+	if s.closed.Swap(true) {
+		return nil
+	}
+	s.allocMu.Lock()
+	defer s.allocMu.Unlock()
+	s.sweepMu.Lock()
+	defer s.sweepMu.Unlock()
+	return s.store.close()
+}
+
+// may reports why the attachment cannot make a write that needs the given access.
+func (s *Segment) may(need access) error {
+	switch {
+	case s.closed.Load():
+		return ErrClosed
+	case s.access < need:
+		return ErrReadOnly
+	case s.truncated.Load():
+		return errTruncated
+	}
+	return nil
+}
+
+// Stamp orders events across processes. It returns the time in Unix
+// microseconds, raised if need be above every stamp given before.
+func (s *Segment) Stamp() (uint64, error) {
+	if err := s.may(asSweeper); err != nil {
+		return 0, err
+	}
+	for {
+		last := s.words[hStamp].Load()
+		if next := max(last+1, uint64(time.Now().UnixMicro())); s.words[hStamp].CompareAndSwap(last, next) {
+			return next, nil
+		}
+	}
+}
+
+// Usage is how a segment's bytes are spent. The rest of Size is tables and the reserve.
+type Usage struct {
+	Size int64 // the whole file
+	Used int64 // records and extensions, and what waits for the sweeper
+	Free int64 // what ordinary records may still take
+}
+
+// Usage counts the bytes in use.
+func (s *Segment) Usage() Usage {
+	count := func(from, to offset) (n int64) {
+		for i, mask := range maskWords(span{from, to - from}) {
+			n += int64(bits.OnesCount64(s.bitmap(i).Load() & mask))
+		}
+		return n * wordSize
+	}
+	heap, limit := s.layout.heap, s.limit(Ordinary)
+	ordinary := count(heap.first, limit)
+	return Usage{
+		Size: int64(len(s.words)) * wordSize,
+		Used: ordinary + count(limit, heap.end()),
+		Free: int64(limit-heap.first)*wordSize - ordinary,
+	}
+}

@@ -1,0 +1,100 @@
+//go:build amd64 || arm64
+
+package shm
+
+import (
+	"errors"
+	"io"
+	"os"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+// A fileStore keeps a segment in a file, with open-file-description locks.
+type fileStore struct {
+	mapping
+	path string
+	info os.FileInfo
+	// file is mapped and asks about locks. It holds none: its own would read as
+	// free to it, and the mapping would keep them alive.
+	file *os.File
+	// holder holds the locks. It is nil for a reader.
+	holder *os.File
+}
+
+func fcntlLock(f *os.File, cmd int, kind int16, l lock) (answer int16, err error) {
+	conn, err := f.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	req := unix.Flock_t{Type: kind, Start: int64(l), Len: 1}
+	closed := conn.Control(func(fd uintptr) { err = unix.FcntlFlock(fd, cmd, &req) })
+	return req.Type, errors.Join(closed, os.NewSyscallError("fcntl", err))
+}
+
+func (f *fileStore) tryLock(l lock) (bool, error) {
+	_, err := fcntlLock(f.holder, unix.F_OFD_SETLK, unix.F_WRLCK, l)
+	if errors.Is(err, unix.EAGAIN) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+func (f *fileStore) unlock(l lock) { _, _ = fcntlLock(f.holder, unix.F_OFD_SETLK, unix.F_UNLCK, l) }
+
+func (f *fileStore) locked(l lock) bool {
+	answer, err := fcntlLock(f.file, unix.F_OFD_GETLK, unix.F_RDLCK, l)
+	return err != nil || answer != unix.F_UNLCK
+}
+
+func (f *fileStore) replaced(key hashKey) bool {
+	now, err := os.Lstat(f.path)
+	if err != nil {
+		// A process that has dropped its privileges may be unable to look.
+		return errors.Is(err, os.ErrNotExist)
+	}
+	if !os.SameFile(now, f.info) || now.Size() != f.info.Size() {
+		return true
+	}
+	h, err := readHeader(f.file)
+	return err != nil || h.hashKey() != key
+}
+
+func (f *fileStore) absorb(addr uintptr) bool {
+	at, ours := f.offsetOf(addr)
+	if !ours {
+		return false
+	}
+	if now, err := f.file.Stat(); err == nil && at >= pageEnd(now.Size()) {
+		return f.blank(pageEnd(now.Size()), f.size) == nil
+	}
+	// A hole that a full file system cannot fill, or a file that has grown back.
+	end := pageEnd(int64(at) + 1)
+	return f.blank(end-pageEnd(1), end) == nil
+}
+
+func (f *fileStore) close() error {
+	// The memory goes first, so that no write follows the loss of the locks.
+	err := f.blank(0, f.size)
+	if f.holder != nil {
+		err = errors.Join(err, f.holder.Close())
+	}
+	return errors.Join(err, f.file.Close())
+}
+
+// readHeader reads through the descriptor, which cannot fault.
+func readHeader(f *os.File) (header, error) {
+	var b [headerBytes]byte
+	n, err := f.ReadAt(b[:], 0)
+	if err != nil && err != io.EOF {
+		return header{}, err
+	}
+	return parseHeader(b[:n])
+}
+
+var pidNamespace = sync.OnceValue(func() uint64 {
+	var st unix.Stat_t
+	_ = unix.Stat("/proc/self/ns/pid", &st) // zero matches nobody
+	return st.Ino
+})

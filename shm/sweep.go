@@ -1,0 +1,211 @@
+package shm
+
+import (
+	"context"
+	"errors"
+	"math"
+	"math/bits"
+	"time"
+
+	"github.com/shmetrics/shmetrics/internal/failpoint"
+	"github.com/shmetrics/shmetrics/internal/yield"
+)
+
+// A Pass is one sweep in progress. It is valid only within the function given to Sweep.
+type Pass struct {
+	f    *freer
+	loop yield.Loop
+	// leaked starts as the bitmap, and loses every block that is accounted for.
+	leaked  []uint64
+	damaged int
+}
+
+// Sweep takes the sweep lock and calls fn, which should call Walk or Skip. It
+// never waits for the lock, but fails with ErrBusy.
+func (s *Segment) Sweep(ctx context.Context, fn func(*Pass) error) error {
+	return s.asFreer(func(f *freer) error { return fn(&Pass{f: f, loop: yield.New(ctx)}) })
+}
+
+// LastSweep returns when a pass last ended, or the zero time.
+func (s *Segment) LastSweep() time.Time {
+	if ms := int64(s.words[hLastSweep].Load()); ms > 0 {
+		return time.UnixMilli(ms)
+	}
+	return time.Time{}
+}
+
+// Walk calls visit, if not nil, for each live record. It frees deleted records,
+// those that visit expires among them, and what dead workers left unlinked. It
+// returns how many damaged lists it met. With any, unlinked blocks stay: they
+// may be what the damage cut off.
+func (p *Pass) Walk(visit func(Record)) (damaged int, err error) {
+	f := p.f
+	keys, deletes := f.Counts()
+	// The order matters. A block in the snapshot was noted before it was taken,
+	// and stays noted until it is linked: so it is in a note read after the
+	// snapshot, or in a chain read after the notes, or nobody's.
+	p.leaked, p.damaged = f.snapshotBitmap(), 0
+	failpoint.Here("sweep/before-notes")
+	f.eachNote(p.account)
+	failpoint.Here("sweep/before-walk")
+	for b := range Bucket(f.Buckets()) {
+		if err := p.sweepChain(b, visit); errors.Is(err, ErrCorrupt) {
+			p.damaged++
+		} else if err != nil {
+			return p.damaged, err
+		}
+	}
+	if p.damaged == 0 {
+		f.inherited = false // every list has been bumped
+		failpoint.Here("sweep/before-leaks")
+		if err := p.freeLeaks(); err != nil {
+			return 0, err
+		}
+	}
+	f.words[hReclaimedChanges].Store(keys + deletes)
+	f.words[hReclaimedDeletes].Store(deletes)
+	p.Skip()
+	return p.damaged, nil
+}
+
+// Skip stands in for Walk when the caller knows that it would find nothing to
+// do. It only sets the time of the last sweep.
+func (p *Pass) Skip() { p.f.words[hLastSweep].Store(uint64(time.Now().UnixMilli())) }
+
+func (s *Segment) snapshotBitmap() []uint64 {
+	snapshot := make([]uint64, s.layout.bitmap.length)
+	for i := range snapshot {
+		snapshot[i] = s.bitmap(offset(i)).Load()
+	}
+	clearBits(snapshot, span{0, s.layout.heap.first})
+	return snapshot
+}
+
+func clearBits(bitmap []uint64, sp span) {
+	for i, mask := range maskWords(sp) {
+		bitmap[i] &^= mask
+	}
+}
+
+// eachNote visits the blocks that live workers are about to link.
+func (s *Segment) eachNote(fn func(span)) {
+	for i := range s.slotsUsed() {
+		slot := s.slot(i)
+		id, note := WorkerID(slot[slotID].Load()), unpackSpan(slot[slotNote].Load())
+		if s.layout.heap.holds(note) && s.WorkerAlive(id) {
+			fn(note)
+		}
+	}
+}
+
+func (p *Pass) account(sp span) { clearBits(p.leaked, sp) }
+
+// emptyBucketsPerStep makes a stretch of empty buckets count as one operation.
+const emptyBucketsPerStep = 64
+
+func (p *Pass) sweepChain(b Bucket, visit func(Record)) error {
+	f := p.f
+	if b%emptyBucketsPerStep == 0 {
+		if err := p.loop.Step(); err != nil {
+			return err
+		}
+	}
+	if f.inherited {
+		f.chainList(b).bump()
+	}
+	if link(f.bucket(b).Load()).head() == 0 {
+		return nil
+	}
+	if err := f.load(b); err != nil {
+		return err
+	}
+	for i := range f.chain {
+		m := &f.chain[i]
+		if f.inherited {
+			f.extensionList(m.Record).bump()
+		}
+		if !m.dead {
+			m.dead = !p.keep(b, m.Record, visit)
+		}
+		if err := p.loop.Step(); err != nil {
+			return err
+		}
+	}
+	_, err := f.freeDead(b, math.MaxInt, func(sp span) error {
+		p.account(sp)
+		return p.loop.Step()
+	})
+	return err
+}
+
+// keep accounts for a record and visits it, and reports whether it still lives.
+func (p *Pass) keep(b Bucket, r Record, visit func(Record)) bool {
+	f := p.f
+	f.publish(r, b)
+	p.account(r.span())
+	var err error
+	if f.exts, _, err = f.extensions(r, f.exts[:0]); err != nil {
+		p.damaged++
+	}
+	for _, e := range f.exts {
+		p.account(e.span())
+	}
+	if visit != nil {
+		visit(r)
+	}
+	// A state that is not this record's at all is damage, and nothing to free.
+	return f.state(r.block) != r.incarnation|phaseDead
+}
+
+func (p *Pass) freeLeaks() error {
+	for i, w := range p.leaked {
+		for w != 0 {
+			first := bits.TrailingZeros64(w)
+			n := bits.TrailingZeros64(^(w >> first))
+			p.f.free(span{offset(i*64 + first), offset(n)})
+			w &^= ^uint64(0) >> (64 - n) << first
+			if err := p.loop.Step(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Idle reports whether the record bears an idle mark that no Touch has cleared.
+func (s *Segment) Idle(r Record) bool { return s.state(r.block) == r.incarnation|phaseIdle }
+
+// MarkIdle makes the record's Cells unwritable until somebody calls Touch.
+func (p *Pass) MarkIdle(r Record) {
+	failpoint.Here("expire/before-mark")
+	p.f.setPhase(r.block, phaseLive, phaseIdle)
+}
+
+// Set writes a cell of a record, idle or not.
+func (p *Pass) Set(r Record, cell int, fn func(old uint64) uint64) {
+	// Only this pass could free the record, so what is loaded after this check is its own.
+	for c := p.f.Cells(r); p.f.Alive(r); {
+		if old := c.Load(cell); fn(old) == old || c.Swap(cell, old, fn(old)) {
+			return
+		}
+	}
+}
+
+// Expire deletes the record if it is still idle, and reports whether it did.
+func (p *Pass) Expire(r Record) bool {
+	_, ok := p.f.kill(r, phaseIdle)
+	return ok
+}
+
+// Drop frees one extension of a record that lives on. Call it from visit, for
+// the record being visited.
+func (p *Pass) Drop(r Record, e Extension) {
+	f := p.f
+	if !f.state(e.block).is(e.incarnation) {
+		return
+	}
+	if _, err := f.unlink(f.extensionList(r), 0, e.at); err == nil {
+		f.free(e.span())
+		p.account(e.span())
+	}
+}

@@ -1,0 +1,95 @@
+package shm
+
+import (
+	"fmt"
+	"os"
+	"sync/atomic"
+
+	"github.com/shmetrics/shmetrics/internal/failpoint"
+)
+
+// A lock is a byte of the file, used only for locking. The kernel drops a
+// process's locks when it dies, which is all that liveness rests on.
+type lock int64
+
+const (
+	lockSweep    lock = 0
+	lockSetAside lock = 1
+)
+
+func slotLock(slot int) lock      { return 1<<10 + lock(slot) }
+func workerLock(id WorkerID) lock { return 1<<20 + lock(id%(1<<62)) }
+
+// A WorkerID names one attachment made by Open. No two ever share one.
+type WorkerID uint64
+
+// A Worker is a live attachment made by Open.
+type Worker struct {
+	ID WorkerID
+	// Slot is the lowest number that was free when the worker attached.
+	Slot int
+	// PID is its process, or zero if that is in another PID namespace.
+	PID int
+}
+
+// Self returns this attachment's worker, which is zero unless it came from Open.
+func (s *Segment) Self() Worker { return s.self }
+
+func (s *Segment) slots() int { return int(s.layout.slots.length / slotWords) }
+
+func (s *Segment) slot(i int) []atomic.Uint64 {
+	return s.words[int(s.layout.slots.first)+i*slotWords:][:slotWords]
+}
+
+func (s *Segment) slotsUsed() int { return int(min(s.words[hSlotsUsed].Load(), uint64(s.slots()))) }
+
+func (s *Segment) join() error {
+	id := WorkerID(s.words[hLastWorker].Add(1))
+	if _, err := s.store.tryLock(workerLock(id)); err != nil {
+		return err
+	}
+	for i := range s.slots() {
+		if mine, err := s.store.tryLock(slotLock(i)); err != nil {
+			return err
+		} else if mine {
+			s.occupy(Worker{ID: id, Slot: i, PID: os.Getpid()})
+			return nil
+		}
+	}
+	return fmt.Errorf("%w: all %d worker slots are taken", ErrFull, s.slots())
+}
+
+func (s *Segment) occupy(w Worker) {
+	for used := &s.words[hSlotsUsed]; ; {
+		if n := used.Load(); n > uint64(w.Slot) || used.CompareAndSwap(n, uint64(w.Slot)+1) {
+			break
+		}
+	}
+	slot := s.slot(w.Slot)
+	slot[slotNote].Store(0)
+	slot[slotPID].Store(uint64(w.PID))
+	slot[slotPIDNS].Store(pidNamespace())
+	// A death here leaves the slot with the id of an earlier, dead worker.
+	failpoint.Here("join/before-id")
+	slot[slotID].Store(uint64(w.ID))
+	s.self = w
+}
+
+// WorkerAlive reports whether a worker is still attached. A stopped one is.
+func (s *Segment) WorkerAlive(id WorkerID) bool { return id != 0 && s.store.locked(workerLock(id)) }
+
+// Workers lists the live workers in the order of their slots.
+func (s *Segment) Workers() []Worker {
+	var live []Worker
+	for i := range s.slotsUsed() {
+		slot := s.slot(i)
+		w := Worker{ID: WorkerID(slot[slotID].Load()), Slot: i}
+		if ns := slot[slotPIDNS].Load(); ns != 0 && ns == pidNamespace() {
+			w.PID = int(int32(slot[slotPID].Load()))
+		}
+		if s.WorkerAlive(w.ID) {
+			live = append(live, w)
+		}
+	}
+	return live
+}
