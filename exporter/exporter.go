@@ -1,0 +1,138 @@
+// Package exporter serves the metrics of a segment, from outside the workers.
+//
+// It keeps each family's series in a sorted tree with their names ready to
+// print, so that a scrape only copies names and reads values. It trusts nothing
+// in the segment: damage is skipped and counted, and the page is always valid.
+package exporter
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"time"
+	"unicode/utf8"
+
+	"github.com/shmetrics/shmetrics/exporter/internal/page"
+	"github.com/shmetrics/shmetrics/exporter/internal/view"
+	"github.com/shmetrics/shmetrics/shm"
+)
+
+// Options are all optional.
+type Options struct {
+	// ReadOnly leaves sweeping to the workers even where the file is writable.
+	ReadOnly bool
+	// CreatedLines adds _created lines to OpenMetrics. A default Prometheus
+	// stores each as one more series.
+	CreatedLines bool
+	// MaxScrapes is how many HTTP scrapes may be under way; more get 503. Zero means 128.
+	MaxScrapes int
+	// Timeout ends an HTTP scrape that has not been read in full. Zero means a minute.
+	Timeout time.Duration
+	// GatherTimeout is how long a scrape waits for computed values. Zero means two seconds.
+	GatherTimeout time.Duration
+	// Logger is told of segments that come, go or are damaged. Nil means slog.Default.
+	Logger *slog.Logger
+}
+
+// An Exporter is an http.Handler that serves the page. It is safe for concurrent use.
+type Exporter struct {
+	holder
+	opts    Options
+	scrapes chan struct{} // holds a token for each one under way
+}
+
+type holder = view.Holder
+
+// Open follows the segment at path, which need not exist yet and may be
+// replaced. If the file is writable, the exporter also sweeps it.
+func Open(path string, opts Options) (*Exporter, error) {
+	return open(map[string]string{"": path}, opts)
+}
+
+// OpenAll is Open for several segments, given as paths by name. Each series has
+// its segment's name in the label shmetrics_segment.
+func OpenAll(paths map[string]string, opts Options) (*Exporter, error) {
+	for name, path := range paths {
+		if name == "" || !utf8.ValidString(name) {
+			return nil, fmt.Errorf("the name %q of segment %s is empty or not UTF-8", name, path)
+		}
+	}
+	return open(paths, opts)
+}
+
+func open(paths map[string]string, opts Options) (*Exporter, error) {
+	if opts.MaxScrapes < 0 || opts.Timeout < 0 || opts.GatherTimeout < 0 {
+		return nil, errors.New("the limit on scrapes and the timeouts must not be negative")
+	}
+	opts.Timeout, opts.Logger = cmp.Or(opts.Timeout, time.Minute), cmp.Or(opts.Logger, slog.Default())
+	v, err := view.Open(paths, view.Options{ReadOnly: opts.ReadOnly, GatherTimeout: cmp.Or(opts.GatherTimeout, 2*time.Second), Log: opts.Logger})
+	if err != nil {
+		return nil, err
+	}
+	return &Exporter{view.Hold(v), opts, make(chan struct{}, cmp.Or(opts.MaxScrapes, 128))}, nil
+}
+
+// Close stops following the segments. Scrapes under way finish.
+func (e *Exporter) Close() error {
+	view.Of(e).Close()
+	return nil
+}
+
+// A Format is an exposition format.
+type Format uint8
+
+const (
+	Text        Format = iota // the Prometheus text format 0.0.4
+	OpenMetrics               // OpenMetrics 1.0, with exemplars
+	Protobuf                  // delimited protobuf, with exemplars, start times and native histograms
+)
+
+// WritePage writes the current page. With names, it has only those families.
+func (e *Exporter) WritePage(ctx context.Context, w io.Writer, format Format, names ...string) error {
+	if format > Protobuf {
+		return fmt.Errorf("format %d is unknown", format)
+	}
+	p, err := e.prepare(ctx, format, names)
+	if err != nil {
+		return err
+	}
+	defer p.Release()
+	return p.write(ctx, w)
+}
+
+// A prepared is a page whose series are chosen and whose values are yet to be read.
+type prepared struct {
+	*view.Snapshot
+	view    *view.View
+	opts    page.Options
+	started time.Time
+}
+
+func (e *Exporter) prepare(ctx context.Context, format Format, names []string) (p prepared, err error) {
+	p = prepared{view: view.Of(e), opts: page.Options{Format: page.Format(format), CreatedLines: e.opts.CreatedLines}, started: time.Now()}
+	if p.Snapshot, err = p.view.Snapshot(ctx); err == nil && len(names) > 0 {
+		p.Keep(names)
+	}
+	return p, err
+}
+
+func (p prepared) write(ctx context.Context, w io.Writer) error {
+	defer func() { p.view.Scraped(time.Since(p.started)) }()
+	return page.Write(ctx, w, p.Snapshot, p.opts)
+}
+
+// A Worker is a process that is attached to one of the segments.
+type Worker struct {
+	Segment string // its name in OpenAll, or empty
+	Slot    int
+	PID     int // zero if it is in another PID namespace
+}
+
+// Workers lists the live workers.
+func (e *Exporter) Workers() (workers []Worker) {
+	view.Of(e).EachWorker(func(segment string, w shm.Worker) { workers = append(workers, Worker{segment, w.Slot, w.PID}) })
+	return workers
+}

@@ -1,0 +1,186 @@
+package page
+
+import (
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	dto "github.com/prometheus/client_model/go"
+	"github.com/prometheus/common/expfmt"
+
+	"github.com/shmetrics/shmetrics/exporter/internal/tree"
+	"github.com/shmetrics/shmetrics/exporter/internal/view"
+	"github.com/shmetrics/shmetrics/internal/schema"
+)
+
+// textState is what the series of one family share.
+type textState struct {
+	name    string
+	family  string // the name in HELP and TYPE
+	header  []byte // empty once printed; a family with no series gets none
+	typed   bool   // false for a counter that OpenMetrics must call unknown
+	created bool
+	bounds  []byte // `0.5"} ` for each bucket
+	ends    []int  // in bounds
+}
+
+// openMetricsCounter returns a counter's family name, which lacks the _total.
+// Dashboards depend on exact names, so a counter that has none, or whose family
+// name is another metric's, keeps its name and loses its type.
+func (p *printer) openMetricsCounter(name string) (family string, typed bool) {
+	if family, ok := strings.CutSuffix(name, "_total"); ok && family != "" && !p.snapshot.Has(family) {
+		return family, true
+	}
+	return name, false
+}
+
+func (p *printer) textGroup(g *view.Group) error {
+	t := &p.text
+	t.name, t.family, t.typed = g.Name, g.Name, true
+	if p.Format == OpenMetrics && g.Type == schema.Counter {
+		t.family, t.typed = p.openMetricsCounter(g.Name)
+	}
+	t.created = p.Format == OpenMetrics && p.CreatedLines && t.typed && g.Type != schema.Gauge &&
+		!p.snapshot.Has(t.family+"_created") && !p.snapshot.Has(t.family+"_created_total")
+	if g.Gathered != nil {
+		return p.textGathered(g.Gathered)
+	}
+	p.prepareHeader(g)
+	for i := range g.Parts {
+		if err := p.textPart(&g.Parts[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *printer) prepareHeader(g *view.Group) {
+	t := &p.text
+	h, kind := t.header[:0], g.Type.String()
+	if g.Help != "" {
+		h = append(append(append(h, "# HELP "...), t.family...), ' ')
+		h = append(tree.AppendEscaped(h, []byte(g.Help), p.Format == OpenMetrics), '\n')
+	}
+	if !t.typed {
+		kind = "unknown"
+	}
+	t.header = append(append(append(append(append(h, "# TYPE "...), t.family...), ' '), kind...), '\n')
+}
+
+func (p *printer) textPart(part *view.Part) error {
+	t := &p.text
+	t.bounds, t.ends = t.bounds[:0], append(t.ends[:0], 0)
+	for _, bound := range append(slices.Clip(part.Bounds), math.Inf(1)) {
+		t.bounds = append(appendBound(t.bounds, bound, p.Format), `"} `...)
+		t.ends = append(t.ends, len(t.bounds))
+	}
+	for _, leaf := range part.Leaves {
+		if err := p.scanner.Leaf(part, leaf, func(i int, v *schema.Value) error {
+			p.buf, t.header = append(p.buf, t.header...), t.header[:0]
+			p.textSeries(part.Family, leaf.Labels(leaf.Entries[i]), v)
+			return p.flushIfFull()
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *printer) textSeries(f *schema.Family, labels tree.Labels, v *schema.Value) {
+	t, buf := &p.text, p.buf
+	switch {
+	case f.Mode == schema.PerWorker:
+		for _, share := range v.Shares {
+			p.labels = append(p.labels[:0], labels...).Append(schema.WorkerLabel, []byte(strconv.Itoa(share.Slot)))
+			buf = append(appendNumber(appendName(buf, t.name, "", p.labels), share.Number), '\n')
+		}
+	case len(v.Counts) == 0:
+		buf = appendNumber(appendName(buf, t.name, "", labels), v.Number)
+		if len(v.Exemplars) > 0 && t.typed {
+			buf = p.appendExemplar(buf, &v.Exemplars[0])
+		}
+		buf = append(buf, '\n')
+	default:
+		if f.Type == schema.Histogram {
+			buf = p.appendBuckets(buf, labels, v)
+		}
+		buf = append(appendNumber(appendName(buf, t.name, "_sum", labels), v.Number), '\n')
+		buf = append(appendCount(appendName(buf, t.name, "_count", labels), v.Counts[len(v.Counts)-1]), '\n')
+	}
+	if t.created {
+		buf = append(appendSeconds(appendName(buf, t.family, "_created", labels), v.Created*1000), '\n')
+	}
+	p.buf = buf
+}
+
+// appendName prints a line up to its value.
+func appendName(buf []byte, name, suffix string, labels tree.Labels) []byte {
+	if buf = append(buf, name...); suffix != "" {
+		buf = append(buf, suffix...)
+	}
+	if len(labels) == 0 {
+		return append(buf, ' ')
+	}
+	return append(append(append(buf, '{'), labels...), '}', ' ')
+}
+
+func (p *printer) appendBuckets(buf []byte, labels tree.Labels, v *schema.Value) []byte {
+	t := &p.text
+	head := append(append(append(p.labels[:0], t.name...), "_bucket{"...), labels...)
+	if len(labels) > 0 {
+		head = append(head, ',')
+	}
+	head = append(head, `le="`...)
+	p.labels = head
+	exemplars := v.Exemplars
+	if len(v.Counts) == 1 && len(exemplars) > 1 { // they are by slot, and +Inf has room for one
+		exemplars[0] = slices.MaxFunc(exemplars, func(a, b schema.Exemplar) int { return int(a.Time - b.Time) })
+	}
+	for i, count := range v.Counts {
+		buf = appendCount(append(append(buf, head...), t.bounds[t.ends[i]:t.ends[i+1]]...), count)
+		if len(exemplars) > 0 && (exemplars[0].Bucket == i || len(v.Counts) == 1) {
+			buf, exemplars = p.appendExemplar(buf, &exemplars[0]), exemplars[1:]
+		}
+		buf = append(buf, '\n')
+	}
+	return buf
+}
+
+func (p *printer) appendExemplar(buf []byte, e *schema.Exemplar) []byte {
+	buf = append(buf, " # {"...)
+	start := len(buf)
+	for name, value := range e.Labels() {
+		if len(buf) > start {
+			buf = append(buf, ',')
+		}
+		buf = append(tree.AppendEscaped(append(append(buf, name...), '=', '"'), value, true), '"')
+	}
+	return appendSeconds(append(appendNumber(append(buf, '}', ' '), e.Value), ' '), e.Time)
+}
+
+func (p *printer) textGathered(family *dto.MetricFamily) (err error) {
+	start := len(p.buf)
+	switch {
+	case p.Format == Text:
+		_, err = expfmt.MetricFamilyToText(p, family)
+	case !p.text.typed:
+		_, err = expfmt.MetricFamilyToOpenMetrics(p, untyped(family))
+	case p.text.created:
+		_, err = expfmt.MetricFamilyToOpenMetrics(p, family, expfmt.WithCreatedLines())
+	default:
+		_, err = expfmt.MetricFamilyToOpenMetrics(p, family)
+	}
+	if err != nil { // this format cannot say it
+		p.buf = p.buf[:start]
+	}
+	return p.flushIfFull()
+}
+
+func untyped(counter *dto.MetricFamily) *dto.MetricFamily {
+	family := &dto.MetricFamily{Name: counter.Name, Help: counter.Help, Type: dto.MetricType_UNTYPED.Enum()}
+	for _, m := range counter.Metric {
+		family.Metric = append(family.Metric, &dto.Metric{Label: m.Label, Untyped: &dto.Untyped{Value: m.Counter.Value}, TimestampMs: m.TimestampMs})
+	}
+	return family
+}

@@ -1,0 +1,188 @@
+// Package tree keeps a family's series sorted, with their labels ready to print.
+//
+// A tree has two levels: a sorted list of leaves, each a sorted list of entries
+// with one buffer of text. Entries hold no pointers. A scrape copies the list of
+// leaves and then needs no lock, since a leaf that it may see is copied before
+// it is changed.
+package tree
+
+import (
+	"slices"
+	"sort"
+	"sync/atomic"
+
+	"github.com/shmetrics/shmetrics/internal/yield"
+	"github.com/shmetrics/shmetrics/shm"
+)
+
+// maxEntries makes a leaf at most the work between two yields.
+const maxEntries = yield.Every
+
+// An Entry is one series. Its record may have been deleted since.
+type Entry struct {
+	Record     shm.Record
+	start, end uint32 // in the leaf's text
+}
+
+// A Leaf is a run of series.
+type Leaf struct {
+	Entries []Entry
+	text    []byte // only ever appended to, so copies of a leaf can share it
+	untidy  int    // entries whose text is out of order or unused
+	era     uint64
+	derived atomic.Pointer[Derived]
+}
+
+// Labels returns an entry's labels.
+func (l *Leaf) Labels(e Entry) Labels { return l.text[e.start:e.end] }
+
+// Derived is a leaf's labels in another encoding.
+type Derived struct {
+	text []byte
+	ends []uint32
+}
+
+// At returns the labels of entry i.
+func (d *Derived) At(i int) []byte { return d.text[d.ends[i]:d.ends[i+1]] }
+
+// Derive returns the leaf's labels as encode appends them, and keeps that until
+// the leaf changes. Every caller must pass the same encode.
+func (l *Leaf) Derive(encode func([]byte, Labels) []byte) *Derived {
+	if d := l.derived.Load(); d != nil {
+		return d
+	}
+	d := &Derived{make([]byte, 0, len(l.text)+len(l.text)/6), make([]uint32, 1, len(l.Entries)+1)}
+	for _, e := range l.Entries {
+		d.text = encode(d.text, l.Labels(e))
+		d.ends = append(d.ends, uint32(len(d.text)))
+	}
+	l.derived.Store(d)
+	return d
+}
+
+// Eras tell the trees that share them which leaves a reader may be looking at.
+type Eras struct{ now, firstUnshared uint64 }
+
+// Begin precedes a batch of changes. shared says whether any result of Leaves is still in use.
+func (e *Eras) Begin(shared bool) {
+	if e.firstUnshared = 0; shared {
+		e.now++
+		e.firstUnshared = e.now
+	}
+}
+
+// A Tree holds series whose labels have the same names. It is not safe for concurrent use.
+type Tree struct {
+	eras   *Eras
+	leaves []*Leaf
+	lows   []Labels // no entry of leaves[i] is below lows[i]; the first is unused
+}
+
+// New returns an empty tree.
+func New(eras *Eras) Tree { return Tree{eras: eras} }
+
+// Leaves appends the leaves, in order.
+func (t *Tree) Leaves(buf []*Leaf) []*Leaf { return append(buf, t.leaves...) }
+
+// Len returns the number of entries, deleted series among them.
+func (t *Tree) Len() (n int) {
+	for _, l := range t.leaves {
+		n += len(l.Entries)
+	}
+	return n
+}
+
+// own returns leaf i, fit to be changed.
+func (t *Tree) own(i int) *Leaf {
+	l := t.leaves[i]
+	if l.era < t.eras.firstUnshared {
+		l = &Leaf{Entries: append(make([]Entry, 0, len(l.Entries)+4), l.Entries...), text: l.text, untidy: l.untidy, era: t.eras.now}
+		t.leaves[i] = l
+	} else if l.derived.Load() != nil {
+		l.derived.Store(nil)
+	}
+	return l
+}
+
+// Put adds a series, in place of any with the same labels. It keeps a copy of them.
+func (t *Tree) Put(labels Labels, r shm.Record) {
+	if len(t.leaves) == 0 {
+		t.leaves, t.lows = []*Leaf{{era: t.eras.now}}, []Labels{nil}
+	}
+	i := sort.Search(len(t.lows)-1, func(i int) bool { return compare(labels, t.lows[i+1]) < 0 })
+	l := t.own(i)
+	at, found := sort.Find(len(l.Entries), func(i int) int { return compare(labels, l.Labels(l.Entries[i])) })
+	if found {
+		l.Entries[at].Record = r
+		return
+	}
+	start := uint32(len(l.text))
+	l.text, l.untidy = append(l.text, labels...), l.untidy+1
+	l.Entries = slices.Insert(l.Entries, at, Entry{r, start, uint32(len(l.text))})
+	if len(l.Entries) > maxEntries {
+		half := len(l.Entries) / 2
+		right := t.packed(l, l.Entries[half:], half)
+		t.leaves[i] = t.packed(l, l.Entries[:half], half)
+		t.leaves = slices.Insert(t.leaves, i+1, right)
+		t.lows = slices.Insert(t.lows, i+1, slices.Clone(right.Labels(right.Entries[0])))
+	}
+}
+
+// packed returns a leaf of some of another's entries, with their text in order and room for more.
+func (t *Tree) packed(from *Leaf, entries []Entry, more int) *Leaf {
+	size := 0
+	for _, e := range entries {
+		size += int(e.end - e.start)
+	}
+	l := &Leaf{era: t.eras.now, Entries: make([]Entry, 0, len(entries)+more), text: make([]byte, 0, size+size*more/len(entries))}
+	l.take(from, entries)
+	return l
+}
+
+func (l *Leaf) take(from *Leaf, entries []Entry) {
+	for _, e := range entries {
+		start := uint32(len(l.text))
+		l.text = append(l.text, from.Labels(e)...)
+		l.Entries = append(l.Entries, Entry{e.Record, start, uint32(len(l.text))})
+	}
+}
+
+// Tidy repacks the leaves that have changed much, so that a scrape reads
+// memory in order and little of it is spare.
+func (t *Tree) Tidy(loop *yield.Loop) error {
+	for i, l := range t.leaves {
+		if l.untidy > len(l.Entries)/4 || cap(l.Entries) > len(l.Entries)+len(l.Entries)/2+8 {
+			t.leaves[i] = t.packed(l, l.Entries, len(l.Entries)/16)
+			if err := loop.Steps(len(l.Entries)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Prune removes the entries whose records are gone, and joins small leaves.
+func (t *Tree) Prune(loop *yield.Loop, alive func(shm.Record) bool) error {
+	pruned := Tree{eras: t.eras}
+	var kept []Entry
+	for i, l := range t.leaves {
+		kept = slices.DeleteFunc(append(kept[:0], l.Entries...), func(e Entry) bool { return !alive(e.Record) })
+		if err := loop.Steps(len(l.Entries)); err != nil {
+			return err
+		}
+		switch last := len(pruned.leaves) - 1; {
+		case len(kept) == 0:
+		case last >= 0 && len(pruned.leaves[last].Entries)+len(kept) <= maxEntries/2:
+			joined := t.packed(pruned.leaves[last], pruned.leaves[last].Entries, len(kept))
+			joined.take(l, kept)
+			pruned.leaves[last] = joined
+		default:
+			if len(kept) < len(l.Entries) {
+				l = t.packed(l, kept, len(kept)/16)
+			}
+			pruned.leaves, pruned.lows = append(pruned.leaves, l), append(pruned.lows, t.lows[i])
+		}
+	}
+	*t = pruned
+	return nil
+}

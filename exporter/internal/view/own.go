@@ -1,0 +1,105 @@
+package view
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	dto "github.com/prometheus/client_model/go"
+
+	"github.com/shmetrics/shmetrics/internal/schema"
+)
+
+// An own is one of the exporter's metrics about itself.
+type own struct{ name, help string }
+
+var (
+	ownUp        = own{"shmetrics_segment_up", "Whether the segment exists and could be read."}
+	ownSize      = own{"shmetrics_segment_size_bytes", "Size of the segment's file."}
+	ownUsed      = own{"shmetrics_segment_used_bytes", "Bytes that records take, deleted ones until they are swept."}
+	ownFree      = own{"shmetrics_segment_free_bytes", "Bytes left for new series."}
+	ownWorkers   = own{"shmetrics_workers", "Workers attached to the segment."}
+	ownKeys      = own{"shmetrics_keys_added_total", "Keys ever added to the segment: its key_count."}
+	ownDeletes   = own{"shmetrics_keys_deleted_total", "Keys ever deleted from the segment: its delete_count."}
+	ownConflicts = own{"shmetrics_conflicts", "Families hidden because a later one has their name."}
+	ownDamage    = own{"shmetrics_damaged_records_total", "Times that a damaged record or chain was met and skipped."}
+	ownSweep     = own{"shmetrics_last_sweep_timestamp_seconds", "When any process last swept the segment; 0 if none has."}
+	ownSeries    = own{"shmetrics_family_series", "Series in the family, without its overflow series."}
+	ownRefusals  = own{"shmetrics_refusals_total", "Updates that did not reach their own series."}
+	ownDuration  = own{"shmetrics_scrape_duration_seconds", "How long the previous scrape took."}
+	ownRejected  = own{"shmetrics_scrapes_rejected_total", "Scrapes turned away because too many were under way."}
+	ownFailures  = own{"shmetrics_gatherer_failures_total", "Times that values computed at scrape time hung, panicked or were invalid."}
+
+	owns = []own{ownUp, ownSize, ownUsed, ownFree, ownWorkers, ownKeys, ownDeletes, ownConflicts,
+		ownDamage, ownSweep, ownSeries, ownRefusals, ownDuration, ownRejected, ownFailures}
+)
+
+func isOwn(name string) bool {
+	return strings.HasPrefix(name, schema.ReservedPrefix) && slices.ContainsFunc(owns, func(o own) bool { return o.name == name })
+}
+
+type ownPage map[own]*dto.MetricFamily
+
+// add adds a sample. Labels are names and values by turns; one with no value is left out.
+func (p ownPage) add(o own, value float64, labels ...string) {
+	m, kind := &dto.Metric{}, dto.MetricType_GAUGE
+	if strings.HasSuffix(o.name, "_total") {
+		m.Counter, kind = &dto.Counter{Value: &value}, dto.MetricType_COUNTER
+	} else {
+		m.Gauge = &dto.Gauge{Value: &value}
+	}
+	for i := 0; i < len(labels); i += 2 {
+		if labels[i+1] != "" {
+			m.Label = append(m.Label, &dto.LabelPair{Name: &labels[i], Value: &labels[i+1]})
+		}
+	}
+	if p[o] == nil {
+		p[o] = &dto.MetricFamily{Name: new(o.name), Help: new(o.help), Type: &kind}
+	}
+	p[o].Metric = append(p[o].Metric, m)
+}
+
+func (v *View) ownFamilies(statuses []*status, calls []*call) ownPage {
+	p := ownPage{}
+	for _, st := range statuses {
+		p.addSegment(st)
+	}
+	p.add(ownDuration, time.Duration(v.lastScrape.Load()).Seconds())
+	p.add(ownRejected, float64(v.rejected.Load()))
+	for _, c := range calls {
+		p.add(ownFailures, float64(c.failures.Load()), "gatherer", c.name)
+	}
+	return p
+}
+
+func (p ownPage) addSegment(st *status) {
+	add := func(o own, value float64, labels ...string) {
+		p.add(o, value, append(labels, schema.SegmentLabel, st.name)...)
+	}
+	add(ownDamage, float64(st.damage.Load()))
+	if !st.up {
+		add(ownUp, 0)
+		return
+	}
+	add(ownUp, 1)
+	add(ownSize, float64(st.usage.Size))
+	add(ownUsed, float64(st.usage.Used))
+	add(ownFree, float64(st.usage.Free))
+	add(ownWorkers, float64(st.workers))
+	add(ownKeys, float64(st.keys))
+	add(ownDeletes, float64(st.deletes))
+	add(ownConflicts, float64(st.conflicts))
+	add(ownSweep, st.lastSweep)
+	// Of the families with one name, the latest stays first and speaks for it.
+	slices.SortStableFunc(st.parts, func(a, b Part) int { return strings.Compare(a.Name, b.Name) })
+	for _, f := range slices.CompactFunc(st.parts, func(a, b Part) bool { return a.Name == b.Name }) {
+		add(ownSeries, float64(max(f.Tally.Series(), 0)), "family", f.Name)
+		for why := schema.Accepted + 1; why < schema.Reasons; why++ {
+			// An alert on the increase needs the zero that came before.
+			expected := why == schema.SegmentFull && len(f.Labels) > 0 || why == schema.MaxSeries && f.MaxSeries > 0
+			if n := f.Refusals[why]; n > 0 || expected {
+				add(ownRefusals, float64(n), "family", f.Name, "reason", why.String())
+			}
+		}
+	}
+}

@@ -1,0 +1,193 @@
+package view
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	dto "github.com/prometheus/client_model/go"
+
+	"github.com/shmetrics/shmetrics/exporter/internal/tree"
+	"github.com/shmetrics/shmetrics/internal/schema"
+	"github.com/shmetrics/shmetrics/internal/yield"
+	"github.com/shmetrics/shmetrics/shm"
+)
+
+// A Snapshot says which series a page has, in order. Their values are read as
+// they are printed. It holds no lock, so its reader may be as slow as it likes.
+type Snapshot struct {
+	Groups  []*Group // by name
+	owners  map[string]*Group
+	mirrors []*mirror
+}
+
+// A Group is one family of the page: either Parts, or Gathered.
+type Group struct {
+	Name, Help string
+	Type       schema.Type
+	Parts      []Part // one for each segment that has the family
+	Gathered   *dto.MetricFamily
+}
+
+// A Part is a family's series in one segment.
+type Part struct {
+	*schema.Family
+	Leaves  []*tree.Leaf
+	mirror  *mirror
+	workers map[shm.WorkerID]int
+}
+
+// status is what one source says of itself.
+type status struct {
+	*source
+	up            bool
+	usage         shm.Usage
+	workers       int
+	keys, deletes uint64
+	lastSweep     float64
+	parts         []Part
+	conflicts     int
+}
+
+// Snapshot syncs, and returns the page. The caller must Release it.
+func (v *View) Snapshot(ctx context.Context) (*Snapshot, error) {
+	calls := v.startGatherers()
+	s := &Snapshot{owners: map[string]*Group{}}
+	statuses := make([]*status, len(v.sources))
+	for i, src := range v.sources {
+		statuses[i] = &status{source: src}
+		if err := src.with(ctx, func(m *mirror, families []*schema.Family) { s.take(statuses[i], m, families) }); err != nil {
+			s.Release()
+			return nil, err
+		}
+	}
+	for _, st := range statuses {
+		for _, p := range st.parts {
+			if p.Rival != nil || isOwn(p.Name) || !s.addPart(p) {
+				st.conflicts++
+			}
+		}
+	}
+	for _, c := range calls {
+		for _, family := range c.wait(ctx) {
+			if isOwn(family.GetName()) || !s.addGathered(family) {
+				c.failed(errors.New("the page has the name " + family.GetName() + " already"))
+			}
+		}
+	}
+	for _, family := range v.ownFamilies(statuses, calls) {
+		s.addGathered(family)
+	}
+	slices.SortFunc(s.Groups, func(a, b *Group) int { return strings.Compare(a.Name, b.Name) })
+	return s, nil
+}
+
+func (s *Snapshot) take(st *status, m *mirror, families []*schema.Family) {
+	workers := m.seg.Workers()
+	st.usage, st.workers = m.seg.Usage(), len(workers)
+	st.keys, st.deletes = m.index.KeyCount(), m.index.DeleteCount()
+	if last := m.seg.LastSweep(); !last.IsZero() {
+		st.lastSweep = float64(last.UnixMilli()) / 1e3
+	}
+	// Nothing below reads the segment, so no fault can leave it half done.
+	slots := schema.Slots(workers)
+	for _, f := range families {
+		trees := m.families[f.ID]
+		st.parts = append(st.parts, Part{f, trees.overflow.Leaves(trees.series.Leaves(nil)), m, slots})
+	}
+	st.up, s.mirrors = true, append(s.mirrors, m)
+	m.users.Add(1)
+	m.readers.Add(1)
+}
+
+// Release ends the use of a snapshot.
+func (s *Snapshot) Release() {
+	for _, m := range s.mirrors {
+		m.readers.Add(-1)
+		m.release()
+	}
+	s.mirrors = nil
+}
+
+// Has reports whether a family or a sample of the page may have this name.
+func (s *Snapshot) Has(name string) bool { return s.owners[name] != nil }
+
+// Keep drops the groups that are not named.
+func (s *Snapshot) Keep(names []string) {
+	s.Groups = slices.DeleteFunc(s.Groups, func(g *Group) bool { return !slices.Contains(names, g.Name) })
+}
+
+func (s *Snapshot) addPart(p Part) bool {
+	g := s.owners[p.Name]
+	if g == nil {
+		return s.add(&Group{Name: p.Name, Help: p.Help, Type: p.Type, Parts: []Part{p}})
+	}
+	// It is another segment's, whose label keeps the series apart.
+	same := g.Name == p.Name && g.Type == p.Type
+	if same {
+		g.Parts = append(g.Parts, p)
+	}
+	return same
+}
+
+func (s *Snapshot) addGathered(family *dto.MetricFamily) bool {
+	g := &Group{Name: family.GetName(), Help: family.GetHelp(), Type: schema.Gauge, Gathered: family}
+	switch family.GetType() {
+	case dto.MetricType_COUNTER:
+		g.Type = schema.Counter
+	case dto.MetricType_HISTOGRAM, dto.MetricType_GAUGE_HISTOGRAM:
+		g.Type = schema.Histogram
+	case dto.MetricType_SUMMARY:
+		g.Type = schema.Summary
+	}
+	return s.add(g)
+}
+
+func (s *Snapshot) add(g *Group) bool {
+	names := schema.Names(g.Name, g.Type)
+	if slices.ContainsFunc(names, s.Has) {
+		return false
+	}
+	for _, name := range names {
+		s.owners[name] = g
+	}
+	s.Groups = append(s.Groups, g)
+	return true
+}
+
+// A Scanner reads the values of a snapshot's series. It is for one goroutine.
+type Scanner struct {
+	reader schema.Reader
+	loop   yield.Loop
+}
+
+// Start readies the scanner for a pass that ends early when ctx does.
+func (sc *Scanner) Start(ctx context.Context, detail schema.Detail) {
+	sc.loop, sc.reader.Detail = yield.New(ctx), detail
+}
+
+// Leaf calls fn for each of a leaf's series that has something to show, with
+// its index among the entries. It fails if fn does, or if the context has ended.
+func (sc *Scanner) Leaf(p *Part, leaf *tree.Leaf, fn func(i int, v *schema.Value) error) (err error) {
+	seg := p.mirror.seg
+	sc.reader.Segment, sc.reader.Workers = seg, p.workers
+	for i := 0; i < len(leaf.Entries) && err == nil; i++ {
+		// A value is read whole before fn sees it, so a fault costs that series alone.
+		if fault := seg.Guard(func() {
+			for ; i < len(leaf.Entries) && err == nil; i++ {
+				if v, bad := sc.reader.Read(p.Family, leaf.Entries[i].Record); bad == nil && !v.Hidden {
+					err = fn(i, v)
+				} else if bad != nil && !errors.Is(bad, shm.ErrGone) {
+					p.mirror.damaged(bad)
+				}
+			}
+		}); fault != nil {
+			p.mirror.damaged(fault)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return sc.loop.Steps(len(leaf.Entries))
+}

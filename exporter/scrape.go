@@ -1,0 +1,94 @@
+package exporter
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/common/expfmt"
+
+	"github.com/shmetrics/shmetrics/exporter/internal/view"
+)
+
+// A request is what matters of a scrape, whichever server took it.
+type request struct {
+	method, accept, acceptEncoding string
+	names                          []string
+}
+
+// A scrape is a response whose headers are known. It must be closed.
+type scrape struct {
+	prepared
+	exporter *Exporter
+	encoding encoding
+	ctx      context.Context
+	cancel   context.CancelFunc
+	deadline time.Time
+}
+
+var offered = []expfmt.Format{expfmt.FmtText, expfmt.FmtOpenMetrics_1_0_0, expfmt.FmtOpenMetrics_0_0_1, expfmt.FmtProtoDelim}
+
+func negotiate(accept string) (Format, string) {
+	chosen := expfmt.NegotiateAccept(http.Header{"Accept": {accept}}, offered...)
+	switch chosen.FormatType() {
+	case expfmt.TypeOpenMetrics:
+		return OpenMetrics, string(chosen)
+	case expfmt.TypeProtoDelim:
+		return Protobuf, string(chosen)
+	}
+	return Text, string(chosen)
+}
+
+// begin sets a response's headers. It returns no scrape if there is to be no
+// page: for HEAD, and with an error for any status but 200.
+func (e *Exporter) begin(ctx context.Context, r request, setHeader func(name, value string)) (*scrape, int, error) {
+	if r.method != http.MethodGet && r.method != http.MethodHead {
+		setHeader("Allow", "GET, HEAD")
+		return nil, http.StatusMethodNotAllowed, errors.New("only GET and HEAD are allowed")
+	}
+	format, contentType := negotiate(r.accept)
+	s := &scrape{exporter: e, encoding: chooseEncoding(r.acceptEncoding), deadline: time.Now().Add(e.opts.Timeout)}
+	if r.method == http.MethodGet {
+		if err := s.start(ctx, format, r.names); err != nil {
+			return nil, http.StatusServiceUnavailable, err
+		}
+	}
+	setHeader("Content-Type", contentType)
+	setHeader("Vary", "Accept, Accept-Encoding")
+	setHeader("X-Content-Type-Options", "nosniff")
+	if s.encoding.name != "" {
+		setHeader("Content-Encoding", s.encoding.name)
+	}
+	if r.method == http.MethodHead {
+		s = nil
+	}
+	return s, http.StatusOK, nil
+}
+
+func (s *scrape) start(ctx context.Context, format Format, names []string) (err error) {
+	select {
+	case s.exporter.scrapes <- struct{}{}:
+	default:
+		view.Of(s.exporter).Rejected()
+		return errors.New("too many scrapes are under way")
+	}
+	s.ctx, s.cancel = context.WithDeadline(ctx, s.deadline)
+	if s.prepared, err = s.exporter.prepare(s.ctx, format, names); err != nil {
+		s.close()
+	}
+	return err
+}
+
+func (s *scrape) send(w io.Writer) error {
+	return s.encoding.compress(w, func(w io.Writer) error { return s.write(s.ctx, w) })
+}
+
+func (s *scrape) close() {
+	if s.Snapshot != nil {
+		s.Release()
+	}
+	s.cancel()
+	<-s.exporter.scrapes
+}
