@@ -133,6 +133,12 @@ func TestOrdinaryRequests(t *testing.T) {
 	c.send("GET / HTTP/1.1\r\nHost: test\r\nCookie: " + strings.Repeat("c", 100<<10) + "\r\n\r\n").expect(431)
 }
 
+func TestRefusalIsNotLostToAReset(t *testing.T) {
+	c := dial(t, start(t, "--workers=1"))
+	// More than the socket buffers hold, so the client is still sending.
+	c.send("POST / HTTP/1.1\r\nHost: test\r\nContent-Length: many\r\n\r\n" + strings.Repeat("b", 16<<20)).expect(400)
+}
+
 func TestIPv6(t *testing.T) {
 	ln, err := net.Listen("tcp", "[::1]:0")
 	if err != nil {
