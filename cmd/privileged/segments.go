@@ -1,0 +1,55 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/shmetrics/shmetrics/exporter"
+)
+
+// segments is the value of --segment.
+type segments []struct{ name, path string }
+
+func (*segments) IsCumulative() bool { return true }
+func (*segments) String() string     { return "" }
+
+// Set takes an "=" after a "/" as part of the path.
+func (s *segments) Set(arg string) error {
+	name, path, named := strings.Cut(arg, "=")
+	if named = named && !strings.Contains(name, "/"); !named {
+		name, path = "", arg
+	}
+	if path == "" || named && name == "" {
+		return fmt.Errorf("--segment must be PATH or NAME=PATH, not %q", arg)
+	}
+	*s = append(*s, struct{ name, path string }{name, path})
+	return nil
+}
+
+// byName returns the paths. A single one that was given no name has the empty name.
+func (s segments) byName() (map[string]string, error) {
+	if len(s) == 1 {
+		return map[string]string{s[0].name: s[0].path}, nil
+	}
+	paths, seen := map[string]string{}, map[string]bool{}
+	for _, segment := range s {
+		name := cmp.Or(segment.name, filepath.Base(segment.path))
+		if seen[filepath.Clean(segment.path)] {
+			return nil, fmt.Errorf("the segment %s is given twice", segment.path)
+		}
+		if other, taken := paths[name]; taken {
+			return nil, fmt.Errorf("%s and %s are both named %q: tell them apart with --segment NAME=PATH", other, segment.path, name)
+		}
+		paths[name], seen[filepath.Clean(segment.path)] = segment.path, true
+	}
+	return paths, nil
+}
+
+func openExporter(paths map[string]string, opts exporter.Options) (*exporter.Exporter, error) {
+	if path, unnamed := paths[""]; unnamed {
+		return exporter.Open(path, opts)
+	}
+	return exporter.OpenAll(paths, opts)
+}
