@@ -4,12 +4,14 @@ package main
 
 import (
 	"fmt"
+	"io/fs"
 	"os"
 	"runtime"
 	"strconv"
 	"time"
 
 	"github.com/alecthomas/kingpin/v2"
+	"github.com/alecthomas/units"
 	"github.com/prometheus/common/promslog"
 	promslogflag "github.com/prometheus/common/promslog/flag"
 	"github.com/prometheus/common/version"
@@ -33,8 +35,7 @@ func main() {
 
 	app := kingpin.New("worker", description).Version(version.Print("worker")).UsageWriter(os.Stdout)
 	app.HelpFlag.Short('h')
-	app.Flag("segment", "Path of the shared segment.").
-		Default("/dev/shm/shmetrics").StringVar(&site.segment)
+	metricsFlags(app, &site)
 	app.Flag("listen", "Address to serve on. With port 0, the log shows the port chosen.").
 		Default("127.0.0.1:8080").StringVar(&config.Listen)
 	app.Flag("workers", "Number of worker processes. The default is one for each CPU.").
@@ -54,6 +55,32 @@ func main() {
 		config.Logger.Error("Exiting", "pid", os.Getpid(), "err", err)
 		os.Exit(1)
 	}
+}
+
+func metricsFlags(app *kingpin.Application, site *site) {
+	app.Flag("metrics", "Count requests. With --no-metrics, no segment is opened.").
+		Default("true").BoolVar(&site.metrics)
+	app.Flag("segment", "Path of the shared segment.").
+		Default("/dev/shm/shmetrics").StringVar(&site.segment)
+	app.Flag("segment.size", "Size of a new segment. One that exists keeps its size, mode and group.").
+		Default("32MiB").BytesVar((*units.Base2Bytes)(&site.segmentOptions.Size))
+	app.Flag("segment.mode", "Permissions of a new segment. The default is 0600, or 0640 with a group.").
+		PlaceHolder("OCTAL").SetValue((*permissions)(&site.segmentOptions.Mode))
+	app.Flag("segment.group", "Group of a new segment, by name or number.").
+		PlaceHolder("GROUP").StringVar(&site.segmentOptions.Group)
+}
+
+type permissions fs.FileMode
+
+func (p *permissions) String() string { return fmt.Sprintf("%#o", *p) }
+
+func (p *permissions) Set(text string) error {
+	bits, err := strconv.ParseUint(text, 8, 9)
+	if err != nil {
+		return fmt.Errorf("--segment.mode must be octal permissions such as 0660, not %q", text)
+	}
+	*p = permissions(bits)
+	return nil
 }
 
 func timeoutFlag(app *kingpin.Application, name, help, byDefault string, target *time.Duration) {

@@ -153,6 +153,9 @@ func TestStartErrorsNameTheCause(t *testing.T) {
 	for flag, cause := range map[string]string{
 		"--listen=" + w.Addr:              "address already in use",
 		"--workers=0":                     "at least 1",
+		"--segment.mode=rw":               "must be octal",
+		"--segment.size=1KiB":             "start workers: .*size",
+		"--segment.group=no-such-group":   "start workers: .*no-such-group",
 		"--idle-timeout=0s":               "--idle-timeout must be positive",
 		"--upstream=localhost:80":         `start workers: upstream .*is not a URL`,
 		"--upstream=http://127.0.0.1/app": `start workers: upstream .*no user, path`,

@@ -70,7 +70,7 @@ func (x *exchange) Read(p []byte) (int, error) {
 	n, err := x.download.Read(p)
 	x.silence.Stop()
 	if err != nil && !errors.Is(err, io.EOF) {
-		x.proxy.logFailure(x.cause(err))
+		x.proxy.report(x.cause(err), brokenBody)
 	}
 	return n, cmp.Or(x.client.SetWriteDeadline(time.Now().Add(x.proxy.ClientTimeout)), err)
 }

@@ -17,13 +17,14 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// Config describes a proxy. Every field is required. The timeouts bound a
+// Config describes a proxy. Only Metrics may be nil. The timeouts bound a
 // silence, so a body that keeps moving may take as long as it needs.
 type Config struct {
 	Upstream        string // http or https, with no path
 	UpstreamTimeout time.Duration
 	ClientTimeout   time.Duration
 	Logger          *slog.Logger
+	Metrics         *Metrics
 }
 
 type proxy struct {
@@ -75,6 +76,7 @@ func (p *proxy) handle(ctx *fasthttp.RequestCtx) {
 		x.Close()
 		p.fail(ctx, x.cause(err))
 	} else {
+		p.Metrics.answered(ctx.Time())
 		respond(ctx, resp, x)
 	}
 	if !x.upload.finished() {
@@ -92,10 +94,15 @@ func (p *proxy) fail(ctx *fasthttp.RequestCtx, err error) {
 	default:
 		refuse(ctx, fasthttp.StatusBadGateway)
 	}
-	p.logFailure(err)
+	p.report(err, badResponse)
 }
 
-func (p *proxy) logFailure(err error) {
+// report counts and logs a failure, under the given reason unless err has a better one.
+func (p *proxy) report(err error, reason string) {
+	if errors.Is(err, errBadUpload) {
+		return // the client's doing
+	}
+	p.Metrics.failed(reasonOf(err, reason))
 	p.logLimit.Do(func() { p.Logger.Warn("Upstream failed", "upstream", p.upstream.Host, "err", err) })
 }
 

@@ -41,7 +41,7 @@ func connect(t *testing.T, timeout time.Duration, handler http.HandlerFunc) clie
 	t.Parallel()
 	upstream := httptest.NewServer(handler)
 	t.Cleanup(upstream.Close)
-	proxy, err := New(Config{upstream.URL, timeout, patient, slog.New(slog.DiscardHandler)})
+	proxy, err := New(Config{upstream.URL, timeout, patient, slog.New(slog.DiscardHandler), nil})
 	must(t, err)
 	ln, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)

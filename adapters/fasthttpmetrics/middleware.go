@@ -1,0 +1,104 @@
+// Package fasthttpmetrics counts the requests of a fasthttp or Fiber server.
+//
+// It writes http_requests_total, http_request_duration_seconds,
+// http_request_size_bytes, http_response_size_bytes and http_requests_in_flight.
+// A request is counted when its handler returns, which is before fasthttp sends
+// any of the response.
+package fasthttpmetrics
+
+import (
+	"time"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/shmetrics/shmetrics/adapters/internal/requests"
+	"github.com/shmetrics/shmetrics/metrics"
+)
+
+// Options are all optional.
+type Options struct {
+	// Namespace and "_" are put before each metric's name.
+	Namespace string
+	// ConstLabels tell apart several servers that share a segment.
+	ConstLabels metrics.Labels
+	// Buckets are those of the duration, in seconds. None means metrics.DefBuckets.
+	Buckets []float64
+	// MaxSeries limits each metric, as in metrics.Opts. Zero means 10,000.
+	MaxSeries int
+	// Route gives Wrap the label "route" once the handler has returned. It must
+	// be a pattern, never the path. Nil leaves the label empty.
+	Route func(*fasthttp.RequestCtx) string
+}
+
+// A Middleware is safe for concurrent use, and can wrap any number of handlers.
+type Middleware struct {
+	recorder *requests.Recorder
+	route    func(*fasthttp.RequestCtx) string
+}
+
+// New registers the metrics.
+func New(reg *metrics.Registry, opts Options) (*Middleware, error) {
+	recorder, err := requests.New(reg, requests.Options{
+		Namespace: opts.Namespace, ConstLabels: opts.ConstLabels, Buckets: opts.Buckets, MaxSeries: opts.MaxSeries,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &Middleware{recorder, opts.Route}, nil
+}
+
+// Wrap returns a handler that counts next's requests, without allocating.
+// A panic is counted as status 500, and goes on.
+func (m *Middleware) Wrap(next fasthttp.RequestHandler) fasthttp.RequestHandler {
+	return func(ctx *fasthttp.RequestCtx) {
+		req, returned := describe(ctx), false
+		m.recorder.Enter()
+		defer func() {
+			m.recorder.Leave()
+			var route *requests.Route
+			if m.route != nil && !abandoned(ctx) {
+				route = m.recorder.Route(m.route(ctx))
+			}
+			m.record(ctx, &req, route, returned)
+		}()
+		next(ctx)
+		returned = true
+	}
+}
+
+// abandoned reports whether the handler timed out. It then still runs, and owns ctx.
+func abandoned(ctx *fasthttp.RequestCtx) bool { return ctx.LastTimeoutErrorResponse() != nil }
+
+func describe(ctx *fasthttp.RequestCtx) requests.Request {
+	// The server has read the clock already.
+	req := requests.Request{Start: ctx.Time(), Method: requests.MethodOf(ctx.Method())}
+	if req.Start.IsZero() {
+		req.Start = time.Now()
+	}
+	const untilClose = -2 // which for a request means no body
+	if size := ctx.Request.Header.ContentLength(); size != untilClose {
+		req.Size = int64(size)
+	}
+	return req
+}
+
+func (m *Middleware) record(ctx *fasthttp.RequestCtx, req *requests.Request, route *requests.Route, returned bool) {
+	switch timeout := ctx.LastTimeoutErrorResponse(); {
+	case timeout != nil:
+		m.recorder.Record(req, route, timeout.StatusCode(), bodySize(timeout))
+	case !returned:
+		m.recorder.Record(req, route, fasthttp.StatusInternalServerError, requests.UnknownSize)
+	case ctx.Hijacked():
+		m.recorder.Record(req, route, ctx.Response.StatusCode(), requests.UnknownSize)
+	default:
+		m.recorder.Record(req, route, ctx.Response.StatusCode(), bodySize(&ctx.Response))
+	}
+}
+
+// bodySize is negative for a stream of unknown length. Body would read a stream.
+func bodySize(resp *fasthttp.Response) int64 {
+	if resp.IsBodyStream() {
+		return int64(resp.Header.ContentLength())
+	}
+	return int64(len(resp.Body()))
+}

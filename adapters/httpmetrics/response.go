@@ -1,0 +1,155 @@
+package httpmetrics
+
+import (
+	"bufio"
+	"io"
+	"net"
+	"net/http"
+	"strconv"
+
+	"github.com/shmetrics/shmetrics/adapters/internal/requests"
+)
+
+// tailSize is how much of a body's end may be written after the request is
+// counted. The time taken to send the rest is part of its duration.
+const tailSize = 32 << 10
+
+// A response watches what a handler writes. It is not pooled: a handler that
+// kept it too long would write to another client.
+//
+// Most responses end only once the handler returns. One with a Content-Length
+// or with no body can end sooner, so it is counted just before that can happen.
+type response struct {
+	http.ResponseWriter
+	middleware *Middleware
+	request    *http.Request
+	begun      requests.Request
+
+	status   int   // zero until the header is written
+	declared int64 // the body's length, if the header gave it
+	written  int64
+	finished bool
+}
+
+func (r *response) finish(size int64) {
+	if r.finished {
+		return
+	}
+	r.finished = true
+	recorder := r.middleware.recorder
+	recorder.Leave()
+	recorder.Record(&r.begun, recorder.Route(r.middleware.routeOf(r.request, r.status)), r.status, size)
+}
+
+func (r *response) setStatus(status int) {
+	if r.status != 0 {
+		return
+	}
+	r.status = status
+	if requests.Bodiless(status) || r.request.Method == http.MethodHead {
+		r.declared = 0
+	} else if values := r.Header()["Content-Length"]; len(values) > 0 {
+		if n, err := strconv.ParseInt(values[0], 10, 64); err == nil {
+			r.declared = n
+		}
+	}
+}
+
+func (r *response) WriteHeader(status int) {
+	r.ResponseWriter.WriteHeader(status) // first, since it panics on an invalid one
+	if status >= http.StatusOK || status == http.StatusSwitchingProtocols {
+		r.setStatus(status)
+	}
+}
+
+// ends reports whether so many more bytes can complete the response.
+func (r *response) ends(n int) bool {
+	r.setStatus(http.StatusOK)
+	// With no body, any write may push the header out.
+	return !r.finished && (r.declared == 0 || r.written+int64(n) == r.declared)
+}
+
+func (r *response) Write(p []byte) (int, error) {
+	if !r.ends(len(p)) {
+		return r.wrote(r.ResponseWriter.Write(p))
+	}
+	head := 0
+	if len(p) > 2*tailSize {
+		head = len(p) - tailSize
+		if n, err := r.wrote(r.ResponseWriter.Write(p[:head])); err != nil {
+			return n, err
+		}
+	}
+	r.finish(r.declared)
+	n, err := r.ResponseWriter.Write(p[head:])
+	return head + n, err
+}
+
+func (r *response) WriteString(s string) (int, error) {
+	if r.ends(len(s)) {
+		return r.Write([]byte(s))
+	}
+	return r.wrote(io.WriteString(r.ResponseWriter, s))
+}
+
+func (r *response) wrote(n int, err error) (int, error) {
+	r.written += int64(n)
+	return n, err
+}
+
+// ReadFrom keeps sendfile for all of a body of known length but its tail.
+func (r *response) ReadFrom(src io.Reader) (n int64, err error) {
+	if to, ok := r.ResponseWriter.(io.ReaderFrom); ok && r.status != 0 && r.declared-r.written > 2*tailSize {
+		head := io.LimitedReader{R: src, N: r.declared - r.written - tailSize}
+		limited, isLimited := src.(*io.LimitedReader)
+		if isLimited { // sendfile sees through only one
+			head.R, head.N = limited.R, min(head.N, limited.N)
+		}
+		n, err = to.ReadFrom(&head)
+		r.written += n
+		if isLimited {
+			limited.N -= n
+		}
+		if err != nil || head.N > 0 {
+			return n, err
+		}
+	}
+	rest, err := io.Copy(struct{ io.Writer }{r}, src)
+	return n + rest, err
+}
+
+func (r *response) Flush() { _ = r.FlushError() }
+
+func (r *response) FlushError() error {
+	if r.ends(0) {
+		r.finish(r.declared)
+	}
+	return http.NewResponseController(r.ResponseWriter).Flush()
+}
+
+// Unwrap lets an http.ResponseController set deadlines and full duplex.
+func (r *response) Unwrap() http.ResponseWriter { return r.ResponseWriter }
+
+// CloseNotify is for frameworks that take it for granted.
+func (r *response) CloseNotify() <-chan bool {
+	if notifier, ok := r.ResponseWriter.(interface{ CloseNotify() <-chan bool }); ok {
+		return notifier.CloseNotify()
+	}
+	return nil
+}
+
+// A hijackable is a type of its own, so that HTTP/2 does not seem to be one.
+type hijackable struct{ *response }
+
+// Hijack ends the request: what follows on the connection is not HTTP's to measure.
+func (h hijackable) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	conn, buffers, err := h.ResponseWriter.(http.Hijacker).Hijack()
+	if err == nil {
+		if h.request.Header.Get("Upgrade") != "" {
+			h.setStatus(http.StatusSwitchingProtocols)
+		}
+		h.setStatus(http.StatusOK)
+		h.finish(requests.UnknownSize)
+	}
+	return conn, buffers, err
+}

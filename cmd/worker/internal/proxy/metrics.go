@@ -1,0 +1,66 @@
+package proxy
+
+import (
+	"errors"
+	"net"
+	"time"
+
+	"github.com/shmetrics/shmetrics/metrics"
+)
+
+// The values of the label "reason".
+const (
+	noConnection = "connect"
+	timedOut     = "timeout"
+	badResponse  = "response"
+	brokenBody   = "body"
+)
+
+// Metrics describe the upstream. A nil one counts nothing.
+type Metrics struct {
+	latency *metrics.Histogram
+	errors  *metrics.CounterVec
+}
+
+// NewMetrics registers the upstream's metrics.
+func NewMetrics(reg *metrics.Registry) (*Metrics, error) {
+	latency, err := reg.NewHistogram(metrics.HistogramOpts{
+		Name: "http_upstream_duration_seconds", Help: "Time until the upstream's response header.",
+	})
+	if err != nil {
+		return nil, err
+	}
+	failures, err := reg.NewCounterVec(metrics.CounterOpts{
+		Name: "http_upstream_errors_total", Help: "Exchanges with the upstream that failed.",
+	}, []string{"reason"})
+	if err != nil {
+		return nil, err
+	}
+	// Starting at zero lets rate() see the first failure.
+	for _, reason := range []string{noConnection, timedOut, badResponse, brokenBody} {
+		failures.WithLabelValues(reason)
+	}
+	return &Metrics{latency, failures}, nil
+}
+
+func (m *Metrics) answered(asked time.Time) {
+	if m != nil {
+		m.latency.Observe(time.Since(asked).Seconds())
+	}
+}
+
+func (m *Metrics) failed(reason string) {
+	if m != nil {
+		m.errors.WithLabelValues(reason).Inc()
+	}
+}
+
+func reasonOf(err error, otherwise string) string {
+	if errors.Is(err, errSilent) {
+		return timedOut
+	}
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
+		return noConnection
+	}
+	return otherwise
+}

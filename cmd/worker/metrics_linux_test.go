@@ -1,0 +1,99 @@
+package main
+
+import (
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"strconv"
+	"syscall"
+	"testing"
+
+	"github.com/shmetrics/shmetrics/internal/loadtest"
+	"github.com/shmetrics/shmetrics/internal/testseg"
+)
+
+func TestTotalsAreExactAcrossReloads(t *testing.T) {
+	segment := testseg.Path(t)
+	w := start(t, "--workers=2", "--segment", segment)
+	load, err := loadtest.Start(loadtest.Config{Addr: w.Addr, Body: []byte("12345"), Path: func(n int) string { return "/" + strconv.Itoa(n) }})
+	must(t, err)
+	defer load.Stop()
+	for range 3 {
+		must(t, w.Reload())
+	}
+	result := load.Stop()
+	w.Kill()
+	if result.Failed > 0 || result.Succeeded == 0 {
+		t.Fatal(result)
+	}
+	exp, n := testseg.Export(t, segment), float64(result.Succeeded)
+	exp.WantCount(1, "http_requests_total")
+	exp.Want(n, "http_requests_total", "method", "POST", "code", "200")
+	exp.Want(n, "http_request_duration_seconds_count", "method", "POST")
+	exp.Want(5*n, "http_request_size_bytes_sum", "method", "POST")
+	exp.Want(3*n, "http_response_size_bytes_sum", "method", "POST")
+	exp.Want(0, "http_requests_in_flight")
+}
+
+func TestAKilledWorkersRequestLeavesFlight(t *testing.T) {
+	segment := testseg.Path(t)
+	upstream, arrived, _ := heldUpstream(t)
+	w := start(t, "--workers=1", "--segment", segment, "--upstream", upstream)
+	dial(t, w).send(get)
+	<-arrived
+	exp := testseg.Export(t, segment)
+	exp.Want(1, "http_requests_in_flight")
+	replace(t, w)
+	exp.Want(0, "http_requests_in_flight")
+}
+
+func TestUpstreamMetrics(t *testing.T) {
+	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Connection", "close") // or the transport would retry
+		switch r.URL.Path {
+		case "/timeout":
+			<-r.Context().Done()
+		case "/body":
+			w.(http.Flusher).Flush()
+			fallthrough
+		case "/response":
+			panic(http.ErrAbortHandler)
+		}
+	}))
+	t.Cleanup(upstream.Close)
+	segment := testseg.Path(t)
+	w := start(t, "--workers=1", "--segment", segment, "--upstream", upstream.URL, "--upstream.timeout=2s")
+	ask := func(path string) client { return dial(t, w).send("GET " + path + " HTTP/1.1\r\nHost: test\r\n\r\n") }
+	ask("/").expect(200)
+	ask("/response").expect(502)
+	ask("/timeout").expect(504)
+	_, _ = io.Copy(io.Discard, ask("/body"))
+	upstream.Close()
+	ask("/").expect(502)
+
+	exp := testseg.Export(t, segment)
+	exp.Want(2, "http_upstream_duration_seconds_count")
+	exp.Want(2, "http_requests_total", "method", "GET", "code", "502")
+	for _, reason := range []string{"connect", "timeout", "response", "body"} {
+		exp.Want(1, "http_upstream_errors_total", "reason", reason)
+	}
+}
+
+func TestSegmentFlags(t *testing.T) {
+	segment := testseg.Path(t)
+	start(t, "--workers=1", "--segment", segment, "--segment.size=2MiB", "--segment.mode=660", "--segment.group", strconv.Itoa(os.Getgid()))
+	info, err := os.Stat(segment)
+	must(t, err)
+	if gid := info.Sys().(*syscall.Stat_t).Gid; info.Size() != 2<<20 || info.Mode() != 0o660 || int(gid) != os.Getgid() {
+		t.Errorf("the segment has %d bytes, mode %v and group %d", info.Size(), info.Mode(), gid)
+	}
+}
+
+func TestNoMetricsOpensNoSegment(t *testing.T) {
+	segment := testseg.Path(t)
+	dial(t, start(t, "--workers=1", "--segment", segment, "--no-metrics")).send(get).expect(200)
+	if _, err := os.Stat(segment); !os.IsNotExist(err) {
+		t.Errorf("looking for the segment gave %v", err)
+	}
+}
