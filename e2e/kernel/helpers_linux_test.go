@@ -1,0 +1,212 @@
+// Package kernel_test checks the kernel measurements against real servers.
+package kernel_test
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/prometheus/procfs"
+
+	"github.com/shmetrics/shmetrics/exporter/kernel"
+	"github.com/shmetrics/shmetrics/internal/pagetest"
+	"github.com/shmetrics/shmetrics/internal/proctest"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func portOf(addr string) uint16 { return netip.MustParseAddrPort(addr).Port() }
+
+func render(t *testing.T, collectors ...prometheus.Collector) []byte {
+	t.Helper()
+	registry := prometheus.NewPedanticRegistry()
+	registry.MustRegister(collectors...)
+	response := httptest.NewRecorder()
+	promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP(response, httptest.NewRequest("GET", "/", nil))
+	if response.Code != http.StatusOK {
+		t.Fatal(response.Body)
+	}
+	return response.Body.Bytes()
+}
+
+func value(t *testing.T, page []byte, name string, labels ...string) float64 {
+	t.Helper()
+	v, ok := pagetest.Must(t, page).Value(name, labels...)
+	if !ok {
+		t.Fatalf("no %s%q in\n%s", name, labels, page)
+	}
+	return v
+}
+
+// A watch is a collector of one port.
+type watch struct {
+	*kernel.PortCollector
+	t    *testing.T
+	port string
+}
+
+func watchPort(t *testing.T, addr string, socketWait bool) watch {
+	t.Helper()
+	var log bytes.Buffer
+	c, err := kernel.Open(kernel.Options{
+		// With a port that nothing uses, so that addr's is not the first row.
+		Ports: []uint16{1, portOf(addr)}, SocketWait: socketWait, Logger: slog.New(slog.NewTextHandler(&log, nil)),
+	})
+	must(t, err)
+	t.Cleanup(func() { must(t, c.Close()) })
+	// Only the machine excuses a probe; a program that the verifier rejects is a fault.
+	if regexp.MustCompile(`missing (CAP_|the )|refuses bpf`).Match(log.Bytes()) {
+		t.Skip(log.String())
+	} else if log.Len() > 0 {
+		t.Fatal(log.String())
+	}
+	return watch{c, t, strconv.Itoa(int(portOf(addr)))}
+}
+
+func (w watch) get(name string, labels ...string) float64 {
+	w.t.Helper()
+	return value(w.t, render(w.t, w), "shmetrics_"+name, append(labels, "port", w.port)...)
+}
+
+func (w watch) want(name string, want float64) {
+	w.t.Helper()
+	if got := w.get(name); got != want {
+		w.t.Errorf("%s = %v, want %v", name, got, want)
+	}
+}
+
+func (w watch) await(name string, want float64) {
+	w.t.Helper()
+	proctest.Eventually(w.t, func() error {
+		if got := w.get(name); got != want {
+			return fmt.Errorf("%s = %v, want %v", name, got, want)
+		}
+		return nil
+	})
+}
+
+// A server is an unmodified multi-process web server.
+type server struct {
+	addr    string
+	workers []int
+}
+
+func freeAddr(t *testing.T, host string) string {
+	ln, err := net.Listen("tcp", net.JoinHostPort(host, "0"))
+	if err != nil {
+		t.Skip(err)
+	}
+	defer ln.Close()
+	return ln.Addr().String()
+}
+
+func startNginx(t *testing.T, host string) server {
+	addr := freeAddr(t, host)
+	return server{addr, runNginx(t, "listen "+addr+";")}
+}
+
+// runNginx returns the ids of its two workers.
+func runNginx(t *testing.T, listen string) []int {
+	dir := t.TempDir()
+	var tempPaths strings.Builder
+	for _, kind := range []string{"client_body", "proxy", "fastcgi", "uwsgi", "scgi"} {
+		fmt.Fprintf(&tempPaths, "%s_temp_path %[1]s;", kind)
+	}
+	config := fmt.Sprintf(`daemon off; worker_processes 2; pid pid; error_log stderr notice; events {}
+		http { access_log off; %s server { %s return 200 "OK"; } }`, &tempPaths, listen)
+	must(t, os.WriteFile(filepath.Join(dir, "nginx.conf"), []byte(config), 0o600))
+	nginx := proctest.Start(t, proctest.Require(t, "nginx"), "-e", "stderr", "-p", dir, "-c", "nginx.conf")
+	t.Cleanup(func() { // a killed master would leave its workers behind
+		nginx.Signal(syscall.SIGTERM)
+		must(t, nginx.Wait())
+	})
+	var pids []int
+	for _, match := range nginx.WaitLog(`(?s)start worker process (\d+).*start worker process (\d+)`)[1:] {
+		pid, err := strconv.Atoi(match)
+		must(t, err)
+		pids = append(pids, pid)
+	}
+	return pids
+}
+
+func startWorker(t *testing.T, host string) server {
+	w := proctest.StartWorker(t, proctest.Build(t, "cmd/worker"), "--workers", "2", "--listen", freeAddr(t, host))
+	return server{w.Addr, w.Children()}
+}
+
+// stop returns once every thread of the processes has stopped.
+func stop(t *testing.T, pids []int) (resume func()) {
+	resume = func() {
+		for _, pid := range pids {
+			must(t, syscall.Kill(pid, syscall.SIGCONT))
+		}
+	}
+	t.Cleanup(resume)
+	for _, pid := range pids {
+		must(t, syscall.Kill(pid, syscall.SIGSTOP))
+		proctest.Eventually(t, func() error {
+			threads, err := procfs.AllThreads(pid)
+			for _, thread := range threads {
+				if stat, err := thread.Stat(); err == nil && stat.State != "T" {
+					return fmt.Errorf("thread %d is in state %s", thread.PID, stat.State)
+				}
+			}
+			return err
+		})
+	}
+	return resume
+}
+
+type client struct {
+	net.Conn
+	t *testing.T
+}
+
+func dial(t *testing.T, addr string) client {
+	t.Helper()
+	conn, err := net.DialTimeout("tcp", addr, proctest.Timeout)
+	must(t, err)
+	t.Cleanup(func() { conn.Close() })
+	must(t, conn.SetDeadline(time.Now().Add(proctest.Timeout)))
+	return client{conn, t}
+}
+
+func (c client) send() {
+	_, err := io.WriteString(c, "GET / HTTP/1.1\r\nHost: test\r\n\r\n")
+	must(c.t, err)
+}
+
+func (c client) receive() []byte {
+	response, err := http.ReadResponse(bufio.NewReader(c), nil)
+	must(c.t, err)
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	must(c.t, err)
+	return body
+}
+
+func (c client) get() []byte {
+	c.send()
+	return c.receive()
+}
