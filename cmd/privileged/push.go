@@ -1,0 +1,84 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"regexp"
+
+	"github.com/alecthomas/kingpin/v2"
+	"github.com/prometheus/common/config"
+
+	"github.com/shmetrics/shmetrics/exporter"
+	"github.com/shmetrics/shmetrics/exporter/push"
+)
+
+type pushFlags struct {
+	urls, configFiles []string
+	opts              push.Options
+}
+
+func addPushFlags(cmd *kingpin.CmdClause) *pushFlags {
+	f := &pushFlags{opts: push.Options{Labels: map[string]string{}}}
+	cmd.Flag("push.url", "Remote write endpoint to push to, such as http://localhost:9090/api/v1/write. Repeatable.").
+		PlaceHolder("URL").StringsVar(&f.urls)
+	cmd.Flag("push.config.file", "YAML file of TLS settings, credentials and headers, in Prometheus's HTTP client format. Give one for all URLs, or one for each in their order.").
+		PlaceHolder("FILE").StringsVar(&f.configFiles)
+	cmd.Flag("push.label", "Label for each pushed series that has none of that name. Repeatable. job=shmetrics and instance=HOSTNAME are added unless set; an empty value removes one.").
+		PlaceHolder("NAME=VALUE").StringMapVar(&f.opts.Labels)
+	cmd.Flag("push.interval", "Time between pushes.").Default("15s").DurationVar(&f.opts.Interval)
+	cmd.Flag("push.timeout", "Time after which a request is cancelled and retried.").Default("30s").DurationVar(&f.opts.Timeout)
+	cmd.Flag("push.shards", "Requests that each URL may have under way, from 1 to 64.").Default("4").IntVar(&f.opts.Shards)
+	return f
+}
+
+// start returns nil, which is a Pusher with no targets, if there is no --push.url.
+func (f *pushFlags) start(exp *exporter.Exporter, log *slog.Logger) (*push.Pusher, error) {
+	if len(f.urls) == 0 {
+		if len(f.configFiles)+len(f.opts.Labels) > 0 {
+			return nil, errors.New("--push.config.file and --push.label need a --push.url")
+		}
+		return nil, nil
+	}
+	targets, err := f.targets()
+	if err != nil {
+		return nil, err
+	}
+	f.opts.Logger = log
+	return push.Start(exp, targets, f.opts)
+}
+
+func (f *pushFlags) targets() (_ []push.Target, err error) {
+	files := len(f.configFiles)
+	if files > 1 && files != len(f.urls) {
+		return nil, fmt.Errorf("give --push.config.file once, or once for each --push.url, not %d times for %d", files, len(f.urls))
+	}
+	targets := make([]push.Target, len(f.urls))
+	for i, url := range f.urls {
+		if targets[i].URL = url; files == 0 || f.configFiles[i%files] == "" {
+			continue
+		}
+		if targets[i].HTTP, err = loadPushConfig(f.configFiles[i%files]); err != nil {
+			return nil, fmt.Errorf("--push.config.file: %w", err)
+		}
+	}
+	return targets, nil
+}
+
+// quotedValue matches where a YAML or URL error quotes the file, which holds secrets.
+var quotedValue = regexp.MustCompile("(?s)`.*`|\".*\"")
+
+func loadPushConfig(path string) (*config.HTTPClientConfig, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	cfg, err := config.LoadHTTPConfig(string(text))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %s", path, quotedValue.ReplaceAllString(err.Error(), "<secret>"))
+	}
+	cfg.SetDirectory(filepath.Dir(path))
+	return cfg, nil
+}

@@ -1,0 +1,179 @@
+package push
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/prometheus/common/config"
+	"golang.org/x/oauth2"
+)
+
+const (
+	// maxRetryAfter keeps one mistaken header from silencing a target for days.
+	maxRetryAfter = 10 * time.Minute
+	// maxResponse is how much of a response is read.
+	maxResponse = 64 << 10
+)
+
+var protocolHeaders = http.Header{
+	"Content-Encoding":                  {"snappy"},
+	"Content-Type":                      {"application/x-protobuf"},
+	"User-Agent":                        {"shmetrics"},
+	"X-Prometheus-Remote-Write-Version": {"0.1.0"},
+}
+
+// A client makes one target's requests. No error of its own holds a secret.
+type client struct {
+	name, url string
+	http      *http.Client
+	timeout   time.Duration
+	secrets   secrets
+}
+
+func newClients(targets []Target, timeout time.Duration) (clients []*client, _ error) {
+	if len(targets) == 0 {
+		return nil, errors.New("there is no target to push to")
+	}
+	named := map[string]int{}
+	for i, t := range targets {
+		c, err := newClient(t, timeout)
+		if err != nil {
+			return nil, fmt.Errorf("push target %d: %w", i+1, err)
+		}
+		// Two tenants of one receiver may differ only in what the name leaves out.
+		if named[c.name]++; named[c.name] > 1 {
+			c.name += "#" + strconv.Itoa(named[c.name])
+		}
+		clients = append(clients, c)
+	}
+	return clients, nil
+}
+
+func newClient(t Target, timeout time.Duration) (*client, error) {
+	u, err := parseURL(t.URL)
+	if err != nil {
+		return nil, err
+	}
+	cfg := *cmp.Or(t.HTTP, &config.DefaultHTTPClientConfig)
+	c := &client{name: (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String(), url: t.URL, timeout: timeout}
+	c.secrets = append(secretsOfURL(u), secretsOfConfig(&cfg)...)
+	if err = cfg.Validate(); err == nil {
+		c.http, err = config.NewClientFromConfig(cfg, "shmetrics_push")
+	}
+	if err != nil {
+		return nil, errors.New(c.secrets.scrub(err.Error()))
+	}
+	if cfg.FollowRedirects {
+		c.http.CheckRedirect = followIfStillPost
+	}
+	return c, nil
+}
+
+// parseURL's errors quote nothing, since there is no telling which part of a bad URL is the password.
+func parseURL(text string) (*url.URL, error) {
+	u, err := url.Parse(text)
+	switch {
+	case err != nil || strings.Contains(u.RawQuery+u.EscapedPath(), "@") || strings.Contains(text, "#"):
+		return nil, errors.New("the URL is malformed; percent-encode any of / ? # @ % in a password or a value")
+	case u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
+		return nil, errors.New("the URL must start with http:// or https:// and a host")
+	}
+	return u, nil
+}
+
+// followIfStillPost follows 307 and 308. Other redirects drop the body, and a
+// login page's 200 would then pass for a delivery.
+func followIfStillPost(next *http.Request, via []*http.Request) error {
+	if next.Method != http.MethodPost || len(via) >= 10 {
+		return http.ErrUseLastResponse
+	}
+	next.Header.Del("Referer") // it has the query
+	return nil
+}
+
+type failureKind uint8
+
+const (
+	transient failureKind = iota // worth a retry
+	refused
+	nativeOff // refused, because the receiver has native histograms turned off
+)
+
+// A failure is a request that was not accepted.
+type failure struct {
+	kind       failureKind
+	retryAfter time.Duration
+	reason     string
+}
+
+func (f *failure) Error() string { return f.reason }
+
+// post returns nil if the receiver accepted the body.
+func (c *client) post(ctx context.Context, body []byte) *failure {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url, bytes.NewReader(body))
+	if err != nil {
+		return c.unanswered(err)
+	}
+	req.Header = protocolHeaders.Clone()
+	resp, err := c.http.Do(req)
+	if err != nil {
+		return c.unanswered(err)
+	}
+	defer resp.Body.Close()
+	text, err := io.ReadAll(io.LimitReader(resp.Body, maxResponse))
+	if resp.StatusCode/100 == 2 {
+		return nil
+	}
+	if err != nil {
+		text = nil // it may end in half a secret, which would not be recognised
+	}
+	reason := append(secretsOfRequest(resp.Request), c.secrets...).scrub(string(text))
+	return &failure{
+		kind:       kindOf(resp.StatusCode, text),
+		retryAfter: retryAfter(resp.Header.Get("Retry-After"), time.Now()),
+		reason:     strings.TrimSuffix(fmt.Sprintf("%d %s: %s", resp.StatusCode, http.StatusText(resp.StatusCode), reason), ": "),
+	}
+}
+
+func (c *client) unanswered(err error) *failure {
+	if token, ok := errors.AsType[*oauth2.RetrieveError](err); ok { // its text has the token server's whole answer
+		return &failure{reason: fmt.Sprintf("the OAuth2 server answered %d %s", token.Response.StatusCode, c.secrets.scrub(token.ErrorCode))}
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		return &failure{reason: fmt.Sprintf("no answer within %v", c.timeout)}
+	}
+	for quoting, ok := errors.AsType[*url.Error](err); ok; quoting, ok = errors.AsType[*url.Error](err) {
+		err = quoting.Err
+	}
+	return &failure{reason: c.secrets.scrub(err.Error())}
+}
+
+func kindOf(status int, body []byte) failureKind {
+	switch {
+	case bytes.Contains(body, []byte("native histograms are disabled")): // Prometheus says so with a 500
+		return nativeOff
+	case status/100 == 5 || status == http.StatusTooManyRequests:
+		return transient
+	}
+	return refused
+}
+
+// retryAfter reads a Retry-After header, which holds seconds or a date.
+func retryAfter(header string, now time.Time) time.Duration {
+	if date, err := http.ParseTime(header); err == nil {
+		return min(max(date.Sub(now), 0), maxRetryAfter)
+	}
+	seconds, _ := strconv.ParseUint(header, 10, 32) // zero if malformed, and the largest if too large
+	return min(time.Duration(seconds)*time.Second, maxRetryAfter)
+}

@@ -1,0 +1,141 @@
+package push
+
+import (
+	"context"
+	"hash/maphash"
+	"sync/atomic"
+	"time"
+
+	dto "github.com/prometheus/client_model/go"
+	"github.com/prometheus/common/model"
+
+	"github.com/shmetrics/shmetrics/exporter/internal/tree"
+	"github.com/shmetrics/shmetrics/exporter/internal/view"
+	"github.com/shmetrics/shmetrics/internal/flushqueue"
+	"github.com/shmetrics/shmetrics/internal/schema"
+	"github.com/shmetrics/shmetrics/internal/yield"
+)
+
+// maxPlanAge is how old a plan may be when a task starts, since it holds the gathered values.
+const maxPlanAge = time.Second
+
+// seed keys the hashes of labels, whose values may come from strangers.
+var seed = maphash.MakeSeed()
+
+// A plan is a snapshot with each series' shard worked out. The shards and
+// targets that push at one time share it.
+type plan struct {
+	*view.Snapshot
+	planner *planner
+	taken   time.Time
+	shards  []byte // of each entry of each leaf, in the page's order
+	users   atomic.Int32
+}
+
+type planner struct {
+	view     *view.View
+	shards   uint64
+	external labelSet
+	// unhashed are the labels that a series may gain on its way out.
+	unhashed []string
+
+	turn    chan struct{} // held while finding or making a plan
+	current atomic.Pointer[plan]
+}
+
+func newPlanner(v *view.View, opts Options) *planner {
+	p := &planner{view: v, shards: uint64(opts.Shards), turn: make(chan struct{}, 1)}
+	p.unhashed = []string{model.BucketLabel, model.QuantileLabel, schema.WorkerLabel}
+	for name, value := range opts.Labels {
+		p.external.set([]byte(name), []byte(value))
+		p.unhashed = append(p.unhashed, name)
+	}
+	return p
+}
+
+// acquire returns a plan that has every series made before the task's last trigger. The caller must release it.
+func (p *planner) acquire(ctx context.Context, task flushqueue.Task[int]) (*plan, error) {
+	p.turn <- struct{}{}
+	defer func() { <-p.turn }()
+	if pl := p.current.Load(); pl != nil && !pl.taken.Before(task.LastTriggered) && task.Started.Sub(pl.taken) < maxPlanAge && pl.join() {
+		return pl, nil
+	}
+	pl := &plan{planner: p, taken: time.Now()}
+	var err error
+	if pl.Snapshot, err = p.view.Snapshot(ctx); err != nil {
+		return nil, err
+	}
+	if pl.shards, err = p.assign(ctx, pl.Snapshot); err != nil {
+		pl.Release()
+		return nil, err
+	}
+	pl.users.Store(1)
+	p.current.Store(pl)
+	return pl, nil
+}
+
+// join fails once the last user has left.
+func (pl *plan) join() bool {
+	for n := pl.users.Load(); n > 0; n = pl.users.Load() {
+		if pl.users.CompareAndSwap(n, n+1) {
+			return true
+		}
+	}
+	return false
+}
+
+func (pl *plan) release() {
+	if pl.users.Add(-1) == 0 {
+		pl.planner.current.CompareAndSwap(pl, nil)
+		pl.Release()
+	}
+}
+
+func (p *planner) assign(ctx context.Context, s *view.Snapshot) (shards []byte, err error) {
+	loop := yield.New(ctx)
+	for _, g := range s.Groups {
+		for _, part := range g.Parts {
+			for _, leaf := range part.Leaves {
+				for _, e := range leaf.Entries {
+					shards = append(shards, p.shardOf(leaf.Labels(e)))
+				}
+				if err := loop.Steps(len(leaf.Entries)); err != nil {
+					return nil, err
+				}
+			}
+		}
+	}
+	return shards, nil
+}
+
+// shardOf gives one answer for all the ways that a series can come to have the
+// same labels at the receiver: another order, an empty label more, x_count as
+// a counter or as part of x. So a series keeps its shard when a reload
+// redefines its family, and one shard's stale marker never ends another's series.
+func (p *planner) shardOf(labels tree.Labels) byte {
+	var sum uint64
+	for name, value := range labels.All() {
+		sum += p.hash(name, value)
+	}
+	return byte(sum % p.shards)
+}
+
+func (p *planner) shardOfGathered(m *dto.Metric) byte {
+	var sum uint64
+	for _, l := range m.Label {
+		sum += p.hash([]byte(l.GetName()), []byte(l.GetValue()))
+	}
+	return byte(sum % p.shards)
+}
+
+func (p *planner) hash(name, value []byte) uint64 {
+	if len(value) == 0 {
+		return 0
+	}
+	for _, unhashed := range p.unhashed {
+		if string(name) == unhashed {
+			return 0
+		}
+	}
+	return maphash.Bytes(seed, value)
+}

@@ -1,0 +1,210 @@
+// Package push sends an exporter's page to Prometheus remote write 1.0
+// receivers, such as Prometheus, Mimir, Thanos and VictoriaMetrics.
+//
+// Nothing is buffered. Each target has a queue of shard numbers, and a shard's
+// values are read from the segment when its turn comes. An outage therefore
+// costs resolution, but no count and no memory.
+package push
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"strings"
+	"sync"
+	"time"
+	"unicode/utf8"
+
+	"github.com/prometheus/common/config"
+	"github.com/prometheus/common/model"
+
+	"github.com/shmetrics/shmetrics/exporter"
+	"github.com/shmetrics/shmetrics/exporter/internal/view"
+)
+
+// A Target is one receiver.
+type Target struct {
+	// URL is the whole endpoint, such as http://localhost:9090/api/v1/write.
+	// Its user, password and query are treated as secrets.
+	URL string
+	// HTTP sets TLS, credentials, headers and a proxy. Nil means config.DefaultHTTPClientConfig.
+	HTTP *config.HTTPClientConfig
+}
+
+// Options are all optional.
+type Options struct {
+	// Interval is the time between pushes. Zero means 15 seconds.
+	Interval time.Duration
+	// Timeout cancels a request, which is then retried. Zero means 30 seconds.
+	Timeout time.Duration
+	// Shards is how many requests a target may have under way. Zero means 4, and the most is 64.
+	Shards int
+	// Labels are added to each series that has no label of that name. They include
+	// job="shmetrics" and instance, the host's name, unless set; an empty value removes one.
+	Labels map[string]string
+	// Logger is told of slow and failed pushes. Nil means slog.Default.
+	Logger *slog.Logger
+}
+
+const maxShards = 64
+
+func (o Options) withDefaults() (Options, error) {
+	if o.Interval < 0 || o.Timeout < 0 {
+		return o, errors.New("the push interval and timeout must not be negative")
+	}
+	if o.Shards < 0 || o.Shards > maxShards {
+		return o, fmt.Errorf("the number of push shards must be from 1 to %d, not %d", maxShards, o.Shards)
+	}
+	o.Interval, o.Timeout = cmp.Or(o.Interval, 15*time.Second), cmp.Or(o.Timeout, 30*time.Second)
+	o.Shards, o.Logger = cmp.Or(o.Shards, 4), cmp.Or(o.Logger, slog.Default())
+	var err error
+	o.Labels, err = externalLabels(o.Labels)
+	return o, err
+}
+
+func externalLabels(given map[string]string) (map[string]string, error) {
+	host, err := os.Hostname()
+	if _, set := given[model.InstanceLabel]; err != nil && !set {
+		return nil, fmt.Errorf("find the host's name for the instance label: %w", err)
+	}
+	labels := map[string]string{model.JobLabel: "shmetrics", model.InstanceLabel: host}
+	maps.Copy(labels, given)
+	for name, value := range labels {
+		switch {
+		case !model.LegacyValidation.IsValidLabelName(name) || strings.HasPrefix(name, model.ReservedLabelPrefix):
+			return nil, fmt.Errorf("the push label name %q is invalid or reserved", name)
+		case !utf8.ValidString(value):
+			return nil, fmt.Errorf("the value of the push label %s is not UTF-8", name)
+		case value == "":
+			delete(labels, name)
+		}
+	}
+	return labels, nil
+}
+
+// A Pusher sends to its targets until it is closed. It is safe for concurrent
+// use. A nil Pusher has no targets.
+type Pusher struct {
+	opts    Options
+	targets []*target
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+
+	closing  sync.Once
+	closeErr error
+}
+
+// Start begins to push, at once and then at each interval, and adds the
+// shmetrics_push_ metrics to the page. An Exporter can have one Pusher.
+func Start(exp *exporter.Exporter, targets []Target, opts Options) (*Pusher, error) {
+	p, err := newPusher(exp, targets, opts)
+	if err == nil {
+		p.start()
+	}
+	return p, err
+}
+
+func newPusher(exp *exporter.Exporter, targets []Target, opts Options) (*Pusher, error) {
+	opts, err := opts.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	clients, err := newClients(targets, opts.Timeout)
+	if err != nil {
+		return nil, err
+	}
+	p, own, plans := &Pusher{opts: opts}, newOwnMetrics(), newPlanner(view.Of(exp), opts)
+	for _, c := range clients {
+		p.targets = append(p.targets, newTarget(c, plans, own, opts))
+	}
+	if err := exp.AddGatherer("push", own.registry); err != nil {
+		return nil, fmt.Errorf("the exporter has a pusher already: %w", err)
+	}
+	return p, nil
+}
+
+func (p *Pusher) start() {
+	var ctx context.Context
+	ctx, p.cancel = context.WithCancel(context.Background())
+	p.trigger()
+	for _, t := range p.targets {
+		for lane := range t.queue.Lanes() {
+			p.running.Go(func() { t.consume(ctx, lane) })
+		}
+	}
+	p.running.Go(func() {
+		for ticks := time.Tick(p.opts.Interval); ; p.trigger() {
+			select {
+			case <-ticks:
+			case <-ctx.Done():
+				return
+			}
+		}
+	})
+}
+
+func (p *Pusher) trigger() {
+	now := time.Now()
+	for _, t := range p.targets {
+		for shard := range t.shards {
+			_ = t.queue.Enqueue(shard, now) // it has room for every shard, and refuses only once stopped
+		}
+	}
+}
+
+// A Status says how a target is doing.
+type Status struct {
+	// Name is the URL without user, password and query. It is the target label's value.
+	Name string
+	// LastSuccess is when the shard that is furthest behind was delivered. It is zero until all have been.
+	LastSuccess time.Time
+	// LastError is why a shard's latest push failed, without secrets. It is empty if none did.
+	LastError string
+	// QueueDepth counts the shards that are waiting for their turn or a retry.
+	QueueDepth int
+}
+
+// Targets reports on the targets, in the order given to Start.
+func (p *Pusher) Targets() (statuses []Status) {
+	if p == nil {
+		return nil
+	}
+	for _, t := range p.targets {
+		statuses = append(statuses, t.status())
+	}
+	return statuses
+}
+
+// Close makes a last push, and retries it until ctx ends or the Timeout has
+// passed. Its error names the targets that missed it. Call it before the Exporter's Close.
+func (p *Pusher) Close(ctx context.Context) error {
+	if p == nil {
+		return nil
+	}
+	p.closing.Do(func() { p.closeErr = p.close(ctx) })
+	return p.closeErr
+}
+
+func (p *Pusher) close(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, p.opts.Timeout)
+	defer cancel()
+	p.trigger()
+	errs := make([]error, len(p.targets))
+	var stopping sync.WaitGroup
+	for i, t := range p.targets {
+		stopping.Go(func() { errs[i] = t.stop(ctx) })
+	}
+	stopping.Wait()
+	p.cancel()
+	p.running.Wait()
+	for _, t := range p.targets {
+		for _, s := range t.shards {
+			s.clock.outwait()
+		}
+	}
+	return errors.Join(errs...)
+}

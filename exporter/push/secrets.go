@@ -1,0 +1,107 @@
+package push
+
+import (
+	"cmp"
+	"encoding/json"
+	"html"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/prometheus/common/config"
+)
+
+const (
+	// maxReason is how many characters of a receiver's answer are kept.
+	maxReason = 400
+	// A secret of at most shortSecret bytes is hidden only where it stands alone,
+	// or the 1 of ?tenant=1 would garble every address and timestamp.
+	shortSecret = 3
+	hidden      = "<secret>"
+)
+
+// secrets are texts that a receiver or a proxy may quote back in an error.
+type secrets []string
+
+func secretsOfURL(u *url.URL) secrets {
+	if u == nil {
+		return nil
+	}
+	password, _ := u.User.Password()
+	s := secrets{u.User.Username(), password, u.User.String()}
+	for pair := range strings.SplitSeq(u.RawQuery, "&") {
+		value := pair[strings.IndexByte(pair, '=')+1:] // or all of a bare token
+		plain, _ := url.QueryUnescape(value)
+		s = append(s, value, plain)
+	}
+	return s
+}
+
+// secretsOfConfig returns those that are in no request to the receiver.
+func secretsOfConfig(cfg *config.HTTPClientConfig) secrets {
+	s := secretsOfURL(cfg.ProxyURL.URL)
+	for _, values := range cfg.ProxyConnectHeader {
+		for _, value := range values {
+			s = append(s, strings.Fields(string(value))...)
+		}
+	}
+	if cfg.OAuth2 != nil {
+		s = append(s, string(cfg.OAuth2.ClientSecret))
+	}
+	return s
+}
+
+// secretsOfRequest reads a request as it was sent, and so finds credentials
+// that came from files or from a token server.
+func secretsOfRequest(r *http.Request) secrets {
+	user, password, _ := r.BasicAuth()
+	_, credentials, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	s := append(secretsOfURL(r.URL), user, password, credentials)
+	for name, values := range r.Header {
+		if protocolHeaders[name] == nil {
+			s = append(s, values...)
+		}
+	}
+	return s
+}
+
+// spellings returns the secrets as text, a URL, HTML and JSON would have them, longest first.
+func (s secrets) spellings() (all []string) {
+	for _, secret := range s {
+		if secret != "" {
+			quoted, _ := json.Marshal(secret) // a string always encodes
+			all = append(all, secret, url.QueryEscape(secret), url.PathEscape(secret), html.EscapeString(secret), string(quoted[1:len(quoted)-1]))
+		}
+	}
+	slices.SortFunc(all, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
+	return slices.Compact(all)
+}
+
+// scrub returns the start of text as one printable line, without the secrets.
+func (s secrets) scrub(text string) string {
+	spellings := s.spellings()
+	var out strings.Builder
+	at := 0
+	for at < len(text) && out.Len() < maxReason {
+		if i := slices.IndexFunc(spellings, func(secret string) bool { return standsAt(text, at, secret) }); i >= 0 {
+			out.WriteString(hidden)
+			at += len(spellings[i])
+		} else {
+			out.WriteByte(text[at])
+			at++
+		}
+	}
+	if at < len(text) {
+		out.WriteString("...")
+	}
+	return strings.Join(strings.FieldsFunc(strings.ToValidUTF8(out.String(), "?"), func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }), " ")
+}
+
+func standsAt(text string, at int, secret string) bool {
+	inWord := func(i int) bool {
+		return i >= 0 && i < len(text) && (unicode.IsLetter(rune(text[i])) || unicode.IsDigit(rune(text[i])))
+	}
+	return strings.HasPrefix(text[at:], secret) && (len(secret) > shortSecret || !inWord(at-1) && !inWord(at+len(secret)))
+}

@@ -1,0 +1,142 @@
+package push
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/shmetrics/shmetrics/internal/flushqueue"
+)
+
+const (
+	// maxBackoff caps the wait between retries, unless the interval is shorter.
+	maxBackoff = 30 * time.Second
+	// nativePause is how long a receiver that has native histograms off is spared them.
+	nativePause = 10 * time.Minute
+)
+
+// A target is one receiver's queue and shards. Targets share only plans, so one cannot delay another.
+type target struct {
+	client *client
+	plans  *planner
+	queue  *flushqueue.Queue[int]
+	shards []*shard
+	own    targetMetrics
+	tracer *tracer
+	log    *slog.Logger
+
+	nativeRefused atomic.Pointer[time.Time]
+
+	mu sync.Mutex // guards the shards' outcomes
+}
+
+// A shard is what a target remembers about one part of the series. The queue
+// gives it to one consumer at a time.
+type shard struct {
+	number       int
+	clock        clock
+	ledger       ledger
+	metadataSent time.Time
+	outcome
+}
+
+type outcome struct {
+	delivered time.Time
+	problem   string // of the latest push
+}
+
+func newTarget(c *client, plans *planner, own *ownMetrics, opts Options) *target {
+	t := &target{client: c, plans: plans, log: opts.Logger.With("target", c.name)}
+	t.queue = flushqueue.New[int](flushqueue.Options{Lanes: opts.Shards, MaxDelay: min(opts.Interval, maxBackoff)})
+	for i := range opts.Shards {
+		t.shards = append(t.shards, &shard{number: i})
+	}
+	t.own = own.add(c.name, t.status)
+	t.tracer = newTracer(t.own.stages, t.log, opts.Interval)
+	return t
+}
+
+func (t *target) consume(ctx context.Context, lane int) {
+	for task, ok := t.queue.Dequeue(lane); ok; task, ok = t.queue.Dequeue(lane) {
+		s := t.shards[task.Key]
+		tr := &trace{Task: task, first: s.delivered.IsZero()}
+		err := t.push(ctx, s, tr)
+		if tr.finished = time.Now(); ctx.Err() != nil {
+			return // Close has given up, and says so
+		}
+		t.tracer.record(tr, err)
+		t.settle(s, tr.finished, err)
+	}
+}
+
+func (t *target) push(ctx context.Context, s *shard, tr *trace) error {
+	plan, err := t.plans.acquire(ctx, tr.Task)
+	if err != nil {
+		return fmt.Errorf("read the page: %w", err)
+	}
+	defer plan.release()
+	return newPass(ctx, t, s, tr).run(plan)
+}
+
+// settle ends a shard's task.
+func (t *target) settle(s *shard, finished time.Time, err error) {
+	t.mu.Lock()
+	if err == nil {
+		s.outcome = outcome{delivered: finished}
+	} else {
+		s.problem = err.Error()
+	}
+	t.mu.Unlock()
+	switch f, _ := errors.AsType[*failure](err); {
+	case err == nil:
+		t.queue.Clear(s.number)
+	case f != nil && f.kind == transient:
+		t.own.retries.Inc()
+		t.queue.Requeue(s.number, f.retryAfter)
+	default:
+		t.queue.Abandon(s.number)
+	}
+}
+
+func (t *target) takesNative() bool {
+	refused := t.nativeRefused.Load()
+	return refused == nil || time.Since(*refused) >= nativePause
+}
+
+func (t *target) pauseNative(why error) {
+	if before := t.nativeRefused.Swap(new(time.Now())); before == nil || time.Since(*before) >= nativePause {
+		t.log.Warn("The receiver has native histograms off; sending their classic series only", "next_try", nativePause, "err", why)
+	}
+}
+
+func (t *target) status() Status {
+	st := Status{Name: t.client.name, QueueDepth: t.queue.Depth()}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for i, s := range t.shards {
+		if i == 0 || s.delivered.Before(st.LastSuccess) {
+			st.LastSuccess = s.delivered
+		}
+		st.LastError = cmp.Or(st.LastError, s.problem)
+	}
+	return st
+}
+
+// stop drains the queue, and says whether the last push arrived.
+func (t *target) stop(ctx context.Context) error {
+	err := t.queue.Stop(ctx)
+	if problem := t.status().LastError; problem != "" {
+		err = errors.New(problem)
+	} else if err != nil && ctx.Err() != nil {
+		err = ctx.Err()
+	}
+	if err != nil {
+		return fmt.Errorf("last push to %s: %w", t.client.name, err)
+	}
+	return nil
+}
