@@ -202,8 +202,16 @@ func (x *Index) reread(loop *yield.Loop, b shm.Bucket) error {
 
 // tell passes fn those of some that are not among others, and counts them.
 func tell(fn func(shm.Record), some, others []shm.Record) (n int) {
+	among := func(r shm.Record) bool { return slices.Contains(others, r) }
+	if len(others) > 32 { // only someone who knows the hash's key makes such a chain
+		set := make(map[shm.Record]bool, len(others))
+		for _, r := range others {
+			set[r] = true
+		}
+		among = func(r shm.Record) bool { return set[r] }
+	}
 	for _, r := range some {
-		if !slices.Contains(others, r) {
+		if !among(r) {
 			if n++; fn != nil {
 				fn(r)
 			}

@@ -33,7 +33,6 @@ func (s *Segment) limit(p Priority) offset {
 const (
 	exactWords    = 64   // blocks up to here have their exact size
 	maxBlockWords = 8192 // 64 KiB
-	sizeClasses   = exactWords + 7*8
 )
 
 // classOf rounds a block's words up to a size class: eight for each doubling above exactWords.

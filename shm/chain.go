@@ -61,7 +61,7 @@ func (s *Segment) search(b Bucket, match func(Record, state) bool) (Record, link
 			}
 			return found.at == 0
 		})
-		if link(s.bucket(b).Load()) == seen {
+		if seen.sameVersion(link(s.bucket(b).Load())) {
 			return found, seen, err
 		}
 	}
@@ -74,47 +74,47 @@ var errRestless = errors.Join(ErrCorrupt, errors.New("a list never stops changin
 type member struct {
 	Record
 	dead bool
-	// misplaced means that the key does not hash to the chain, so neither it nor the size is to be believed.
-	misplaced bool
 }
 
-// members visits what one chain held at one moment. restart is called before
-// each attempt. Damage that ends the walk is returned.
-func (s *Segment) members(b Bucket, restart func(), fn func(member)) error {
+// members appends what one chain held at one moment. With damage, it returns
+// the members before it.
+func (s *Segment) members(b Bucket, buf []member) ([]member, error) {
 	var scratch [256]byte
 	for range maxRestarts {
-		restart()
-		seen := link(s.bucket(b).Load())
+		list, seen, misplaced := buf, link(s.bucket(b).Load()), offset(0)
 		err := s.walk(seen.head(), func(r Record, st state) bool {
-			fn(member{r, st.phase() == phaseDead, s.bucketOf(s.appendKey(scratch[:0], r)) != b})
+			// The hash vouches for the key and the size, and keeps chains from sharing a tail.
+			if s.bucketOf(s.appendKey(scratch[:0], r)) != b {
+				misplaced = r.at
+				return false
+			}
+			list = append(list, member{r, st.phase() == phaseDead})
 			return true
 		})
-		if link(s.bucket(b).Load()) == seen {
-			return err
+		if !seen.sameVersion(link(s.bucket(b).Load())) {
+			continue
 		}
+		if misplaced != 0 {
+			err = damageAt(misplaced, "a key does not belong to its chain")
+		}
+		return list, err
 	}
-	restart()
-	return errRestless
+	return buf, errRestless
 }
 
-func (m member) fault() error { return damageAt(m.at, "a key does not belong to its chain") }
-
-// Chain appends the live records of one bucket to buf. If some of the chain is
-// damaged, it returns the sound records together with an ErrCorrupt.
+// Chain appends the live records of one bucket to buf. If the chain is damaged,
+// it returns the records before the damage together with an ErrCorrupt.
 func (s *Segment) Chain(b Bucket, buf []Record) ([]Record, error) {
 	if int(b) >= s.Buckets() || link(s.bucket(b).Load()).head() == 0 {
 		return buf, nil
 	}
-	var fault error
-	start := len(buf)
-	err := s.members(b, func() { buf, fault = buf[:start], nil }, func(m member) {
-		if m.misplaced {
-			fault = m.fault()
-		} else if !m.dead {
+	list, err := s.members(b, make([]member, 0, 8))
+	for _, m := range list {
+		if !m.dead {
 			buf = append(buf, m.Record)
 		}
-	})
-	return buf, errors.Join(err, fault)
+	}
+	return buf, err
 }
 
 // Catalog lists the records whose keys start with a zero byte, in no order.

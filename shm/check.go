@@ -89,13 +89,11 @@ func (c *checker) checkChain(b Bucket) {
 			c.fault(fmt.Errorf("bucket %d: %w", b, err))
 		}
 	}
-	inBucket(c.members(b, func() { c.chain = c.chain[:0] }, func(m member) { c.chain = append(c.chain, m) }))
+	var damage error
+	c.chain, damage = c.members(b, c.chain[:0])
+	inBucket(damage)
 	seen := map[string]Record{}
 	for _, m := range c.chain {
-		if m.misplaced {
-			inBucket(m.fault())
-			continue
-		}
 		inBucket(c.checkBlock(m.block, m.span(), m.dead))
 		key, err := c.Key(m.Record, nil)
 		if err != nil {

@@ -25,9 +25,11 @@ func (e Extension) Size() int { return int(e.span().length) * wordSize }
 func (e Extension) span() span { return e.spanWith(0) }
 
 // sealed returns the detail for a kind. Its check byte stands in for a key's
-// hash, so that a damaged size does not make the sweeper free the neighbours.
-func (e Extension) sealed(kind uint8) uint16 {
-	return uint16(kind^uint8(e.cells)^uint8(e.cells>>8)^uint8(e.incarnation>>56))<<8 | uint16(kind)
+// hash, so that a damaged size or link does not make the sweeper free the
+// neighbours, or another record's extensions.
+func (e Extension) sealed(owner Record, kind uint8) uint16 {
+	check := kind ^ uint8(e.cells) ^ uint8(e.cells>>8) ^ uint8(e.incarnation>>56) ^ uint8(owner.incarnation>>56)
+	return uint16(check)<<8 | uint16(kind)
 }
 
 func (s *Segment) extensionLink(r Record) link {
@@ -56,15 +58,15 @@ func (s *Segment) Extensions(r Record, buf []Extension) ([]Extension, error) {
 func (s *Segment) extensions(r Record, buf []Extension) ([]Extension, link, error) {
 	for range maxRestarts {
 		seen := s.extensionLink(r)
-		list, err := s.walkExtensions(seen.head(), buf)
-		if s.extensionLink(r) == seen {
+		list, err := s.walkExtensions(r, seen.head(), buf)
+		if seen.sameVersion(s.extensionLink(r)) {
 			return list, seen, err
 		}
 	}
 	return buf, 0, errRestless
 }
 
-func (s *Segment) walkExtensions(head offset, buf []Extension) ([]Extension, error) {
+func (s *Segment) walkExtensions(r Record, head offset, buf []Extension) ([]Extension, error) {
 	var guard cycleGuard
 	list := buf
 	for at := head; at != 0; {
@@ -77,7 +79,7 @@ func (s *Segment) walkExtensions(head offset, buf []Extension) ([]Extension, err
 			return buf, err
 		}
 		e := Extension{b, s.words[at+blockThird].Load()}
-		if st.phase() != phaseLive || e.detail != e.sealed(e.Kind()) || e.cells > MaxCells || !s.layout.heap.holds(e.span()) {
+		if st.phase() != phaseLive || e.detail != e.sealed(r, e.Kind()) || e.cells > MaxCells || !s.layout.heap.holds(e.span()) {
 			return buf, damageAt(at, "an extension fails its check")
 		}
 		list, at = append(list, e), next
@@ -126,7 +128,7 @@ func (s *Segment) Extend(r Record, kind uint8, tag uint64, spec Spec) (e Extensi
 	if err != nil {
 		return Extension{}, false, err
 	}
-	e.at, e.detail = room.first, e.sealed(kind)
+	e.at, e.detail = room.first, e.sealed(r, kind)
 	s.fill(e.block, phaseLive, tag, spec.Init)
 	for {
 		s.words[e.at+blockShape].Store(uint64(newShape(e.detail, e.cells).withNext(seen.head())))

@@ -1,8 +1,6 @@
 package shm
 
 import (
-	"slices"
-
 	"github.com/shmetrics/shmetrics/internal/failpoint"
 )
 
@@ -62,11 +60,8 @@ func (f *freer) rewindCursors() {
 }
 
 // load reads a chain into f.chain, and fails if any of it is damaged.
-func (f *freer) load(b Bucket) error {
-	err := f.members(b, func() { f.chain = f.chain[:0] }, func(m member) { f.chain = append(f.chain, m) })
-	if i := slices.IndexFunc(f.chain, func(m member) bool { return m.misplaced }); i >= 0 {
-		return f.chain[i].fault()
-	}
+func (f *freer) load(b Bucket) (err error) {
+	f.chain, err = f.members(b, f.chain[:0])
 	return err
 }
 
@@ -107,7 +102,7 @@ func (f *freer) unlink(l list, after, victim offset) (offset, error) {
 			if after = seen.head(); after == 0 {
 				return 0, damageAt(victim, "a block left its list")
 			}
-		} else if l.swap(seen, seen.withHead(next)) {
+		} else if l.swap(seen, seen.withHead(next).bumped()) {
 			return 0, nil
 		}
 	}
@@ -146,12 +141,12 @@ func (f *freer) free(sp span) {
 	f.lowest, f.freed = min(f.lowest, sp.first), f.freed+sp.length
 }
 
-// freeDead frees up to limit dead records of the loaded chain, with their
+// freeDead frees the dead records of the loaded chain, with their
 // extensions, and tells freed of every block. It returns how many records.
-func (f *freer) freeDead(b Bucket, limit int, freed func(span) error) (n int, err error) {
+func (f *freer) freeDead(b Bucket, freed func(span) error) (n int, err error) {
 	after := offset(0)
 	for _, m := range f.chain {
-		if !m.dead || n == limit {
+		if !m.dead {
 			after = m.at
 			continue
 		}
@@ -175,7 +170,7 @@ func (f *freer) freeDead(b Bucket, limit int, freed func(span) error) (n int, er
 
 const (
 	reclaimEvery   = 128  // deletions between two tries of a deleter
-	reclaimRecords = 256  // the most that one try frees
+	reclaimRecords = 256  // after which a try starts on no further chain
 	reclaimChanges = 4096 // the most ring entries that it reads
 )
 
@@ -189,12 +184,10 @@ func (s *Segment) reclaim() (some bool) {
 	_ = s.asFreer(func(f *freer) error {
 		end := keys + deletes
 		n := max(s.words[hReclaimedChanges].Load(), end-min(end, uint64(s.layout.ring.length)))
-		for left, stop := reclaimRecords, min(end, n+reclaimChanges); n < stop; n++ {
+		for left, stop := reclaimRecords, min(end, n+reclaimChanges); n < stop && left > 0; n++ {
 			if c, ok := s.change(n); ok && c.deleted() && f.load(c.bucket()) == nil {
-				freed, _ := f.freeDead(c.bucket(), left, func(span) error { return nil })
-				if left -= freed; left == 0 {
-					break
-				}
+				freed, _ := f.freeDead(c.bucket(), func(span) error { return nil })
+				left -= freed
 			}
 		}
 		s.words[hReclaimedChanges].Store(n)

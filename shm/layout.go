@@ -109,13 +109,15 @@ func roundSize(size int64) (int64, error) {
 }
 
 // A link heads a list: a bucket's chain, or a record's extensions. Its version
-// rises with every push and before any member is freed, so a walk that finds
-// the link unchanged at its end has seen only members.
+// rises before any member is freed, so a walk that finds the version unchanged
+// at its end has seen only members. A push leaves the version alone, or busy
+// writers would keep every walker starting over.
 type link uint64
 
-func (l link) head() offset           { return offset(l) }
-func (l link) withHead(o offset) link { return (l>>32+1)<<32 | link(o) }
-func (l link) bumped() link           { return l.withHead(l.head()) }
+func (l link) head() offset            { return offset(l) }
+func (l link) withHead(o offset) link  { return l>>32<<32 | link(o) }
+func (l link) bumped() link            { return l + 1<<32 }
+func (l link) sameVersion(o link) bool { return l>>32 == o>>32 }
 
 // A state is the first word of a block: 62 random bits that no other block
 // shares, the incarnation, and a phase. Freed memory is zero, and so dead.

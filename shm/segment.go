@@ -132,14 +132,14 @@ func (s *Segment) may(need access) error {
 }
 
 // Stamp orders events across processes. It returns the time in Unix
-// microseconds, raised if need be above every stamp given before.
-func (s *Segment) Stamp() (uint64, error) {
+// microseconds, raised if need be above after and every stamp given before.
+func (s *Segment) Stamp(after uint64) (uint64, error) {
 	if err := s.may(asSweeper); err != nil {
 		return 0, err
 	}
 	for {
 		last := s.words[hStamp].Load()
-		if next := max(last+1, uint64(time.Now().UnixMicro())); s.words[hStamp].CompareAndSwap(last, next) {
+		if next := max(last+1, after+1, uint64(time.Now().UnixMicro())); s.words[hStamp].CompareAndSwap(last, next) {
 			return next, nil
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 )
@@ -21,6 +22,8 @@ type fileStore struct {
 	file *os.File
 	// holder holds the locks. It is nil for a reader.
 	holder *os.File
+	// faulted means that pages were blanked, which a file that grows back does not undo.
+	faulted atomic.Bool
 }
 
 func fcntlLock(f *os.File, cmd int, kind int16, l lock) (answer int16, err error) {
@@ -54,7 +57,7 @@ func (f *fileStore) replaced(key hashKey) bool {
 		// A process that has dropped its privileges may be unable to look.
 		return errors.Is(err, os.ErrNotExist)
 	}
-	if !os.SameFile(now, f.info) || now.Size() != f.info.Size() {
+	if f.faulted.Load() || !os.SameFile(now, f.info) || now.Size() != f.info.Size() {
 		return true
 	}
 	h, err := readHeader(f.file)
@@ -66,6 +69,7 @@ func (f *fileStore) absorb(addr uintptr) bool {
 	if !ours {
 		return false
 	}
+	f.faulted.Store(true)
 	if now, err := f.file.Stat(); err == nil && at >= pageEnd(now.Size()) {
 		return f.blank(pageEnd(now.Size()), f.size) == nil
 	}

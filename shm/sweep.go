@@ -3,7 +3,6 @@ package shm
 import (
 	"context"
 	"errors"
-	"math"
 	"math/bits"
 	"time"
 
@@ -131,7 +130,7 @@ func (p *Pass) sweepChain(b Bucket, visit func(Record)) error {
 			return err
 		}
 	}
-	_, err := f.freeDead(b, math.MaxInt, func(sp span) error {
+	_, err := f.freeDead(b, func(sp span) error {
 		p.account(sp)
 		return p.loop.Step()
 	})

@@ -1,6 +1,7 @@
 package shm
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"sync/atomic"
@@ -44,8 +45,8 @@ func (s *Segment) slot(i int) []atomic.Uint64 {
 func (s *Segment) slotsUsed() int { return int(min(s.words[hSlotsUsed].Load(), uint64(s.slots()))) }
 
 func (s *Segment) join() error {
-	id := WorkerID(s.words[hLastWorker].Add(1))
-	if _, err := s.store.tryLock(workerLock(id)); err != nil {
+	id, err := s.takeID()
+	if err != nil {
 		return err
 	}
 	for i := range s.slots() {
@@ -57,6 +58,17 @@ func (s *Segment) join() error {
 		}
 	}
 	return fmt.Errorf("%w: all %d worker slots are taken", ErrFull, s.slots())
+}
+
+// takeID skips ids that are held, as some are after an older copy was written over the file.
+func (s *Segment) takeID() (WorkerID, error) {
+	for range 2 * s.slots() {
+		id := WorkerID(s.words[hLastWorker].Add(1))
+		if mine, err := s.store.tryLock(workerLock(id)); err != nil || mine && id != 0 {
+			return id, err
+		}
+	}
+	return 0, errors.New("another program has locked the file")
 }
 
 func (s *Segment) occupy(w Worker) {

@@ -13,18 +13,23 @@ func Here(name string) {
 	}
 }
 
-// Once runs fn when name is next reached, replacing any earlier request. The
+// Each calls fn at every gap, in place of any earlier request, until the returned function is called.
+func Each(fn func(name string)) (stop func()) {
+	hook.Store(&fn)
+	return func() { hook.CompareAndSwap(&fn, nil) }
+}
+
+// Once runs fn when name is next reached, in place of any earlier request. The
 // returned function withdraws the request and reports whether fn ran.
 func Once(name string, fn func()) (fired func() bool) {
 	var done atomic.Bool
-	h := func(at string) {
+	stop := Each(func(at string) {
 		if at == name && done.CompareAndSwap(false, true) {
 			fn()
 		}
-	}
-	hook.Store(&h)
+	})
 	return func() bool {
-		hook.CompareAndSwap(&h, nil)
+		stop()
 		return done.Load()
 	}
 }

@@ -3,6 +3,7 @@ package sweep
 import (
 	"cmp"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/shmetrics/shmetrics/internal/failpoint"
@@ -45,10 +46,12 @@ func (p *pass) reviewFamilies() (timed bool) {
 	for _, f := range p.families {
 		f.idle = p.idleFor(f.Record, Grace)
 	}
-	for _, f := range p.families {
+	// Earliest first, so that those given a new stamp keep their order.
+	for _, read := range slices.Backward(p.catalog.Families) {
+		f := p.families[read.ID]
 		// The reload that brought the rival has failed or been undone.
 		if f.Rival != nil && f.idle < Abandoned/2 && p.families[f.Rival.ID].idle >= Abandoned {
-			if stamp, err := p.seg.Stamp(); err == nil {
+			if stamp, err := p.seg.Stamp(f.Rival.Registered); err == nil {
 				p.Set(f.Record, schema.CellRegistered, func(old uint64) uint64 { return max(old, stamp) })
 				f.Rival = nil
 			}

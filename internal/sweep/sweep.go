@@ -47,18 +47,23 @@ func New(seg *shm.Segment) *Sweeper { return &Sweeper{seg: seg, Now: time.Now} }
 type activity struct {
 	keys, deletes uint64
 	used          int64
+	tallies       schema.Tally
 	workers       []shm.Worker
 }
 
 func (a activity) equal(b activity) bool {
-	return a.keys == b.keys && a.deletes == b.deletes && a.used == b.used && slices.Equal(a.workers, b.workers)
+	return a.keys == b.keys && a.deletes == b.deletes && a.used == b.used && a.tallies == b.tallies && slices.Equal(a.workers, b.workers)
 }
 
 // RunIfDue runs a pass if no process has ended one within the interval. Passes
 // take at most a tenth of a processor, however short the interval.
 func (s *Sweeper) RunIfDue(ctx context.Context, interval time.Duration) (damaged int, err error) {
+	var last time.Time
+	if fault := s.seg.Guard(func() { last = s.seg.LastSweep() }); fault != nil {
+		return 1, fault
+	}
 	start := time.Now()
-	if start.Sub(s.seg.LastSweep()).Abs() < interval || start.Before(s.notBefore) {
+	if start.Sub(last).Abs() < interval || start.Before(s.notBefore) {
 		return 0, nil
 	}
 	damaged, err = s.Run(ctx)
@@ -86,6 +91,9 @@ func (s *Sweeper) run(ctx context.Context, locked *shm.Pass) (damaged int, err e
 	catalog, err := schema.ReadCatalog(ctx, s.seg)
 	if err != nil {
 		return 0, err
+	}
+	for _, f := range catalog.Families {
+		now.tallies += f.Tally
 	}
 	p := newPass(s, locked, catalog)
 	if !p.reviewFamilies() && now.equal(s.settled) {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"testing"
 	"time"
@@ -141,4 +142,12 @@ func Sweep(t testing.TB, path string, later time.Duration) (used int64) {
 	}
 	NoError(t, err)
 	return seg.Usage().Used
+}
+
+// Scale returns a test's quick size, or its long one under SHMETRICS_STRESS=1.
+func Scale(quick, long int) int {
+	if os.Getenv("SHMETRICS_STRESS") == "1" {
+		return long
+	}
+	return quick
 }

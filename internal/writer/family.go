@@ -40,7 +40,7 @@ func newFamily(s *Store, d *schema.Definition) *Family {
 }
 
 func (f *Family) register(settings schema.Settings) (err error) {
-	stamp, err := f.store.Segment().Stamp()
+	stamp, err := f.store.Segment().Stamp(0)
 	if err != nil {
 		return err
 	}
@@ -64,6 +64,7 @@ func (f *Family) put() (*place, error) {
 		if err != nil {
 			return nil, err
 		}
+		_, _ = h.Stamp(f.stamp) // it may be from another file, under a clock that has since been put back
 		found, err := schema.ReadFamily(h.Segment, r)
 		switch {
 		case errors.Is(err, shm.ErrGone):
@@ -171,7 +172,7 @@ func (f *Family) create(p *place, key []byte) (shm.Record, schema.Reason) {
 	}
 	if !p.admit() {
 		// The series that took the last place may be this very one.
-		if r, err := p.Lookup(key); err == nil {
+		if r, err := p.Lookup(key); err == nil && p.Touch(r) {
 			return r, schema.Accepted
 		}
 		return shm.Record{}, schema.MaxSeries
@@ -209,6 +210,9 @@ func (f *Family) Refuse(why schema.Reason) {
 	}
 	if err == nil {
 		p.update(why.Cell(), func(n uint64) uint64 { return n + 1 })
+	}
+	if why == schema.SegmentFull && !f.store.cramped.Load() {
+		f.store.cramped.Store(true)
 	}
 	f.store.report.refusal(f, why)
 }

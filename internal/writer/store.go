@@ -24,6 +24,9 @@ type Store struct {
 	home   atomic.Pointer[home]
 	create shm.Options // for a file that has to be made again
 	report reporter
+	// cramped means that a series found no room since the last tick. A sweep may
+	// free what an insertion could not: leaks, and deletions that the ring has forgotten.
+	cramped atomic.Bool
 
 	mu       sync.Mutex
 	families map[string]*Family // by each name that one takes on the page
@@ -135,7 +138,11 @@ func (s *Store) tend(ctx context.Context) {
 			_ = old.Close() // its handles now read as deleted, and bind again
 		}
 		// Twice the interval leaves the work to an exporter that is doing it.
-		if _, err := sweeper.RunIfDue(ctx, 2*interval); err != nil && !errors.Is(err, shm.ErrBusy) && ctx.Err() == nil {
+		due := 2 * interval
+		if s.cramped.Swap(false) {
+			due = min(due, tendInterval/2)
+		}
+		if _, err := sweeper.RunIfDue(ctx, due); err != nil && !errors.Is(err, shm.ErrBusy) && ctx.Err() == nil {
 			s.report.trouble("Cannot sweep the metrics segment", err)
 		}
 	}

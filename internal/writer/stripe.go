@@ -52,7 +52,7 @@ func stripesOf(b *binding, exts []shm.Extension, old *binding) (s stripes) {
 	}
 	switch {
 	case s.all == nil:
-	case old != nil && old.record == b.record && old.extras != nil && old.extras.stripes.lanes != nil:
+	case old != nil && old.home == b.home && old.record == b.record && old.extras != nil && old.extras.stripes.lanes != nil:
 		s.lanes = old.extras.stripes.lanes
 	default:
 		s.lanes = make([]atomic.Pointer[paddedLane], 1<<bits.Len(uint(runtime.GOMAXPROCS(0)-1)))

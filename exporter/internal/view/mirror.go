@@ -26,7 +26,7 @@ type mirror struct {
 	index    *keyindex.Index
 	eras     tree.Eras
 	families map[schema.ID]*family
-	orphans  []shm.Record // series whose family was not there
+	orphans  map[schema.ID][]shm.Record // series whose family was not there
 	// A scrape skips deleted series, so trees are pruned only when there are many.
 	series, deleted int
 
@@ -54,7 +54,7 @@ func (m *mirror) release() {
 
 func (m *mirror) forget() {
 	m.index = keyindex.New(m.seg, keyindex.Options{Added: m.add, Removed: func(shm.Record) { m.deleted++ }, Damaged: m.damaged})
-	m.families, m.orphans, m.series, m.deleted = map[schema.ID]*family{}, nil, 0, 0
+	m.families, m.orphans, m.series, m.deleted = map[schema.ID]*family{}, map[schema.ID][]shm.Record{}, 0, 0
 }
 
 // guarded runs fn, which reads the segment and changes the trees.
@@ -111,7 +111,11 @@ func (m *mirror) prune(loop *yield.Loop) error {
 			delete(m.families, id)
 		}
 	}
-	m.orphans = slices.DeleteFunc(m.orphans, func(r shm.Record) bool { return !m.seg.Alive(r) })
+	for id, orphans := range m.orphans {
+		if m.orphans[id] = slices.DeleteFunc(orphans, func(r shm.Record) bool { return !m.seg.Alive(r) }); len(m.orphans[id]) == 0 {
+			delete(m.orphans, id)
+		}
+	}
 	m.series, m.deleted = series, 0
 	return nil
 }
@@ -128,7 +132,7 @@ func (m *mirror) add(r shm.Record) {
 	}
 	f := m.families[id]
 	if f == nil {
-		m.orphans = append(m.orphans, r)
+		m.orphans[id] = append(m.orphans[id], r)
 		return
 	}
 	labels, into := m.labels[:0], &f.series
@@ -167,8 +171,8 @@ func (m *mirror) addFamily(r shm.Record) {
 		return
 	}
 	m.families[read.ID] = &family{read, tree.New(&m.eras), tree.New(&m.eras)}
-	orphans := m.orphans
-	m.orphans = nil
+	orphans := m.orphans[read.ID]
+	delete(m.orphans, read.ID)
 	for _, r := range orphans {
 		m.add(r)
 	}

@@ -1,0 +1,226 @@
+package shm
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"golang.org/x/sys/unix"
+)
+
+func TestOpenNamesTheCauseAndTouchesNothing(t *testing.T) {
+	good := must(os.ReadFile(unchecked(t).Path()))
+	with := func(at int, b byte) []byte {
+		changed := bytes.Clone(good)
+		changed[at] = b
+		return changed
+	}
+	for name, c := range map[string]struct {
+		content []byte
+		want    error
+		says    string
+	}{
+		"empty":     {[]byte{}, ErrNotSegment, "not a shmetrics segment"},
+		"text":      {bytes.Repeat([]byte("root:x:0:0\n"), 1000), ErrNotSegment, "not a shmetrics segment"},
+		"newer":     {with(hVersion*wordSize, 2), ErrVersion, "the file has 2, this program reads 1"},
+		"truncated": {good[:len(good)/2], ErrCorrupt, "truncated from 65536 bytes to 32768"},
+		"tables":    {with(hTables*wordSize, 1), ErrCorrupt, "table 0"},
+		"size":      {with(hSize*wordSize+7, 1), ErrCorrupt, "gives a size"},
+	} {
+		path := filepath.Join(t.TempDir(), name)
+		must(0, os.WriteFile(path, c.content, 0o600))
+		if _, err := Open(path, Options{}); !errors.Is(err, c.want) || !strings.Contains(err.Error(), c.says) || !strings.Contains(err.Error(), path) {
+			t.Errorf("%s: %v", name, err)
+		}
+		if !bytes.Equal(must(os.ReadFile(path)), c.content) {
+			t.Errorf("%s: the file was changed", name)
+		}
+	}
+}
+
+func TestOpenRefusesWhatIsNoFile(t *testing.T) {
+	dir := t.TempDir()
+	in := func(name string) string { return filepath.Join(dir, name) }
+	must(0, errors.Join(os.Symlink(unchecked(t).Path(), in("link")), os.Symlink(in("nothing"), in("dangling")), unix.Mkfifo(in("fifo"), 0o600)))
+	for path, says := range map[string]string{
+		in("link"): "symlink", in("dangling"): "symlink", in("fifo"): "not a regular file", dir: "is a directory",
+		in("missing/segment"): "folder " + in("missing") + ": no such file", "": "path is empty",
+	} {
+		if _, err := Open(path, Options{}); err == nil || !strings.Contains(err.Error(), says) {
+			t.Errorf("%s: %v", path, err)
+		}
+	}
+	for says, opts := range map[string]Options{"outside 64 KiB": {Size: 100}, "unknown group": {Group: "no-such-group"}} {
+		if _, err := Open(in("new"), opts); err == nil || !strings.Contains(err.Error(), says) {
+			t.Errorf("%+v: %v", opts, err)
+		}
+	}
+	if left := must(os.ReadDir(dir)); len(left) != 3 {
+		t.Errorf("the folder holds %v", left)
+	}
+}
+
+func TestOpenWithoutPermission(t *testing.T) {
+	path := unchecked(t).Path()
+	must(0, errors.Join(os.Chmod(path, 0), os.Chmod(filepath.Dir(path), 0o555)))
+	defer os.Chmod(filepath.Dir(path), 0o700) //nolint:errcheck // TempDir reports it
+	runtime.LockOSThread()                    // for good: the thread ends with the test
+	_ = unix.Setfsuid(65534)                  // fails for a user who has no privileges to lose
+	defer unix.Setfsuid(os.Getuid())          //nolint:errcheck // as above
+	for _, path := range []string{path, path + "2"} {
+		if _, err := Open(path, Options{}); !errors.Is(err, fs.ErrPermission) {
+			t.Errorf("%s: %v", path, err)
+		}
+	}
+}
+
+func TestModeAndSize(t *testing.T) {
+	defer syscall.Umask(syscall.Umask(0o077))
+	group := strconv.Itoa(os.Getgid())
+	for want, opts := range map[fs.FileMode]Options{0o600: {}, 0o640: {Group: group}, 0o666: {Mode: 0o666}} {
+		opts.Size = MinSize + 1
+		path := filepath.Join(t.TempDir(), "segment")
+		s := another(t, attachForTest(t, must(Open(path, opts)), nil))
+		if info := must(os.Stat(path)); info.Mode() != want || info.Size() != MinSize+pageSize || s.Usage().Size != info.Size() {
+			t.Errorf("%+v gave %v and %d bytes", opts, info.Mode(), info.Size())
+		}
+	}
+}
+
+func smallTmpfs(t *testing.T) string {
+	dir := t.TempDir()
+	if err := unix.Mount("tmpfs", dir, "tmpfs", 0, "size=1536k"); err != nil {
+		t.Skip("cannot mount a tmpfs:", err)
+	}
+	t.Cleanup(func() { _ = unix.Unmount(dir, unix.MNT_DETACH) })
+	return dir
+}
+
+func TestATmpfsTooSmallIsAnError(t *testing.T) {
+	dir := smallTmpfs(t)
+	if _, err := Open(filepath.Join(dir, "big"), Options{}); !errors.Is(err, unix.ENOSPC) || len(must(os.ReadDir(dir))) != 0 {
+		t.Errorf("a new segment: %v", err)
+	}
+	sparse := filepath.Join(dir, "sparse")
+	must(0, errors.Join(os.WriteFile(sparse, newHeader(DefaultSize, bootID()).bytes(), 0o600), os.Truncate(sparse, DefaultSize)))
+	if _, err := Open(sparse, Options{}); !errors.Is(err, unix.ENOSPC) {
+		t.Errorf("a sparse copy: %v", err)
+	}
+}
+
+func TestFirstOpenersShareATmpfsWithRoomForOne(t *testing.T) {
+	path := filepath.Join(smallTmpfs(t), "segment")
+	var wg sync.WaitGroup
+	for range 8 {
+		wg.Go(func() {
+			if s, err := Open(path, Options{Size: 1 << 20}); err != nil {
+				t.Error(err)
+			} else {
+				t.Cleanup(func() { _ = s.Close() })
+			}
+		})
+	}
+	wg.Wait()
+}
+
+func TestAfterARebootOnlyASoundFileIsKept(t *testing.T) {
+	for _, torn := range []bool{false, true} {
+		s := unchecked(t)
+		r := insert(s, "key", 7)
+		s.words[hBoot].Add(1)
+		if torn {
+			s.bitmap(r.at / 64).Store(0)
+		}
+		_ = s.Close()
+		next := another(t, s)
+		_, err := next.Lookup([]byte("key"))
+		_, aside := os.Stat(s.Path() + ".damaged")
+		if (err != nil) != torn || (aside == nil) != torn || next.words[hBoot].Load() != bootID() {
+			t.Errorf("torn %v: lookup %v, set aside %v", torn, err, aside)
+		}
+	}
+}
+
+func TestHandlesOutliveClose(t *testing.T) {
+	s := sound(t)
+	r := insert(s, "key", 7)
+	cells, other := s.Cells(r), another(t, s)
+	old := cells.Load(0)
+	must(0, s.Close())
+	if cells.Writable() || cells.Swap(0, old, 8) || s.Alive(r) || value(other, r) != 7 {
+		t.Error("a closed attachment still reaches the file")
+	}
+	if _, _, err := s.Insert([]byte("key"), Spec{}); !errors.Is(err, ErrClosed) {
+		t.Errorf("insert: %v", err)
+	}
+}
+
+func TestWorkersSeeThemselvesAndReuseSlots(t *testing.T) {
+	first := sound(t)
+	second, third := another(t, first), another(t, first)
+	gone := second.Self()
+	must(0, second.Close())
+	if live := first.Workers(); len(live) != 2 || live[0] != first.Self() || live[1] != third.Self() || live[0].PID != os.Getpid() {
+		t.Errorf("live workers: %v", live)
+	}
+	if next := another(t, first).Self(); next.Slot != gone.Slot || next.ID == gone.ID || first.WorkerAlive(gone.ID) {
+		t.Errorf("%v followed %v", next, gone)
+	}
+	for range first.slots() - 3 {
+		another(t, first)
+	}
+	if _, err := Open(first.Path(), Options{}); !errors.Is(err, ErrFull) {
+		t.Errorf("with no slot left: %v", err)
+	}
+}
+
+func TestOneSweeperAtATime(t *testing.T) {
+	s := sound(t)
+	other := another(t, s)
+	insert(s, "key")
+	must(sweepWith(s, func(*Pass, Record) {
+		for name, rival := range map[string]*Segment{"the same attachment": s, "another": other} {
+			if _, err := sweepWith(rival, func(*Pass, Record) {}); !errors.Is(err, ErrBusy) {
+				t.Errorf("%s: %v", name, err)
+			}
+		}
+	}))
+	sweep(other)
+}
+
+func TestTruncationIsAnErrorAndNoFault(t *testing.T) {
+	s := unchecked(t)
+	fillUp(s, Ordinary)
+	first, last := must(s.Lookup([]byte("0-0"))), must(s.Lookup([]byte("0-1300")))
+	must(0, os.Truncate(s.Path(), MinSize/2))
+	if err := s.Guard(func() { s.Alive(last) }); !errors.Is(err, ErrCorrupt) || !s.Replaced() {
+		t.Errorf("guard: %v", err)
+	}
+	if _, err := sweepWith(s, nil); s.Alive(last) || !s.Alive(first) || !errors.Is(err, ErrCorrupt) {
+		t.Errorf("afterwards, sweep: %v", err)
+	}
+}
+
+func TestAFileThatWasCutAndWrittenBackCountsAsReplaced(t *testing.T) {
+	s := unchecked(t)
+	backup := must(os.ReadFile(s.Path()))
+	old := another(t, s)
+	must(0, os.Truncate(s.Path(), 0))
+	fault := s.Guard(func() { s.Counts() })
+	if must(0, os.WriteFile(s.Path(), backup, 0o600)); fault == nil || !s.Replaced() {
+		t.Errorf("fault: %v; replaced: %v", fault, s.Replaced())
+	}
+	// The backup's next id is one that old holds.
+	next := another(t, s)
+	if must(0, old.Close()); !next.WorkerAlive(next.Self().ID) {
+		t.Error("a live worker reads as dead")
+	}
+}
