@@ -39,9 +39,10 @@ var encodings = map[string]*sync.Pool{
 	}},
 }
 
-// chooseEncoding picks the first of the client's most wanted that we have.
+// chooseEncoding picks the first of the client's most wanted that we have. It
+// compresses unless the client wants identity more.
 func chooseEncoding(acceptEncoding string) (chosen encoding) {
-	best := 0.0
+	var best, plain float64
 	for clause := range strings.SplitSeq(acceptEncoding, ",") {
 		name, params, _ := mime.ParseMediaType(clause)
 		weight, err := strconv.ParseFloat(params["q"], 64)
@@ -50,7 +51,12 @@ func chooseEncoding(acceptEncoding string) (chosen encoding) {
 		}
 		if pool := encodings[name]; pool != nil && weight > best {
 			chosen, best = encoding{name, pool}, weight
+		} else if name == "identity" {
+			plain = weight
 		}
+	}
+	if plain > best {
+		return encoding{}
 	}
 	return chosen
 }

@@ -67,6 +67,11 @@ func open(paths map[string]string, opts Options) (*Exporter, error) {
 	if opts.MaxScrapes < 0 || opts.Timeout < 0 || opts.GatherTimeout < 0 {
 		return nil, errors.New("the limit on scrapes and the timeouts must not be negative")
 	}
+	for _, path := range paths {
+		if path == "" { // or it would be waited for, like any that does not exist
+			return nil, errors.New("a segment's path is empty")
+		}
+	}
 	opts.Timeout, opts.Logger = cmp.Or(opts.Timeout, time.Minute), cmp.Or(opts.Logger, slog.Default())
 	v, err := view.Open(paths, view.Options{ReadOnly: opts.ReadOnly, GatherTimeout: cmp.Or(opts.GatherTimeout, 2*time.Second), Log: opts.Logger})
 	if err != nil {

@@ -6,7 +6,6 @@ import (
 	"io"
 	"net"
 	"sync"
-	"time"
 
 	"github.com/valyala/fasthttp"
 )
@@ -27,50 +26,91 @@ func (e *Exporter) ServeFastHTTP(ctx *fasthttp.RequestCtx) {
 	case s == nil:
 		ctx.Response.Header.SetContentLength(-1)
 	default:
-		ctx.SetBodyStream(&body{scrape: s, conn: ctx.Conn()}, -1)
+		setBody(ctx, s)
 	}
 }
 
-// A body is a page that is printed while fasthttp sends it. fasthttp closes it
-// on success, timeout and disconnect alike.
+func setBody(ctx *fasthttp.RequestCtx, s *scrape) {
+	if realConn(ctx.Conn()) {
+		_ = ctx.SetWriteDeadline(s.deadline) // fasthttp lifts it after the response
+	}
+	b := newBody(s)
+	if ctx.Request.Header.IsHTTP11() {
+		ctx.SetBodyStream(b, -1)
+		return
+	}
+	// HTTP/1.0 has no chunks, and fasthttp sends a stream of unknown length in no other way.
+	page, err := b.whole()
+	if err != nil {
+		_ = b.Close()
+		ctx.Error(err.Error()+"\n", fasthttp.StatusServiceUnavailable)
+		return
+	}
+	ctx.SetBodyStream(struct{ io.ReadCloser }{b}, page.Len()) // without WriteTo, which would print it again
+}
+
+// realConn is false for the stand-in of a RequestCtx that no server made, whose deadlines panic.
+func realConn(c net.Conn) bool {
+	if c == nil {
+		return false
+	}
+	addr, tcp := c.LocalAddr().(*net.TCPAddr)
+	return !tcp || addr.Port != 0
+}
+
+// A body is a page that is printed while fasthttp sends it. Middleware may read
+// it in another goroutine than closes it, or drop it unclosed as TimeoutHandler
+// does, so the scrape's deadline releases it too.
 type body struct {
-	scrape *scrape
-	conn   net.Conn
-	whole  *bytes.Buffer
-	once   sync.Once
+	scrape   *scrape
+	printing sync.Mutex // keeps the snapshot from being released
+	release  func()
+	whole    func() (*bytes.Buffer, error)
+}
+
+func newBody(s *scrape) *body {
+	b := &body{scrape: s, release: sync.OnceFunc(s.close)}
+	b.whole = sync.OnceValues(func() (*bytes.Buffer, error) {
+		page := new(bytes.Buffer)
+		_, err := b.WriteTo(page)
+		return page, err
+	})
+	context.AfterFunc(s.ctx, func() {
+		b.printing.Lock()
+		defer b.printing.Unlock()
+		b.release()
+	})
+	return b
 }
 
 func (*body) SupportsBodyWriteTo() bool { return true }
 
 func (b *body) WriteTo(w io.Writer) (int64, error) {
-	if b.conn != nil && realConn(b.conn) {
-		_ = b.conn.SetWriteDeadline(b.scrape.deadline)
-		defer b.conn.SetWriteDeadline(time.Time{}) //nolint:errcheck // the next write fails if it matters
+	b.printing.Lock()
+	defer b.printing.Unlock()
+	if err := b.scrape.ctx.Err(); err != nil {
+		return 0, err
 	}
 	counted := countingWriter{Writer: w}
 	err := b.scrape.send(&counted)
 	return counted.n, err
 }
 
-// realConn is false for the stand-in of a RequestCtx that no server made, whose deadlines panic.
-func realConn(c net.Conn) bool {
-	addr, tcp := c.LocalAddr().(*net.TCPAddr)
-	return !tcp || addr.Port != 0
-}
-
-// Read is for middleware that will not use WriteTo. It holds the whole page.
+// Read is for what will not use WriteTo. It holds the whole page.
 func (b *body) Read(p []byte) (int, error) {
-	if b.whole == nil {
-		b.whole = new(bytes.Buffer)
-		if err := b.scrape.send(b.whole); err != nil {
-			return 0, err
-		}
+	page, err := b.whole()
+	if err != nil {
+		return 0, err
 	}
-	return b.whole.Read(p)
+	return page.Read(p)
 }
 
 func (b *body) Close() error {
-	b.once.Do(b.scrape.close)
+	if b.printing.TryLock() {
+		defer b.printing.Unlock()
+		b.release() // at once, so that the client's next scrape finds room
+	}
+	b.scrape.cancel()
 	return nil
 }
 

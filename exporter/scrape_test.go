@@ -1,0 +1,281 @@
+package exporter_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"runtime/pprof"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/shmetrics/shmetrics/exporter"
+	"github.com/shmetrics/shmetrics/internal/proctest"
+	"github.com/shmetrics/shmetrics/internal/testseg"
+	"github.com/shmetrics/shmetrics/metrics"
+)
+
+// wantNothingLeft closes the worker and the exporter. A snapshot that was never
+// released would keep the segment's file open.
+func wantNothingLeft(s site, reg *metrics.Registry) {
+	s.t.Helper()
+	s.waitUnderway(0)
+	path := reg.Path()
+	if descriptors(path) == 0 {
+		s.t.Fatal("the segment's descriptors cannot be seen")
+	}
+	testseg.NoError(s.t, errors.Join(s.Close(), reg.Close()))
+	proctest.Eventually(s.t, func() error {
+		var stacks strings.Builder
+		_ = pprof.Lookup("goroutine").WriteTo(&stacks, 1)
+		if strings.Contains(stacks.String(), "shmetrics/exporter.") || strings.Contains(stacks.String(), "shmetrics/exporter/internal") {
+			return fmt.Errorf("goroutines remain in the exporter:\n%s", &stacks)
+		}
+		if n := descriptors(path); n > 0 {
+			return fmt.Errorf("%d descriptors of the segment remain", n)
+		}
+		return nil
+	})
+}
+
+func descriptors(path string) (n int) {
+	file, _ := os.Stat(path)
+	links, _ := filepath.Glob("/proc/self/fd/*")
+	for _, link := range links {
+		if open, err := os.Stat(link); err == nil && os.SameFile(file, open) {
+			n++
+		}
+	}
+	return n
+}
+
+func large(t *testing.T, serve server, opts exporter.Options) (site, *metrics.Registry, *metrics.CounterVec) {
+	reg := newRegistry(t)
+	vec := fill(reg, manySeries)
+	return serve.start(t, open(t, reg.Path(), opts)), reg, vec
+}
+
+func TestMaxScrapes(t *testing.T) {
+	eachServer(t, func(t *testing.T, serve server) {
+		s, reg, _ := large(t, serve, exporter.Options{MaxScrapes: 2})
+		first, second := s.dial().send("GET /").begun(), s.dial().send("GET /").begun()
+		for range 3 {
+			r := s.do("GET /", asking(exporter.Protobuf, "gzip")...)
+			if r.status != http.StatusServiceUnavailable || r.header.Get("Content-Encoding") != "" ||
+				!strings.HasPrefix(r.header.Get("Content-Type"), "text/plain") || !bytes.Contains(r.body, []byte("too many scrapes")) {
+				t.Fatalf("a third scrape got %d, %v, %.100q", r.status, r.header, r.body)
+			}
+		}
+		if r := s.do("HEAD /"); r.status != http.StatusOK {
+			t.Errorf("HEAD got %d", r.status)
+		}
+		render(t, s.Exporter, exporter.Text)
+
+		first.read()
+		s.waitUnderway(1)
+		want(t, s.do("GET /").page(), 3, "shmetrics_scrapes_rejected_total")
+		second.read()
+		wantNothingLeft(s, reg)
+	})
+}
+
+func TestTimeoutBreaksAStalledScrape(t *testing.T) {
+	eachServer(t, func(t *testing.T, serve server) {
+		s, reg, _ := large(t, serve, exporter.Options{Timeout: 500 * time.Millisecond})
+		s.Workers() // builds the trees, outside any scrape's time
+		var stalled []*client
+		for i, format := range formats {
+			stalled = append(stalled, s.dial().send("GET /", asking(format, encodings[i])...))
+		}
+		for _, c := range stalled {
+			_, _ = c.reader.Peek(1)
+		}
+		wantNothingLeft(s, reg)
+		for _, c := range stalled {
+			if r, err := c.tryRead(); err == nil && r.status == http.StatusOK || errors.Is(err, os.ErrDeadlineExceeded) {
+				t.Errorf("a page that was cut short gave %d, %v", r.status, err)
+			}
+		}
+	})
+}
+
+// A watchedConn counts the writes that could block for ever.
+type watchedConn struct {
+	net.Conn
+	limited   atomic.Bool
+	unlimited *atomic.Int32
+}
+
+func (c *watchedConn) SetWriteDeadline(at time.Time) error {
+	c.limited.Store(!at.IsZero())
+	return c.Conn.SetWriteDeadline(at)
+}
+
+func (c *watchedConn) Write(p []byte) (int, error) {
+	if !c.limited.Load() {
+		c.unlimited.Add(1)
+	}
+	return c.Conn.Write(p)
+}
+
+func TestTimeoutCoversTheWholeResponseAndNoMore(t *testing.T) {
+	eachServer(t, func(t *testing.T, serve server) {
+		var unlimited atomic.Int32
+		c := serve.startWith(t, small(t, exporter.Options{}), func(c *net.TCPConn) net.Conn {
+			return &watchedConn{Conn: c, unlimited: &unlimited}
+		}).dial()
+		if c.send("GET /").read(); unlimited.Load() != 0 {
+			t.Fatal("part of the page was written with no deadline")
+		}
+		if c.send("HEAD /").read(); unlimited.Load() == 0 {
+			t.Error("the deadline stayed on the connection for the next request")
+		}
+	})
+}
+
+// fasthttp.TimeoutHandler drops a late response without closing its body.
+func TestAbandonedResponseEndsAtTheTimeout(t *testing.T) {
+	reg, handled := newRegistry(t), make(chan struct{})
+	s := fastHTTP(func(next fasthttp.RequestHandler) fasthttp.RequestHandler {
+		return fasthttp.TimeoutHandler(func(ctx *fasthttp.RequestCtx) {
+			next(ctx)
+			close(handled)
+			<-t.Context().Done()
+		}, 50*time.Millisecond, "late")
+	}).start(t, open(t, reg.Path(), exporter.Options{Timeout: 200 * time.Millisecond}))
+	if r := s.do("GET /"); r.status != http.StatusRequestTimeout {
+		t.Fatalf("got %d", r.status)
+	}
+	<-handled
+	wantNothingLeft(s, reg)
+}
+
+func TestVanishedScrapersLeaveNothing(t *testing.T) {
+	eachServer(t, func(t *testing.T, serve server) {
+		s, reg, _ := large(t, serve, exporter.Options{Timeout: time.Hour})
+		for _, format := range formats {
+			for _, encoding := range encodings {
+				_ = s.dial().send("GET /", asking(format, encoding)...).Close()
+				_ = s.dial().send("GET /", asking(format, encoding)...).begun().Close()
+			}
+		}
+		s.waitUnderway(0)
+		// The printers and compressors that they left halfway serve the next scrapes.
+		for i, format := range formats {
+			if !bytes.Equal(s.do("GET /?name[]=many_total", asking(format, encodings[i])...).plain(), render(t, s.Exporter, format, "many_total")) {
+				t.Errorf("the next page in %s differs", formatNames[format])
+			}
+		}
+		wantNothingLeft(s, reg)
+	})
+}
+
+func TestSlowScrapersHoldUpNobody(t *testing.T) {
+	eachServer(t, func(t *testing.T, serve server) {
+		s, reg, vec := large(t, serve, exporter.Options{Timeout: time.Hour})
+		var slow []*client
+		for i, format := range formats {
+			slow = append(slow, s.dial().send("GET /", asking(format, encodings[i])...).begun())
+		}
+		// New series take the memory of the deleted half, and must not show under their names.
+		for i := 1; i < manySeries; i += 2 {
+			vec.DeleteLabelValues(id(i))
+		}
+		testseg.Sweep(t, reg.Path(), 0)
+		for i := 1; i < manySeries; i += 2 {
+			vec.WithLabelValues(id(-i)).Add(7)
+		}
+		if page := s.do("GET /", asking(exporter.Protobuf, "")...).page(); page.Count("many_total") != manySeries || page.Sum("many_total") != manySeries/2*8 {
+			t.Errorf("a quick scrape has %d series that total %v", page.Count("many_total"), page.Sum("many_total"))
+		}
+		s.waitUnderway(len(slow))
+		for _, c := range slow {
+			page := c.read().page()
+			for i := 0; i < manySeries && !t.Failed(); i += 2 {
+				want(t, page, 1, "many_total", "id", id(i))
+			}
+			if n, sum := page.Count("many_total"), page.Sum("many_total"); sum != float64(n) {
+				t.Errorf("a slow scrape has %d series that total %v", n, sum)
+			}
+		}
+		wantNothingLeft(s, reg)
+	})
+}
+
+func TestScrapesUnderChurnAreValid(t *testing.T) {
+	const stable = 500
+	eachServer(t, func(t *testing.T, serve server) {
+		reg := newRegistry(t)
+		vec := fill(reg, stable)
+		s := serve.start(t, open(t, reg.Path(), exporter.Options{}))
+		for round := range 10 {
+			var clients []*client
+			for _, format := range formats {
+				clients = append(clients, s.dial().send("GET /", asking(format, "")...))
+				for i := range 100 {
+					n := stable + (round*len(formats)+int(format))*100 + i
+					vec.WithLabelValues(id(n + 300))
+					vec.DeleteLabelValues(id(n))
+				}
+			}
+			for _, c := range clients {
+				if sum := c.read().page().Sum("many_total"); sum != stable {
+					t.Fatalf("the series that never changed total %v", sum)
+				}
+			}
+		}
+		wantNothingLeft(s, reg)
+	})
+}
+
+func TestCloseLetsScrapesFinish(t *testing.T) {
+	eachServer(t, func(t *testing.T, serve server) {
+		s, reg, _ := large(t, serve, exporter.Options{})
+		path, c := reg.Path(), s.dial().send("GET /").begun()
+		testseg.NoError(t, errors.Join(reg.Close(), s.Close(), s.Close()))
+		if r := s.do("GET /"); r.status != http.StatusServiceUnavailable || !bytes.Contains(r.body, []byte("closed")) {
+			t.Errorf("a scrape after Close got %d, %.100q", r.status, r.body)
+		}
+		if s.waitUnderway(1); descriptors(path) == 0 {
+			t.Error("the segment was closed under a scrape")
+		}
+		if sum := c.read().page().Sum("many_total"); sum != manySeries {
+			t.Errorf("the scrape under way totals %v", sum)
+		}
+		if s.waitUnderway(0); descriptors(path) != 0 {
+			t.Error("the last scrape left the segment open")
+		}
+	})
+}
+
+type writerFunc func([]byte) (int, error)
+
+func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
+
+func TestWritePageStopsWithItsWriterOrContext(t *testing.T) {
+	s, reg, _ := large(t, netHTTP, exporter.Options{})
+	for _, format := range formats {
+		err := s.WritePage(t.Context(), writerFunc(func([]byte) (int, error) { return 0, io.ErrClosedPipe }), format)
+		if !errors.Is(err, io.ErrClosedPipe) {
+			t.Errorf("%s to a broken writer: %v", formatNames[format], err)
+		}
+		ctx, cancel := context.WithCancel(t.Context())
+		err = s.WritePage(ctx, writerFunc(func(p []byte) (int, error) { cancel(); return len(p), nil }), format)
+		if cancel(); !errors.Is(err, context.Canceled) {
+			t.Errorf("%s, cancelled at the first write: %v", formatNames[format], err)
+		}
+	}
+	if err := s.WritePage(t.Context(), io.Discard, exporter.Protobuf+1); err == nil {
+		t.Error("an unknown format was accepted")
+	}
+	wantNothingLeft(s, reg)
+}
