@@ -4,9 +4,14 @@ package main
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"log/slog"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
+	"time"
 
 	"github.com/alecthomas/kingpin/v2"
 	"github.com/prometheus/common/promslog"
@@ -14,30 +19,72 @@ import (
 	"github.com/prometheus/common/version"
 
 	"github.com/shmetrics/shmetrics/internal/buildinfo"
+	"github.com/shmetrics/shmetrics/internal/inspect"
+)
+
+// A command runs until it is done or ctx ends, with the segments' paths by name.
+type command func(ctx context.Context, paths map[string]string, logger *slog.Logger) error
+
+// A script can tell a damaged segment from a check that could not run.
+const (
+	exitDamaged = 1
+	exitFailed  = 2
 )
 
 func main() {
 	buildinfo.Fill()
-	app := kingpin.New("privileged", "Serves the metrics that workers count into a shmetrics segment.").
+	app := kingpin.New("privileged", "Serves the metrics that workers count into a shmetrics segment, and looks inside it.").
 		Version(version.Print("privileged")).UsageWriter(os.Stdout)
 	app.HelpFlag.Short('h')
-	paths := segments{}
-	app.Flag("segment", "Path of a shared segment. Repeat it for several; NAME becomes the label shmetrics_segment, and defaults to the file's name.").
-		PlaceHolder("[NAME=]PATH").Default("/dev/shm/shmetrics").SetValue(&paths)
+	var given segments
+	app.Flag("segment", "Path of a shared segment, by default "+defaultSegment+". Repeatable. NAME becomes the label shmetrics_segment; with several segments it defaults to the file's name.").
+		PlaceHolder("[NAME=]PATH").Default(defaultSegment).SetValue(&given)
 	logConfig := &promslog.Config{}
 	promslogflag.AddFlags(app, logConfig)
-	serve := addServeCommand(app)
-	if _, err := app.Parse(os.Args[1:]); err != nil {
-		app.Fatalf("%v, try --help", err)
+	commands := map[string]command{
+		"serve": serveCommand(app.Command("serve", "Serve the metrics page and a status page.").Default()),
+		"dump":  dumpCommand(app.Command("dump", "Print the metrics page.")),
+		"check": checkCommand(app.Command("check", "Look for damage. The exit status is 1 if there is any, and 2 if the check could not run.")),
+		"top":   topCommand(app.Command("top", "Show what takes the room and what moves: live in a terminal, once in a pipe.")),
 	}
-	named, err := paths.byName()
-	app.FatalIfError(err, "")
+	if len(os.Args) > 1 && strings.HasPrefix(os.Args[1], "-") {
+		app.UsageTemplate(kingpin.LongHelpTemplate) // the usual one leaves out the default command's flags
+	}
+	name, err := app.Parse(os.Args[1:])
+	if err != nil {
+		fail(app, fmt.Errorf("%w, try --help", err))
+	}
+	paths, err := given.byName()
+	if err != nil {
+		fail(app, err)
+	}
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	logger := promslog.New(logConfig)
-	if err := serve.run(ctx, named, logger); err != nil {
+	switch err := commands[name](ctx, paths, logger); {
+	case err == nil:
+	case errors.Is(err, inspect.ErrFaults):
+		os.Exit(exitDamaged)
+	case name == "serve":
 		logger.Error("Exiting", "err", err)
-		os.Exit(1)
+		os.Exit(exitFailed)
+	default:
+		fail(app, err)
 	}
+}
+
+func fail(app *kingpin.Application, err error) {
+	app.Errorf("%v", err)
+	os.Exit(exitFailed)
+}
+
+// positive makes a flag refuse zero and less.
+func positive[N int | time.Duration](flag *kingpin.FlagClause, value *N) *kingpin.FlagClause {
+	return flag.Action(func(*kingpin.ParseContext) error {
+		if *value <= 0 {
+			return fmt.Errorf("--%s must be positive, not %v", flag.Model().Name, *value)
+		}
+		return nil
+	})
 }

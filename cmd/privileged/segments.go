@@ -9,6 +9,8 @@ import (
 	"github.com/shmetrics/shmetrics/exporter"
 )
 
+const defaultSegment = "/dev/shm/shmetrics"
+
 // segments is the value of --segment.
 type segments []struct{ name, path string }
 

@@ -37,13 +37,12 @@ func (c *connections) count() (open, busy int) {
 	return len(c.busy), busy
 }
 
-func (c *connections) wait(ctx context.Context, done func(open, busy int) bool) error {
+func (c *connections) wait(ctx context.Context, done func(open, busy int) bool) {
 	for !done(c.count()) {
 		select {
 		case <-ctx.Done():
-			return ctx.Err()
+			return
 		case <-time.After(10 * time.Millisecond):
 		}
 	}
-	return nil
 }

@@ -25,6 +25,7 @@ const (
 	readTimeout    = 10 * time.Second
 	// Prometheus drops an idle connection after five minutes, and should be the one to do so.
 	idleTimeout = 6 * time.Minute
+	idleGrace   = time.Second
 )
 
 // A Handler serves either kind of server.
@@ -103,13 +104,22 @@ func (s *Server) closeListeners() {
 }
 
 // WaitClosed waits, after Stop, until every connection has ended or ctx has.
-func (s *Server) WaitClosed(ctx context.Context) error {
-	return s.conns.wait(ctx, func(open, _ int) bool { return open == 0 })
+// That takes one more request on each, or its idle timeout, and fails none.
+func (s *Server) WaitClosed(ctx context.Context) {
+	// A client that keeps failing authentication is never told to close.
+	ctx, cancel := context.WithTimeout(ctx, idleTimeout)
+	defer cancel()
+	s.conns.wait(ctx, func(open, _ int) bool { return open == 0 })
 }
 
-// WaitIdle waits, after Stop, until no request is under way or ctx has ended.
-func (s *Server) WaitIdle(ctx context.Context) error {
-	return s.conns.wait(ctx, func(_, busy int) bool { return busy == 0 })
+// Drain is WaitClosed for a process that must go: it waits for requests under
+// way, but gives idle connections only a moment to send a last one.
+func (s *Server) Drain(ctx context.Context) {
+	graceEnds := time.Now().Add(idleGrace)
+	s.conns.wait(ctx, func(open, busy int) bool { return open == 0 || busy == 0 && time.Now().After(graceEnds) })
+	if _, busy := s.conns.count(); busy > 0 && ctx.Err() != nil {
+		s.config.Logger.Warn("Requests did not finish in time", "requests", busy)
+	}
 }
 
 func (s *Server) serveFast(ln net.Listener) error {

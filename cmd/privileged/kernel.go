@@ -1,0 +1,51 @@
+package main
+
+import (
+	"errors"
+	"log/slog"
+
+	"github.com/alecthomas/kingpin/v2"
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/shmetrics/shmetrics/exporter"
+	"github.com/shmetrics/shmetrics/exporter/kernel"
+)
+
+type kernelFlags kernel.Options
+
+func addKernelFlags(cmd *kingpin.CmdClause) *kernelFlags {
+	f := &kernelFlags{}
+	cmd.Flag("kernel.port", "Local TCP port whose accept queue to export. Repeatable.").PlaceHolder("PORT").Uint16ListVar(&f.Ports)
+	cmd.Flag("kernel.socket-wait", "Measure by eBPF how long bytes on those ports wait to be read. Needs CAP_BPF and CAP_PERFMON, and drops them.").BoolVar(&f.SocketWait)
+	return f
+}
+
+// start adds the ports' and the workers' metrics to the page. Call it before any change of user.
+func (f *kernelFlags) start(exp *exporter.Exporter, logger *slog.Logger) (*kernel.PortCollector, error) {
+	if f.SocketWait && len(f.Ports) == 0 {
+		return nil, errors.New("--kernel.socket-wait needs a --kernel.port")
+	}
+	f.Logger = logger
+	ports, err := kernel.Open(kernel.Options(*f))
+	if err == nil && f.SocketWait {
+		err = kernel.DropCapabilities()
+	}
+	if err != nil {
+		return nil, err
+	}
+	workers := kernel.NewWorkerCollector(func() (visible []kernel.Process) {
+		for _, w := range exp.Workers() {
+			if w.PID != 0 {
+				visible = append(visible, kernel.Process(w))
+			}
+		}
+		return visible
+	})
+	return ports, errors.Join(addCollectors(exp, "ports", ports), addCollectors(exp, "workers", workers))
+}
+
+func addCollectors(exp *exporter.Exporter, gatherer string, collectors ...prometheus.Collector) error {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors...)
+	return exp.AddGatherer(gatherer, registry)
+}

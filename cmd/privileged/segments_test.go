@@ -1,0 +1,31 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+)
+
+func TestSegmentNames(t *testing.T) {
+	for args, want := range map[string]string{
+		"/run/a":            "map[:/run/a]",
+		"api=/run/a":        "map[api:/run/a]",
+		"/run/x=y":          "map[:/run/x=y]",
+		"/run/a web=/run/b": "map[a:/run/a web:/run/b]",
+		"/one/a /two/a":     `both named "a"`,
+		"x=/run/a y=/run/a": "given twice",
+		"=/run/a":           "PATH or NAME=PATH",
+		"api=":              "PATH or NAME=PATH",
+	} {
+		var given segments
+		var refused error
+		for arg := range strings.FieldsSeq(args) {
+			refused = errors.Join(refused, given.Set(arg))
+		}
+		paths, err := given.byName()
+		if got := fmt.Sprint(paths, refused, err); !strings.Contains(got, want) {
+			t.Errorf("%s gave %s, want %s", args, got, want)
+		}
+	}
+}

@@ -1,0 +1,87 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/alecthomas/kingpin/v2"
+	"github.com/coreos/go-systemd/v22/activation"
+	"github.com/prometheus/exporter-toolkit/web"
+
+	"github.com/shmetrics/shmetrics/internal/handover"
+	"github.com/shmetrics/shmetrics/internal/httpserver"
+)
+
+type webFlags struct {
+	httpserver.Config
+	addresses              []string
+	systemdSocket, replace bool
+}
+
+func addWebFlags(cmd *kingpin.CmdClause) *webFlags {
+	f := &webFlags{}
+	cmd.Flag("web.listen-address", "Address to serve on, such as :9145 for every interface, or [::1]:9145. Repeatable.").
+		Default("127.0.0.1:9145").StringsVar(&f.addresses)
+	cmd.Flag("web.systemd-socket", "Serve on the sockets that systemd passes, instead of a listen address.").BoolVar(&f.systemdSocket)
+	cmd.Flag("web.replace", "If an exporter is serving on the address, take over from it with no failed scrape. It then exits.").BoolVar(&f.replace)
+	cmd.Flag("web.telemetry-path", "Path of the metrics page.").Default("/metrics").StringVar(&f.MetricsPath)
+	cmd.Flag("web.config.file", "File that enables TLS or basic authentication, in exporter-toolkit's format.").
+		PlaceHolder("FILE").StringVar(&f.ConfigFile)
+	return f
+}
+
+func (f *webFlags) validate() error {
+	switch {
+	case !strings.HasPrefix(f.MetricsPath, "/") || path.Clean(f.MetricsPath) != f.MetricsPath || strings.ContainsAny(f.MetricsPath, "?#"):
+		return fmt.Errorf("--web.telemetry-path must be a plain path such as /metrics, not %q", f.MetricsPath)
+	case slices.Contains(f.addresses, ""):
+		return errors.New("--web.listen-address is empty; for every interface write :9145")
+	case f.systemdSocket && f.replace:
+		return errors.New("--web.replace does not go with --web.systemd-socket, where systemd keeps the socket through a restart")
+	}
+	return f.validateConfigFile()
+}
+
+func (f *webFlags) validateConfigFile() error {
+	if err := web.Validate(f.ConfigFile); err != nil {
+		return fmt.Errorf("--web.config.file %s: %w", f.ConfigFile, err)
+	}
+	return nil
+}
+
+// listen's set is empty under systemd, which keeps the sockets itself.
+func (f *webFlags) listen(logger *slog.Logger) ([]net.Listener, *handover.Set, error) {
+	if f.systemdSocket {
+		listeners, err := activation.Listeners()
+		if err == nil && (len(listeners) == 0 || slices.Contains(listeners, nil)) {
+			err = errors.New("--web.systemd-socket needs a socket unit with ListenStream=")
+		}
+		return listeners, &handover.Set{}, err
+	}
+	set, err := handover.Listen(f.addresses, f.replace, logger)
+	if errors.Is(err, handover.ErrInUse) {
+		err = fmt.Errorf("%w; to take over from it, add --web.replace", err)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	return set.Listeners(), set, nil
+}
+
+// otherRoutes are all but the metrics page. The process is ready whenever it
+// listens: a missing segment is for shmetrics_segment_up to report.
+func otherRoutes(statusPage http.Handler) http.Handler {
+	ok := func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "OK\n") }
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /-/healthy", ok)
+	mux.HandleFunc("GET /-/ready", ok)
+	mux.Handle("GET /{$}", statusPage)
+	return mux
+}

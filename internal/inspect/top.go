@@ -1,0 +1,112 @@
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+)
+
+// TopOptions are all required, but for JSON.
+type TopOptions struct {
+	// Interval is the time over which rates are measured.
+	Interval time.Duration
+	// Limit is the most rows in a table. JSON has every family.
+	Limit int
+	JSON  bool
+}
+
+// Top prints the status of the segments once.
+func Top(ctx context.Context, w io.Writer, paths map[string]string, opts TopOptions) error {
+	watcher := Watch(paths)
+	defer watcher.Close()
+	statuses := watcher.Survey(ctx, opts.Interval, opts.Limit)
+	for _, st := range statuses {
+		if st.Err != nil {
+			return st.Err
+		}
+	}
+	if opts.JSON {
+		return writeJSON(w, statuses)
+	}
+	_, err := io.WriteString(w, frame(statuses, opts.Limit, func(heading string) string { return heading }))
+	return err
+}
+
+// frame lays the statuses out as text. What may be long is last on its line.
+func frame(statuses []Status, rows int, emphasize func(string) string) string {
+	var parts []string
+	for _, st := range statuses {
+		title := emphasize(visible(strings.TrimSpace(st.Name+" "+st.Path))) + "\n"
+		if st.Err != nil {
+			parts = append(parts, title+visible(st.Err.Error())+"\n")
+			continue
+		}
+		parts = append(parts, title+summary(st), familyTable(st, rows, emphasize), moverTable(st, rows, emphasize))
+	}
+	return strings.Join(parts, "\n")
+}
+
+func summary(st Status) string {
+	const width = 20
+	filled := int(min(max(st.UsedPercent(), 0), 100)*width/100 + 0.5)
+	text := fmt.Sprintf("Space    [%-*s] %.1f%%  %s used, %s free, file %s\n", width, strings.Repeat("#", filled),
+		st.UsedPercent(), inBytes(st.UsedBytes), inBytes(st.FreeBytes), inBytes(st.SizeBytes))
+	text += fmt.Sprintf("Series   %s in %s, swept %s", grouped(st.Series), plural(len(st.Families), "family", "families"), st.Swept())
+	if st.Conflicts > 0 {
+		text += ", " + plural(st.Conflicts, "conflict", "conflicts")
+	}
+	if st.Damaged > 0 {
+		text += fmt.Sprintf(", %s DAMAGED (run privileged check)", grouped(st.Damaged))
+	}
+	return text + "\n" + strings.TrimSpace("Workers  "+grouped(len(st.Workers))+"  "+st.PIDs()) + "\n"
+}
+
+// PIDs lists the first of the workers' process ids.
+func (s Status) PIDs() string {
+	const most = 8
+	var pids []string
+	for _, w := range s.Workers {
+		if w.PID != 0 {
+			pids = append(pids, fmt.Sprint(w.PID))
+		}
+	}
+	switch {
+	case len(s.Workers) == 0:
+		return ""
+	case len(pids) == 0:
+		return "in another PID namespace"
+	case len(pids) > most:
+		pids = append(pids[:most], "…")
+	}
+	return "PID " + strings.Join(pids, " ")
+}
+
+func familyTable(st Status, rows int, emphasize func(string) string) string {
+	const row, widest = "%10s %9s %8s  %-*s  %s", 48
+	families, width := st.Families[:min(rows, len(st.Families))], len("FAMILY")
+	for _, f := range families {
+		width = min(max(width, len(f.Name)), widest)
+	}
+	text := emphasize(fmt.Sprintf(row, "SIZE", "SERIES", "EACH", width, "FAMILY", "MOST VALUES")) + "\n"
+	for _, f := range families {
+		text += fmt.Sprintf(row+"\n", inBytes(f.Bytes), grouped(f.Series), inBytes(f.BytesPerSeries), width, f.Name, cmp.Or(f.Driver(), "-"))
+		if trouble := f.Trouble(); trouble != "" {
+			text += fmt.Sprintf("%31s! %s\n", "", trouble)
+		}
+	}
+	return text
+}
+
+func moverTable(st Status, rows int, emphasize func(string) string) string {
+	text := emphasize(fmt.Sprintf("%10s  FASTEST SERIES", "PER SECOND")) + "\n"
+	for _, m := range st.Fastest[:min(rows, len(st.Fastest))] {
+		text += fmt.Sprintf("%10s  %s\n", m.Rate(), seriesName(m.Name, m.Labels))
+	}
+	if len(st.Fastest) == 0 {
+		text += fmt.Sprintf("%10s  nothing moved\n", "-")
+	}
+	return text
+}
