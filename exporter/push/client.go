@@ -18,6 +18,7 @@ import (
 )
 
 const (
+	clientName = "shmetrics_push"
 	// maxRetryAfter keeps one mistaken header from silencing a target for days.
 	maxRetryAfter = 10 * time.Minute
 	// maxResponse is how much of a response is read.
@@ -66,16 +67,23 @@ func newClient(t Target, timeout time.Duration) (*client, error) {
 	cfg := *cmp.Or(t.HTTP, &config.DefaultHTTPClientConfig)
 	c := &client{name: (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String(), url: t.URL, timeout: timeout}
 	c.secrets = append(secretsOfURL(u), secretsOfConfig(&cfg)...)
-	if err = cfg.Validate(); err == nil {
-		c.http, err = config.NewClientFromConfig(cfg, "shmetrics_push")
-	}
-	if err != nil {
+	if c.http, err = newHTTPClient(cfg, timeout); err != nil {
 		return nil, errors.New(c.secrets.scrub(err.Error()))
 	}
 	if cfg.FollowRedirects {
 		c.http.CheckRedirect = followIfStillPost
 	}
 	return c, nil
+}
+
+func newHTTPClient(cfg config.HTTPClientConfig, timeout time.Duration) (*http.Client, error) {
+	if err := cfg.Validate(); err != nil {
+		return nil, err
+	}
+	if cfg.OAuth2 != nil {
+		return newOAuth2Client(cfg, timeout)
+	}
+	return config.NewClientFromConfig(cfg, clientName)
 }
 
 // parseURL's errors quote nothing, since there is no telling which part of a bad URL is the password.

@@ -5,6 +5,7 @@ import (
 	"math"
 
 	dto "github.com/prometheus/client_model/go"
+	"github.com/prometheus/common/model"
 
 	"github.com/shmetrics/shmetrics/exporter/internal/wire"
 )
@@ -14,19 +15,26 @@ import (
 // old would cost the whole request.
 func (p *pass) addGathered(pl *plan) {
 	for _, g := range pl.Groups {
-		for _, m := range g.Gathered.GetMetric() {
+		if g.Gathered == nil {
+			continue
+		}
+		p.labels = newLabelSet(pl.planner.external)
+		for _, m := range g.Gathered.Metric {
 			if int(pl.planner.shardOfGathered(m)) != p.shard.number {
 				continue
 			}
-			p.labels.reset(&pl.planner.external)
-			p.labels.setName(g.Name, "")
-			for _, l := range m.Label {
-				p.labels.set([]byte(l.GetName()), []byte(l.GetValue()))
-			}
+			p.labels.reset(g.Name)
+			setAll(p.labels, m.Label)
 			if p.addMetric(g.Gathered, m); p.sendFull() != nil {
 				return
 			}
 		}
+	}
+}
+
+func setAll(labels *labelSet, pairs []*dto.LabelPair) {
+	for _, l := range pairs {
+		labels.label(l.GetName()).set([]byte(l.GetValue()))
 	}
 }
 
@@ -42,7 +50,7 @@ func (p *pass) addMetric(f *dto.MetricFamily, m *dto.Metric) {
 		p.sumAndCount(f.GetName(), m.Summary.GetSampleSum(), float64(m.Summary.GetSampleCount()))
 		p.labels.setName(f.GetName(), "")
 		for _, q := range m.Summary.GetQuantile() {
-			p.labels.set(quantileLabel, boundText(q.GetQuantile()))
+			p.labels.label(model.QuantileLabel).set(boundText(q.GetQuantile()))
 			p.float(q.GetValue())
 		}
 	case dto.MetricType_HISTOGRAM, dto.MetricType_GAUGE_HISTOGRAM:
@@ -58,10 +66,10 @@ func (p *pass) addHistogram(f *dto.MetricFamily, h *dto.Histogram) {
 	p.sumAndCount(f.GetName(), h.GetSampleSum(), count)
 	p.labels.setName(f.GetName(), "_bucket")
 	for _, b := range h.GetBucket() {
-		p.labels.set(bucketLabel, boundText(b.GetUpperBound()))
+		p.labels.label(model.BucketLabel).set(boundText(b.GetUpperBound()))
 		p.float(cmp.Or(b.GetCumulativeCountFloat(), float64(b.GetCumulativeCount())), gatheredExemplars(b.GetExemplar())...)
 	}
-	p.labels.set(bucketLabel, boundText(math.Inf(1)))
+	p.labels.label(model.BucketLabel).set(boundText(math.Inf(1)))
 	p.float(count) // dropped as a repeat if the buckets had it
 }
 
@@ -105,9 +113,7 @@ func gatheredExemplars(from ...*dto.Exemplar) (exemplars []exemplar) {
 			continue
 		}
 		var labels labelSet // an exemplar's labels have the field number of a series'
-		for _, l := range e.Label {
-			labels.set([]byte(l.GetName()), []byte(l.GetValue()))
-		}
+		setAll(&labels, e.Label)
 		exemplars = append(exemplars, exemplar{labels.appendTo(nil), e.GetValue(), e.Timestamp.AsTime().UnixMilli()})
 	}
 	return exemplars

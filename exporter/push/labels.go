@@ -5,58 +5,68 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/prometheus/common/model"
 
 	"github.com/shmetrics/shmetrics/exporter/internal/wire"
-	"github.com/shmetrics/shmetrics/internal/schema"
 )
 
-var (
-	nameLabel     = []byte(model.MetricNameLabel)
-	bucketLabel   = []byte(model.BucketLabel)
-	quantileLabel = []byte(model.QuantileLabel)
-	workerLabel   = []byte(schema.WorkerLabel)
-)
-
-// A labelSet is a series' labels as a receiver wants them: sorted by name, and none empty.
+// A labelSet is a series' labels as a receiver wants them: sorted by name, and
+// none empty. One serves a whole family, so that a series costs only the labels
+// in which it differs from the last.
 type labelSet struct {
-	labels []label
-	text   []byte // holds the fields; only appended to until the next reset
+	sorted []*label
+	name   *label
 }
 
-type label struct{ name, field []byte }
-
-// reset makes s equal to base, which must not change while s is in use.
-func (s *labelSet) reset(base *labelSet) {
-	s.labels, s.text = append(s.labels[:0], base.labels...), s.text[:0]
+type label struct {
+	name     string
+	field    []byte // encoded; empty while the series lacks the label
+	external []byte // the field of a series that has no value of its own
 }
 
-// set adds or replaces a label, unless the value is empty. It keeps name and copies value.
-func (s *labelSet) set(name, value []byte) {
-	if len(value) == 0 {
-		return
+func newLabelSet(external map[string]string) *labelSet {
+	s := &labelSet{}
+	s.name = s.label(model.MetricNameLabel)
+	for name, value := range external {
+		s.label(name).external = wire.Label(nil, seriesLabel, name, value)
 	}
-	start := len(s.text)
-	s.text = wire.Label(s.text, seriesLabel, name, value)
-	l, at := label{name, s.text[start:]}, len(s.labels)
-	for ; at > 0; at-- {
-		if order := bytes.Compare(s.labels[at-1].name, name); order == 0 {
-			s.labels[at-1] = l
-			return
-		} else if order < 0 {
-			break
-		}
+	return s
+}
+
+// label finds or adds a label.
+func (s *labelSet) label(name string) *label {
+	at, found := slices.BinarySearchFunc(s.sorted, name, func(l *label, name string) int { return strings.Compare(l.name, name) })
+	if !found {
+		s.sorted = slices.Insert(s.sorted, at, &label{name: name})
 	}
-	s.labels = slices.Insert(s.labels, at, l)
+	return s.sorted[at]
+}
+
+// reset leaves only the metric's name and the external labels.
+func (s *labelSet) reset(name string) {
+	for _, l := range s.sorted {
+		l.set(nil)
+	}
+	s.setName(name, "")
 }
 
 func (s *labelSet) setName(name, suffix string) {
-	s.set(nameLabel, append(append(make([]byte, 0, 128), name...), suffix...))
+	s.name.set(append(append(make([]byte, 0, 128), name...), suffix...))
+}
+
+func (l *label) set(value []byte) {
+	if len(value) == 0 {
+		l.field = append(l.field[:0], l.external...)
+		return
+	}
+	b, start := wire.Open(l.field[:0], seriesLabel)
+	l.field = wire.Close(wire.Bytes(wire.Bytes(b, labelName, l.name), labelValue, value), start)
 }
 
 func (s *labelSet) appendTo(b []byte) []byte {
-	for _, l := range s.labels {
+	for _, l := range s.sorted {
 		b = append(b, l.field...)
 	}
 	return b

@@ -31,7 +31,8 @@ type pass struct {
 	shard  *shard
 	trace  *trace
 
-	now      int64 // the timestamp of what is being read
+	now      int64     // the timestamp of what is being read
+	labels   *labelSet // of the series that is being added
 	ledger   ledger
 	marking  bool // only stale markers and metadata are left
 	accepted bool
@@ -47,14 +48,14 @@ type buffers struct {
 	seen       seriesSet
 	scanner    view.Scanner
 	leaf       tree.Leaf // the shard's part of one
-	family     labelSet  // the external labels and the name
-	labels     labelSet
+	cursor     tree.Cursor
+	columns    []*label // of the leaf's labels, in its order
 	exemplars  []exemplar
 	text       []byte // of the exemplars
 	compressed []byte
 }
 
-var bufferPool = sync.Pool{New: func() any { return &buffers{seen: seriesSet{}} }}
+var bufferPool = sync.Pool{New: func() any { return &buffers{} }}
 
 func newPass(ctx context.Context, t *target, s *shard, tr *trace) *pass {
 	p := &pass{buffers: bufferPool.Get().(*buffers), ctx: ctx, target: t, shard: s, trace: tr}
@@ -62,7 +63,7 @@ func newPass(ctx context.Context, t *target, s *shard, tr *trace) *pass {
 		r := &p.requests[c]
 		r.cargo, r.body, r.ids = c, r.body[:0], r.ids[:0]
 	}
-	clear(p.seen)
+	p.seen.reset(s.ledger.series())
 	p.ledger.exemplars = make(map[seriesID]int64, len(s.ledger.exemplars))
 	detail := schema.WithExemplars | schema.WithNative
 	if !t.takesNative() {
@@ -87,14 +88,22 @@ func (p *pass) run(pl *plan) error {
 	if p.stopped != nil {
 		return p.stopped
 	}
-	if p.accepted || p.denied == nil {
-		p.shard.ledger = p.ledger
-	}
+	p.keepLedger()
 	p.sendMetadata(pl)
 	if f := cmp.Or(p.postponed, p.denied); f != nil {
 		return f
 	}
 	return nil
+}
+
+func (p *pass) keepLedger() {
+	if !p.accepted && cmp.Or(p.postponed, p.denied) != nil {
+		return
+	}
+	if p.postponed != nil { // the retry still owes the native histograms' markers
+		p.ledger.receipts = append(p.ledger.only(floats), p.shard.ledger.only(natives)...)
+	}
+	p.shard.ledger = p.ledger
 }
 
 // open begins a series with the current labels. It refuses one that the pass
@@ -103,7 +112,7 @@ func (p *pass) open(r *request) (id seriesID, ok bool) {
 	if len(r.body) >= splitSize {
 		p.send(r)
 	}
-	if id = idOf(r.open(&p.labels)); !p.seen.add(id) {
+	if id = idOf(r.open(p.labels)); !p.seen.add(id) {
 		r.drop()
 		return id, false
 	}
@@ -138,7 +147,7 @@ func (p *pass) native(sum float64, fields func([]byte) []byte, exemplars []exemp
 	// Prometheus 2 stores a message's exemplars before its histograms, and drops
 	// those of a series that it has yet to meet.
 	if exemplars = p.unsent(id, exemplars); len(exemplars) > 0 {
-		r.open(&p.labels)
+		r.open(p.labels)
 		for _, e := range exemplars {
 			r.exemplar(e)
 		}

@@ -3,6 +3,8 @@ package push
 import (
 	"context"
 	"hash/maphash"
+	"maps"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -35,22 +37,19 @@ type plan struct {
 type planner struct {
 	view     *view.View
 	shards   uint64
-	external labelSet
+	external map[string]string
 	// unhashed are the labels that a series may gain on its way out.
 	unhashed []string
 
 	turn    chan struct{} // held while finding or making a plan
 	current atomic.Pointer[plan]
+	cursor  tree.Cursor
+	hashes  []uint64 // of the labels at the cursor
 }
 
 func newPlanner(v *view.View, opts Options) *planner {
-	p := &planner{view: v, shards: uint64(opts.Shards), turn: make(chan struct{}, 1)}
-	p.unhashed = []string{model.BucketLabel, model.QuantileLabel, schema.WorkerLabel}
-	for name, value := range opts.Labels {
-		p.external.set([]byte(name), []byte(value))
-		p.unhashed = append(p.unhashed, name)
-	}
-	return p
+	unhashed := slices.AppendSeq([]string{model.BucketLabel, model.QuantileLabel, schema.WorkerLabel}, maps.Keys(opts.Labels))
+	return &planner{view: v, shards: uint64(opts.Shards), external: opts.Labels, unhashed: unhashed, turn: make(chan struct{}, 1)}
 }
 
 // acquire returns a plan that has every series made before the task's last trigger. The caller must release it.
@@ -96,9 +95,7 @@ func (p *planner) assign(ctx context.Context, s *view.Snapshot) (shards []byte, 
 	for _, g := range s.Groups {
 		for _, part := range g.Parts {
 			for _, leaf := range part.Leaves {
-				for _, e := range leaf.Entries {
-					shards = append(shards, p.shardOf(leaf.Labels(e)))
-				}
+				shards = p.appendShards(shards, leaf)
 				if err := loop.Steps(len(leaf.Entries)); err != nil {
 					return nil, err
 				}
@@ -108,24 +105,37 @@ func (p *planner) assign(ctx context.Context, s *view.Snapshot) (shards []byte, 
 	return shards, nil
 }
 
-// shardOf gives one answer for all the ways that a series can come to have the
-// same labels at the receiver: another order, an empty label more, x_count as
-// a counter or as part of x. So a series keeps its shard when a reload
-// redefines its family, and one shard's stale marker never ends another's series.
-func (p *planner) shardOf(labels tree.Labels) byte {
+func (p *planner) appendShards(shards []byte, leaf *tree.Leaf) []byte {
 	var sum uint64
-	for name, value := range labels.All() {
-		sum += p.hash(name, value)
+	p.cursor.Reset()
+	p.hashes = p.hashes[:0]
+	changed := func(column int, name, value []byte) {
+		if column == len(p.hashes) {
+			p.hashes = append(p.hashes, 0)
+		}
+		hash := p.hash(name, value)
+		sum, p.hashes[column] = sum-p.hashes[column]+hash, hash
 	}
-	return byte(sum % p.shards)
+	for _, e := range leaf.Entries {
+		p.cursor.Move(leaf.Labels(e), changed)
+		shards = append(shards, p.shardOf(sum))
+	}
+	return shards
 }
+
+// shardOf takes the sum of the hashes of a series' labels. That is the same for
+// all the ways in which a series can come to have the same labels at the
+// receiver: another order, an empty label more, x_count as a counter or as part
+// of x. So a series keeps its shard when a reload redefines its family, and one
+// shard's stale marker never ends another's series.
+func (p *planner) shardOf(sum uint64) byte { return byte((sum >> 32) * p.shards >> 32) }
 
 func (p *planner) shardOfGathered(m *dto.Metric) byte {
 	var sum uint64
 	for _, l := range m.Label {
 		sum += p.hash([]byte(l.GetName()), []byte(l.GetValue()))
 	}
-	return byte(sum % p.shards)
+	return p.shardOf(sum)
 }
 
 func (p *planner) hash(name, value []byte) uint64 {

@@ -180,7 +180,8 @@ func (p *Pusher) Targets() (statuses []Status) {
 }
 
 // Close makes a last push, and retries it until ctx ends or the Timeout has
-// passed. Its error names the targets that missed it. Call it before the Exporter's Close.
+// passed; it makes none if ctx has ended already. Its error names the targets
+// that missed it. Call it before the Exporter's Close.
 func (p *Pusher) Close(ctx context.Context) error {
 	if p == nil {
 		return nil
@@ -192,7 +193,9 @@ func (p *Pusher) Close(ctx context.Context) error {
 func (p *Pusher) close(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, p.opts.Timeout)
 	defer cancel()
-	p.trigger()
+	if ctx.Err() == nil {
+		p.trigger()
+	}
 	errs := make([]error, len(p.targets))
 	var stopping sync.WaitGroup
 	for i, t := range p.targets {
@@ -202,6 +205,7 @@ func (p *Pusher) close(ctx context.Context) error {
 	p.cancel()
 	p.running.Wait()
 	for _, t := range p.targets {
+		t.client.http.CloseIdleConnections()
 		for _, s := range t.shards {
 			s.clock.outwait()
 		}

@@ -15,6 +15,8 @@ const (
 
 	seriesLabel, seriesSample, seriesExemplar, seriesHistogram = 1, 2, 3, 4
 
+	labelName, labelValue = 1, 2
+
 	sampleValue, sampleTime = 1, 2
 
 	exemplarLabel, exemplarValue, exemplarTime = 1, 2, 3

@@ -2,6 +2,7 @@ package push
 
 import (
 	"cmp"
+	"encoding/base64"
 	"encoding/json"
 	"html"
 	"net/http"
@@ -31,6 +32,9 @@ func secretsOfURL(u *url.URL) secrets {
 	}
 	password, _ := u.User.Password()
 	s := secrets{u.User.Username(), password, u.User.String()}
+	if u.User != nil {
+		s = append(s, base64.StdEncoding.EncodeToString([]byte(u.User.Username()+":"+password)))
+	}
 	for pair := range strings.SplitSeq(u.RawQuery, "&") {
 		value := pair[strings.IndexByte(pair, '=')+1:] // or all of a bare token
 		plain, _ := url.QueryUnescape(value)

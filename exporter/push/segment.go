@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/prometheus/common/model"
+
 	"github.com/shmetrics/shmetrics/exporter/internal/tree"
 	"github.com/shmetrics/shmetrics/exporter/internal/view"
 	"github.com/shmetrics/shmetrics/exporter/internal/wire"
@@ -17,8 +19,7 @@ func (p *pass) addSegments(pl *plan) error {
 	for _, g := range pl.Groups {
 		for i := range g.Parts {
 			part := &g.Parts[i]
-			p.family.reset(&pl.planner.external)
-			p.family.setName(part.Name, "")
+			p.labels = newLabelSet(pl.planner.external)
 			bounds := boundTexts(part.Family)
 			for _, leaf := range part.Leaves {
 				if err := p.addLeaf(part, leaf, shards, bounds); err != nil {
@@ -48,11 +49,17 @@ func (p *pass) addLeaf(part *view.Part, leaf *tree.Leaf, shards []byte, bounds [
 			mine.Entries = append(mine.Entries, leaf.Entries[i])
 		}
 	}
-	return p.scanner.Leaf(part, mine, func(i int, v *schema.Value) error {
-		p.labels.reset(&p.family)
-		for name, value := range leaf.Labels(mine.Entries[i]).All() {
-			p.labels.set(name, value)
+	p.labels.reset(part.Name)
+	p.cursor.Reset()
+	p.columns = p.columns[:0]
+	changed := func(column int, name, value []byte) {
+		if column == len(p.columns) {
+			p.columns = append(p.columns, p.labels.label(string(name)))
 		}
+		p.columns[column].set(value)
+	}
+	return p.scanner.Leaf(part, mine, func(i int, v *schema.Value) error {
+		p.cursor.Move(leaf.Labels(mine.Entries[i]), changed)
 		p.addValue(part.Family, v, bounds)
 		return p.sendFull()
 	})
@@ -62,13 +69,14 @@ func (p *pass) addValue(f *schema.Family, v *schema.Value, bounds [][]byte) {
 	switch {
 	case f.Mode == schema.PerWorker:
 		for _, share := range v.Shares {
-			p.labels.set(workerLabel, strconv.AppendInt(make([]byte, 0, 20), int64(share.Slot), 10))
+			p.labels.label(schema.WorkerLabel).set(strconv.AppendInt(make([]byte, 0, 20), int64(share.Slot), 10))
 			p.float(share.Number)
 		}
 	case len(v.Counts) == 0:
 		p.float(v.Number, p.encodeExemplars(v.Exemplars)...)
 	default:
 		if f.Native {
+			p.labels.setName(f.Name, "")
 			p.native(v.Number, func(b []byte) []byte { return appendNative(b, f, &v.Native) }, p.encodeExemplars(v.Exemplars))
 		}
 		p.sumAndCount(f.Name, v.Number, float64(v.Counts[len(v.Counts)-1]))
@@ -87,14 +95,15 @@ func (p *pass) sumAndCount(name string, sum, count float64) {
 
 func (p *pass) addBuckets(name string, v *schema.Value, bounds [][]byte) {
 	p.labels.setName(name, "_bucket")
-	exemplars := v.Exemplars
+	le, exemplars := p.labels.label(model.BucketLabel), v.Exemplars
+	defer le.set(nil)
 	for i, count := range v.Counts {
 		n := 0
 		// With only native buckets, exemplars are by slot, and all belong to +Inf.
 		for n < len(exemplars) && (exemplars[n].Bucket == i || len(v.Counts) == 1) {
 			n++
 		}
-		p.labels.set(bucketLabel, bounds[i])
+		le.set(bounds[i])
 		p.float(float64(count), p.encodeExemplars(exemplars[:n])...)
 		exemplars = exemplars[n:]
 	}

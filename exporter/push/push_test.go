@@ -1,0 +1,244 @@
+package push
+
+import (
+	"context"
+	"net/http"
+	"os"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/shmetrics/shmetrics/internal/testseg"
+)
+
+// once answers the first request alone.
+func once(answer func(http.ResponseWriter, *http.Request, cargo)) func(http.ResponseWriter, *http.Request, cargo) {
+	var done atomic.Bool
+	return func(w http.ResponseWriter, r *http.Request, c cargo) {
+		if !done.Swap(true) {
+			answer(w, r, c)
+		}
+	}
+}
+
+func throttle(retryAfter string) func(http.ResponseWriter, *http.Request, cargo) {
+	return func(w http.ResponseWriter, _ *http.Request, _ cargo) {
+		w.Header().Set("Retry-After", retryAfter)
+		w.WriteHeader(http.StatusTooManyRequests)
+	}
+}
+
+func TestWhenAFailedPushIsRepeated(t *testing.T) {
+	for name, c := range map[string]struct {
+		answer            func(http.ResponseWriter, *http.Request, cargo)
+		after             time.Duration
+		retries, rejected float64
+		reason            string
+	}{
+		"5xx":        {refuse(503, "starting"), 5 * time.Millisecond, 1, 0, "503 Service Unavailable: starting"},
+		"seconds":    {throttle("40"), 40 * time.Second, 1, 0, "429 Too Many Requests"},
+		"date":       {throttle("Tue, 01 Jan 2030 00:00:07 GMT"), 7 * time.Second, 1, 0, "429 Too Many Requests"},
+		"years":      {throttle("99999999999999"), maxRetryAfter, 1, 0, "429 Too Many Requests"},
+		"bad header": {throttle("-1"), 5 * time.Millisecond, 1, 0, "429 Too Many Requests"},
+		"hang":       {hang, 30*time.Second + 5*time.Millisecond, 1, 0, "no answer within 30s"},
+		"4xx":        {refuse(400, "bad\n\x1b[2Jlabel"), interval, 0, 1, "400 Bad Request: bad [2Jlabel"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withRig(t, func(r *rig) {
+				counter, rc := r.counters("c").WithLabelValues(), &receiver{answer: once(c.answer)}
+				r.start(Options{Shards: 1}, rc)
+				r.wait(c.after - time.Millisecond)
+				rc.want()
+				if st := r.pusher.Targets()[0]; st.LastError != c.reason || !st.LastSuccess.IsZero() || r.own("queue_depth") != c.retries {
+					r.Errorf("before the second push: %+v", st)
+				}
+				counter.Inc()
+				r.wait(time.Millisecond)
+				rc.want("c 1")
+				if st := r.pusher.Targets()[0]; st.LastError != "" || r.own("last_success_timestamp_seconds") != unixSeconds(time.Now()) {
+					r.Errorf("after the second push: %+v", st)
+				}
+				if r.own("retries_total") != c.retries || r.own("rejected_requests_total") != c.rejected || !strings.Contains(r.log.String(), c.reason) {
+					r.Errorf("%v retries, %v rejections, and the log:\n%s", r.own("retries_total"), r.own("rejected_requests_total"), &r.log)
+				}
+			})
+		})
+	}
+}
+
+func TestDeadTargetDelaysNoOtherAndCloseMakesALastPush(t *testing.T) {
+	withRig(t, func(r *rig) {
+		counter, dead, live := r.counters("c").WithLabelValues(), &receiver{answer: hang}, &receiver{}
+		r.start(Options{}, dead, live)
+		counter.Inc()
+		r.wait(interval)
+		live.want("c 1")
+		r.exp.Want(1, "c")
+
+		counter.Inc()
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		began, err := time.Now(), r.pusher.Close(ctx)
+		if err == nil || err.Error() != "last push to http://127.0.0.1/0: context deadline exceeded" || time.Since(began) != time.Second {
+			r.Errorf("Close took %v: %v", time.Since(began), err)
+		}
+		live.want("c 2")
+	})
+}
+
+func TestCloseWithAnEndedContextSendsNothing(t *testing.T) {
+	withRig(t, func(r *rig) {
+		rc := &receiver{}
+		r.start(Options{}, rc)
+		before := rc.requests
+		ctx, cancel := context.WithCancel(context.Background())
+		cancel()
+		if err := r.pusher.Close(ctx); err != nil || rc.requests != before {
+			r.Errorf("%d more requests, %v", rc.requests-before, err)
+		}
+	})
+}
+
+// The clock stands still here, and the receiver fails the test on a timestamp that does not rise.
+func TestRestartWithinOneMillisecond(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.counters("c").WithLabelValues().Inc()
+		rc := &receiver{}
+		r.start(Options{}, rc)
+		testseg.NoError(r, r.pusher.Close(context.Background()))
+		last := rc.get("__name__=c")
+		r.exp = testseg.Export(r, r.reg.Path())
+		if r.start(Options{}, rc); last.samples != 2 || rc.get("__name__=c").at <= last.at {
+			r.Errorf("%+v came after %+v", rc.get("__name__=c"), last)
+		}
+	})
+}
+
+func TestClockSteps(t *testing.T) {
+	const hour = 3600_000
+	var c clock
+	for i, push := range []struct {
+		now, want int64
+		refused   bool
+	}{
+		{now: 5 * hour, want: 5 * hour},
+		{now: 5 * hour, want: 5*hour + 1},
+		{now: 4 * hour, want: 5*hour + 2},
+		{now: 6 * hour, want: 6 * hour},
+		{now: 900 * hour, want: 900 * hour, refused: true},
+		{now: 7 * hour, want: 7 * hour, refused: true},
+		{now: 7 * hour, want: 7*hour + 1}, // a refused request may have been stored in part
+	} {
+		c.begin(time.UnixMilli(push.now))
+		if got := c.stamp(time.UnixMilli(push.now)); got != push.want {
+			t.Errorf("push %d has the timestamp %d, want %d", i, got, push.want)
+		}
+		if !push.refused {
+			c.mayBeStored()
+		}
+	}
+}
+
+func TestDelayShowsInItsStageAlone(t *testing.T) {
+	const delay = time.Second
+	for stage, inject := range map[string]func(*rig, *receiver){
+		"prepare": func(_ *rig, rc *receiver) { rc.answerWith(once(throttle("1"))) },
+		"encode": func(r *rig, _ *receiver) {
+			var done atomic.Bool
+			testseg.NoError(r, r.exp.AddGaugeFunc("slow", "", func() float64 {
+				if !done.Swap(true) {
+					time.Sleep(delay)
+				}
+				return 0
+			}))
+		},
+		"client_io": func(_ *rig, rc *receiver) {
+			rc.answerWith(once(func(http.ResponseWriter, *http.Request, cargo) { time.Sleep(delay) }))
+		},
+	} {
+		withRig(t, func(r *rig) {
+			rc := &receiver{}
+			r.start(Options{Shards: 1}, rc)
+			inject(r, rc)
+			r.wait(interval + delay)
+			r.wantStages("false", map[string]time.Duration{stage: delay, "total": delay})
+			r.wantStages("true", nil)
+		})
+	}
+}
+
+func TestLateConsumerShowsAsQueue(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.beforeStart = func() {
+			r.pusher.trigger()
+			time.Sleep(time.Second)
+		}
+		r.start(Options{Shards: 1}, &receiver{})
+		r.wantStages("true", map[string]time.Duration{"queue": time.Second, "total": time.Second})
+	})
+}
+
+func (r *rig) wantStages(first string, want map[string]time.Duration) {
+	r.Helper()
+	for _, s := range (&trace{}).stages() {
+		if got := r.own("stage_seconds_sum", "stage", s.name, "first", first); got != want[s.name].Seconds() {
+			r.Errorf("with %v, stage %s took %v s", want, s.name, got)
+		}
+	}
+}
+
+func TestTotalCountsFromTheOldestUndeliveredTrigger(t *testing.T) {
+	withRig(t, func(r *rig) {
+		rc := &receiver{answer: refuse(http.StatusForbidden, "")}
+		r.start(Options{Shards: 1}, rc)
+		for _, first := range []string{"true", "false"} {
+			rc.answerWith(refuse(http.StatusForbidden, ""))
+			r.wait(2 * interval)
+			rc.answerWith(nil)
+			r.wait(interval)
+			if n := r.own("stage_seconds_count", "stage", "total", "first", first); n != 1 {
+				r.Errorf("%v totals with first=%s", n, first)
+			}
+		}
+		r.wantStages("true", map[string]time.Duration{"total": 3 * interval})
+		r.wantStages("false", map[string]time.Duration{"total": 2 * interval})
+		if want := `msg="A push was slow" target=http://127.0.0.1/0 shard=0 first=true retries=0 prepare=0s queue=0s encode=0s client_io=0s total=45s`; !strings.Contains(r.log.String(), want) {
+			r.Errorf("the log lacks %s:\n%s", want, &r.log)
+		}
+	})
+}
+
+func TestOutageDoesNotFloodTheLog(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.start(Options{}, &receiver{answer: refuse(http.StatusBadGateway, "")})
+		r.wait(time.Minute)
+		if log := r.log.String(); strings.Count(log, "\n") > 10 || !strings.Contains(log, "lines_left_out=") {
+			r.Error(log)
+		}
+	})
+}
+
+func TestDefaultLabels(t *testing.T) {
+	host, err := os.Hostname()
+	testseg.NoError(t, err)
+	if opts, err := (Options{}).withDefaults(); err != nil || len(opts.Labels) != 2 || opts.Labels["job"] != "shmetrics" || opts.Labels["instance"] != host {
+		t.Error(opts.Labels, err)
+	}
+}
+
+func TestBadOptions(t *testing.T) {
+	_, exp := testseg.New(t)
+	for want, opts := range map[string]Options{
+		"negative":      {Interval: -1},
+		"from 1 to 64":  {Shards: 65},
+		`"__name__" is`: {Labels: map[string]string{"__name__": "x"}},
+		`"a.b" is`:      {Labels: map[string]string{"a.b": "x"}},
+		"not UTF-8":     {Labels: map[string]string{"a": "\xff"}},
+		"no target":     {},
+	} {
+		if _, err := Start(exp.Exporter, nil, opts); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%+v: %v, want %s", opts, err, want)
+		}
+	}
+}
