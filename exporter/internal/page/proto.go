@@ -125,6 +125,9 @@ func (p *printer) sendProtoSamples() error {
 			if err := p.flushIfFull(); err != nil {
 				return err
 			}
+			if err := p.scanner.Steps(1); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

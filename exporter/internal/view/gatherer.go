@@ -11,7 +11,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	dto "github.com/prometheus/client_model/go"
-	"github.com/prometheus/common/model"
 
 	"github.com/shmetrics/shmetrics/internal/schema"
 )
@@ -71,43 +70,34 @@ func (v *View) finished(g *gatherer) {
 }
 
 func (c *call) run() {
+	err := errors.New("it ended its goroutine")
 	defer func() {
 		if r := recover(); r != nil {
-			c.failed(fmt.Errorf("panic: %v", r))
+			err = fmt.Errorf("panic: %v", r)
+		}
+		if err != nil {
+			c.failed(err)
 		}
 	}()
-	// Gatherers drops duplicates and invalid text, and sorts.
+	// Gatherers sorts, and drops most that is invalid.
 	families, err := prometheus.Gatherers{c.source}.Gather()
 	c.families = slices.DeleteFunc(families, func(f *dto.MetricFamily) bool {
-		legacy := hasLegacyNames(f)
-		if !legacy {
-			err = fmt.Errorf("%q or one of its labels has a name that would need quoting", f.GetName())
+		invalid := validate(f)
+		if invalid != nil {
+			err = fmt.Errorf("%q: %w", f.GetName(), invalid)
 		}
 		f.Help = new(schema.Repair(f.GetHelp()))
-		return !legacy
+		return invalid != nil
 	})
-	if err != nil {
-		c.failed(err)
-	}
 }
 
-func hasLegacyNames(f *dto.MetricFamily) bool {
-	for _, m := range f.Metric {
-		for _, l := range m.Label {
-			if !model.LegacyValidation.IsValidLabelName(l.GetName()) {
-				return false
-			}
-		}
-	}
-	return model.LegacyValidation.IsValidMetricName(f.GetName())
-}
-
+// wait returns nothing if the call is late, or if the scraper has left.
 func (c *call) wait(ctx context.Context) []*dto.MetricFamily {
-	ctx, cancel := context.WithDeadline(ctx, c.deadline)
-	defer cancel()
 	select {
 	case <-c.done:
+	case <-time.After(time.Until(c.deadline)):
 	case <-ctx.Done():
+		return nil
 	}
 	select {
 	case <-c.done:

@@ -76,6 +76,10 @@ func (v *View) Snapshot(ctx context.Context) (*Snapshot, error) {
 			}
 		}
 	}
+	if err := ctx.Err(); err != nil {
+		s.Release()
+		return nil, err
+	}
 	for _, family := range v.ownFamilies(statuses, calls) {
 		s.addGathered(family)
 	}
@@ -166,6 +170,9 @@ type Scanner struct {
 func (sc *Scanner) Start(ctx context.Context, detail schema.Detail) {
 	sc.loop, sc.reader.Detail = yield.New(ctx), detail
 }
+
+// Steps counts n operations on series that are done outside Leaf.
+func (sc *Scanner) Steps(n int) error { return sc.loop.Steps(n) }
 
 // Leaf calls fn for each of a leaf's series that has something to show, with
 // its index among the entries. It fails if fn does, or if the context has ended.

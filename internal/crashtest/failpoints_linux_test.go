@@ -1,0 +1,280 @@
+//go:build failpoints
+
+package crashtest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/shmetrics/shmetrics/internal/failpoint"
+	"github.com/shmetrics/shmetrics/internal/pagetest"
+	"github.com/shmetrics/shmetrics/internal/sweep"
+	"github.com/shmetrics/shmetrics/internal/testseg"
+	"github.com/shmetrics/shmetrics/internal/writer"
+	"github.com/shmetrics/shmetrics/metrics"
+	"github.com/shmetrics/shmetrics/shm"
+)
+
+// A world is one worker's metrics.
+type world struct {
+	reg               *metrics.Registry
+	counter, expiring *metrics.CounterVec
+	gauge, live       *metrics.GaugeVec
+	classic, native   *metrics.HistogramVec
+}
+
+const ttl = time.Hour
+
+func newWorld(path, help string) *world {
+	reg, k := open(path, 256<<10), []string{"k"}
+	return &world{
+		reg:      reg,
+		counter:  metrics.Must(reg.NewCounterVec(metrics.CounterOpts{Name: "c_total", Help: help}, k)),
+		expiring: metrics.Must(reg.NewCounterVec(metrics.CounterOpts{Name: "t_total", TTL: ttl}, k)),
+		gauge:    metrics.Must(reg.NewGaugeVec(metrics.GaugeOpts{Name: "g"}, k)),
+		live:     metrics.Must(reg.NewGaugeVec(metrics.GaugeOpts{Name: "live", Mode: metrics.LiveSum}, k)),
+		classic:  metrics.Must(reg.NewHistogramVec(metrics.HistogramOpts{Name: "h", Buckets: []float64{1}}, k)),
+		native:   metrics.Must(reg.NewHistogramVec(metrics.HistogramOpts{Name: "n", NativeHistogramBucketFactor: 2}, k)),
+	}
+}
+
+var samples = []string{"c_total", "t_total", "g", "live", "h_count", "h_sum", "n_count", "n_sum"}
+
+// write adds one to each of samples.
+func (w *world) write(k string) {
+	w.counter.WithLabelValues(k).AddWithExemplar(1, metrics.Labels{"of": k})
+	w.expiring.WithLabelValues(k).Inc()
+	w.gauge.WithLabelValues(k).Inc()
+	w.live.WithLabelValues(k).Inc()
+	w.classic.WithLabelValues(k).Observe(1)
+	w.native.WithLabelValues(k).Observe(1)
+}
+
+func (w *world) reset() {
+	for _, v := range []interface{ Reset() }{w.counter, w.expiring, w.gauge, w.live, w.classic, w.native} {
+		v.Reset()
+	}
+}
+
+// sweep makes a pass as if it were later, unless another process holds the lock.
+func (w *world) sweep(later time.Duration) {
+	seg := metrics.Must(shm.OpenSweeper(w.reg.Path()))
+	defer seg.Close()
+	s := sweep.New(seg)
+	s.Now = func() time.Time { return time.Now().Add(later) }
+	if _, err := s.Run(context.Background()); err != nil && !errors.Is(err, shm.ErrBusy) {
+		panic(err)
+	}
+}
+
+// A step is what an actor is doing when it is killed or stopped.
+type step struct {
+	prepare, act func(*world)
+	// sample is what act adds one to, for the series "victim"; before is its value until then.
+	sample string
+	before float64
+}
+
+func writeVictim(w *world) { w.write("victim") }
+
+var steps = map[string]step{
+	"attach": {act: func(w *world) {
+		metrics.Must(newWorld(w.reg.Path(), "Other help.").reg.NewCounterVec(metrics.CounterOpts{Name: "new_total", Help: "New."}, []string{"k"}))
+	}},
+	"create":    {act: func(w *world) { w.counter.WithLabelValues("victim").Inc() }, sample: "c_total"},
+	"share":     {act: func(w *world) { w.live.WithLabelValues("victim").Inc() }, sample: "live"},
+	"chunk":     {act: func(w *world) { w.native.WithLabelValues("victim").Observe(1) }, sample: "n_count"},
+	"increment": {writeVictim, func(w *world) { w.expiring.WithLabelValues("victim").Inc() }, "t_total", 1},
+	"observe":   {writeVictim, func(w *world) { w.classic.WithLabelValues("victim").Observe(1) }, "h_count", 1},
+	"native":    {writeVictim, func(w *world) { w.native.WithLabelValues("victim").Observe(1) }, "n_count", 1},
+	"exemplar": {writeVictim, func(w *world) {
+		w.counter.WithLabelValues("victim").AddWithExemplar(1, metrics.Labels{"of": "victim", "second": "one"})
+	}, "c_total", 1},
+	"merge": {writeVictim, func(w *world) {
+		(*writer.Series)(w.native.WithLabelValues("victim")).MergeNative([]uint64{1}, 1, []writer.NativeCount{{Value: 1, Count: 1}})
+	}, "n_count", 1},
+	"set":    {prepare: writeVictim, act: func(w *world) { w.gauge.WithLabelValues("victim").Set(77) }},
+	"delete": {prepare: writeVictim, act: func(w *world) { w.counter.DeleteLabelValues("victim") }},
+	"touch": {func(w *world) { writeVictim(w); w.sweep(0) },
+		func(w *world) { w.expiring.WithLabelValues("victim").Inc() }, "t_total", 1},
+	"mark":   {prepare: writeVictim, act: func(w *world) { w.sweep(0) }},
+	"expire": {prepare: func(w *world) { writeVictim(w); w.sweep(-2 * ttl) }, act: func(w *world) { w.sweep(0) }},
+	"sweep": {prepare: func(w *world) {
+		// Two dead workers leave shares, of which one is not at its list's head.
+		for _, other := range []*world{newWorld(w.reg.Path(), ""), newWorld(w.reg.Path(), "")} {
+			other.write("keeper")
+			w.live.WithLabelValues("keeper").Add(0)
+			metrics.Must(0, other.reg.Close())
+		}
+		writeVictim(w)
+		w.counter.DeleteLabelValues("victim")
+	}, act: func(w *world) { w.sweep(0) }},
+}
+
+func init() {
+	roles["step"] = func(args []string) {
+		w, s, point, fate := newWorld(args[0], ""), steps[args[1]], args[2], args[3]
+		if s.prepare != nil {
+			s.prepare(w)
+		}
+		reached := func() {
+			fmt.Println("reached")
+			if fate == "killed" {
+				_ = unix.Kill(os.Getpid(), unix.SIGKILL)
+				select {}
+			}
+			// Sent to this thread, the signal stops it before the call returns.
+			_ = unix.Tgkill(os.Getpid(), unix.Gettid(), unix.SIGSTOP)
+		}
+		if fate == "traced" {
+			failpoint.Each(func(name string) { fmt.Println(name) })
+		} else {
+			failpoint.Once(point, reached)
+		}
+		s.act(w)
+	}
+}
+
+// declared returns the failpoints in the module's source.
+func declared(t *testing.T) map[string]bool {
+	points := map[string]bool{}
+	for _, pattern := range []string{"../../shm/*.go", "../*/*.go"} {
+		for _, file := range metrics.Must(filepath.Glob(pattern)) {
+			for _, m := range regexp.MustCompile(`failpoint\.Here\("(.+)"\)`).FindAllSubmatch(metrics.Must(os.ReadFile(file)), -1) {
+				points[string(m[1])] = true
+			}
+		}
+	}
+	if len(points) == 0 {
+		t.Fatal("the source has no failpoints")
+	}
+	return points
+}
+
+func TestEveryFailpoint(t *testing.T) {
+	unreached := declared(t)
+	path := testseg.Path(t)
+	testseg.NoError(t, newWorld(path, "").reg.Close())
+	empty := drain(t, path)
+	for name := range steps {
+		path := testseg.Path(t)
+		testseg.NoError(t, newWorld(path, "").reg.Close())
+		trace, err := actor("step", path, name, "", "traced").CombinedOutput()
+		if err != nil {
+			t.Fatalf("%s: %v\n%s", name, err, trace)
+		}
+		for _, point := range slices.Compact(slices.Sorted(strings.FieldsSeq(string(trace)))) {
+			delete(unreached, point)
+			for _, fate := range []string{"killed", "stopped"} {
+				t.Run(name+"/"+point+"/"+fate, func(t *testing.T) {
+					t.Parallel()
+					interrupt(t, name, point, fate, empty)
+				})
+			}
+		}
+	}
+	t.Run("all are reached", func(t *testing.T) {
+		if len(unreached) > 0 {
+			t.Errorf("no step reaches %v", slices.Sorted(maps.Keys(unreached)))
+		}
+	})
+}
+
+func interrupt(t *testing.T, name, point, fate string, empty int64) {
+	path, s := testseg.Path(t), steps[name]
+	w, exp := newWorld(path, ""), testseg.Export(t, path)
+	defer w.reg.Close()
+	exp.Page()
+	p := start(t, "step", path, name, point, fate)
+	if p.WaitLog("reached"); fate == "killed" {
+		_ = p.Wait()
+	} else {
+		waitStopped(t, p.PID())
+	}
+
+	// Others carry on, in the very series that the actor was at, and their counts are exact.
+	before := exp.Proto()
+	if got, _ := before.Value(s.sample, "k", "victim"); s.sample != "" && got != s.before && got != s.before+1 {
+		t.Errorf("%s = %v, and was %v", s.sample, got, s.before)
+	}
+	w.write("victim")
+	w.write("keeper")
+	after := exp.Proto()
+	for _, sample := range samples {
+		for _, k := range []string{"victim", "keeper"} {
+			was, shown := before.Value(sample, "k", k)
+			// An actor's series that was not yet logged shows only now, but has no count.
+			if got, _ := after.Value(sample, "k", k); got != was+1 {
+				t.Errorf("%s{%s} went from %v (shown: %v) to %v", sample, k, was, shown, got)
+			}
+		}
+	}
+	testseg.Check(t, path)
+
+	// The actor's memory goes to series of the same shapes and values, and it wakes up.
+	w.reset()
+	w.sweep(0)
+	for i := range 20 {
+		w.write(fmt.Sprintf("next%02d", i))
+	}
+	untouched := successors(exp.Proto())
+	if fate == "stopped" {
+		p.Signal(unix.SIGCONT)
+		if err := p.Wait(); err != nil {
+			t.Fatalf("the actor: %v\n%s", err, p.Log())
+		}
+	}
+	if got := successors(exp.Proto()); len(got) != 20*6 || !reflect.DeepEqual(got, untouched) {
+		t.Errorf("the successors were\n%v\nand are\n%v", untouched, got)
+	}
+
+	w.reset()
+	testseg.NoError(t, w.reg.Close())
+	if used := drain(t, path); used != empty {
+		t.Errorf("%d bytes are in use, and %d in a segment with no history", used, empty)
+	}
+}
+
+// successors returns the "next" series in full, exemplars and buckets included.
+func successors(page pagetest.Page) (series []string) {
+	for _, name := range []string{"c_total", "t_total", "g", "live", "h", "n"} {
+		for _, m := range page.Families[name].GetMetric() {
+			if strings.HasPrefix(m.Label[0].GetValue(), "next") {
+				series = append(series, name+m.String())
+			}
+		}
+	}
+	return series
+}
+
+// drain sweeps a segment without workers until all that can expire has.
+func drain(t *testing.T, path string) (used int64) {
+	for i := range time.Duration(4) {
+		used = testseg.Sweep(t, path, i*2*sweep.Grace)
+	}
+	if garbage := testseg.Check(t, path).Garbage; garbage != 0 {
+		t.Errorf("%d bytes of garbage are left", garbage)
+	}
+	return used
+}
+
+func waitStopped(t *testing.T, pid int) {
+	var info unix.Siginfo
+	for err := error(unix.EINTR); errors.Is(err, unix.EINTR); {
+		if err = unix.Waitid(unix.P_PID, pid, &info, unix.WSTOPPED|unix.WEXITED|unix.WNOWAIT, nil); err != nil && !errors.Is(err, unix.EINTR) {
+			t.Fatal(err)
+		}
+	}
+}

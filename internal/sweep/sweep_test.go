@@ -1,0 +1,81 @@
+package sweep_test
+
+import (
+	"context"
+	"io"
+	"strconv"
+	"testing"
+
+	"github.com/shmetrics/shmetrics/exporter"
+	"github.com/shmetrics/shmetrics/internal/schema"
+	"github.com/shmetrics/shmetrics/internal/sweep"
+	"github.com/shmetrics/shmetrics/internal/testseg"
+	"github.com/shmetrics/shmetrics/internal/writer"
+	"github.com/shmetrics/shmetrics/internal/yield"
+	"github.com/shmetrics/shmetrics/metrics"
+	"github.com/shmetrics/shmetrics/shm"
+)
+
+const series = 4000
+
+func populated(t *testing.T) (*metrics.Registry, *metrics.CounterVec, *testseg.Exporter) {
+	reg, exp := testseg.New(t)
+	c := metrics.Must(reg.NewCounterVec(metrics.CounterOpts{Name: "c_total"}, []string{"k"}))
+	for i := range series {
+		c.WithLabelValues(strconv.Itoa(i)).Inc()
+	}
+	return reg, c, exp
+}
+
+func sweeperOf(t *testing.T, reg *metrics.Registry) (*shm.Segment, *sweep.Sweeper) {
+	seg := metrics.Must(shm.OpenSweeper(reg.Path()))
+	t.Cleanup(func() { _ = seg.Close() })
+	testseg.NoError(t, reg.Close()) // or its goroutine might sweep too
+	return seg, sweep.New(seg)
+}
+
+func yields(fn func(context.Context)) (n int) {
+	fn(yield.WithHook(context.Background(), func() { n++ }))
+	return n
+}
+
+func TestAnIdleSegmentIsNotWalked(t *testing.T) {
+	reg, _, _ := populated(t)
+	seg, sweeper := sweeperOf(t, reg)
+	run := func(ctx context.Context) { metrics.Must(sweeper.Run(ctx)) }
+	if first, second := yields(run), yields(run); first < series/yield.Every || second != 0 {
+		t.Errorf("passes yielded %d and %d times", first, second)
+	}
+	c := metrics.Must(testseg.Open(t, seg.Path(), metrics.Options{}).NewCounterVec(metrics.CounterOpts{Name: "c_total"}, []string{"k"}))
+	if c.DeleteLabelValues("1"); yields(run) == 0 {
+		t.Error("a deletion did not bring a walk")
+	}
+}
+
+func TestRenderingAndResettingYield(t *testing.T) {
+	_, c, exp := populated(t)
+	exp.Page()
+	if n := yields(func(ctx context.Context) { testseg.NoError(t, exp.WritePage(ctx, io.Discard, exporter.Text)) }); n != series/yield.Every {
+		t.Errorf("a page of %d series yielded %d times", series, n)
+	}
+	family := (*writer.Series)(c.WithLabelValues("1")).Family()
+	if n := yields(func(ctx context.Context) { family.DeleteMatching(ctx, func([]byte) bool { return true }) }); n < 2*series/yield.Every {
+		t.Errorf("listing and deleting %d series yielded %d times", series, n)
+	}
+}
+
+func TestAWalkCorrectsTheTally(t *testing.T) {
+	for _, skew := range [][2]int{{5, 0}, {0, 5}} {
+		reg, _, exp := populated(t)
+		seg, sweeper := sweeperOf(t, reg)
+		metrics.Must(sweeper.Run(context.Background()))
+		for _, f := range metrics.Must(schema.ReadCatalog(context.Background(), seg)).Families {
+			seg.Touch(f.Record)
+			cells := seg.Cells(f.Record)
+			cells.Update(schema.CellTally, func(t uint64) uint64 { return uint64(schema.Tally(t).Plus(skew[0], skew[1])) })
+		}
+		exp.Want(float64(series+skew[0]-skew[1]), "shmetrics_family_series", "family", "c_total")
+		metrics.Must(sweeper.Run(context.Background()))
+		exp.Want(series, "shmetrics_family_series", "family", "c_total")
+	}
+}
