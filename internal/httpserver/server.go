@@ -72,7 +72,7 @@ func Start(config Config, listeners []net.Listener) *Server {
 	for _, ln := range listeners {
 		group.Go(func() error {
 			defer s.closeListeners() // if one fails, all end
-			if err := serve(ln); !errors.Is(err, net.ErrClosed) {
+			if err := serve(patient(ln, config.Logger)); !errors.Is(err, net.ErrClosed) {
 				return err
 			}
 			return nil
