@@ -1,0 +1,55 @@
+# A server with the exporter as its sidecar. Both images are yours to build:
+# "CGO_ENABLED=0 go build ./cmd/privileged" gives a binary that needs no other file.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: server
+spec:
+  selector:
+    matchLabels: {app: server}
+  template:
+    metadata:
+      labels: {app: server}
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9145"
+    spec:
+      # Only for the workers' CPU, memory and descriptors. All else works without it.
+      shareProcessNamespace: true
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10000
+        runAsGroup: 10000
+        seccompProfile: {type: RuntimeDefault}
+      volumes:
+        - name: metrics
+          # Room for two segments: one that is removed lives on until every process has let go.
+          emptyDir: {medium: Memory, sizeLimit: 64Mi}
+      initContainers:
+        - name: exporter
+          image: registry.example.com/shmetrics:latest
+          # A native sidecar stops after the server, so its last push has the final counts.
+          restartPolicy: Always
+          command: [/privileged]
+          args: [--segment=/run/shmetrics/segment, "--web.listen-address=:9145"]
+          ports:
+            - {name: metrics, containerPort: 9145}
+          livenessProbe:
+            httpGet: {path: /-/healthy, port: metrics}
+          volumeMounts:
+            - {name: metrics, mountPath: /run/shmetrics}
+          resources:
+            requests: {cpu: 20m, memory: 64Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+      containers:
+        - name: server
+          image: registry.example.com/server:latest
+          command: [/worker]
+          args: [--segment=/run/shmetrics/segment, "--listen=:8080"]
+          ports:
+            - {name: http, containerPort: 8080}
+          volumeMounts:
+            - {name: metrics, mountPath: /run/shmetrics}

@@ -1,0 +1,188 @@
+package operate
+
+import (
+	"debug/buildinfo"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/shmetrics/shmetrics/internal/loadtest"
+	"github.com/shmetrics/shmetrics/internal/proctest"
+	"github.com/shmetrics/shmetrics/internal/testseg"
+	"github.com/shmetrics/shmetrics/metrics"
+)
+
+// The stranger is in no file of the system's.
+const (
+	strangerID = 54321
+	stranger   = "54321:54321"
+)
+
+// openDir returns a folder that any user may enter, for a test that needs root.
+func openDir(t *testing.T) string {
+	if os.Geteuid() != 0 {
+		proctest.Missing(t, "the test needs root")
+	}
+	dir := t.TempDir()
+	testseg.NoError(t, errors.Join(os.Chmod(dir, 0o755), os.Chmod(filepath.Dir(dir), 0o755)))
+	return dir
+}
+
+func asStranger(t *testing.T, args ...string) *exec.Cmd {
+	reachable := filepath.Join(openDir(t), "privileged")
+	testseg.NoError(t, exec.Command("install", "-m755", binary(t), reachable).Run())
+	cmd := exec.Command(reachable, args...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: strangerID, Gid: strangerID}}
+	return cmd
+}
+
+func wantNoPrivileges(t *testing.T, e *exporter) {
+	t.Helper()
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", e.PID()))
+	if len(threads) < 2 {
+		t.Fatalf("found %d threads", len(threads))
+	}
+	ids := strings.Repeat(fmt.Sprint(" ", strangerID), 4)
+	for _, thread := range threads {
+		status, err := os.ReadFile(thread)
+		testseg.NoError(t, err)
+		wantText(t, strings.Join(strings.Fields(string(status)), " "), "Uid:"+ids, "Gid:"+ids, "Groups: NStgid:",
+			"CapPrm: 0000000000000000", "CapEff: 0000000000000000", "CapAmb: 0000000000000000", "NoNewPrivs: 1")
+	}
+}
+
+func TestUserDropsPrivilegesOnEveryThread(t *testing.T) {
+	for _, cgo := range []string{"0", "1"} {
+		t.Run("cgo="+cgo, func(t *testing.T) {
+			path := filepath.Join(openDir(t), "segment")
+			t.Setenv("CGO_ENABLED", cgo)
+			built := proctest.Build(t, "cmd/privileged", "-tags=cgo"+cgo) // the tag only keeps the two builds apart
+			info, err := buildinfo.ReadFile(built)
+			testseg.NoError(t, err)
+			wantText(t, info.String(), "CGO_ENABLED="+cgo)
+
+			w := attach(t, path, metrics.Options{}, 1)
+			cmd := exec.Command(built, serveArgs(path, "--user", stranger)...)
+			cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Groups: []uint32{0, 4}}}
+			e := start(t, cmd)
+			wantNoPrivileges(t, e)
+
+			// What root opened goes on working.
+			wantText(t, e.Log(), "may not open the segment")
+			w.jobs.Inc()
+			e.want(2, "jobs_total")
+			wantText(t, e.get("/"), "jobs_total")
+
+			next := start(t, exec.Command(built, serveArgs(path, "--user", stranger, "--web.replace", "--web.listen-address", e.addr)...))
+			testseg.NoError(t, e.Wait())
+			next.want(2, "jobs_total")
+		})
+	}
+}
+
+func TestUserDropsCapabilitiesThatDidNotComeFromRoot(t *testing.T) {
+	t.Parallel()
+	cmd := asStranger(t, serveArgs(filepath.Join(openDir(t), "segment"), "--user", stranger)...)
+	cmd.SysProcAttr.Credential = &syscall.Credential{Uid: strangerID + 1, Gid: strangerID + 1}
+	cmd.SysProcAttr.AmbientCaps = []uintptr{6, 7} // CAP_SETGID, CAP_SETUID
+	wantNoPrivileges(t, start(t, cmd))
+}
+
+func TestUserFollowsASegmentOfItsGroup(t *testing.T) {
+	t.Parallel()
+	path, shared := filepath.Join(openDir(t), "segment"), metrics.Options{Group: fmt.Sprint(strangerID)}
+	w := attach(t, path, shared, 1)
+	e := serve(t, path, "--user", stranger)
+	testseg.NoError(t, errors.Join(w.Close(), os.Remove(path)))
+	attach(t, path, shared, 9)
+	e.want(9, "jobs_total")
+	if strings.Contains(e.Log(), "WARN") {
+		t.Error(e.Log())
+	}
+}
+
+func TestUserMustBeAbleToReadTheWebConfiguration(t *testing.T) {
+	t.Parallel()
+	dir := openDir(t)
+	args := serveArgs(filepath.Join(dir, "segment"), "--user", stranger, "--web.config.file", write(t, dir, "web.yml", ""))
+	wantRefusal(t, proctest.Start(t, binary(t), args...), "permission denied", "read again for each connection")
+}
+
+func TestStartedAsAnotherUser(t *testing.T) {
+	t.Parallel()
+	dir := openDir(t)
+	private, shared := filepath.Join(dir, "private"), filepath.Join(dir, "shared")
+	attach(t, private, metrics.Options{}, 1)
+	wantRefusal(t, proctest.StartCmd(t, asStranger(t, serveArgs(private)...)), private, "permission denied")
+
+	attach(t, shared, metrics.Options{Group: fmt.Sprint(strangerID)}, 4)
+	e := start(t, asStranger(t, serveArgs(shared)...))
+	e.want(4, "jobs_total")
+	e.want(1, "shmetrics_workers")
+	wantRefusal(t, proctest.StartCmd(t, asStranger(t, serveArgs(shared, "--user", "1:1")...)), "needs root")
+
+	roots := serve(t, shared)
+	wantRefusal(t, proctest.StartCmd(t, asStranger(t, serveArgs(shared, "--web.replace", "--web.listen-address", roots.addr)...)), "started by user 0")
+	roots.want(4, "jobs_total")
+}
+
+func TestAnotherPIDNamespaceAndAReadOnlyMount(t *testing.T) {
+	t.Parallel()
+	dir := openDir(t)
+	path := filepath.Join(dir, "segment")
+	var workers []worker
+	for range 2 {
+		w := attach(t, path, metrics.Options{}, 1)
+		metrics.Must(w.NewGauge(metrics.GaugeOpts{Name: "busy", Mode: metrics.LiveSum})).Set(10)
+		workers = append(workers, w)
+	}
+	script := `mount -t proc proc /proc && mount --bind "$0" "$0" && mount -o remount,bind,ro "$0" && exec "$@"`
+	cmd := exec.Command("sh", append([]string{"-c", script, dir, binary(t)}, serveArgs(path)...)...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID, Unshareflags: syscall.CLONE_NEWNS}
+	e := start(t, cmd)
+	if err := os.WriteFile(fmt.Sprintf("/proc/%d/root%s/probe", e.PID(), dir), nil, 0o600); !errors.Is(err, syscall.EROFS) {
+		t.Fatalf("a write to the mount gave %v", err)
+	}
+	e.want(20, "busy")
+	testseg.NoError(t, workers[1].Close())
+	e.want(10, "busy")
+	e.want(2, "jobs_total")
+	e.want(1, "shmetrics_workers")
+	if n := e.page().Count("shmetrics_worker_cpu_seconds_total"); n != 0 {
+		t.Errorf("%d workers' process ids were taken for the exporter's neighbours", n)
+	}
+	wantText(t, e.get("/"), "in another PID namespace")
+	e.stop() // as process 1, which gets only the signals that it handles
+}
+
+func TestKernelProbeOutlivesTheChangeOfUser(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(openDir(t), "segment")
+	w := proctest.StartWorker(t, proctest.Build(t, "cmd/worker"), "--segment", path, "--workers", "2", "--segment.group", fmt.Sprint(strangerID))
+	_, port, _ := strings.Cut(w.Addr, ":")
+	e := serve(t, path, "--kernel.port", port, "--kernel.socket-wait", "--user", stranger)
+	wantNoPrivileges(t, e)
+	e.want(1, "shmetrics_accept_queue_listeners", "port", port)
+	for _, name := range []string{"cpu_seconds_total", "resident_memory_bytes", "run_queue_delay_seconds_total"} {
+		if n := e.page().Count("shmetrics_worker_" + name); n != 2 {
+			t.Errorf("%d workers have %s", n, name)
+		}
+	}
+	if e.has(1, "shmetrics_kernel_probe_up", "probe", "socket_wait") != nil {
+		t.Skipf("this kernel cannot run the probe:\n%s", e.Log())
+	}
+	load, err := loadtest.Start(loadtest.Config{Addr: w.Addr, Clients: 1, Requests: 20, Pause: time.Millisecond})
+	testseg.NoError(t, err)
+	load.Wait()
+	page := e.page()
+	// A read that overtakes the kernel's notice of the bytes gives no sample.
+	if requests, waits := page.Sum("http_requests_total"), page.Sum("shmetrics_socket_wait_seconds_count"); requests != 20 || waits < 10 || waits > 20 {
+		t.Errorf("%v requests gave %v samples of socket wait", requests, waits)
+	}
+}

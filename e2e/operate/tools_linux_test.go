@@ -1,0 +1,108 @@
+package operate
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/shmetrics/shmetrics/internal/pagetest"
+	"github.com/shmetrics/shmetrics/internal/proctest"
+	"github.com/shmetrics/shmetrics/internal/testseg"
+	"github.com/shmetrics/shmetrics/metrics"
+)
+
+func TestToolsReadASegmentAndLeaveItAsItWas(t *testing.T) {
+	t.Parallel()
+	path := testseg.Path(t)
+	testseg.NoError(t, attach(t, path, metrics.Options{}, 3).Close())
+	before, err := os.ReadFile(path)
+	testseg.NoError(t, err)
+	tool := func(args ...string) string {
+		out, errs, status := run(t, append(args, "--segment", path)...)
+		if status != 0 || errs != "" {
+			t.Errorf("%q gave status %d and %s", args, status, errs)
+		}
+		return out
+	}
+
+	if got, want := tool("dump", "jobs_total"), "# HELP jobs_total Jobs done.\n# TYPE jobs_total counter\njobs_total 3\n"; got != want {
+		t.Errorf("dump gave %q", got)
+	}
+	wantText(t, tool("dump", "--format", "openmetrics", "--created-lines"), "jobs_created ", "# EOF")
+	if got := pagetest.MustProto(t, []byte(tool("dump", "--format", "protobuf"))).Sum("jobs_total"); got != 3 {
+		t.Errorf("protobuf has %v jobs", got)
+	}
+	wantText(t, tool("check"), path+": sound")
+	wantText(t, tool("top", "--interval", "10ms"), "Workers  0", "jobs_total")
+	var checked []struct{ Sound bool }
+	var top []struct {
+		SizeBytes int `json:"size_bytes"`
+	}
+	testseg.NoError(t, errors.Join(json.Unmarshal([]byte(tool("check", "--json")), &checked), json.Unmarshal([]byte(tool("top", "--json", "--interval", "10ms")), &top)))
+	if !checked[0].Sound || top[0].SizeBytes != 1<<20 {
+		t.Errorf("JSON gave %+v and %+v", checked, top)
+	}
+	if _, errs, status := run(t, "dump", "jobs", "--segment", path); status != 2 || !strings.Contains(errs, `no family "jobs"`) {
+		t.Errorf("an unknown name gave status %d and %s", status, errs)
+	}
+	if after, _ := os.ReadFile(path); !bytes.Equal(before, after) {
+		t.Error("the file changed")
+	}
+}
+
+func TestToolsOnAMissingOrDamagedSegment(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "segment")
+	for _, tool := range []string{"dump", "check", "top"} {
+		if out, errs, status := run(t, tool, "--segment", path); status != 2 || out != "" || !strings.Contains(errs, "there is no segment at "+path) {
+			t.Errorf("%s gave status %d, %q and %q", tool, status, out, errs)
+		}
+	}
+	w := attach(t, path, metrics.Options{}, 3)
+	metrics.Must(w.NewCounterVec(metrics.CounterOpts{Name: "c_total"}, []string{"k"})).WithLabelValues("findable").Inc()
+	testseg.NoError(t, w.Close())
+	sound, err := os.ReadFile(path)
+	testseg.NoError(t, errors.Join(err, os.WriteFile(path, bytes.Replace(sound, []byte("findable"), []byte("FINDABLE"), 1), 0o600)))
+
+	out, _, status := run(t, "check", "--segment", path)
+	if wantText(t, out, "DAMAGED, 1 fault", "bucket "); status != 1 {
+		t.Errorf("check gave status %d", status)
+	}
+	out, errs, _ := run(t, "dump", "--segment", path)
+	wantText(t, out, "jobs_total 3")
+	wantText(t, errs, "damaged")
+}
+
+func TestTopIsLiveInATerminal(t *testing.T) {
+	t.Parallel()
+	program, path := proctest.Require(t, "tmux"), testseg.Path(t)
+	w := attach(t, path, metrics.Options{}, 1)
+	socket := filepath.Join(t.TempDir(), "tmux")
+	tmux := func(args ...string) string {
+		out, _ := exec.Command(program, append([]string{"-u", "-f", "/dev/null", "-S", socket}, args...)...).CombinedOutput()
+		return string(out)
+	}
+	tmux("new-session", "-d", "-x", "80", "-y", "24",
+		fmt.Sprintf("echo before; %s top --interval 100ms --segment %s; echo status $?; stty -a; sleep 60", binary(t), path))
+	defer tmux("kill-server")
+	waitScreen := func(want string, meanwhile func()) (screen string) {
+		proctest.Eventually(t, func() error {
+			if meanwhile(); !strings.Contains(tmux("capture-pane", "-p"), want) {
+				return fmt.Errorf("no %q in:\n%s", want, tmux("capture-pane", "-p"))
+			}
+			return nil
+		})
+		return tmux("capture-pane", "-p")
+	}
+	waitScreen("nothing moved", func() {})
+	c := metrics.Must(w.NewCounterVec(metrics.CounterOpts{Name: "c_total"}, []string{"k"})).WithLabelValues("\x1b[2J")
+	waitScreen(`c_total{k="\x1b[2J"}`, c.Inc)
+	tmux("send-keys", "q")
+	wantText(t, waitScreen(" icanon", func() {}), "before\nstatus 0")
+}
