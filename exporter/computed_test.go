@@ -179,6 +179,15 @@ func TestBadComputedValueCostsOnlyItself(t *testing.T) {
 	}
 }
 
+// Prometheus rejects a page of OpenMetrics that has NUL in an exemplar.
+func TestNoNULInAComputedExemplar(t *testing.T) {
+	exp := small(t, exporter.Options{GatherTimeout: proctest.Timeout})
+	testseg.NoError(t, exp.AddGatherer("g", gives(`name:"x_total" type:COUNTER metric{counter{value:1 exemplar{value:1 label{name:"a" value:"\0"}}}}`)))
+	if page := render(t, exp, exporter.OpenMetrics); strings.Contains(string(page), "\x00") {
+		t.Errorf("the page is %q", page)
+	}
+}
+
 func TestGathererThatFailsInPartGivesTheRest(t *testing.T) {
 	exp := small(t, exporter.Options{GatherTimeout: proctest.Timeout})
 	testseg.NoError(t, exp.AddGatherer("part", prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) {

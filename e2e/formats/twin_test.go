@@ -1,0 +1,288 @@
+package formats
+
+import (
+	"bytes"
+	"context"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	dto "github.com/prometheus/client_model/go"
+	"github.com/prometheus/prometheus/model/histogram"
+	"google.golang.org/protobuf/proto"
+	"pgregory.net/rapid"
+
+	"github.com/shmetrics/shmetrics/exporter"
+	"github.com/shmetrics/shmetrics/internal/pagetest"
+	"github.com/shmetrics/shmetrics/internal/testseg"
+	"github.com/shmetrics/shmetrics/metrics"
+)
+
+// A pair is one of our registries and one of client_golang's, which get the same operations.
+type pair struct {
+	t        rapid.TB
+	ours     *metrics.Registry
+	exporter *exporter.Exporter
+	theirs   *prometheus.Registry
+	twins    map[string]*twin
+	// exemplars are all that were given, as exemplarText.
+	exemplars []string
+}
+
+// A twin is one family in both.
+type twin struct {
+	labels       []string
+	ours, theirs vec
+	// write makes an update, with the label values as we get them and as they are once repaired.
+	write      func(raw, repaired []string, u update)
+	maxBuckets int
+	onlyNative bool
+}
+
+type vec struct {
+	delete        func(...string) bool
+	deleteMatches func(map[string]string) int
+	reset         func()
+}
+
+func vecOf[L ~map[string]string](v interface {
+	DeleteLabelValues(...string) bool
+	DeletePartialMatch(L) int
+	Reset()
+}) vec {
+	return vec{v.DeleteLabelValues, func(l map[string]string) int { return v.DeletePartialMatch(l) }, v.Reset}
+}
+
+type update struct {
+	value    float64
+	set      bool // of a gauge, as opposed to adding
+	exemplar map[string]string
+}
+
+// withPair runs a test on a new pair, and then the checker on its segment.
+func withPair(outer *testing.T, t rapid.TB, test func(*pair)) {
+	ours := metrics.Must(metrics.NewPrivate(metrics.Options{Size: 1 << 20, Logger: testseg.Quiet}))
+	defer ours.Close()
+	exp := metrics.Must(exporter.Open(ours.Path(), exporter.Options{Logger: testseg.Quiet}))
+	defer exp.Close()
+	test(&pair{t: t, ours: ours, exporter: exp, theirs: prometheus.NewRegistry(), twins: map[string]*twin{}})
+	testseg.Check(outer, ours.Path())
+}
+
+func theirOpts(o metrics.Opts) prometheus.Opts {
+	return prometheus.Opts{Name: o.Name, Help: o.Help, ConstLabels: o.ConstLabels}
+}
+
+func (p *pair) addCounter(o metrics.Opts, labels []string) *twin {
+	ours := metrics.Must(p.ours.NewCounterVec(metrics.CounterOpts(o), labels))
+	theirs := prometheus.NewCounterVec(prometheus.CounterOpts(theirOpts(o)), labels)
+	return p.add(o.Name, theirs, &twin{labels: labels, ours: vecOf(ours), theirs: vecOf(theirs), write: func(raw, repaired []string, u update) {
+		if u.exemplar == nil {
+			ours.WithLabelValues(raw...).Add(u.value)
+		} else {
+			ours.WithLabelValues(raw...).AddWithExemplar(u.value, u.exemplar)
+		}
+		theirs.WithLabelValues(repaired...).(prometheus.ExemplarAdder).AddWithExemplar(u.value, u.exemplar)
+	}})
+}
+
+// With one worker, every mode of gauge is a plain one.
+func (p *pair) addGauge(o metrics.Opts, labels []string, mode metrics.GaugeMode) *twin {
+	ours := metrics.Must(p.ours.NewGaugeVec(metrics.GaugeOpts{Name: o.Name, Help: o.Help, ConstLabels: o.ConstLabels, Mode: mode}, labels))
+	theirLabels, slot := labels, []string(nil)
+	if mode == metrics.PerWorker {
+		theirLabels, slot = append(slices.Clip(labels), "worker"), []string{"0"}
+	}
+	theirs := prometheus.NewGaugeVec(prometheus.GaugeOpts(theirOpts(o)), theirLabels)
+	tw := &twin{labels: labels, ours: vecOf(ours), theirs: vecOf(theirs), write: func(raw, repaired []string, u update) {
+		a, b := ours.WithLabelValues(raw...), theirs.WithLabelValues(slices.Concat(repaired, slot)...)
+		if u.set {
+			a.Set(u.value)
+			b.Set(u.value)
+		} else {
+			a.Add(u.value)
+			b.Add(u.value)
+		}
+	}}
+	tw.theirs.delete = func(values ...string) bool { return theirs.DeleteLabelValues(slices.Concat(values, slot)...) }
+	return p.add(o.Name, theirs, tw)
+}
+
+func (p *pair) addSummary(o metrics.Opts, labels []string) *twin {
+	ours := metrics.Must(p.ours.NewSummaryVec(metrics.SummaryOpts(o), labels))
+	theirs := prometheus.NewSummaryVec(prometheus.SummaryOpts{Name: o.Name, Help: o.Help, ConstLabels: o.ConstLabels}, labels)
+	return p.add(o.Name, theirs, &twin{labels: labels, ours: vecOf(ours), theirs: vecOf(theirs), write: func(raw, repaired []string, u update) {
+		ours.WithLabelValues(raw...).Observe(u.value)
+		theirs.WithLabelValues(repaired...).Observe(u.value)
+	}})
+}
+
+// client_golang gets no bucket limit. It halves the resolution at most once an
+// observation, and so may stay above the limit; limited applies our rule instead.
+func (p *pair) addHistogram(o metrics.HistogramOpts, labels []string) *twin {
+	ours := metrics.Must(p.ours.NewHistogramVec(o, labels))
+	theirs := prometheus.NewHistogramVec(prometheus.HistogramOpts{
+		Name: o.Name, Help: o.Help, ConstLabels: o.ConstLabels, Buckets: o.Buckets,
+		NativeHistogramBucketFactor: o.NativeHistogramBucketFactor, NativeHistogramZeroThreshold: o.NativeHistogramZeroThreshold,
+	}, labels)
+	return p.add(o.Name, theirs, &twin{
+		labels: labels, ours: vecOf(ours), theirs: vecOf(theirs),
+		maxBuckets: int(o.NativeHistogramMaxBucketNumber), onlyNative: o.NativeHistogramBucketFactor > 1 && len(o.Buckets) == 0,
+		write: func(raw, repaired []string, u update) {
+			if u.exemplar == nil {
+				ours.WithLabelValues(raw...).Observe(u.value)
+			} else {
+				time.Sleep(time.Microsecond) // the latest exemplar is told by its time
+				ours.WithLabelValues(raw...).ObserveWithExemplar(u.value, u.exemplar)
+				p.exemplars = append(p.exemplars, exemplarText(u.exemplar, u.value))
+			}
+			theirs.WithLabelValues(repaired...).(prometheus.ExemplarObserver).ObserveWithExemplar(u.value, u.exemplar)
+		},
+	})
+}
+
+func (p *pair) add(name string, theirs prometheus.Collector, tw *twin) *twin {
+	p.theirs.MustRegister(theirs)
+	p.twins[name] = tw
+	return tw
+}
+
+// page returns the twins' families, without the exporter's own.
+func (p *pair) page(format exporter.Format) []byte {
+	var names []string
+	for name := range p.twins {
+		names = append(names, name)
+	}
+	var page bytes.Buffer
+	if err := p.exporter.WritePage(context.Background(), &page, format, names...); err != nil {
+		p.t.Fatal(err)
+	}
+	return page.Bytes()
+}
+
+// expected returns as much of client_golang's metrics as the format can say.
+func (p *pair) expected(format exporter.Format) []*dto.MetricFamily {
+	families, err := p.theirs.Gather()
+	if err != nil {
+		p.t.Fatal(err)
+	}
+	for _, family := range families {
+		untyped := format == exporter.OpenMetrics && family.GetType() == dto.MetricType_COUNTER && !strings.HasSuffix(family.GetName(), "_total")
+		if untyped {
+			family.Type = dto.MetricType_UNTYPED.Enum()
+		}
+		for _, m := range family.Metric {
+			if m.Counter != nil && (untyped || format == exporter.Text) {
+				m.Counter.Exemplar = nil
+			} else if m.Counter != nil && format == exporter.OpenMetrics {
+				m.Counter.Exemplar = withoutNUL(m.Counter.Exemplar)
+			}
+			if m.Histogram != nil {
+				p.twins[family.GetName()].adapt(m.Histogram, format)
+			}
+		}
+	}
+	return families
+}
+
+func (tw *twin) adapt(h *dto.Histogram, format exporter.Format) {
+	h.Exemplars = nil // client_golang chooses them in another way; ours are the buckets'
+	for _, b := range h.Bucket {
+		if format == exporter.Text {
+			b.Exemplar = nil
+		} else if format == exporter.OpenMetrics {
+			b.Exemplar = withoutNUL(b.Exemplar)
+		} else if b.Exemplar != nil {
+			h.Exemplars = append(h.Exemplars, b.Exemplar)
+		}
+	}
+	if format != exporter.Protobuf || h.Schema == nil {
+		h.Schema = nil
+		return
+	}
+	if tw.onlyNative {
+		h.Bucket = nil
+	}
+	for tw.maxBuckets > 0 && filled(nativeOf(h)) > tw.maxBuckets && h.GetSchema() > -4 {
+		coarsen(h, h.GetSchema()-1)
+	}
+}
+
+func filled(h *histogram.Histogram) int {
+	compact := h.Copy().Compact(0)
+	return len(compact.PositiveBuckets) + len(compact.NegativeBuckets)
+}
+
+// coarsen merges buckets with Prometheus's own code.
+func coarsen(h *dto.Histogram, schema int32) {
+	native := nativeOf(h).Copy()
+	if err := native.ReduceResolution(schema); err != nil {
+		panic(err)
+	}
+	spans := func(from []histogram.Span) (to []*dto.BucketSpan) {
+		for _, s := range from {
+			to = append(to, &dto.BucketSpan{Offset: &s.Offset, Length: &s.Length})
+		}
+		return to
+	}
+	h.Schema, h.PositiveSpan, h.PositiveDelta = &schema, spans(native.PositiveSpans), native.PositiveBuckets
+	h.NegativeSpan, h.NegativeDelta = spans(native.NegativeSpans), native.NegativeBuckets
+}
+
+// expfmt rejects some OpenMetrics that client_golang prints and Prometheus accepts.
+var stricterThanPrometheus = regexp.MustCompile(`line \d+: invalid (sum "(-|NaN)|exemplar value "[+-]Inf")`)
+
+// check fails unless our page is valid, and parses to what client_golang has.
+func (p *pair) check(format exporter.Format, with parser) {
+	p.t.Helper()
+	page, want := p.page(format), factsOf(p.expected(format))
+	got, err := with.parse(page, format)
+	switch {
+	case err != nil && stricterThanPrometheus.MatchString(err.Error()):
+		p.t.Skip(err)
+	case err != nil:
+	case format == exporter.Text:
+		_, err = pagetest.Parse(page)
+	case format == exporter.Protobuf:
+		_, err = pagetest.ParseProto(page)
+	}
+	if err != nil {
+		p.t.Fatalf("%s: %v\n%.3000q", contentTypes[format], err, page)
+	}
+	if format == exporter.Protobuf {
+		got = slices.DeleteFunc(got, func(fact string) bool { return p.isOlderExemplar(fact) && !slices.Contains(want, fact) })
+	}
+	if with.missesNativeExemplars {
+		want = slices.DeleteFunc(want, func(fact string) bool {
+			tw := p.exemplarOwner(fact)
+			return tw != nil && tw.onlyNative && len(tw.labels) > 0 && !slices.Contains(got, fact)
+		})
+	}
+	if diff := got.diff(want); diff != "" {
+		p.t.Fatalf("%s has (+) and lacks (-):\n%s\n%.3000q", contentTypes[format], diff, page)
+	}
+}
+
+// exemplarOwner returns nil unless the fact is an exemplar of a series with its family's name.
+func (p *pair) exemplarOwner(fact string) *twin {
+	name, _, _ := strings.Cut(fact, "{")
+	return p.twins[strings.TrimPrefix(name, "exemplar ")]
+}
+
+// isOlderExemplar allows a histogram with only native buckets to keep more than the latest.
+func (p *pair) isOlderExemplar(fact string) bool {
+	tw := p.exemplarOwner(fact)
+	return tw != nil && tw.onlyNative && slices.ContainsFunc(p.exemplars, func(text string) bool { return strings.HasSuffix(fact, " # "+text) })
+}
+
+// withoutNUL gives an exemplar as OpenMetrics shows it. Prometheus rejects a page with NUL in one.
+func withoutNUL(e *dto.Exemplar) *dto.Exemplar {
+	e = proto.CloneOf(e)
+	for _, l := range e.GetLabel() {
+		l.Value = new(strings.ReplaceAll(l.GetValue(), "\x00", "\uFFFD"))
+	}
+	return e
+}

@@ -1,0 +1,2 @@
+// Package scrape has real Prometheus servers scrape the privileged command.
+package scrape
