@@ -280,3 +280,22 @@ func TestBadOptions(t *testing.T) {
 		}
 	}
 }
+
+func TestOverflowKeepsTotalsWhenLabelsAreAdded(t *testing.T) {
+	path, local := testseg.Path(t), prometheus.NewRegistry()
+	opts := prometheus.HistogramOpts{Name: "h", Buckets: []float64{1}, NativeHistogramBucketFactor: 1.1}
+	narrow := promauto.With(local).NewHistogramVec(opts, []string{"a"})
+	for i, a := range []string{"x", "y", "z"} {
+		narrow.WithLabelValues(a).Observe(float64(i))
+	}
+	start(t, path, local, mirror.Options{MaxSeries: 2})
+	local = prometheus.NewRegistry()
+	promauto.With(local).NewHistogramVec(opts, []string{"b"}).WithLabelValues("x").Observe(4)
+	start(t, path, local, mirror.Options{MaxSeries: 2})
+
+	exp := testseg.Export(t, path)
+	exp.Want(2, "h_count", "shmetrics_overflow", "true")
+	if text, proto := exp.Page(), exp.Proto(); text.Sum("h_count") != 4 || proto.Sum("h_count") != 4 || proto.Sum("h_sum") != 7 {
+		t.Errorf("got %v", proto.Families["h"])
+	}
+}
