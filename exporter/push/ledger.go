@@ -82,6 +82,12 @@ func (s *seriesSet) add(id seriesID) bool {
 	return true
 }
 
+func (s *seriesSet) addAll(ids []seriesID) {
+	for _, id := range ids {
+		s.add(id)
+	}
+}
+
 func (s *seriesSet) hasAll(ids []seriesID) bool {
 	return !slices.ContainsFunc(ids, func(id seriesID) bool { return *s.slot(id) == 0 })
 }

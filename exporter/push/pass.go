@@ -26,6 +26,7 @@ const (
 // holds one request of each cargo however large the shard is.
 type pass struct {
 	*buffers
+	progress
 	ctx    context.Context
 	target *target
 	shard  *shard
@@ -33,8 +34,7 @@ type pass struct {
 
 	now      int64     // the timestamp of what is being read
 	labels   *labelSet // of the series that is being added
-	ledger   ledger
-	marking  bool // only stale markers and metadata are left
+	marking  bool      // only stale markers and metadata are left
 	accepted bool
 	skipped  [cargoes]bool
 	// stopped ends the pass. The other two let it go on.
@@ -50,8 +50,8 @@ type buffers struct {
 	leaf       tree.Leaf // the shard's part of one
 	cursor     tree.Cursor
 	columns    []*label // of the leaf's labels, in its order
-	exemplars  []exemplar
-	text       []byte // of the exemplars
+	encoded    []exemplar
+	text       []byte // of the encoded exemplars
 	compressed []byte
 }
 
@@ -64,7 +64,8 @@ func newPass(ctx context.Context, t *target, s *shard, tr *trace) *pass {
 		r.cargo, r.body, r.ids = c, r.body[:0], r.ids[:0]
 	}
 	p.seen.reset(s.ledger.series())
-	p.ledger.exemplars = make(map[seriesID]int64, len(s.ledger.exemplars))
+	p.began, p.ledger.exemplars = time.Now(), make(map[seriesID]int64, len(s.ledger.exemplars))
+	p.resume()
 	detail := schema.WithExemplars | schema.WithNative
 	if !t.takesNative() {
 		detail, p.skipped[natives] = schema.WithExemplars, true
@@ -78,14 +79,15 @@ func newPass(ctx context.Context, t *target, s *shard, tr *trace) *pass {
 func (p *pass) run(pl *plan) error {
 	defer bufferPool.Put(p.buffers)
 	p.addGathered(pl) // first, since these values have been read already
-	if err := p.addSegments(pl); err != nil {
-		return err
+	if err := p.addSegments(pl); p.stopped == nil {
+		p.stopped = err
 	}
 	p.sendAll()
 	p.marking = true
 	p.addMarkers()
 	p.sendAll()
 	if p.stopped != nil {
+		p.suspend()
 		return p.stopped
 	}
 	p.keepLedger()
@@ -106,8 +108,8 @@ func (p *pass) keepLedger() {
 	p.shard.ledger = p.ledger
 }
 
-// open begins a series with the current labels. It refuses one that the pass
-// has had: a series' own label can equal the external one that another is given.
+// open begins a series with the current labels. It refuses one that the push has
+// had: before a retry, or because its own label equals another's external one.
 func (p *pass) open(r *request) (id seriesID, ok bool) {
 	if len(r.body) >= splitSize {
 		p.send(r)
@@ -213,16 +215,24 @@ func (p *pass) send(r *request) {
 		p.compressed = s2.EncodeSnappy(p.compressed[:cap(p.compressed)], r.body)
 		// The transport may still read a body after the response has come, so each has its own.
 		body := bytes.Clone(p.compressed)
-		if !p.marking {
-			p.ledger.receipts = append(p.ledger.receipts, receipt{r.cargo, slices.Clone(r.ids), body})
-		}
 		started := time.Now()
 		f := p.target.client.post(p.ctx, body)
 		p.trace.io += time.Since(started)
 		p.trace.requests++
-		p.judge(r, len(body), f)
+		if p.judge(r, len(body), f); p.stopped == nil {
+			p.note(r, body)
+		}
 	}
 	r.body, r.ids = r.body[:0], r.ids[:0]
+}
+
+// note records a request. A refused one counts, since some receivers store part of it.
+func (p *pass) note(r *request, compressed []byte) {
+	if !p.marking {
+		p.ledger.receipts = append(p.ledger.receipts, receipt{r.cargo, slices.Clone(r.ids), compressed})
+	} else if r.cargo == floats {
+		p.marked = append(p.marked, r.ids...)
+	}
 }
 
 // judge decides what a request's result means for the rest of the pass. Nothing

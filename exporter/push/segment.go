@@ -111,7 +111,7 @@ func (p *pass) addBuckets(name string, v *schema.Value, bounds [][]byte) {
 
 // encodeExemplars returns a slice that the next call overwrites.
 func (p *pass) encodeExemplars(from []schema.Exemplar) []exemplar {
-	p.exemplars, p.text = p.exemplars[:0], p.text[:0]
+	p.encoded, p.text = p.encoded[:0], p.text[:0]
 	for i := range from {
 		start := len(p.text)
 		for name, value := range from[i].Labels() {
@@ -119,9 +119,9 @@ func (p *pass) encodeExemplars(from []schema.Exemplar) []exemplar {
 				p.text = wire.Label(p.text, exemplarLabel, name, value)
 			}
 		}
-		p.exemplars = append(p.exemplars, exemplar{p.text[start:], from[i].Value, from[i].Time / 1000})
+		p.encoded = append(p.encoded, exemplar{p.text[start:], from[i].Value, from[i].Time / 1000})
 	}
-	return p.exemplars
+	return p.encoded
 }
 
 func appendNative(b []byte, f *schema.Family, n *schema.Native) []byte {

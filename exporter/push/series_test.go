@@ -222,3 +222,43 @@ func TestRefusedNativeHistogramsCostNoClassicSample(t *testing.T) {
 		})
 	}
 }
+
+func TestThrottledShardIsFinished(t *testing.T) {
+	withRig(t, func(r *rig) {
+		c, want := r.counters("c", "a"), []string(nil)
+		for i := range 2000 {
+			c.WithLabelValues(fmt.Sprintf("%01000d", i)).Inc()
+			want = append(want, fmt.Sprintf("c a=%01000d 1", i))
+		}
+		var requests atomic.Int32
+		rc := &receiver{answer: func(w http.ResponseWriter, req *http.Request, carries cargo) {
+			if carries == floats && requests.Add(1)%2 == 0 {
+				throttle("1")(w, req, carries)
+			}
+		}}
+		r.start(Options{Shards: 1}, rc)
+		r.wait(interval - time.Second)
+		rc.want(want...)
+		first := fmt.Sprintf("__name__=c a=%01000d", 0)
+		if n := rc.get(first).samples; n != 1 {
+			r.Errorf("retries sent the first series %d times", n)
+		}
+
+		c.Reset()
+		r.wait(interval)
+		rc.want()
+
+		// The last push must not settle for finishing one that began before it.
+		for i := range 2000 {
+			c.WithLabelValues(fmt.Sprintf("%01000d", i)).Inc()
+		}
+		r.wait(2500 * time.Millisecond)
+		if r.pusher.Targets()[0].LastError == "" || rc.get(first).value != 1 {
+			r.Fatal("no push is half done")
+		}
+		c.WithLabelValues(fmt.Sprintf("%01000d", 0)).Inc()
+		if err := r.pusher.Close(r.Context()); err != nil || rc.get(first).value != 2 {
+			r.Errorf("after Close the first series is %v: %v", rc.get(first).value, err)
+		}
+	})
+}

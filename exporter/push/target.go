@@ -41,6 +41,7 @@ type shard struct {
 	number       int
 	clock        clock
 	ledger       ledger
+	unfinished   *progress
 	metadataSent time.Time
 	outcome
 }
@@ -80,7 +81,12 @@ func (t *target) push(ctx context.Context, s *shard, tr *trace) error {
 		return fmt.Errorf("read the page: %w", err)
 	}
 	defer plan.release()
-	return newPass(ctx, t, s, tr).run(plan)
+	p := newPass(ctx, t, s, tr)
+	if err = p.run(plan); err == nil && p.began.Before(tr.LastTriggered) {
+		// It finished an earlier push, whose first values are too old to answer this trigger.
+		err = newPass(ctx, t, s, tr).run(plan)
+	}
+	return err
 }
 
 // settle ends a shard's task.

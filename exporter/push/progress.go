@@ -1,0 +1,36 @@
+package push
+
+import "time"
+
+// maxResume is how long a push may be taken up again. It bounds what a receiver
+// that takes only a little at a time can make a shard remember.
+const maxResume = 5 * time.Minute
+
+// progress is what the receiver took of a push before a request failed. The
+// retry leaves those series out; otherwise a receiver that throttles would get
+// the start of a large shard again and again, and never its end.
+type progress struct {
+	began time.Time
+	ledger
+	marked []seriesID // the series whose stale markers arrived
+}
+
+// resume takes up the shard's unfinished push, if it has one.
+func (p *pass) resume() {
+	from := p.shard.unfinished
+	if p.shard.unfinished = nil; from == nil || time.Since(from.began) > maxResume {
+		return
+	}
+	p.progress, p.accepted = *from, true
+	for _, r := range from.receipts {
+		p.seen.addAll(r.ids)
+	}
+	p.seen.addAll(from.marked)
+}
+
+// suspend leaves the retry what it needs. Native histograms are sent again.
+func (p *pass) suspend() {
+	if p.accepted {
+		p.shard.unfinished = &progress{p.began, ledger{p.ledger.only(floats), p.ledger.exemplars}, p.marked}
+	}
+}
