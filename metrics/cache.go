@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"bytes"
 	"math/bits"
 	"math/rand/v2"
 	"sync"
@@ -92,15 +93,15 @@ func (c *cache) get(hash uint64, values []string) *writer.Series {
 
 // holds reports whether a key ends in exactly these values. A wrong number of
 // them that hide a terminator could pass for the right one, so callers count too.
-func (c *cache) holds(key string, values []string) bool {
+func (c *cache) holds(key []byte, values []string) bool {
 	key = key[c.skip:]
 	for _, v := range values {
-		if len(key) <= len(v) || key[len(v)] != schema.Terminator || key[:len(v)] != v {
+		if len(key) <= len(v) || key[len(v)] != schema.Terminator || string(key[:len(v)]) != v {
 			return false
 		}
 		key = key[len(v)+1:]
 	}
-	return key == ""
+	return len(key) == 0
 }
 
 // put offers a handle, and returns the one to use.
@@ -134,10 +135,10 @@ func (s *slot) set(hash uint64, series *writer.Series) {
 }
 
 // probe returns the slot that holds a key, or the empty one where it belongs.
-func (t *table) probe(hash uint64, key string) *slot {
+func (t *table) probe(hash uint64, key []byte) *slot {
 	for i := hash; ; i++ {
 		slot := &t.slots[i&uint64(len(t.slots)-1)]
-		if s := slot.series.Load(); s == nil || slot.hash.Load() == hash && s.Key() == key {
+		if s := slot.series.Load(); s == nil || slot.hash.Load() == hash && bytes.Equal(s.Key(), key) {
 			return slot
 		}
 	}
@@ -148,7 +149,7 @@ func (t *table) grown() *table {
 	for i := range t.slots {
 		if s := t.slots[i].series.Load(); s != nil {
 			hash := t.slots[i].hash.Load()
-			grown.probe(hash, "").set(hash, s)
+			grown.probe(hash, nil).set(hash, s)
 		}
 	}
 	return grown

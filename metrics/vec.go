@@ -32,23 +32,27 @@ func (v *vec) lookup(values []string) *writer.Series {
 }
 
 func (v *vec) bind(hash uint64, values []string) *writer.Series {
-	if slices.ContainsFunc(values, func(s string) bool { return !utf8.ValidString(s) }) {
-		repaired := make([]string, len(values))
-		for i, value := range values {
-			repaired[i] = schema.Repair(strings.Clone(value))
+	key := append(make([]byte, 0, 256), v.prefix...)
+	for _, value := range values {
+		if !utf8.ValidString(value) {
+			return v.lookup(repaired(values))
 		}
-		return v.lookup(repaired)
+		key = append(append(key, value...), schema.Terminator)
 	}
 	// The handle keeps its own copy of the key: the caller may overwrite the values' bytes.
-	s := v.family.Series(v.key(make([]byte, 0, 256), values))
+	s := v.family.Series(key)
 	if !s.Bound() {
 		return s // a flood that the family has no room for must not push out the rest
 	}
 	return v.cache.put(hash, s)
 }
 
-func (v *vec) key(buf []byte, values []string) []byte {
-	return schema.AppendValues(append(buf, v.prefix...), values...)
+func repaired(values []string) []string {
+	valid := make([]string, len(values))
+	for i, value := range values {
+		valid[i] = schema.Repair(strings.Clone(value)) // a copy, so that callers' strings can stay on their stacks
+	}
+	return valid
 }
 
 // ordered appends the labels' values in order, and reports whether they are exactly the vector's.
@@ -78,7 +82,7 @@ func (v *vec) DeleteLabelValues(values ...string) bool {
 		v.family.Refuse(schema.WrongLabels)
 		return false
 	}
-	return v.family.Delete(v.key(make([]byte, 0, 256), values))
+	return v.family.Delete(schema.AppendValues(append(make([]byte, 0, 256), v.prefix...), values...))
 }
 
 // Delete is DeleteLabelValues with labels by name.

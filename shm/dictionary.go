@@ -63,10 +63,10 @@ func (s *Segment) link(b Bucket, seen link, key []byte, spec Spec) (Record, bool
 	r.at = room.first
 	s.fill(r.block, phaseNew, r.salt(), spec.Init)
 	for i := range wordsFor(len(key)) {
-		s.words[r.keyAt()+i].Store(firstWord(key[i*wordSize:]))
+		prepare(&s.words[r.keyAt()+i], firstWord(key[i*wordSize:]))
 	}
 	for {
-		s.words[r.at+blockShape].Store(uint64(newShape(r.detail, r.cells).withNext(seen.head())))
+		prepare(&s.words[r.at+blockShape], uint64(newShape(r.detail, r.cells).withNext(seen.head())))
 		// A death here leaves the block unreachable; the sweeper frees it.
 		failpoint.Here("insert/before-link")
 		if s.bucket(b).CompareAndSwap(uint64(seen), uint64(seen.withHead(r.at))) {

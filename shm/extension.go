@@ -131,7 +131,7 @@ func (s *Segment) Extend(r Record, kind uint8, tag uint64, spec Spec) (e Extensi
 	e.at, e.detail = room.first, e.sealed(r, kind)
 	s.fill(e.block, phaseLive, tag, spec.Init)
 	for {
-		s.words[e.at+blockShape].Store(uint64(newShape(e.detail, e.cells).withNext(seen.head())))
+		prepare(&s.words[e.at+blockShape], uint64(newShape(e.detail, e.cells).withNext(seen.head())))
 		// A death here leaks the block. So does a swap onto a record that is being freed.
 		failpoint.Here("extend/before-link")
 		if s.swapExtensionLink(r, seen, seen.withHead(e.at)) {

@@ -6,7 +6,7 @@ import (
 )
 
 // A segment is an array of little-endian 64-bit words, each read and written
-// atomically. docs/format.md gives every bit; moving one needs a new version.
+// whole. docs/format.md gives every bit; moving one needs a new version.
 //
 //	┌────────┬──────────────┬──────┬─────────┬────────┬──────────────────────┐
 //	│ header │ worker slots │ ring │ buckets │ bitmap │ heap         reserve │

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/shmetrics/shmetrics/internal/failpoint"
 )
@@ -70,20 +71,28 @@ type Spec struct {
 	Priority Priority
 }
 
-// fill writes all of an unlinked block but its shape.
+// fill writes all of an unlinked block but its shape and key.
 func (s *Segment) fill(b block, phase state, third uint64, init []uint64) {
-	s.words[b.at+blockState].Store(uint64(b.incarnation | phase))
+	prepare(&s.words[b.at+blockState], uint64(b.incarnation|phase))
 	failpoint.Here("alloc/half-filled")
-	s.words[b.at+blockThird].Store(third)
+	prepare(&s.words[b.at+blockThird], third)
 	cells := s.cellsOf(b)
 	for i := range cells {
 		v := b.salt()
 		if i < len(init) {
 			v ^= init[i]
 		}
-		cells[i].Store(v)
+		prepare(&cells[i], v)
 	}
 }
+
+// prepare writes a word of an unlinked block. An atomic store is a full barrier,
+// and those would be most of an insertion's time. The swap that links the block
+// orders these for all who find it, and whoever still looks at the memory from
+// its last use checks a state or a version afterwards.
+//
+//go:norace
+func prepare(word *atomic.Uint64, v uint64) { *(*uint64)(unsafe.Pointer(word)) = v }
 
 // blockAt reads the head of a block to which a list points. The memory may
 // have been reused, so the caller checks the list's link before believing it.
@@ -113,6 +122,16 @@ func damageAt(at offset, what string) error {
 
 // Alive reports whether the record still exists.
 func (s *Segment) Alive(r Record) bool { return r.at != 0 && s.state(r.block).is(r.incarnation) }
+
+// Prefetch starts bringing a record's state and cells into the processor's
+// cache. Called for many records in a row, it lets their misses overlap.
+func (s *Segment) Prefetch(r Record) {
+	for at, last := r.at, r.keyAt()-1; ; at += 8 {
+		if s.words[min(at, last)].Load(); at >= last {
+			return
+		}
+	}
+}
 
 // Key appends the record's key to buf. It fails with ErrGone.
 func (s *Segment) Key(r Record, buf []byte) ([]byte, error) {

@@ -3,6 +3,7 @@ package schema
 import (
 	"cmp"
 	"math"
+	"math/bits"
 	"slices"
 )
 
@@ -33,10 +34,17 @@ type Place struct {
 	index int32
 }
 
-// fractions are the upper bounds of the finest buckets within [0.5, 1).
+// fractions are the upper bounds of the finest buckets within [0.5, 1): about
+// 2^(i/256 - 1). These products give Prometheus's own bounds to the last bit,
+// on every processor, where math.Exp2 would not.
 var fractions = func() (f [1 << MaxResolution]float64) {
-	for i := range f {
-		f[i] = math.Exp2(float64(i)/float64(len(f))) / 2
+	roots := [MaxResolution]float64{ // 2^(2^k/256)
+		0x1.00b1afa5abcbfp0, 0x1.0163da9fb3335p0, 0x1.02c9a3e778061p0, 0x1.059b0d3158574p0,
+		0x1.0b5586cf9890fp0, 0x1.172b83c7d517bp0, 0x1.306fe0a31b715p0, 0x1.6a09e667f3bccp0,
+	}
+	f[0] = 0.5
+	for i := 1; i < len(f); i++ {
+		f[i] = f[i&(i-1)] * roots[bits.TrailingZeros(uint(i))]
 	}
 	return f
 }()

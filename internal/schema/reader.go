@@ -54,6 +54,7 @@ type Reader struct {
 	Detail  Detail
 
 	value Value
+	plain Value // the rest of it stays empty
 	cells []uint64
 	exts  []shm.Extension
 	text  []byte
@@ -75,6 +76,20 @@ func (r *Reader) buffer(n int) []uint64 {
 
 // Read reads a series of the family. It fails with shm.ErrGone or shm.ErrCorrupt.
 func (r *Reader) Read(f *Family, series shm.Record) (*Value, error) {
+	var cells [2]uint64
+	if f.Type != Counter || series.Len() != len(cells) || r.Segment.Read(series, 0, cells[:]) != nil || r.Segment.Extended(series) {
+		return r.read(f, series)
+	}
+	// Most series are counters with no extension.
+	v := &r.plain
+	v.Number, v.Created = Count(cells[0]).Float(), Clock(cells[1]).Created()
+	if v.Hidden = v.Created == 0; !(v.Number >= 0) {
+		return nil, errBadValue
+	}
+	return v, nil
+}
+
+func (r *Reader) read(f *Family, series shm.Record) (*Value, error) {
 	n := f.ValueCells()
 	if series.Len() != n+1 {
 		return nil, errBadValue

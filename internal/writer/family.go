@@ -35,7 +35,7 @@ type place struct {
 
 func newFamily(s *Store, d *schema.Definition) *Family {
 	f := &Family{Definition: d, id: d.ID(), store: s}
-	f.overflow = f.unboundSeries(string(f.id.OverflowKey()), schema.Accepted)
+	f.overflow = f.unboundSeries(f.id.OverflowKey(), schema.Accepted)
 	return f
 }
 

@@ -12,10 +12,34 @@ import (
 // stays valid for good, and binds again whenever that record is gone.
 type Series struct {
 	bound   atomic.Pointer[binding]
-	key     string
+	first   binding // saves a cache miss and an allocation
 	family  *Family
 	refusal schema.Reason // why it can never be bound
-	first   binding       // saves a cache miss and an allocation
+	key     []byte
+}
+
+// newSeries copies the key, and for the same reasons puts a short one right after the handle.
+func newSeries(f *Family, key []byte) *Series {
+	var s *Series
+	var room []byte
+	switch {
+	case len(key) <= 48:
+		both := new(struct {
+			Series
+			key [48]byte
+		})
+		s, room = &both.Series, both.key[:0]
+	case len(key) <= 96:
+		both := new(struct {
+			Series
+			key [96]byte
+		})
+		s, room = &both.Series, both.key[:0]
+	default:
+		s = new(Series)
+	}
+	s.family, s.key = f, append(room, key...)
+	return s
 }
 
 // A binding is a series' record as it was at one moment. It is replaced, not changed.
@@ -42,7 +66,7 @@ func (f *Family) Series(key []byte) *Series {
 	if len(key)-len(f.id) > schema.MaxValuesLen {
 		return f.Refused(schema.LabelsTooLong)
 	}
-	s := &Series{key: string(key), family: f}
+	s := newSeries(f, key)
 	b := unbound
 	if h, r, why := f.record(key); why == schema.Accepted {
 		b = &s.first
@@ -53,16 +77,16 @@ func (f *Family) Series(key []byte) *Series {
 }
 
 // Refused returns a handle whose every update is dropped and counted.
-func (f *Family) Refused(why schema.Reason) *Series { return f.unboundSeries("", why) }
+func (f *Family) Refused(why schema.Reason) *Series { return f.unboundSeries(nil, why) }
 
-func (f *Family) unboundSeries(key string, refusal schema.Reason) *Series {
+func (f *Family) unboundSeries(key []byte, refusal schema.Reason) *Series {
 	s := &Series{key: key, family: f, refusal: refusal}
 	s.bound.Store(unbound)
 	return s
 }
 
-// Key returns the series' key.
-func (s *Series) Key() string { return s.key }
+// Key returns the series' key, which must not be changed.
+func (s *Series) Key() []byte { return s.key }
 
 // Family returns the series' family.
 func (s *Series) Family() *Family { return s.family }
@@ -90,9 +114,8 @@ func (s *Series) rebind(old *binding) schema.Reason {
 	}
 	h, r := old.home, old.record
 	if h != s.family.store.home.Load() || !h.Touch(r) {
-		var scratch [256]byte
 		var why schema.Reason
-		if h, r, why = s.family.record(append(scratch[:0], s.key...)); why != schema.Accepted {
+		if h, r, why = s.family.record(s.key); why != schema.Accepted {
 			return why
 		}
 	}
@@ -173,7 +196,7 @@ func (s *Series) Read(detail schema.Detail) *schema.Value {
 	if err != nil {
 		return nil
 	}
-	r, err := p.Lookup([]byte(s.key))
+	r, err := p.Lookup(s.key)
 	if err != nil {
 		return nil
 	}

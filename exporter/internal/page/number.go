@@ -2,7 +2,9 @@ package page
 
 import (
 	"bytes"
+	"encoding/binary"
 	"math"
+	"math/bits"
 	"strconv"
 )
 
@@ -14,7 +16,22 @@ func appendNumber(buf []byte, v float64) []byte {
 	return strconv.AppendFloat(buf, v, 'g', -1, 64)
 }
 
-func appendCount(buf []byte, n uint64) []byte { return strconv.AppendUint(buf, n, 10) }
+// appendCount prints a number of up to eight digits with no loop, whose end
+// the processor would mispredict on nearly every line.
+func appendCount(buf []byte, n uint64) []byte {
+	if n >= 1e8 {
+		return strconv.AppendUint(buf, n, 10)
+	}
+	// Split into halves, quarters and eighths, each in its own part of one word.
+	fours := n/1e4 | n%1e4<<32
+	high := fours * 10486 >> 20 & 0x7f_0000_007f
+	twos := high | (fours-high*100)<<16
+	high = twos * 103 >> 10 & 0xf_000f_000f_000f
+	digits := high | (twos-high*10)<<8
+	zeros := bits.TrailingZeros64(digits|1<<56) / 8
+	buf = binary.LittleEndian.AppendUint64(buf, (digits|0x3030_3030_3030_3030)>>(8*zeros&63))
+	return buf[:len(buf)-zeros]
+}
 
 // appendBound prints le as client_golang does, since to Prometheus 2 it is just a label.
 func appendBound(buf []byte, bound float64, f Format) []byte {

@@ -1,10 +1,12 @@
 package page
 
 import (
+	"bytes"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
@@ -77,7 +79,9 @@ func (p *printer) textPart(part *view.Part) error {
 	}
 	for _, leaf := range part.Leaves {
 		if err := p.scanner.Leaf(part, leaf, func(i int, v *schema.Value) error {
-			p.buf, t.header = append(p.buf, t.header...), t.header[:0]
+			if len(t.header) > 0 {
+				p.buf, t.header = append(p.buf, t.header...), t.header[:0]
+			}
 			p.textSeries(part.Family, leaf.Labels(leaf.Entries[i]), v)
 			return p.flushIfFull()
 		}); err != nil {
@@ -153,6 +157,10 @@ func (p *printer) appendExemplar(buf []byte, e *schema.Exemplar) []byte {
 	for name, value := range e.Labels() {
 		if len(buf) > start {
 			buf = append(buf, ',')
+		}
+		// Prometheus takes a NUL anywhere but here, where it fails the whole scrape.
+		if bytes.IndexByte(value, 0) >= 0 {
+			value = bytes.ReplaceAll(value, []byte{0}, []byte(string(utf8.RuneError)))
 		}
 		buf = append(tree.AppendEscaped(append(append(buf, name...), '=', '"'), value, true), '"')
 	}

@@ -179,6 +179,14 @@ func (sc *Scanner) Steps(n int) error { return sc.loop.Steps(n) }
 func (sc *Scanner) Leaf(p *Part, leaf *tree.Leaf, fn func(i int, v *schema.Value) error) (err error) {
 	seg := p.mirror.seg
 	sc.reader.Segment, sc.reader.Workers = seg, p.workers
+	// Series lie in the order in which they were made, so each would be a cache miss of its own.
+	if fault := seg.Guard(func() {
+		for _, e := range leaf.Entries {
+			seg.Prefetch(e.Record)
+		}
+	}); fault != nil {
+		p.mirror.damaged(fault)
+	}
 	for i := 0; i < len(leaf.Entries) && err == nil; i++ {
 		// A value is read whole before fn sees it, so a fault costs that series alone.
 		if fault := seg.Guard(func() {

@@ -119,6 +119,9 @@ func validateExemplars(exemplars ...*dto.Exemplar) error {
 	for _, e := range exemplars {
 		runes := 0
 		for _, l := range e.GetLabel() {
+			if strings.Contains(l.GetValue(), "\x00") {
+				return errors.New("an exemplar has a NUL, which Prometheus rejects in OpenMetrics")
+			}
 			runes += len(l.GetName()) + utf8.RuneCountInString(l.GetValue())
 		}
 		if runes > schema.MaxExemplarRunes {

@@ -1,0 +1,58 @@
+// Command compare runs shmetrics beside client_golang and VictoriaMetrics/metrics,
+// interleaved, and prints the ratios as a Markdown table.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"regexp"
+	"runtime/pprof"
+	"slices"
+)
+
+var (
+	only       = flag.String("only", "", "run only the rows that match this `regexp`")
+	rounds     = flag.Int("rounds", 9, "measurements of each contender, by turns")
+	chartPath  = flag.String("chart", "", "draw the ratios to the peers into this SVG `file`")
+	cpuProfile = flag.String("cpuprofile", "", "write a profile to this `file`")
+	childOf    = flag.String("child", "", "increment a counter in this `segment`, for the row with two processes")
+)
+
+func main() {
+	log.SetFlags(0)
+	if flag.Parse(); *childOf != "" {
+		incrementAsChild(*childOf)
+		return
+	}
+	if *cpuProfile != "" {
+		check(pprof.StartCPUProfile(must(os.Create(*cpuProfile))))
+		defer pprof.StopCPUProfile()
+	}
+	wanted := must(regexp.Compile(*only))
+	fmt.Printf("%s\n\n| Work | shmetrics | Against | Ratio (least–most) | Target |\n|---|---|---|---|---|\n", machine())
+	var results []result
+	for _, r := range slices.Concat(updateRows, scrapeRows, sizeRows) {
+		if wanted.MatchString(r.name) {
+			for _, result := range r.run() {
+				fmt.Println(result)
+				results = append(results, result)
+			}
+		}
+	}
+	if *chartPath != "" {
+		check(os.WriteFile(*chartPath, chart(results), 0o644))
+	}
+}
+
+func check(err error) {
+	if err != nil {
+		panic(err) // so that segments are removed
+	}
+}
+
+func must[T any](v T, err error) T {
+	check(err)
+	return v
+}

@@ -1,0 +1,126 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"runtime"
+	"slices"
+	"time"
+)
+
+// A row sets up its contenders. The first is ours.
+type row struct {
+	name  string
+	setUp func(*scope) []contender
+}
+
+// A contender measures one cost, of which less is better.
+type contender struct {
+	name    string
+	measure func() float64
+	unit    unit // of the first contender
+	// The ratio is this contender's cost over ours, and should be at least floor.
+	// With a ceiling it is the other way round.
+	floor, ceiling float64
+}
+
+type unit int
+
+const (
+	nanoseconds unit = iota
+	bytesUnit
+)
+
+func (u unit) format(v float64) string {
+	names := [][]string{{"ns", "µs", "ms", "s"}, {"B", "kB", "MB", "GB"}}[u]
+	for ; v >= 999.5 && len(names) > 1; names = names[1:] {
+		v /= 1000
+	}
+	return fmt.Sprintf("%.3g %s", v, names[0])
+}
+
+// A scope holds what a row must clean up.
+type scope struct{ cleanups []func() }
+
+func (s *scope) onExit(fn func()) { s.cleanups = append(s.cleanups, fn) }
+
+func (s *scope) exit() {
+	for _, fn := range slices.Backward(s.cleanups) {
+		fn()
+	}
+}
+
+type result struct {
+	work         string
+	against      contender
+	ours, theirs string
+	ratios       []float64 // one a round, sorted
+}
+
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+
+func (r row) run() (results []result) {
+	var s scope
+	defer s.exit()
+	all := r.setUp(&s)
+	costs := make([][]float64, len(all))
+	for round := -1; round < *rounds; round++ { // the first warms up
+		for i, c := range all {
+			runtime.GC() // nobody pays for another's garbage
+			if cost := c.measure(); round >= 0 {
+				costs[i] = append(costs[i], cost)
+			}
+		}
+	}
+	for i, c := range all[1:] {
+		res := result{work: r.name, against: c, ours: all[0].unit.format(median(costs[0])), theirs: all[0].unit.format(median(costs[i+1]))}
+		for round, ours := range costs[0] {
+			ratio := costs[i+1][round] / ours
+			if c.ceiling != 0 {
+				ratio = 1 / ratio
+			}
+			res.ratios = append(res.ratios, ratio)
+		}
+		slices.Sort(res.ratios)
+		results = append(results, res)
+	}
+	return results
+}
+
+func (r result) String() string {
+	ratio, target := median(r.ratios), ""
+	switch c := r.against; {
+	case c.ceiling != 0:
+		target = fmt.Sprintf("at most %v×", c.ceiling)
+	case c.floor != 0:
+		target = fmt.Sprintf("at least %v×", c.floor)
+	}
+	if ratio < r.against.floor || r.against.ceiling != 0 && ratio > r.against.ceiling {
+		target += ", **missed**"
+	}
+	return fmt.Sprintf("| %s | %s | %s: %s | %.3g× (%.3g–%.3g) | %s |",
+		r.work, r.ours, r.against.name, r.theirs, ratio, r.ratios[0], r.ratios[len(r.ratios)-1], target)
+}
+
+// per returns the nanoseconds that fn takes for each of n operations.
+func per(n int, fn func()) float64 {
+	start := time.Now()
+	fn()
+	return float64(time.Since(start)) / float64(n)
+}
+
+// loop makes a measurement of a function that does n operations.
+func loop(n int, fn func(n int)) func() float64 {
+	return func() float64 { return per(n, func() { fn(n) }) }
+}
+
+func machine() string {
+	cpu := "an unknown processor"
+	if info, err := os.ReadFile("/proc/cpuinfo"); err == nil {
+		if m := regexp.MustCompile(`model name\s*: (.*)`).FindSubmatch(info); m != nil {
+			cpu = string(m[1])
+		}
+	}
+	return fmt.Sprintf("%d cores of %s, %s, median of %d rounds.", runtime.NumCPU(), cpu, runtime.Version(), *rounds)
+}

@@ -1,0 +1,211 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+
+	vm "github.com/VictoriaMetrics/metrics"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/prometheus/common/expfmt"
+	"github.com/valyala/fasthttp"
+
+	"github.com/shmetrics/shmetrics/bench/workload"
+	"github.com/shmetrics/shmetrics/exporter"
+	"github.com/shmetrics/shmetrics/metrics"
+)
+
+var scrapeRows = []row{
+	{"Render 100,000 counters", renderCounters},
+	{"Render 5,000 histograms", renderHistograms},
+	{"Render 100,000 counters as protobuf", func(s *scope) []contender {
+		p := newCounterPage(s, 100_000)
+		return []contender{{measure: p.render(exporter.Protobuf)}, {name: "as text", ceiling: 3, measure: p.render(exporter.Text)}}
+	}},
+	{"100,000 counters over HTTP, OpenMetrics, gzip", func(s *scope) []contender {
+		ours, client := overHTTP(s)
+		took := func(scrape func() (float64, int64)) func() float64 {
+			return func() float64 { t, _ := scrape(); return t }
+		}
+		return []contender{{measure: took(ours)}, {name: clientGolang, floor: 20, measure: took(client)}}
+	}},
+	{"The size of that body", func(s *scope) []contender {
+		ours, client := overHTTP(s)
+		size := func(scrape func() (float64, int64)) func() float64 {
+			return func() float64 { _, n := scrape(); return float64(n) }
+		}
+		return []contender{{measure: size(ours), unit: bytesUnit}, {name: clientGolang, ceiling: 1.3, measure: size(client)}}
+	}},
+	{"Render 1,000,000 counters", func(s *scope) []contender {
+		large, small := newCounterPage(s, 1_000_000), newCounterPage(s, 100_000)
+		s.onExit(func() { wantTotal(large.allocations(), small.allocations()) })
+		return []contender{{measure: large.render(exporter.Text)}, {name: "100,000", ceiling: 15, measure: small.render(exporter.Text)}}
+	}},
+	{"Render after 1% were added or deleted", afterChurn},
+}
+
+// steps changes every series between scrapes. All contenders get the same values.
+func steps[S any](series []S, add func(S, int)) func() {
+	random := rand.New(rand.NewPCG(4, 4))
+	return func() {
+		for _, s := range series {
+			add(s, 1+random.IntN(100))
+		}
+	}
+}
+
+func handles[S any](sets []workload.Set, lookup func(...string) S) (all []S) {
+	for _, l := range sets {
+		all = append(all, lookup(l.Host, l.Route, l.Status))
+	}
+	return all
+}
+
+func afterChange(change, scrape func()) func() float64 {
+	return func() float64 {
+		change()
+		return per(1, scrape)
+	}
+}
+
+type ourPage struct {
+	*exporter.Exporter
+	path     string
+	counters *metrics.CounterVec
+	change   func()
+}
+
+func newCounterPage(s *scope, n int) ourPage {
+	opts := metrics.Options{LookupMaxSize: 1}
+	if n > 300_000 {
+		opts.Size = millionSize
+	}
+	reg := newRegistry(s, opts)
+	c := ourCounters(reg)
+	change := steps(handles(workload.Sets(n), c.WithLabelValues), func(c *metrics.Counter, n int) { c.Add(float64(n)) })
+	return ourPage{newExporter(s, reg), reg.Path(), c, change}
+}
+
+func (p ourPage) write(format exporter.Format) {
+	check(p.WritePage(context.Background(), io.Discard, format))
+}
+
+func (p ourPage) render(format exporter.Format) func() float64 {
+	return afterChange(p.change, func() { p.write(format) })
+}
+
+func (p ourPage) allocations() float64 {
+	return testing.AllocsPerRun(10, func() { p.write(exporter.Text) })
+}
+
+func clientCounterPage(n int) (*prometheus.Registry, func()) {
+	c := clientCounters()
+	return clientRegistry(c), steps(handles(workload.Sets(n), c.WithLabelValues), func(c prometheus.Counter, n int) { c.Add(float64(n)) })
+}
+
+func renderClient(reg *prometheus.Registry, change func()) func() float64 {
+	return afterChange(change, func() {
+		for _, family := range must(reg.Gather()) {
+			must(expfmt.MetricFamilyToText(io.Discard, family))
+		}
+	})
+}
+
+func victoriaHandles[S any](n int, name string, create func(string) S) []S {
+	return handles(workload.Sets(n), func(v ...string) S {
+		return create(victoriaName(name, workload.Set{Host: v[0], Route: v[1], Status: v[2]}))
+	})
+}
+
+func renderCounters(s *scope) []contender {
+	const n = 100_000
+	set := vm.NewSet()
+	change := steps(victoriaHandles(n, counterName, set.NewCounter), (*vm.Counter).Add)
+	return []contender{
+		{measure: newCounterPage(s, n).render(exporter.Text)},
+		{name: clientGolang, floor: 50, measure: renderClient(clientCounterPage(n))},
+		{name: victoria, floor: 10, measure: afterChange(change, func() { set.WritePrometheus(io.Discard) })},
+	}
+}
+
+func renderHistograms(s *scope) []contender {
+	const n = 5000
+	values := latencies()
+	observe := func(fn func(float64), times int) {
+		for i := range times {
+			fn(values[(times*37+i)%len(values)])
+		}
+	}
+	reg, client, set := newRegistry(s, metrics.Options{}), clientHistograms(), vm.NewSet()
+	ours := ourPage{Exporter: newExporter(s, reg)}
+	ours.change = steps(handles(workload.Sets(n), ourHistograms(reg).WithLabelValues), func(h *metrics.Histogram, n int) { observe(h.Observe, n) })
+	changeClient := steps(handles(workload.Sets(n), client.WithLabelValues), func(h prometheus.Observer, n int) { observe(h.Observe, n) })
+	changeSet := steps(victoriaHandles(n, histogramName, func(name string) *vm.PrometheusHistogram {
+		return set.NewPrometheusHistogramExt(name, workload.Buckets)
+	}), func(h *vm.PrometheusHistogram, n int) { observe(h.Update, n) })
+	return []contender{
+		{measure: ours.render(exporter.Text)},
+		{name: clientGolang, floor: 10, measure: renderClient(clientRegistry(client), changeClient)},
+		{name: victoria, floor: 10, measure: afterChange(changeSet, func() { set.WritePrometheus(io.Discard) })},
+	}
+}
+
+// fetch scrapes as Prometheus does, and returns the size of the body as sent.
+func fetch(url, encoding string) int64 {
+	req := must(http.NewRequest(http.MethodGet, url, nil))
+	req.Header.Set("Accept", "application/openmetrics-text;version=1.0.0,text/plain;version=0.0.4;q=0.5,*/*;q=0.1")
+	req.Header.Set("Accept-Encoding", encoding)
+	resp := must(http.DefaultClient.Do(req))
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusOK || encoding == "gzip" && resp.Header.Get("Content-Encoding") != encoding {
+		panic(fmt.Sprint(resp.Status, resp.Header))
+	}
+	return must(io.Copy(io.Discard, resp.Body))
+}
+
+func overHTTP(s *scope) (ours, client func() (nanoseconds float64, size int64)) {
+	scraper := func(url string, change func()) func() (float64, int64) {
+		return func() (took float64, size int64) {
+			took = afterChange(change, func() { size = fetch(url, "gzip") })()
+			return took, size
+		}
+	}
+	page, listener := newCounterPage(s, 100_000), must(net.Listen("tcp", "127.0.0.1:0"))
+	go fasthttp.Serve(listener, page.ServeFastHTTP) //nolint:errcheck // it ends with the listener
+	reg, change := clientCounterPage(100_000)
+	server := httptest.NewServer(promhttp.HandlerFor(reg, promhttp.HandlerOpts{EnableOpenMetrics: true}))
+	s.onExit(func() { server.Close(); check(listener.Close()) })
+	return scraper("http://"+listener.Addr().String(), page.change), scraper(server.URL, change)
+}
+
+// afterChurn adds 500 series and deletes 500, all over the page, just before the scrape.
+func afterChurn(s *scope) []contender {
+	const n, half = 100_000, 500
+	page, sets := newCounterPage(s, n), workload.Sets(n)
+	change := page.change
+	steady := page.render(exporter.Text)
+	var deleted []workload.Set
+	page.change = func() {
+		change() // brings back the last round's deleted series
+		for _, l := range deleted {
+			page.counters.DeleteLabelValues(l.Host, l.Route, "new")
+		}
+		page.write(exporter.Text)
+		change()
+		deleted, sets = sets[:half], append(sets[half:], sets[:half]...)
+		for _, l := range deleted {
+			page.counters.DeleteLabelValues(l.Host, l.Route, l.Status)
+			page.counters.WithLabelValues(l.Host, l.Route, "new").Inc()
+		}
+	}
+	return []contender{{measure: page.render(exporter.Text)}, {name: "a steady scrape", ceiling: 2, measure: func() float64 {
+		steady() // takes in what the change brings back
+		return steady()
+	}}}
+}

@@ -1,0 +1,78 @@
+package main
+
+import (
+	"bufio"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"sync"
+
+	"github.com/shmetrics/shmetrics/bench/workload"
+	"github.com/shmetrics/shmetrics/internal/writer"
+	"github.com/shmetrics/shmetrics/metrics"
+	"github.com/shmetrics/shmetrics/shm"
+)
+
+var sizeRows = []row{
+	{"Segment bytes for a counter, tables included", func(s *scope) []contender {
+		c := ourCounters(newRegistry(s, metrics.Options{LookupMaxSize: 1}))
+		return bytesEach(160, func(l workload.Set) *writer.Series {
+			return (*writer.Series)(c.WithLabelValues(l.Host, l.Route, l.Status))
+		})
+	}},
+	{"Segment bytes for a histogram", func(s *scope) []contender {
+		h := ourHistograms(newRegistry(s, metrics.Options{LookupMaxSize: 1}))
+		return bytesEach(400, func(l workload.Set) *writer.Series {
+			return (*writer.Series)(h.WithLabelValues(l.Host, l.Route, l.Status))
+		})
+	}},
+	{"Exporter memory at 100,000 counters, most in 1,000 scrapes", exporterMemory},
+}
+
+func constant(v float64) func() float64 { return func() float64 { return v } }
+
+// bytesEach fills a default segment, and divides its size by the series that found room.
+func bytesEach(budget float64, create func(workload.Set) *writer.Series) []contender {
+	fit := 0
+	for sets := workload.Sets(500_000); create(sets[fit]).Bound(); {
+		fit++
+	}
+	return []contender{{measure: constant(shm.DefaultSize / float64(fit)), unit: bytesUnit}, {name: "the budget", ceiling: 1, measure: constant(budget)}}
+}
+
+// exporterMemory watches the anonymous resident memory of the real command. The segment's pages are the workers'.
+func exporterMemory(s *scope) []contender {
+	page := newCounterPage(s, 100_000)
+	dir := must(os.MkdirTemp("", "shmetrics-bench"))
+	s.onExit(func() { check(os.RemoveAll(dir)) })
+	check(exec.Command("go", "build", "-o", dir, "github.com/shmetrics/shmetrics/cmd/privileged").Run())
+	cmd := exec.Command(filepath.Join(dir, "privileged"), "--segment", page.path, "--web.listen-address", "127.0.0.1:0")
+	log := bufio.NewReader(must(cmd.StderrPipe()))
+	check(cmd.Start())
+	s.onExit(func() { check(cmd.Process.Kill()); _ = cmd.Wait() })
+	var address []string
+	for address == nil {
+		address = regexp.MustCompile(`Listening on.* address=(\S+)`).FindStringSubmatch(must(log.ReadString('\n')))
+	}
+	url := "http://" + address[1] + "/metrics"
+	most := func(scrapes int) (bytes float64) {
+		for i := range scrapes {
+			if i%50 == 0 {
+				page.change()
+			}
+			fetch(url, "gzip")
+			status := must(os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid)))
+			bytes = max(bytes, 1024*must(strconv.ParseFloat(string(regexp.MustCompile(`RssAnon:\s*(\d+)`).FindSubmatch(status)[1]), 64)))
+		}
+		return bytes
+	}
+	early := most(100)
+	return []contender{
+		{measure: constant(max(early, most(900))), unit: bytesUnit},
+		{name: "the page", ceiling: 3, measure: sync.OnceValue(func() float64 { return float64(fetch(url, "identity")) })},
+		{name: "in the first 100", ceiling: 1.1, measure: constant(early)},
+	}
+}
