@@ -1,0 +1,59 @@
+WORKER_ADDRESS ?= 127.0.0.1:8080
+METRICS_ADDRESS ?= 127.0.0.1:9145
+MODULES = . e2e bench
+# The packages that hold the shared-memory protocol.
+CORE = ./shm ./keyindex ./metrics ./internal/writer ./internal/sweep ./internal/crashtest ./internal/formattest
+RACY = ./shm ./keyindex ./metrics ./internal/writer ./internal/flushqueue ./exporter/internal/... ./exporter/push
+# Tests build and start the commands, whose sources Go's test cache does not see.
+TEST = go test -count=1 -tags failpoints
+
+.PHONY: build run test lint stress test-arm64 bench bench-reload bench-nginx bench-push bench-kernel clean
+
+build:
+	go build -o build/ ./cmd/worker ./cmd/privileged
+
+run: build
+	@dir=$$(mktemp -d /dev/shm/shmetrics.XXXXXX) || exit; \
+	trap 'kill $$worker $$privileged 2>/dev/null; wait; rm -r "$$dir"' EXIT; trap exit INT TERM; \
+	build/worker --segment "$$dir/segment" --listen $(WORKER_ADDRESS) --workers 2 --log.level warn & worker=$$!; \
+	build/privileged --segment "$$dir/segment" --web.listen-address $(METRICS_ADDRESS) --log.level warn & privileged=$$!; \
+	echo "Send requests to  http://$(WORKER_ADDRESS)/"; \
+	echo "Read the metrics  http://$(METRICS_ADDRESS)/metrics"; \
+	echo "See inside        http://$(METRICS_ADDRESS)/"; \
+	echo "Reload with       kill -HUP $$worker"; \
+	echo "Stop with Ctrl-C."; \
+	while kill -0 $$worker 2>/dev/null && kill -0 $$privileged 2>/dev/null; do sleep 0.5; done; exit 1
+
+test:
+	$(TEST) ./...
+	$(TEST) -race -short $(RACY)
+	cd e2e && go test -count=1 ./...
+
+lint:
+	for module in $(MODULES); do (cd $$module && go build ./... && go vet ./... && go vet -tags failpoints ./... && golangci-lint run) || exit; done
+	GOOS=darwin go build ./...
+	GOOS=windows go build ./...
+
+stress:
+	SHMETRICS_STRESS=1 $(TEST) -timeout 1h -v -run 'Kills|ShortLived|Edge|ChurnLevels|FullSegment' ./metrics ./internal/crashtest
+	SHMETRICS_STRESS=1 go test ./internal/formattest -run FuzzSegment
+	go test ./internal/formattest -run '^$$' -fuzz FuzzSegment -fuzztime 2m
+
+# The crash tests start their own binary, which needs qemu registered with binfmt_misc.
+test-arm64:
+	GOARCH=arm64 $(TEST) -exec qemu-aarch64 $(filter-out ./internal/crashtest,$(CORE))
+
+bench:
+	mkdir -p build
+	cd bench && go run ./compare -chart ../build/performance.svg
+
+bench-reload bench-nginx bench-push: bench-%:
+	cd bench && go test -count=1 -run '^$$' -bench . -benchtime 1x -timeout 20m ./$*
+
+bench-kernel:
+	cd bench && go test -count=1 -run '^$$' -bench . -benchtime 20x ./kernel
+
+clean:
+	rm -rf build
+
+include adapters/nginx/nginx.mk
