@@ -16,6 +16,7 @@ import (
 	promslogflag "github.com/prometheus/common/promslog/flag"
 	"github.com/prometheus/common/version"
 
+	"github.com/shmetrics/shmetrics/internal/buildinfo"
 	"github.com/shmetrics/shmetrics/internal/prefork"
 )
 
@@ -29,6 +30,7 @@ SIGHUP starts new workers from the binary's path and retires the old ones. SIGTE
 )
 
 func main() {
+	buildinfo.Fill()
 	var site site
 	config := prefork.Config{NewHandler: site.newHandler, ClientTimeout: clientTimeout, StartTimeout: startTimeout}
 	logConfig := &promslog.Config{}

@@ -103,8 +103,14 @@ var steps = map[string]step{
 		w.counter.WithLabelValues("victim").AddWithExemplar(1, metrics.Labels{"of": "victim", "second": "one"})
 	}, "c_total", 1},
 	"merge": {writeVictim, func(w *world) {
-		(*writer.Series)(w.native.WithLabelValues("victim")).MergeNative([]uint64{1}, 1, []writer.NativeCount{{Value: 1, Count: 1}})
+		(*writer.Series)(w.native.WithLabelValues("victim")).Merge([]uint64{1}, 1, []writer.NativeCount{{Value: 1, Count: 1}})
 	}, "n_count", 1},
+	"widen": {act: func(w *world) {
+		narrow := metrics.Must(w.reg.NewCounterVec(metrics.CounterOpts{Name: "w_total", TTL: time.Minute}, []string{"k"})).WithLabelValues("victim")
+		narrow.Inc()
+		f := (*writer.Series)(narrow).Family()
+		metrics.Must(f.Widen([]string{"more"}, f.Catalog()[f.Name]))
+	}},
 	"set":    {prepare: writeVictim, act: func(w *world) { w.gauge.WithLabelValues("victim").Set(77) }},
 	"delete": {prepare: writeVictim, act: func(w *world) { w.counter.DeleteLabelValues("victim") }},
 	"touch": {func(w *world) { writeVictim(w); w.sweep(0) },
@@ -261,7 +267,7 @@ func successors(page pagetest.Page) (series []string) {
 
 // drain sweeps a segment without workers until all that can expire has.
 func drain(t *testing.T, path string) (used int64) {
-	for i := range time.Duration(4) {
+	for i := range time.Duration(5) {
 		used = testseg.Sweep(t, path, i*2*sweep.Grace)
 	}
 	if garbage := testseg.Check(t, path).Garbage; garbage != 0 {

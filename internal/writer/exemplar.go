@@ -24,14 +24,16 @@ func (s *Series) AddCountWithExemplar(step float64, labels map[string]string) {
 
 // ObserveWithExemplar is Observe, and replaces the bucket's exemplar.
 func (s *Series) ObserveWithExemplar(v float64, labels map[string]string) {
-	f := s.family
-	slot := BucketOf(f.Bounds, v)
+	s.setExemplar(s.observe(v), s.family.exemplarSlot(v), v, labels)
+}
+
+func (f *Family) exemplarSlot(v float64) int {
 	if f.Native && len(f.Bounds) == 0 {
 		// By power of two, so that common values do not push out the rare.
 		_, exponent := math.Frexp(v)
-		slot = (exponent%nativeExemplars + nativeExemplars) % nativeExemplars
+		return (exponent%nativeExemplars + nativeExemplars) % nativeExemplars
 	}
-	s.setExemplar(s.observe(v), slot, v, labels)
+	return BucketOf(f.Bounds, v)
 }
 
 func (s *Series) setExemplar(b *binding, slot int, v float64, labels map[string]string) {

@@ -88,22 +88,3 @@ func (s *Series) finishIn(b *binding, cell int, fn func(uint64) uint64) {
 		b.finish(cell, fn)
 	}
 }
-
-// Merge adds observations made elsewhere to a classic histogram or a summary:
-// so many for each bucket, the last being +Inf's, and their sum.
-func (s *Series) Merge(counts []uint64, sum float64) {
-	if f := s.family; f.Native || len(counts) != len(f.Bounds)+1 || math.IsNaN(sum) {
-		f.Refuse(schema.BadValue)
-		return
-	}
-	b, why := s.update(schema.CellSum, plusFloat(sum))
-	if why != schema.Accepted {
-		s.divert(why, func(overflow *Series) { overflow.Merge(counts, sum) })
-		return
-	}
-	for i, n := range counts {
-		if n != 0 {
-			s.finishIn(b, schema.CellFirstBucket+i, plus(n))
-		}
-	}
-}

@@ -22,21 +22,18 @@ func Middle(sign schema.Sign, resolution int8, index int32) float64 {
 	return v
 }
 
-// MergeNative is Merge for any histogram or summary. A native one takes the same
-// observations a second time, by native bucket; the others ignore those.
-func (s *Series) MergeNative(counts []uint64, sum float64, native []NativeCount) {
+// Merge adds observations made elsewhere to a histogram or a summary: so many
+// for each bucket, the last being +Inf's, and their sum. A native histogram takes
+// the same observations a second time, by native bucket; the others ignore those.
+func (s *Series) Merge(counts []uint64, sum float64, native []NativeCount) {
 	f := s.family
-	if !f.Native {
-		s.Merge(counts, sum)
-		return
-	}
 	if len(counts) != len(f.Bounds)+1 || math.IsNaN(sum) {
 		f.Refuse(schema.BadValue)
 		return
 	}
 	b, why := s.update(schema.CellSum, plusFloat(sum))
 	if why != schema.Accepted {
-		s.divert(why, func(overflow *Series) { overflow.MergeNative(counts, sum, native) })
+		s.divert(why, func(overflow *Series) { overflow.Merge(counts, sum, native) })
 		return
 	}
 	for _, n := range native {
@@ -54,7 +51,7 @@ func (s *Series) MergeNative(counts []uint64, sum float64, native []NativeCount)
 // mergeBucket gives what finds no room to the overflow series, whose native
 // count then has it. Its classic buckets and sum stay with s.
 func (s *Series) mergeBucket(n NativeCount) {
-	if n.Count == 0 {
+	if n.Count == 0 || !s.family.Native {
 		return
 	}
 	if _, why := s.countNative(s.family.PlaceOf(n.Value), n.Count); why != schema.Accepted {
@@ -67,13 +64,4 @@ func (s *Series) SetExemplar(v float64, labels map[string]string) {
 	if b := s.bound.Load(); b.home != nil && !math.IsNaN(v) {
 		s.setExemplar(b, s.family.exemplarSlot(v), v, labels)
 	}
-}
-
-// exemplarSlot must agree with ObserveWithExemplar.
-func (f *Family) exemplarSlot(v float64) int {
-	if f.Native && len(f.Bounds) == 0 {
-		_, exponent := math.Frexp(v)
-		return (exponent%nativeExemplars + nativeExemplars) % nativeExemplars
-	}
-	return BucketOf(f.Bounds, v)
 }

@@ -169,11 +169,16 @@ func (s *Series) divert(why schema.Reason, update func(overflow *Series)) {
 	if update != nil && (why == schema.SegmentFull || why == schema.MaxSeries) {
 		update(f.overflow)
 		// A death here leaves the update out of sight until the next one.
-		if b := f.overflow.bound.Load(); b.home != nil && !b.written() {
-			b.finish(schema.ClockCell(b.record), func(c uint64) uint64 { return uint64(schema.Clock(c).WithCreated(time.Now())) })
-		}
+		f.overflow.show()
 	}
 	f.Refuse(why)
+}
+
+// show puts an overflow series on the page.
+func (s *Series) show() {
+	if b := s.bound.Load(); b.home != nil && !b.written() {
+		b.finish(schema.ClockCell(b.record), func(c uint64) uint64 { return uint64(schema.Clock(c).WithCreated(time.Now())) })
+	}
 }
 
 // written reports whether an overflow series has been.

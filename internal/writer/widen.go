@@ -3,7 +3,6 @@ package writer
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/shmetrics/shmetrics/internal/failpoint"
 	"github.com/shmetrics/shmetrics/internal/schema"
@@ -133,13 +132,6 @@ func (s *Series) addValue(v *schema.Value) {
 		for _, b := range v.Native.Buckets {
 			native = append(native, NativeCount{Middle(b.Sign, v.Native.Resolution, b.Index), b.Count})
 		}
-		s.MergeNative(v.Counts, v.Number, native)
-	}
-}
-
-// show puts an overflow series on the page.
-func (s *Series) show() {
-	if b := s.bound.Load(); b.home != nil && !b.written() {
-		b.finish(schema.ClockCell(b.record), func(c uint64) uint64 { return uint64(schema.Clock(c).WithCreated(time.Now())) })
+		s.Merge(v.Counts, v.Number, native)
 	}
 }

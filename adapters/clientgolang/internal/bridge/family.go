@@ -87,6 +87,6 @@ func Remove(s *writer.Series) {
 		}
 	}
 	if s.Bound() {
-		s.Family().Delete([]byte(s.Key()))
+		s.Family().Delete(s.Key())
 	}
 }

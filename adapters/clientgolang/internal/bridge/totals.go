@@ -97,9 +97,9 @@ func (t Totals) AddTo(s *writer.Series, old Totals) {
 	case s.Family().Type == schema.Counter:
 		s.AddCount(step.sum)
 	case math.IsNaN(step.sum): // the source has observed NaN, and its counts are still good
-		s.MergeNative(step.counts, 0, step.native.counts())
+		s.Merge(step.counts, 0, step.native.counts())
 	default:
-		s.MergeNative(step.counts, step.sum, step.native.counts())
+		s.Merge(step.counts, step.sum, step.native.counts())
 	}
 	t.copyExemplars(s, old)
 }
