@@ -1,0 +1,48 @@
+package writer
+
+import (
+	"github.com/shmetrics/shmetrics/internal/schema"
+	"github.com/shmetrics/shmetrics/shm"
+)
+
+// A Loan is a lane whose cells are written by code in another language. When
+// they are not writable, the borrower updates the Series and takes a new Loan.
+type Loan struct {
+	Series  *Series
+	binding *binding
+	lane    *lane
+}
+
+// MissesPerReport is how many lost swaps a borrower counts before it calls Collided.
+const MissesPerReport = crowdedMisses
+
+// Lend returns the lane that the next update would take.
+func (s *Series) Lend() Loan {
+	b := s.bound.Load()
+	return Loan{s, b, b.current()}
+}
+
+// Raw returns the lane's first value cell. It returns false where an update
+// takes more than these cells, or the series has none that can be written now.
+func (l Loan) Raw() (shm.Raw, bool) {
+	if l.Series.family.Native || !l.lane.Writable() {
+		return shm.Raw{}, false
+	}
+	return l.lane.Raw(int(l.lane.first)), true
+}
+
+// Collided reports MissesPerReport lost swaps. If they came fast, the next Loan is of a stripe.
+func (l Loan) Collided() {
+	if l.binding.home == nil || l.Series.family.Type == schema.Gauge {
+		return // a gauge is one cell, or Set would have no meaning
+	}
+	for range MissesPerReport {
+		if l.lane.crowded() {
+			l.Series.spread(l.binding, l.lane)
+		}
+	}
+}
+
+// FinishSum completes an observation that the borrower has counted in a bucket.
+// It goes to the record that took the count, even if the series has another now.
+func (l Loan) FinishSum(v float64) { l.Series.finishIn(l.binding, schema.CellSum, plusFloat(v)) }
