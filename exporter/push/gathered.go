@@ -14,6 +14,7 @@ import (
 // all others they get the push's timestamp, since one of their own that is too
 // old would cost the whole request.
 func (p *pass) addGathered(pl *plan) {
+	p.mayRepeat = true // their label names vary, and +Inf may come twice
 	for _, g := range pl.Groups {
 		if g.Gathered == nil {
 			continue
@@ -25,7 +26,8 @@ func (p *pass) addGathered(pl *plan) {
 			}
 			p.labels.reset(g.Name)
 			setAll(p.labels, m.Label)
-			if p.addMetric(g.Gathered, m); p.sendFull() != nil {
+			p.addMetric(g.Gathered, m)
+			if p.sendFull() != nil {
 				return
 			}
 		}

@@ -70,7 +70,9 @@ func (s *seriesSet) add(id seriesID) bool {
 	if *slot == id {
 		return false
 	}
-	if *slot, s.count = id, s.count+1; s.count > len(s.slots)/2 {
+	*slot = id
+	s.count++
+	if s.count > len(s.slots)/2 {
 		old := s.slots
 		s.slots = make([]seriesID, 2*len(old))
 		for _, id := range old {
@@ -82,9 +84,11 @@ func (s *seriesSet) add(id seriesID) bool {
 	return true
 }
 
-func (s *seriesSet) addAll(ids []seriesID) {
-	for _, id := range ids {
-		s.add(id)
+func (s *seriesSet) addAll(l *ledger) {
+	for _, r := range l.receipts {
+		for _, id := range r.ids {
+			s.add(id)
+		}
 	}
 }
 

@@ -23,7 +23,8 @@ func (p *pass) sendMetadata(pl *plan) {
 		r.body = appendMetadata(r.body, g)
 		_ = p.sendFull()
 	}
-	if p.send(r); !p.skipped[metadata] {
+	p.send(r)
+	if !p.skipped[metadata] {
 		p.shard.metadataSent = time.Now()
 	}
 }

@@ -7,19 +7,15 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 )
 
-// ownMetrics are the pusher's metrics about itself.
-type ownMetrics struct{ registry *prometheus.Registry }
-
-func newOwnMetrics() *ownMetrics { return &ownMetrics{prometheus.NewRegistry()} }
-
+// targetMetrics are the pusher's metrics about one target.
 type targetMetrics struct {
 	stages                            *prometheus.HistogramVec
 	retries, rejected, samples, bytes prometheus.Counter
 }
 
-func (o *ownMetrics) add(name string, status func() Status) targetMetrics {
+func newTargetMetrics(own prometheus.Registerer, name string, status func() Status) targetMetrics {
 	f := promauto.With(prometheus.WrapRegistererWithPrefix("shmetrics_push_",
-		prometheus.WrapRegistererWith(prometheus.Labels{"target": name}, o.registry)))
+		prometheus.WrapRegistererWith(prometheus.Labels{"target": name}, own)))
 	f.NewGaugeFunc(prometheus.GaugeOpts{Name: "queue_depth", Help: "Shards waiting for their turn or for a retry."},
 		func() float64 { return float64(status().QueueDepth) })
 	f.NewGaugeFunc(prometheus.GaugeOpts{Name: "last_success_timestamp_seconds", Help: "When the shard furthest behind was delivered; 0 until all have been."},

@@ -52,6 +52,14 @@ func newPlanner(v *view.View, opts Options) *planner {
 	return &planner{view: v, shards: uint64(opts.Shards), external: opts.Labels, unhashed: unhashed, turn: make(chan struct{}, 1)}
 }
 
+// canMerge reports whether the external labels can make two of a family's series
+// the same. Nothing else can: a snapshot gives a name to one family of each
+// segment, and the segment, worker and le labels are on all of a name's series or none.
+func (p *planner) canMerge(f *schema.Family) bool {
+	isExternal := func(name string) bool { return p.external[name] != "" }
+	return slices.ContainsFunc(f.Labels, isExternal) || isExternal(schema.OverflowLabel)
+}
+
 // acquire returns a plan that has every series made before the task's last trigger. The caller must release it.
 func (p *planner) acquire(ctx context.Context, task flushqueue.Task[int]) (*plan, error) {
 	p.turn <- struct{}{}

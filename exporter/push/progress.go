@@ -10,22 +10,23 @@ const maxResume = 5 * time.Minute
 // retry leaves those series out; otherwise a receiver that throttles would get
 // the start of a large shard again and again, and never its end.
 type progress struct {
-	began time.Time
-	ledger
+	began  time.Time
+	ledger ledger
 	marked []seriesID // the series whose stale markers arrived
 }
 
 // resume takes up the shard's unfinished push, if it has one.
 func (p *pass) resume() {
 	from := p.shard.unfinished
-	if p.shard.unfinished = nil; from == nil || time.Since(from.began) > maxResume {
+	p.shard.unfinished = nil
+	if from == nil || time.Since(from.began) > maxResume {
 		return
 	}
-	p.progress, p.accepted = *from, true
-	for _, r := range from.receipts {
-		p.seen.addAll(r.ids)
+	p.progress, p.accepted, p.resumed = *from, true, true
+	p.seen.addAll(&from.ledger)
+	for _, id := range from.marked {
+		p.seen.add(id)
 	}
-	p.seen.addAll(from.marked)
 }
 
 // suspend leaves the retry what it needs. Native histograms are sent again.

@@ -19,6 +19,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/common/config"
 	"github.com/prometheus/common/model"
 
@@ -35,7 +36,7 @@ type Target struct {
 	HTTP *config.HTTPClientConfig
 }
 
-// Options are all optional.
+// Options configure a Pusher. The zero value is valid.
 type Options struct {
 	// Interval is the time between pushes. Zero means 15 seconds.
 	Interval time.Duration
@@ -43,7 +44,7 @@ type Options struct {
 	Timeout time.Duration
 	// Shards is how many requests a target may have under way. Zero means 4, and the most is 64.
 	Shards int
-	// Labels are added to each series that has no label of that name. They include
+	// Labels are added to each series that has no value for them. They include
 	// job="shmetrics" and instance, the host's name, unless set; an empty value removes one.
 	Labels map[string]string
 	// Logger is told of slow and failed pushes. Nil means slog.Default.
@@ -53,13 +54,13 @@ type Options struct {
 const maxShards = 64
 
 func (o Options) withDefaults() (Options, error) {
-	if o.Interval < 0 || o.Timeout < 0 {
-		return o, errors.New("the push interval and timeout must not be negative")
+	o.Interval, o.Timeout = cmp.Or(o.Interval, 15*time.Second), cmp.Or(o.Timeout, 30*time.Second)
+	if min(o.Interval, o.Timeout) < time.Millisecond { // timestamps are no finer, and would run ahead of the clock
+		return o, fmt.Errorf("the push interval and timeout must be at least 1ms, not %v", min(o.Interval, o.Timeout))
 	}
 	if o.Shards < 0 || o.Shards > maxShards {
 		return o, fmt.Errorf("the number of push shards must be from 1 to %d, not %d", maxShards, o.Shards)
 	}
-	o.Interval, o.Timeout = cmp.Or(o.Interval, 15*time.Second), cmp.Or(o.Timeout, 30*time.Second)
 	o.Shards, o.Logger = cmp.Or(o.Shards, 4), cmp.Or(o.Logger, slog.Default())
 	var err error
 	o.Labels, err = externalLabels(o.Labels)
@@ -99,7 +100,8 @@ type Pusher struct {
 }
 
 // Start begins to push, at once and then at each interval, and adds the
-// shmetrics_push_ metrics to the page. An Exporter can have one Pusher.
+// shmetrics_push_ metrics to the page. It does not wait for any target to
+// answer. It fails for an Exporter that has had a Pusher, even a closed one.
 func Start(exp *exporter.Exporter, targets []Target, opts Options) (*Pusher, error) {
 	p, err := newPusher(exp, targets, opts)
 	if err == nil {
@@ -117,11 +119,11 @@ func newPusher(exp *exporter.Exporter, targets []Target, opts Options) (*Pusher,
 	if err != nil {
 		return nil, err
 	}
-	p, own, plans := &Pusher{opts: opts}, newOwnMetrics(), newPlanner(view.Of(exp), opts)
+	p, own, plans := &Pusher{opts: opts}, prometheus.NewRegistry(), newPlanner(view.Of(exp), opts)
 	for _, c := range clients {
 		p.targets = append(p.targets, newTarget(c, plans, own, opts))
 	}
-	if err := exp.AddGatherer("push", own.registry); err != nil {
+	if err := exp.AddGatherer("push", own); err != nil {
 		return nil, fmt.Errorf("the exporter has a pusher already: %w", err)
 	}
 	return p, nil
@@ -137,9 +139,11 @@ func (p *Pusher) start() {
 		}
 	}
 	p.running.Go(func() {
-		for ticks := time.Tick(p.opts.Interval); ; p.trigger() {
+		ticks := time.Tick(p.opts.Interval)
+		for {
 			select {
 			case <-ticks:
+				p.trigger()
 			case <-ctx.Done():
 				return
 			}
@@ -169,10 +173,11 @@ type Status struct {
 }
 
 // Targets reports on the targets, in the order given to Start.
-func (p *Pusher) Targets() (statuses []Status) {
+func (p *Pusher) Targets() []Status {
 	if p == nil {
 		return nil
 	}
+	var statuses []Status
 	for _, t := range p.targets {
 		statuses = append(statuses, t.status())
 	}
@@ -180,8 +185,9 @@ func (p *Pusher) Targets() (statuses []Status) {
 }
 
 // Close makes a last push, and retries it until ctx ends or the Timeout has
-// passed; it makes none if ctx has ended already. Its error names the targets
-// that missed it. Call it before the Exporter's Close.
+// passed; it makes none if ctx has ended already. A target that was failing
+// before is given up on sooner if it still accepts nothing. The error names the
+// targets that missed the last push. Call Close before the Exporter's.
 func (p *Pusher) Close(ctx context.Context) error {
 	if p == nil {
 		return nil

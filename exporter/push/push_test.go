@@ -87,6 +87,43 @@ func TestDeadTargetDelaysNoOtherAndCloseMakesALastPush(t *testing.T) {
 	})
 }
 
+func TestHowLongCloseWaitsForAFailingTarget(t *testing.T) {
+	for _, c := range []struct {
+		name          string
+		before, after func(http.ResponseWriter, *http.Request, cargo)
+		want          time.Duration
+		delivered     bool
+	}{
+		{"dead", refuse(503, ""), refuse(503, ""), lastChance, false},
+		{"hung", hang, hang, lastChance, false},
+		{"just back", refuse(503, ""), nil, 0, true},
+		{"just died", nil, refuse(503, ""), 30 * time.Second, false},
+		{"just throttled", nil, once(throttle("20")), 20 * time.Second, true},
+	} {
+		withRig(t, func(r *rig) {
+			counter, rc := r.counters("c").WithLabelValues(), &receiver{answer: c.before}
+			r.start(Options{}, rc)
+			r.wait(50 * time.Second)
+			rc.answerWith(c.after)
+			counter.Inc()
+			began, err := time.Now(), r.pusher.Close(context.Background())
+			took, arrived := time.Since(began).Truncate(time.Second), rc.get("__name__=c").value == 1
+			if took != c.want || arrived != c.delivered || (err == nil) != c.delivered {
+				r.Errorf("%s: Close took %v, the last push arrived: %v, %v", c.name, took, arrived, err)
+			}
+		})
+	}
+}
+
+func TestOnePusherForEachExporter(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.start(Options{}, &receiver{})
+		if _, err := newPusher(r.exp.Exporter, []Target{{URL: "http://127.0.0.1/1"}}, Options{}); err == nil || !strings.Contains(err.Error(), "has a pusher already") {
+			r.Error(err)
+		}
+	})
+}
+
 func TestCloseWithAnEndedContextSendsNothing(t *testing.T) {
 	withRig(t, func(r *rig) {
 		rc := &receiver{}
@@ -230,7 +267,8 @@ func TestDefaultLabels(t *testing.T) {
 func TestBadOptions(t *testing.T) {
 	_, exp := testseg.New(t)
 	for want, opts := range map[string]Options{
-		"negative":      {Interval: -1},
+		"1ms, not -1ns": {Timeout: -1},
+		"1ms, not 15ns": {Interval: 15},
 		"from 1 to 64":  {Shards: 65},
 		`"__name__" is`: {Labels: map[string]string{"__name__": "x"}},
 		`"a.b" is`:      {Labels: map[string]string{"a.b": "x"}},

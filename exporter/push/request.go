@@ -116,7 +116,8 @@ func labelsIn(body []byte) iter.Seq[[]byte] {
 				_, _, n := protowire.ConsumeField(series[end:])
 				end += n
 			}
-			if body = body[1+size:]; !yield(series[:end]) {
+			body = body[1+size:]
+			if !yield(series[:end]) {
 				return
 			}
 		}

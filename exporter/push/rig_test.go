@@ -2,6 +2,7 @@ package push
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -19,6 +20,7 @@ import (
 	"github.com/klauspost/compress/snappy"
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/shmetrics/shmetrics/exporter"
 	"github.com/shmetrics/shmetrics/internal/testseg"
 	"github.com/shmetrics/shmetrics/metrics"
 )
@@ -33,6 +35,7 @@ type rig struct {
 	pusher *Pusher
 	log    lockedBuffer
 
+	other       *exporter.Exporter // is pushed in place of exp
 	beforeStart func()
 }
 
@@ -54,7 +57,7 @@ func (r *rig) start(opts Options, receivers ...*receiver) {
 		opts.Labels = map[string]string{"job": "", "instance": ""}
 	}
 	var err error
-	r.pusher, err = newPusher(r.exp.Exporter, targets, opts)
+	r.pusher, err = newPusher(cmp.Or(r.other, r.exp.Exporter), targets, opts)
 	testseg.NoError(r, err)
 	for i, rc := range receivers {
 		if rc.t == nil {

@@ -20,6 +20,7 @@ func (p *pass) addSegments(pl *plan) error {
 		for i := range g.Parts {
 			part := &g.Parts[i]
 			p.labels = newLabelSet(pl.planner.external)
+			p.mayRepeat = p.resumed || pl.planner.canMerge(part.Family)
 			bounds := boundTexts(part.Family)
 			for _, leaf := range part.Leaves {
 				if err := p.addLeaf(part, leaf, shards, bounds); err != nil {

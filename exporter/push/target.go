@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/shmetrics/shmetrics/internal/flushqueue"
 )
 
@@ -18,6 +20,10 @@ const (
 	maxBackoff = 30 * time.Second
 	// nativePause is how long a receiver that has native histograms off is spared them.
 	nativePause = 10 * time.Minute
+	// lastChance is how long a target that is failing already may hold up Close
+	// without accepting anything. It is below a scrape's usual timeout, since
+	// scrapers wait for the successor of an exporter that is restarted.
+	lastChance = 5 * time.Second
 )
 
 // A target is one receiver's queue and shards. Targets share only plans, so one cannot delay another.
@@ -30,6 +36,7 @@ type target struct {
 	tracer *tracer
 	log    *slog.Logger
 
+	accepted      atomic.Uint64 // requests
 	nativeRefused atomic.Pointer[time.Time]
 
 	mu sync.Mutex // guards the shards' outcomes
@@ -51,13 +58,13 @@ type outcome struct {
 	problem   string // of the latest push
 }
 
-func newTarget(c *client, plans *planner, own *ownMetrics, opts Options) *target {
+func newTarget(c *client, plans *planner, own prometheus.Registerer, opts Options) *target {
 	t := &target{client: c, plans: plans, log: opts.Logger.With("target", c.name)}
 	t.queue = flushqueue.New[int](flushqueue.Options{Lanes: opts.Shards, MaxDelay: min(opts.Interval, maxBackoff)})
 	for i := range opts.Shards {
 		t.shards = append(t.shards, &shard{number: i})
 	}
-	t.own = own.add(c.name, t.status)
+	t.own = newTargetMetrics(own, c.name, t.status)
 	t.tracer = newTracer(t.own.stages, t.log, opts.Interval)
 	return t
 }
@@ -67,7 +74,8 @@ func (t *target) consume(ctx context.Context, lane int) {
 		s := t.shards[task.Key]
 		tr := &trace{Task: task, first: s.delivered.IsZero()}
 		err := t.push(ctx, s, tr)
-		if tr.finished = time.Now(); ctx.Err() != nil {
+		tr.finished = time.Now()
+		if ctx.Err() != nil {
 			return // Close has given up, and says so
 		}
 		t.tracer.record(tr, err)
@@ -135,6 +143,16 @@ func (t *target) status() Status {
 
 // stop drains the queue, and says whether the last push arrived.
 func (t *target) stop(ctx context.Context) error {
+	ctx, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	if t.status().LastError != "" {
+		before := t.accepted.Load()
+		defer time.AfterFunc(lastChance, func() {
+			if t.accepted.Load() == before {
+				giveUp()
+			}
+		}).Stop()
+	}
 	err := t.queue.Stop(ctx)
 	if problem := t.status().LastError; problem != "" {
 		err = errors.New(problem)
