@@ -28,9 +28,12 @@ func addPushFlags(cmd *kingpin.CmdClause) *pushFlags {
 		PlaceHolder("FILE").StringsVar(&f.configFiles)
 	cmd.Flag("push.label", "Label for each pushed series that has none of that name. Repeatable. job=shmetrics and instance=HOSTNAME are added unless set; an empty value removes one.").
 		PlaceHolder("NAME=VALUE").StringMapVar(&f.opts.Labels)
-	cmd.Flag("push.interval", "Time between pushes.").Default("15s").DurationVar(&f.opts.Interval)
-	cmd.Flag("push.timeout", "Time after which a request is cancelled and retried.").Default("30s").DurationVar(&f.opts.Timeout)
-	cmd.Flag("push.shards", "Requests that each URL may have under way, from 1 to 64.").Default("4").IntVar(&f.opts.Shards)
+	positive(cmd.Flag("push.interval", "Time between pushes."), &f.opts.Interval).
+		Default("15s").DurationVar(&f.opts.Interval)
+	positive(cmd.Flag("push.timeout", "Time after which a request is cancelled and retried."), &f.opts.Timeout).
+		Default("30s").DurationVar(&f.opts.Timeout)
+	positive(cmd.Flag("push.shards", "Requests that each URL may have under way, from 1 to 64."), &f.opts.Shards).
+		Default("4").IntVar(&f.opts.Shards)
 	return f
 }
 
@@ -57,7 +60,8 @@ func (f *pushFlags) targets() (_ []push.Target, err error) {
 	}
 	targets := make([]push.Target, len(f.urls))
 	for i, url := range f.urls {
-		if targets[i].URL = url; files == 0 || f.configFiles[i%files] == "" {
+		targets[i].URL = url
+		if files == 0 || f.configFiles[i%files] == "" {
 			continue
 		}
 		if targets[i].HTTP, err = loadPushConfig(f.configFiles[i%files]); err != nil {

@@ -59,9 +59,13 @@ func TestMemoryIsFlatThroughAnOutageUnderChurn(t *testing.T) {
 	path := newWorker(t).path
 	pusher := startPusher(t, testseg.Export(t, path), 50*time.Millisecond, server.URL)
 	awaitRequests := func() {
-		for until := requests.Load() + shards; requests.Load() < until; {
-			time.Sleep(time.Millisecond)
-		}
+		until := requests.Load() + shards
+		proctest.Eventually(t, func() error {
+			if requests.Load() < until {
+				return errors.New("too few requests came")
+			}
+			return nil
+		})
 	}
 	made := 0
 	churn := func(rounds int) {
@@ -78,8 +82,12 @@ func TestMemoryIsFlatThroughAnOutageUnderChurn(t *testing.T) {
 		awaitRequests()
 		proctest.Eventually(t, func() error {
 			before := requests.Load()
-			if heap = liveHeap(); pusher.Targets()[0].QueueDepth != shards || requests.Load() != before {
+			resting := func() bool { return pusher.Targets()[0].QueueDepth == shards && requests.Load() == before }
+			if !resting() {
 				return errors.New("pushes are under way")
+			}
+			if heap = liveHeap(); !resting() {
+				return errors.New("a push began")
 			}
 			return nil
 		})
@@ -144,6 +152,9 @@ func TestBadFlagsAreNamedWithoutTheirSecrets(t *testing.T) {
 	for want, flags := range map[string][]string{
 		"line 1: cannot unmarshal": {url, "--push.config.file", config},
 		"not 2 times for 1":        {url, "--push.config.file", config, "--push.config.file", config},
+		"--push.interval must be":  {url, "--push.interval=0s"},
+		"--push.timeout must be":   {url, "--push.timeout=0s"},
+		"--push.shards must be":    {url, "--push.shards=0"},
 		"need a --push.url":        {"--push.label", "a=b"},
 		"must start with http://":  {"--push.url", "me:SECRET@localhost"},
 	} {
@@ -152,4 +163,29 @@ func TestBadFlagsAreNamedWithoutTheirSecrets(t *testing.T) {
 			t.Errorf("%q: want a failure with %q, got:\n%s", flags, want, p.Log())
 		}
 	}
+}
+
+// A last push would race the successor's first.
+func TestReplacedExporterMakesNoLastPush(t *testing.T) {
+	t.Parallel()
+	var fromOld atomic.Int64
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/old" {
+			fromOld.Add(1)
+		}
+	}))
+	defer server.Close()
+	segment := newWorker(t).path
+	old := startPrivileged(t, segment, "--push.interval=1h", "--push.url", server.URL+"/old")
+	old.waitAtLeast("shmetrics_push_last_success_timestamp_seconds", 1)
+	before := fromOld.Load()
+	successor := proctest.Start(t, proctest.Build(t, "cmd/privileged"), "--segment", segment, "--web.replace",
+		"--web.listen-address", strings.TrimPrefix(old.url, "http://"), "--push.url", server.URL+"/new")
+	testseg.NoError(t, old.Wait())
+	if n := fromOld.Load() - before; n != 0 {
+		t.Errorf("the old exporter made %d more requests", n)
+	}
+	p := &privileged{successor, t, old.url}
+	p.waitAtLeast("shmetrics_push_last_success_timestamp_seconds", 1)
+	p.stop()
 }
