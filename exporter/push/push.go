@@ -40,7 +40,7 @@ type Target struct {
 type Options struct {
 	// Interval is the time between pushes. Zero means 15 seconds.
 	Interval time.Duration
-	// Timeout cancels a request, which is then retried. Zero means 30 seconds.
+	// Timeout cancels a request, which is then retried. It also bounds Close. Zero means 30 seconds.
 	Timeout time.Duration
 	// Shards is how many requests a target may have under way. Zero means 4, and the most is 64.
 	Shards int
@@ -166,7 +166,8 @@ type Status struct {
 	Name string
 	// LastSuccess is when the shard that is furthest behind was delivered. It is zero until all have been.
 	LastSuccess time.Time
-	// LastError is why a shard's latest push failed, without secrets. It is empty if none did.
+	// LastError is why a shard's latest push failed, without secrets. It is empty
+	// while the latest push of every shard has succeeded.
 	LastError string
 	// QueueDepth counts the shards that are waiting for their turn or a retry.
 	QueueDepth int
