@@ -153,7 +153,8 @@ func (p *Pass) keep(b Bucket, r Record, visit func(Record)) bool {
 		visit(r)
 	}
 	// A state that is not this record's at all is damage, and nothing to free.
-	return f.state(r.block) != r.incarnation|phaseDead
+	st := f.state(r.block)
+	return st.incarnation() != r.incarnation || st.phase() != phaseDead
 }
 
 func (p *Pass) freeLeaks() error {

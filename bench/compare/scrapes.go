@@ -161,7 +161,8 @@ func fetch(url, encoding string) int64 {
 	req := must(http.NewRequest(http.MethodGet, url, nil))
 	req.Header.Set("Accept", "application/openmetrics-text;version=1.0.0,text/plain;version=0.0.4;q=0.5,*/*;q=0.1")
 	req.Header.Set("Accept-Encoding", encoding)
-	resp := must(http.DefaultClient.Do(req))
+	resp, err := http.DefaultClient.Do(req)
+	check(err)
 	defer resp.Body.Close()
 	if resp.StatusCode != http.StatusOK || encoding == "gzip" && resp.Header.Get("Content-Encoding") != encoding {
 		panic(fmt.Sprint(resp.Status, resp.Header))

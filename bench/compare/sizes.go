@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/shmetrics/shmetrics/bench/workload"
+	"github.com/shmetrics/shmetrics/internal/proctest"
 	"github.com/shmetrics/shmetrics/internal/writer"
 	"github.com/shmetrics/shmetrics/metrics"
 	"github.com/shmetrics/shmetrics/shm"
@@ -48,7 +49,7 @@ func exporterMemory(s *scope) []contender {
 	page := newCounterPage(s, 100_000)
 	dir := must(os.MkdirTemp("", "shmetrics-bench"))
 	s.onExit(func() { check(os.RemoveAll(dir)) })
-	check(exec.Command("go", "build", "-o", dir, "github.com/shmetrics/shmetrics/cmd/privileged").Run())
+	check(exec.Command("go", "build", "-C", must(proctest.Root()), "-o", dir, "./cmd/privileged").Run())
 	cmd := exec.Command(filepath.Join(dir, "privileged"), "--segment", page.path, "--web.listen-address", "127.0.0.1:0")
 	log := bufio.NewReader(must(cmd.StderrPipe()))
 	check(cmd.Start())

@@ -38,6 +38,12 @@ func Missing(t testing.TB, reason string) {
 	}
 }
 
+// Root returns the checkout's top folder, from within any of its modules.
+var Root = sync.OnceValues(func() (string, error) {
+	dir, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", module).Output()
+	return strings.TrimSpace(string(dir)), err
+})
+
 var builds sync.Map // package and flags to func() (string, error)
 
 // Build compiles one of the project's commands, such as "cmd/worker", once per
@@ -65,8 +71,13 @@ func build(command string, flags []string) (string, error) {
 		return "", err
 	}
 	binary := filepath.Join(dir, path.Base(command))
-	args := append([]string{"build", "-buildvcs=false", "-o", binary}, flags...)
-	if out, err := exec.Command("go", append(args, path.Join(module, command))...).CombinedOutput(); err != nil {
+	root, err := Root()
+	if err != nil {
+		return "", err
+	}
+	// From its own folder, a command is built with its own module's requirements.
+	args := []string{"build", "-C", filepath.Join(root, command), "-buildvcs=false", "-o", binary}
+	if out, err := exec.Command("go", append(args, flags...)...).CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build %s: %w\n%s", command, err, out)
 	}
 	return binary, nil
