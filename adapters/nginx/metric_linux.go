@@ -79,13 +79,6 @@ func newMetric[H handle](vec vector[H], err error) (*metric, error) {
 	return &metric{family: family, reset: vec.Reset, bounds: bounds, loans: map[C.uint64_t]writer.Loan{}}, nil
 }
 
-//export goForget
-func goForget(handle C.shmetrics_metric) C.int {
-	C.free(unsafe.Pointer(metricOf(handle).bounds))
-	cgo.Handle(handle).Delete()
-	return C.SHMETRICS_OK
-}
-
 // key appends a series' key to buf. It returns false for a wrong number of values.
 func (m *metric) key(buf []byte, values *C.shmetrics_text, count C.size_t) ([]byte, bool) {
 	buf = m.family.Key(buf)

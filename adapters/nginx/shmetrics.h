@@ -3,7 +3,8 @@
  *
  * The library holds a Go runtime, which starts when it is loaded and does not
  * survive fork. Load it in each worker, never in a process that will fork them.
- * Its threads block the host's signals.
+ * Its threads block the host's signals. Set up SIGCHLD before loading it: the
+ * handler then runs only in the main thread, or never if the signal was blocked.
  *
  * A metric and its series belong to one thread at a time. No function keeps a
  * pointer that it is given.
@@ -14,8 +15,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Rises whenever a declaration here changes. prometheus.lua repeats them. */
-#define SHMETRICS_ABI 1
+/* Rises whenever a declaration here changes. LuaJIT reads them too, and has no preprocessor. */
+enum { SHMETRICS_ABI = 1 };
 int shmetrics_abi(void);
 
 /* What every other function returns. */
@@ -68,11 +69,9 @@ typedef struct {
 	double ttl; /* seconds after its last write at which a series goes; zero is never */
 } shmetrics_definition;
 
+/* The metric is valid until the process ends. */
 int shmetrics_register(shmetrics_registry registry, const shmetrics_definition *definition,
 	shmetrics_metric *metric, shmetrics_error *error);
-
-/* Ends the use of a metric and of all its series. The segment keeps their values. */
-int shmetrics_forget(shmetrics_metric metric);
 
 /* Remove one series, or all, for every process. A later update starts it from zero. */
 int shmetrics_delete(shmetrics_metric metric, const shmetrics_text *values, size_t count);

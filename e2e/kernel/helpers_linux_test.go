@@ -11,11 +11,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
-	"os"
-	"path/filepath"
 	"regexp"
 	"strconv"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -25,6 +22,7 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/shmetrics/shmetrics/exporter/kernel"
+	"github.com/shmetrics/shmetrics/internal/nginxtest"
 	"github.com/shmetrics/shmetrics/internal/pagetest"
 	"github.com/shmetrics/shmetrics/internal/proctest"
 )
@@ -128,26 +126,7 @@ func startNginx(t *testing.T, host string) server {
 
 // runNginx returns the ids of its two workers.
 func runNginx(t *testing.T, listen string) []int {
-	dir := t.TempDir()
-	var tempPaths strings.Builder
-	for _, kind := range []string{"client_body", "proxy", "fastcgi", "uwsgi", "scgi"} {
-		fmt.Fprintf(&tempPaths, "%s_temp_path %[1]s;", kind)
-	}
-	config := fmt.Sprintf(`daemon off; worker_processes 2; pid pid; error_log stderr notice; events {}
-		http { access_log off; %s server { %s return 200 "OK"; } }`, &tempPaths, listen)
-	must(t, os.WriteFile(filepath.Join(dir, "nginx.conf"), []byte(config), 0o600))
-	nginx := proctest.Start(t, proctest.Require(t, "nginx"), "-e", "stderr", "-p", dir, "-c", "nginx.conf")
-	t.Cleanup(func() { // a killed master would leave its workers behind
-		nginx.Signal(syscall.SIGTERM)
-		must(t, nginx.Wait())
-	})
-	var pids []int
-	for _, match := range nginx.WaitLog(`(?s)start worker process (\d+).*start worker process (\d+)`)[1:] {
-		pid, err := strconv.Atoi(match)
-		must(t, err)
-		pids = append(pids, pid)
-	}
-	return pids
+	return nginxtest.Start(t, nginxtest.Config{HTTP: "server { " + listen + " return 200 OK; }"}).Workers()
 }
 
 func startWorker(t *testing.T, host string) server {

@@ -1,34 +1,22 @@
 //go:build linux
 
-/* Keeps the Go runtime out of the host's way: its signals, and its forks. */
+/* The functions that only enter Go, which a forked child must not. */
 
 #include <pthread.h>
-#include <signal.h>
 
 #include "_cgo_export.h"
 
 bool shmetrics_forked;
-static sigset_t host_mask;
 
 static void note_fork(void) { shmetrics_forked = true; }
 
+__attribute__((constructor)) static void watch_forks(void) { pthread_atfork(NULL, NULL, note_fork); }
+
 /*
- * Go's threads take the signal mask of the thread that loads the library. If
- * one of them took nginx's SIGQUIT, the handler would set a flag and leave the
- * event loop asleep. Go's own constructor runs between these two, since it has
- * no priority and the linker is given it first.
+ * In a child, Go would wait for threads that are not there. The casts are for
+ * cgo, which has no const. Results that hold pointers are cleared first, since
+ * Go's collector looks at a pointer that is overwritten.
  */
-__attribute__((constructor(101))) static void before_go_starts(void)
-{
-	sigset_t all;
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &host_mask);
-	pthread_atfork(NULL, NULL, note_fork);
-}
-
-__attribute__((constructor)) static void after_go_starts(void) { pthread_sigmask(SIG_SETMASK, &host_mask, NULL); }
-
-/* In a child, Go would wait for threads that are not there. The casts are for cgo, which has no const. */
 #define UNLESS_FORKED(call) (shmetrics_forked ? SHMETRICS_FORKED : (call))
 
 int shmetrics_abi(void) { return SHMETRICS_ABI; }
@@ -40,6 +28,7 @@ int shmetrics_open(const shmetrics_options *options, shmetrics_registry *registr
 
 int shmetrics_page(shmetrics_registry registry, shmetrics_text *page, shmetrics_error *error)
 {
+	*page = (shmetrics_text){0};
 	return UNLESS_FORKED(goPage(registry, page, error));
 }
 
@@ -48,8 +37,6 @@ int shmetrics_register(shmetrics_registry registry, const shmetrics_definition *
 {
 	return UNLESS_FORKED(goRegister(registry, (shmetrics_definition *)definition, metric, error));
 }
-
-int shmetrics_forget(shmetrics_metric metric) { return UNLESS_FORKED(goForget(metric)); }
 
 int shmetrics_delete(shmetrics_metric metric, const shmetrics_text *values, size_t count)
 {
@@ -62,6 +49,7 @@ int shmetrics_refuse(shmetrics_metric metric, int reason) { return UNLESS_FORKED
 
 int shmetrics_bind(shmetrics_metric metric, const shmetrics_text *values, size_t count, shmetrics_series *series)
 {
+	*series = (shmetrics_series){0};
 	return UNLESS_FORKED(goBind(metric, (shmetrics_text *)values, count, series));
 }
 

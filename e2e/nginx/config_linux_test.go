@@ -1,0 +1,171 @@
+package nginx
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"os/user"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/shmetrics/shmetrics/internal/nginxtest"
+	"github.com/shmetrics/shmetrics/internal/proctest"
+	"github.com/shmetrics/shmetrics/internal/testseg"
+)
+
+// useDefaultPath returns a name for init, whose segment becomes the server's.
+func (s *server) useDefaultPath() string {
+	name := filepath.Base(filepath.Dir(s.segment)) + "-metrics"
+	s.segment = "/dev/shm/" + name
+	s.t.Cleanup(func() {
+		testseg.Check(s.t, s.segment)
+		testseg.NoError(s.t, os.Remove(s.segment))
+	})
+	return name
+}
+
+func (s *server) stat() (fs.FileInfo, *syscall.Stat_t) {
+	info, err := os.Stat(s.segment)
+	testseg.NoError(s.t, err)
+	return info, info.Sys().(*syscall.Stat_t)
+}
+
+func TestUnchangedConfigurationAndPrivilegedGiveOnePage(t *testing.T) {
+	const declare = `
+		prometheus = require("prometheus").init("NAME")
+		requests = prometheus:counter("nginx_http_requests_total", "Requests", {"host", "status"})
+		latency = prometheus:histogram("nginx_http_request_duration_seconds", "Latency", {"host"})
+		connections = prometheus:gauge("nginx_http_connections", "Connections", {"state"})`
+	for name, c := range map[string]site{
+		"init_worker": {initWorker: declare},
+		"init":        {init: declare, initWorker: "prometheus:init_worker()"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := prepare(t)
+			named := strings.NewReplacer("NAME", s.useDefaultPath()).Replace
+			c.init, c.initWorker, c.http = named(c.init), named(c.initWorker), named("lua_shared_dict NAME 10M;")
+			c.server = `server_name example.com;
+				location / {
+					content_by_lua_block { ngx.exit(tonumber(ngx.var.arg_status)) }
+					log_by_lua_block {
+						requests:inc(1, {ngx.var.server_name, ngx.var.status})
+						latency:observe(tonumber(ngx.var.request_time), {ngx.var.server_name})
+					}
+				}
+				location = /scrape { content_by_lua_block {
+					connections:set(ngx.var.connections_active, {"active"})
+					prometheus:collect()
+				} }`
+			s.start(c)
+			for i := range 30 {
+				fetch(t, fmt.Sprintf("http://%s/?status=%d", s.addr, []int{200, 200, 404}[i%3]))
+			}
+			s.inBoth("") // each has finished logging
+			p := parse(t, s.get("/scrape"))
+			p.want(20, "nginx_http_requests_total", "host", "example.com", "status", "200")
+			p.want(10, "nginx_http_requests_total", "host", "example.com", "status", "404")
+			p.want(30, "nginx_http_request_duration_seconds_count", "host", "example.com")
+			p.wantCount(1, "nginx_http_connections")
+			p.want(0, errorMetric)
+			if info, _ := s.stat(); info.Size() != 10<<20 {
+				t.Errorf("the segment has %d bytes, want the dictionary's 10 MiB", info.Size())
+			}
+
+			privileged := proctest.Start(t, proctest.Build(t, "cmd/privileged"), "--segment", s.segment, "--web.listen-address", "127.0.0.1:0")
+			_, text := fetch(t, "http://"+privileged.WaitLog(`msg="Listening on" address=(\S+)`)[1]+"/metrics")
+			equal(t, "privileged's page", withoutOwn(parse(t, text).text), withoutOwn(p.text))
+		})
+	}
+}
+
+func TestSegmentSize(t *testing.T) {
+	for name, c := range map[string]struct {
+		dict, options string
+		want          int64
+	}{
+		"default":         {"", "", 32 << 20},
+		"dictionary":      {"lua_shared_dict m 2m;", "", 2 << 20},
+		"tiny dictionary": {"lua_shared_dict m 12k;", "", 64 << 10},
+		"text":            {"lua_shared_dict m 2m;", `size = "3M"`, 3 << 20},
+		"number":          {"", "size = 2^20", 1 << 20},
+	} {
+		t.Run(name, func(t *testing.T) {
+			site := withOptions(c.options, "")
+			site.http = c.dict
+			s := start(t, site)
+			s.reload(withOptions(`size = "5m"`, "")) // which a segment that exists ignores
+			if info, _ := s.stat(); info.Size() != c.want {
+				t.Errorf("the segment has %d bytes, want %d", info.Size(), c.want)
+			}
+		})
+	}
+}
+
+func TestInitsShorterForms(t *testing.T) {
+	s := prepare(t)
+	s.start(site{
+		init:       `default = require("prometheus").init()`, // never attached: its segment is not this test's
+		initWorker: `prometheus = require("prometheus").init("` + s.useDefaultPath() + `", "edge_") prometheus:counter("c"):inc()`,
+	})
+	equal(t, "the default segment", s.run(0, `ngx.print(default._settings.segment)`), "/dev/shm/prometheus_metrics")
+	p := s.page()
+	p.want(2, "edge_c")
+	p.want(0, "edge_"+errorMetric)
+}
+
+func TestBadOptionsAreNamed(t *testing.T) {
+	s := start(t, declaring(""))
+	for options, want := range map[string]string{
+		`size = "lots"`: "option size", `size = 100`: "option size", `size = "17g"`: "option size",
+		`mode = 640`: "option mode", `mode = "0888"`: "option mode", `group = {}`: "option group",
+		`segment = "relative"`: "option segment", `lookup_max_size = 0`: "option lookup_max_size",
+		`prefix = "a-"`: "invalid name 'a-nginx", `prefix = "p", error_metric_name = ""`: "invalid name",
+	} {
+		got := s.run(0, `ngx.print(select(2, pcall(require("prometheus").init, "m", {segment = "SEGMENT", `+options+`})))`)
+		if !strings.Contains(got, want) {
+			t.Errorf("%s gave %q, want %q", options, got, want)
+		}
+	}
+	refused := nginxtest.Launch(t, s.config(site{init: `require("prometheus").init("m", {size = "lots"})`}))
+	if refused.Wait() == nil || !strings.Contains(refused.Log(), "the option size is 'lots'") {
+		t.Errorf("with a bad option in the master, nginx logged %s", refused.Log())
+	}
+}
+
+// Under root, nginx runs every test's workers as nobody.
+func TestSegmentBelongsToTheWorkersUser(t *testing.T) {
+	owner, err := user.Current()
+	if os.Getuid() == 0 {
+		owner, err = user.Lookup("nobody")
+	}
+	testseg.NoError(t, err)
+	for options, want := range map[string]fs.FileMode{"": 0o600, "group = " + owner.Gid: 0o640, `mode = "0660"`: 0o660} {
+		t.Run(fmt.Sprintf("%o", want), func(t *testing.T) {
+			c := withOptions(options, `prometheus:counter("starts"):inc()`)
+			s := start(t, c)
+			s.reload(c)
+			s.page().want(4, "starts")
+			info, ids := s.stat()
+			if info.Mode() != want || strconv.Itoa(int(ids.Uid)) != owner.Uid || strconv.Itoa(int(ids.Gid)) != owner.Gid {
+				t.Errorf("the segment is %v %d:%d, want %v %s:%s", info.Mode(), ids.Uid, ids.Gid, want, owner.Uid, owner.Gid)
+			}
+		})
+	}
+}
+
+// Debian's nginx has no privileged agent, so a worker poses as one.
+func TestPrivilegedAgentLeavesCreationToTheWorkers(t *testing.T) {
+	s := start(t, site{init: `prometheus = require("prometheus").init("m", {segment = "SEGMENT"}) c = prometheus:counter("c")`})
+	s.run(0, `package.loaded["ngx.process"] = {type = function() return "privileged agent" end} c:inc()`)
+	if _, err := os.Stat(s.segment); err == nil {
+		t.Fatal("the agent created the segment")
+	}
+	s.run(1, `c:inc(10)`)
+	s.run(0, `while #prometheus:metric_data() == 0 do ngx.sleep(0.05) end c:inc(100)`)
+	p := s.page()
+	p.want(110, "c")
+	p.want(1, errorMetric)
+}

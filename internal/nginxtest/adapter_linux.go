@@ -1,0 +1,86 @@
+package nginxtest
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/shmetrics/shmetrics/internal/proctest"
+)
+
+var luaModules = []string{"/usr/lib/nginx/modules/ndk_http_module.so", "/usr/lib/nginx/modules/ngx_http_lua_module.so"}
+
+// WithLua returns a configuration whose Lua finds its modules in a folder, such as Install's.
+func WithLua(t testing.TB, folder, http string) Config {
+	t.Helper()
+	config := Config{HTTP: fmt.Sprintf("lua_package_path '%s/?.lua;;';\n%s", folder, http)}
+	for _, module := range luaModules {
+		if _, err := os.Stat(module); err != nil {
+			proctest.Missing(t, "libnginx-mod-http-lua is not installed: "+err.Error())
+		}
+		config.Main += "load_module " + module + ";"
+	}
+	return config
+}
+
+// Install returns a new copy of what "make nginx" builds, where any user can read it.
+func Install(t testing.TB) string {
+	t.Helper()
+	proctest.Require(t, "make")
+	proctest.Require(t, "gcc")
+	built, err := build()
+	must(t, err)
+	folder := tempDir(t, "", 0o755)
+	entries, err := os.ReadDir(built)
+	must(t, err)
+	for _, entry := range entries {
+		content, err := os.ReadFile(filepath.Join(built, entry.Name()))
+		must(t, err)
+		WriteFile(t, filepath.Join(folder, entry.Name()), content)
+	}
+	return folder
+}
+
+// WriteFile writes a file that any user can read, whatever the umask.
+func WriteFile(t testing.TB, path string, content []byte) {
+	t.Helper()
+	must(t, os.WriteFile(path, content, 0o644))
+	must(t, os.Chmod(path, 0o644))
+}
+
+// SegmentPath returns a place on tmpfs where workers of any user can create a segment.
+func SegmentPath(t testing.TB) string {
+	t.Helper()
+	return filepath.Join(tempDir(t, "/dev/shm", 0o777|os.ModeSticky), "segment")
+}
+
+// tempDir is for workers that run as nobody, who cannot enter t.TempDir.
+func tempDir(t testing.TB, parent string, mode os.FileMode) string {
+	dir, err := os.MkdirTemp(parent, "shmetrics-nginx")
+	must(t, err)
+	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
+	must(t, os.Chmod(dir, mode))
+	return dir
+}
+
+var build = sync.OnceValues(func() (string, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	root, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "github.com/shmetrics/shmetrics").Output()
+	if err != nil {
+		return "", fmt.Errorf("find the repository: %w", err)
+	}
+	out := filepath.Join(filepath.Dir(self), "nginx-adapter") // go test removes it at the end
+	cmd := exec.Command("make", "-C", strings.TrimSpace(string(root)), "nginx", "NGINX_OUT="+out)
+	cmd.Env = append(os.Environ(), "GOFLAGS=-buildvcs=false "+os.Getenv("GOFLAGS"))
+	if log, err := cmd.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("make nginx: %w\n%s", err, log)
+	}
+	return out, nil
+})

@@ -1,0 +1,3 @@
+// Package nginxtest runs Debian's nginx in tests and benchmarks, as it comes or
+// with the adapter. It needs Linux.
+package nginxtest

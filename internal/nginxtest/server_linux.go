@@ -1,0 +1,124 @@
+package nginxtest
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/shmetrics/shmetrics/internal/proctest"
+)
+
+const workers = 2
+
+// A Config is the parts of nginx.conf that tests differ in.
+type Config struct {
+	Main string // directives of the main context
+	HTTP string // the inside of the http block
+}
+
+// A Server is nginx's master, with two workers. If the test runs as root, they run as nobody.
+type Server struct {
+	*proctest.Process
+	t   testing.TB
+	dir string
+}
+
+// Launch runs nginx until the test ends, and does not wait for it. Its error log is the process's.
+func Launch(t testing.TB, config Config) *Server {
+	t.Helper()
+	s := &Server{t: t, dir: t.TempDir()}
+	cmd := exec.Command(proctest.Require(t, "nginx"), "-e", "stderr", "-p", s.dir, "-c", "nginx.conf")
+	// A killed master would leave its workers behind.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
+	s.configure(config)
+	s.Process = proctest.StartCmd(t, cmd)
+	t.Cleanup(func() {
+		if !s.Exited() {
+			s.Stop(syscall.SIGTERM)
+		}
+	})
+	return s
+}
+
+// Start is Launch, and waits until nginx listens and has forked its workers.
+func Start(t testing.TB, config Config) *Server {
+	t.Helper()
+	s := Launch(t, config)
+	s.WaitLog(fmt.Sprintf(`(?s)(start worker process \d+.*){%d}`, workers))
+	return s
+}
+
+func (s *Server) configure(config Config) {
+	var tempPaths strings.Builder
+	for _, kind := range []string{"client_body", "proxy", "fastcgi", "uwsgi", "scgi"} {
+		fmt.Fprintf(&tempPaths, "%s_temp_path %[1]s;", kind)
+	}
+	text := fmt.Sprintf("%s\ndaemon off; worker_processes %d; pid pid; error_log stderr notice; events {}\nhttp { access_log off; %s\n%s\n}\n",
+		config.Main, workers, &tempPaths, config.HTTP)
+	must(s.t, os.WriteFile(filepath.Join(s.dir, "nginx.conf"), []byte(text), 0o600))
+}
+
+var workerEvent = regexp.MustCompile(`(start )?worker process (\d+)( exited|\n)`)
+
+// Workers returns the ids of the workers that the master has started and not yet reaped.
+func (s *Server) Workers() (pids []int) {
+	for _, event := range workerEvent.FindAllStringSubmatch(s.Log(), -1) {
+		pid, _ := strconv.Atoi(event[2])
+		pids = slices.DeleteFunc(pids, func(p int) bool { return p == pid })
+		if event[1] != "" {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}
+
+// Reload changes the configuration, and waits until the old workers have gone.
+func (s *Server) Reload(config Config) {
+	s.t.Helper()
+	old := s.Workers()
+	s.configure(config)
+	s.Signal(syscall.SIGHUP)
+	s.awaitReplacement(old)
+}
+
+// KillWorkers sends each worker SIGKILL, and waits until the master has replaced them.
+func (s *Server) KillWorkers() {
+	s.t.Helper()
+	old := s.Workers()
+	for _, pid := range old {
+		must(s.t, syscall.Kill(pid, syscall.SIGKILL))
+	}
+	s.awaitReplacement(old)
+}
+
+func (s *Server) awaitReplacement(old []int) {
+	s.t.Helper()
+	proctest.Eventually(s.t, func() error {
+		now := s.Workers()
+		if len(now) != workers || slices.ContainsFunc(now, func(pid int) bool { return slices.Contains(old, pid) }) {
+			return fmt.Errorf("the workers were %v, and are %v", old, now)
+		}
+		return nil
+	})
+}
+
+// Stop signals the master, and waits for a clean exit.
+func (s *Server) Stop(sig syscall.Signal) {
+	s.t.Helper()
+	s.Signal(sig)
+	must(s.t, s.Wait())
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
