@@ -39,9 +39,10 @@ stress:
 	SHMETRICS_STRESS=1 go test ./internal/formattest -run FuzzSegment
 	go test ./internal/formattest -run '^$$' -fuzz FuzzSegment -fuzztime 2m
 
-# The crash tests start their own binary, which needs qemu registered with binfmt_misc.
+# Left out: the crash tests, which start their own binary and so need binfmt_misc,
+# and truncation, since qemu-user gives a SIGBUS no address.
 test-arm64:
-	GOARCH=arm64 $(TEST) -exec qemu-aarch64 $(filter-out ./internal/crashtest,$(CORE))
+	GOARCH=arm64 $(TEST) -exec qemu-aarch64 -skip 'Truncat|FuzzSegment' $(filter-out ./internal/crashtest,$(CORE))
 
 bench:
 	mkdir -p build

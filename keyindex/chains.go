@@ -18,23 +18,23 @@ type node struct {
 	next   nodeID
 }
 
-func (c *chains) list(b shm.Bucket, buf []shm.Record) []shm.Record {
+func (c *chains) list(bucket uint32, buf []shm.Record) []shm.Record {
 	if c.heads == nil {
 		return buf
 	}
-	for id := c.heads[b]; id != 0; id = c.nodes[id-1].next {
+	for id := c.heads[bucket]; id != 0; id = c.nodes[id-1].next {
 		buf = append(buf, c.nodes[id-1].record)
 	}
 	return buf
 }
 
-func (c *chains) replace(b shm.Bucket, records []shm.Record, buckets int) {
+func (c *chains) replace(bucket uint32, records []shm.Record, buckets uint32) {
 	if c.heads == nil {
 		c.heads = make([]nodeID, buckets)
 	}
-	for c.heads[b] != 0 {
-		id := c.heads[b]
-		c.heads[b] = c.nodes[id-1].next
+	for c.heads[bucket] != 0 {
+		id := c.heads[bucket]
+		c.heads[bucket] = c.nodes[id-1].next
 		c.nodes[id-1], c.free = node{next: c.free}, id
 	}
 	for i := len(records) - 1; i >= 0; i-- {
@@ -44,6 +44,6 @@ func (c *chains) replace(b shm.Bucket, records []shm.Record, buckets int) {
 		}
 		id := c.free
 		c.free = c.nodes[id-1].next
-		c.nodes[id-1], c.heads[b] = node{records[i], c.heads[b]}, id
+		c.nodes[id-1], c.heads[bucket] = node{records[i], c.heads[bucket]}, id
 	}
 }

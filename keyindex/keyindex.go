@@ -4,8 +4,8 @@
 // (delete_count), and remembers in a ring where the latest changes were made.
 // [Index.Sync] compares the counts with its own copies and applies only what
 // lies between, so one deletion costs every other process one step however
-// many keys there are. An index that has fallen a whole ring behind reads the
-// dictionary once.
+// many keys there are. A new index, and one that has fallen a whole ring
+// behind, reads the dictionary once.
 //
 // Every loop yields after each 200 operations, and notices there that its
 // context has ended.
@@ -44,9 +44,10 @@ type Index struct {
 
 	mu            sync.Mutex
 	keys, deletes uint64
+	synced        bool
 	chains        chains
 	found, known  []shm.Record
-	buckets       []shm.Bucket
+	buckets       []uint32
 }
 
 // New returns an empty index of seg.
@@ -133,7 +134,11 @@ func (x *Index) loop(ctx context.Context) yield.Loop {
 
 func (x *Index) sync(loop *yield.Loop) error {
 	keys, deletes := x.seg.Counts()
-	err := x.syncRange(loop, x.keys+x.deletes, keys+deletes)
+	// The first sync walks, so that damage to the ring or the counts hides nothing.
+	err := ErrRange
+	if x.synced {
+		err = x.syncRange(loop, x.keys+x.deletes, keys+deletes)
+	}
 	if errors.Is(err, ErrRange) {
 		err = x.syncAll(loop)
 	}
@@ -141,14 +146,17 @@ func (x *Index) sync(loop *yield.Loop) error {
 		return err
 	}
 	// A change whose maker was killed before counting it is in use all the same.
-	if b, ok := x.seg.Changed(keys + deletes); ok {
+	if b, ok := x.seg.Internals().Changed(keys + deletes); ok {
 		if err := x.reread(loop, b); err != nil {
 			return err
 		}
 	}
-	x.keys, x.deletes = keys, deletes
+	x.keys, x.deletes, x.synced = keys, deletes, true
 	return nil
 }
+
+// scansPerStep is how many entries of the ring, or buckets that are mostly empty, make one operation.
+const scansPerStep = 64
 
 // syncRange applies the changes after the first from, up to the first to.
 func (x *Index) syncRange(loop *yield.Loop, from, to uint64) error {
@@ -157,11 +165,16 @@ func (x *Index) syncRange(loop *yield.Loop, from, to uint64) error {
 	}
 	x.buckets = x.buckets[:0]
 	for n := from; n < to; n++ {
-		b, ok := x.seg.Changed(n)
+		b, ok := x.seg.Internals().Changed(n)
 		if !ok {
 			return ErrRange
 		}
 		x.buckets = append(x.buckets, b)
+		if n%scansPerStep == scansPerStep-1 {
+			if err := loop.Step(); err != nil {
+				return err
+			}
+		}
 	}
 	// A key that comes and goes names its chain many times.
 	slices.Sort(x.buckets)
@@ -174,10 +187,9 @@ func (x *Index) syncRange(loop *yield.Loop, from, to uint64) error {
 }
 
 func (x *Index) syncAll(loop *yield.Loop) error {
-	const bucketsPerStep = 64 // most are empty
-	for b := range shm.Bucket(x.seg.Buckets()) {
+	for b := range x.seg.Internals().Buckets() {
 		err := x.reread(loop, b)
-		if err == nil && b%bucketsPerStep == 0 {
+		if err == nil && b%scansPerStep == 0 {
 			err = loop.Step()
 		}
 		if err != nil {
@@ -188,15 +200,15 @@ func (x *Index) syncAll(loop *yield.Loop) error {
 }
 
 // reread brings one chain up to date. Each record that came or went is an operation.
-func (x *Index) reread(loop *yield.Loop, b shm.Bucket) error {
+func (x *Index) reread(loop *yield.Loop, bucket uint32) error {
 	var damage error
-	if x.found, damage = x.seg.Chain(b, x.found[:0]); damage != nil && x.opts.Damaged != nil {
+	if x.found, damage = x.seg.Internals().Chain(bucket, x.found[:0]); damage != nil && x.opts.Damaged != nil {
 		x.opts.Damaged(damage)
 	}
-	if x.known = x.chains.list(b, x.known[:0]); slices.Equal(x.known, x.found) {
+	if x.known = x.chains.list(bucket, x.known[:0]); slices.Equal(x.known, x.found) {
 		return nil
 	}
-	x.chains.replace(b, x.found, x.seg.Buckets())
+	x.chains.replace(bucket, x.found, x.seg.Internals().Buckets())
 	return loop.Steps(tell(x.opts.Removed, x.known, x.found) + tell(x.opts.Added, x.found, x.known))
 }
 

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/shmetrics/shmetrics/internal/testseg"
+	"github.com/shmetrics/shmetrics/internal/writer"
 	"github.com/shmetrics/shmetrics/metrics"
 )
 
@@ -137,5 +138,20 @@ func TestChurnLevelsOff(t *testing.T) {
 	h.Reset()
 	if used := testseg.Sweep(t, reg.Path(), 0); used != empty {
 		t.Errorf("%d bytes are in use, and %d were", used, empty)
+	}
+}
+
+func TestSharesThatFindNoRoomGoToTheOverflow(t *testing.T) {
+	reg, exp := testseg.New(t)
+	g := gauges(reg, metrics.GaugeOpts{Name: "g", Mode: metrics.LiveSum}, "k")
+	var series []*metrics.Gauge
+	for len(series) == 0 || (*writer.Series)(series[len(series)-1]).Bound() {
+		series = append(series, g.WithLabelValues(strconv.Itoa(len(series))))
+	}
+	for _, s := range series { // more shares than the reserve holds
+		s.Inc()
+	}
+	if total := exp.Page().Sum("g"); total != float64(len(series)) {
+		t.Errorf("the total is %v, want %d", total, len(series))
 	}
 }

@@ -49,20 +49,15 @@ func (s *Segment) ExtensionCells(r Record, e Extension) Cells {
 	return s.writer(r, e.block, s.watchLive(e.block))
 }
 
-// CellsUntilExtended is like Cells, but the result stops being writable once
-// the record's extensions change. Call it before Extensions, and what that
-// returns holds for as long as the cells are writable.
-func (s *Segment) CellsUntilExtended(r Record) Cells {
-	word := &s.words[r.at+blockThird]
-	return s.writer(r, r.block, watch{word, word.Load()})
-}
-
-var nowhere [MaxCells]atomic.Uint64
+var (
+	nowhere [MaxCells]atomic.Uint64
+	never   = watch{new(atomic.Uint64), 1}
+)
 
 // Unwritable returns n cells that belong to no record.
 func Unwritable(n int) Cells {
-	never := watch{&nowhere[0], 1}
-	return Cells{cells: nowhere[:n], record: never, part: never}
+	// With a salt, no guess can swap them.
+	return Cells{cells: nowhere[:n], salt: uint64(newIncarnation()), record: never, part: never}
 }
 
 // Load returns cell i. The value means nothing unless Writable then says yes.
@@ -92,19 +87,4 @@ func (c *Cells) Update(i int, fn func(old uint64) uint64) bool {
 			return true
 		}
 	}
-}
-
-// Raw is one cell laid bare, for code in another language to write by the same
-// three steps. Its pointers stay safe to use for as long as they are held.
-type Raw struct {
-	Cell *atomic.Uint64 // holds the value XOR Salt; the following cells come after it
-	Salt uint64
-	// The cell is writable while each of Watch holds its Want.
-	Watch [2]*atomic.Uint64
-	Want  [2]uint64
-}
-
-// Raw returns cell i.
-func (c *Cells) Raw(i int) Raw {
-	return Raw{&c.cells[i], c.salt, [2]*atomic.Uint64{c.record.word, c.part.word}, [2]uint64{c.record.want, c.part.want}}
 }

@@ -30,7 +30,9 @@ func (g *cycleGuard) visit(at offset) error {
 	return nil
 }
 
-func (s *Segment) bucket(b Bucket) *atomic.Uint64 { return &s.words[s.layout.buckets.first+offset(b)] }
+func (s *Segment) bucket(b bucketID) *atomic.Uint64 {
+	return &s.words[s.layout.buckets.first+offset(b)]
+}
 
 // walk visits a chain from the given head until fn returns false.
 func (s *Segment) walk(head offset, fn func(Record, state) bool) error {
@@ -51,7 +53,7 @@ func (s *Segment) walk(head offset, fn func(Record, state) bool) error {
 
 // search returns the first record of a chain that matches, or the zero Record,
 // and the link for which that answer holds.
-func (s *Segment) search(b Bucket, match func(Record, state) bool) (Record, link, error) {
+func (s *Segment) search(b bucketID, match func(Record, state) bool) (Record, link, error) {
 	for range maxRestarts {
 		var found Record
 		seen := link(s.bucket(b).Load())
@@ -78,7 +80,7 @@ type member struct {
 
 // members appends what one chain held at one moment. With damage, it returns
 // the members before it.
-func (s *Segment) members(b Bucket, buf []member) ([]member, error) {
+func (s *Segment) members(b bucketID, buf []member) ([]member, error) {
 	var scratch [256]byte
 	for range maxRestarts {
 		list, seen, misplaced := buf, link(s.bucket(b).Load()), offset(0)
@@ -102,10 +104,10 @@ func (s *Segment) members(b Bucket, buf []member) ([]member, error) {
 	return buf, errRestless
 }
 
-// Chain appends the live records of one bucket to buf. If the chain is damaged,
-// it returns the records before the damage together with an ErrCorrupt.
-func (s *Segment) Chain(b Bucket, buf []Record) ([]Record, error) {
-	if int(b) >= s.Buckets() || link(s.bucket(b).Load()).head() == 0 {
+// liveMembers appends the live records of one bucket to buf. If the chain is
+// damaged, it returns the records before the damage together with an ErrCorrupt.
+func (s *Segment) liveMembers(b bucketID, buf []Record) ([]Record, error) {
+	if int(b) >= s.buckets() || link(s.bucket(b).Load()).head() == 0 {
 		return buf, nil
 	}
 	list, err := s.members(b, make([]member, 0, 8))
@@ -118,13 +120,13 @@ func (s *Segment) Chain(b Bucket, buf []Record) ([]Record, error) {
 }
 
 // Catalog lists the records whose keys start with a zero byte, in no order.
-// Like Chain, it returns what is sound beside any ErrCorrupt.
+// It returns what is sound beside any ErrCorrupt.
 func (s *Segment) Catalog(ctx context.Context) (records []Record, damage error) {
 	loop := yield.New(ctx)
-	for b := range Bucket(s.layout.catalogBuckets()) {
+	for b := range bucketID(s.layout.catalogBuckets()) {
 		before := len(records)
 		var err error
-		if records, err = s.Chain(b, records); err != nil {
+		if records, err = s.liveMembers(b, records); err != nil {
 			damage = err
 		}
 		if err := loop.Steps(len(records) - before); err != nil {

@@ -58,7 +58,7 @@ func (c *checker) run() error {
 	c.checkRing()
 	c.garbage = c.snapshotBitmap()
 	c.eachNote(func(sp span) { clearBits(c.garbage, sp) })
-	for b := range Bucket(c.Buckets()) {
+	for b := range bucketID(c.buckets()) {
 		if link(c.bucket(b).Load()).head() == 0 {
 			continue
 		}
@@ -83,7 +83,7 @@ func (c *checker) checkRing() {
 	}
 }
 
-func (c *checker) checkChain(b Bucket) {
+func (c *checker) checkChain(b bucketID) {
 	inBucket := func(err error) {
 		if err != nil {
 			c.fault(fmt.Errorf("bucket %d: %w", b, err))

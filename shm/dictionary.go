@@ -8,7 +8,7 @@ import (
 )
 
 // find returns the key's record if it is alive, and the link for which that holds.
-func (s *Segment) find(b Bucket, key []byte) (Record, link, error) {
+func (s *Segment) find(b bucketID, key []byte) (Record, link, error) {
 	// Newer records stand first, so the first with the key decides, dead or not.
 	r, seen, err := s.search(b, func(r Record, _ state) bool { return s.hasKey(r, key) })
 	if err == nil && !s.Alive(r) {
@@ -49,7 +49,7 @@ func (s *Segment) Insert(key []byte, spec Spec) (r Record, created bool, err err
 }
 
 // link puts a new record at the head of a chain that lacked the key when its link was seen.
-func (s *Segment) link(b Bucket, seen link, key []byte, spec Spec) (Record, bool, error) {
+func (s *Segment) link(b bucketID, seen link, key []byte, spec Spec) (Record, bool, error) {
 	s.allocMu.Lock()
 	defer s.allocMu.Unlock()
 	if s.closed.Load() {
@@ -83,16 +83,17 @@ func (s *Segment) link(b Bucket, seen link, key []byte, spec Spec) (Record, bool
 }
 
 // home returns the bucket of a record, or false if it is gone.
-func (s *Segment) home(r Record) (Bucket, bool) {
+func (s *Segment) home(r Record) (bucketID, bool) {
 	var scratch [256]byte
 	key, err := s.Key(r, scratch[:0])
 	return s.bucketOf(key), err == nil
 }
 
 // Touch makes a record's Cells writable again after an idle mark, or after its
-// creator died halfway. It reports whether the record is alive.
+// creator died halfway. It returns false if the record is gone, or the segment
+// is not open for writing.
 func (s *Segment) Touch(r Record) bool {
-	for s.Alive(r) {
+	for s.access != asReader && s.Alive(r) {
 		switch st := s.state(r.block); {
 		case st == r.incarnation|phaseLive:
 			return true

@@ -192,6 +192,9 @@ func TestAReaderWritesNothing(t *testing.T) {
 	if _, swept := sweepWith(reader, nil); !errors.Is(err, ErrReadOnly) || !errors.Is(swept, ErrReadOnly) || reader.Delete(r) || cells.Writable() {
 		t.Errorf("insert: %v; sweep: %v", err, swept)
 	}
+	if reader.Touch(r) || cells.Swap(0, 0, 1) {
+		t.Error("a reader's cells pass for writable")
+	}
 	if !bytes.Equal(must(reader.Key(r, nil)), []byte("key")) || len(reader.Workers()) != 1 {
 		t.Error("the reader does not see the record and its one worker")
 	}

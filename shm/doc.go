@@ -10,7 +10,9 @@
 // Keys that start with a zero byte form the catalog, which [Segment.Catalog]
 // lists without visiting the rest.
 //
-// Most programs want the package metrics, which is built on this one.
+// The package keyindex lists the records. Most programs want the package
+// metrics, which is built on both. In a segment that it uses too, keys that
+// start with the bytes 00 46, or with a byte above 7F, are that package's.
 package shm
 
 import "errors"

@@ -149,6 +149,24 @@ func TestAfterARebootOnlyASoundFileIsKept(t *testing.T) {
 	}
 }
 
+func TestAfterARebootAStaleCursorHidesNoSpace(t *testing.T) {
+	s := sound(t)
+	fillUp(s, Ordinary)
+	var cursors [headerWords]uint64
+	for i := hCursors; i < headerWords; i++ {
+		cursors[i] = s.words[i].Load()
+	}
+	must(sweepWith(s, func(_ *Pass, r Record) { s.Delete(r) }))
+	for i := hCursors; i < headerWords; i++ { // the header's page was written back before the sweep
+		s.words[i].Store(cursors[i])
+	}
+	s.words[hBoot].Add(1)
+	next := another(t, s)
+	if sweep(next); fillUp(next, Ordinary) == 0 {
+		t.Error("an empty segment passes for full")
+	}
+}
+
 func TestHandlesOutliveClose(t *testing.T) {
 	s := sound(t)
 	r := insert(s, "key", 7)

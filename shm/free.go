@@ -60,7 +60,7 @@ func (f *freer) rewindCursors() {
 }
 
 // load reads a chain into f.chain, and fails if any of it is damaged.
-func (f *freer) load(b Bucket) (err error) {
+func (f *freer) load(b bucketID) (err error) {
 	f.chain, err = f.members(b, f.chain[:0])
 	return err
 }
@@ -71,7 +71,7 @@ type list struct {
 	swap func(old, next link) bool
 }
 
-func (f *freer) chainList(b Bucket) list {
+func (f *freer) chainList(b bucketID) list {
 	return list{
 		func() link { return link(f.bucket(b).Load()) },
 		func(old, next link) bool { return f.bucket(b).CompareAndSwap(uint64(old), uint64(next)) },
@@ -143,7 +143,7 @@ func (f *freer) free(sp span) {
 
 // freeDead frees the dead records of the loaded chain, with their
 // extensions, and tells freed of every block. It returns how many records.
-func (f *freer) freeDead(b Bucket, freed func(span) error) (n int, err error) {
+func (f *freer) freeDead(b bucketID, freed func(span) error) (n int, err error) {
 	after := offset(0)
 	for _, m := range f.chain {
 		if !m.dead {

@@ -47,17 +47,17 @@ func firstWord(b []byte) (w uint64) {
 	return w
 }
 
-// A Bucket is one chain of the hash table, numbered from zero.
-type Bucket uint32
+// A bucketID is one chain of the hash table, numbered from zero.
+type bucketID uint32
 
-// Buckets returns the number of chains.
-func (s *Segment) Buckets() int { return int(s.layout.buckets.length) }
+// buckets returns the number of chains.
+func (s *Segment) buckets() int { return int(s.layout.buckets.length) }
 
-func (s *Segment) bucketOf(key []byte) Bucket {
+func (s *Segment) bucketOf(key []byte) bucketID {
 	first, n := uint32(0), s.layout.catalogBuckets()
 	if len(key) == 0 || key[0] != 0 {
 		first, n = n, uint32(s.layout.buckets.length)-n
 	}
 	b, _ := bits.Mul64(s.hashKey.sum(key), uint64(n))
-	return Bucket(first + uint32(b))
+	return bucketID(first + uint32(b))
 }

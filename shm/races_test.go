@@ -243,7 +243,7 @@ func TestEveryKeyIsLoggedOnceWhoeverDies(t *testing.T) {
 		if cells := s.Cells(insert(s, "key", 1)); !cells.Writable() {
 			t.Errorf("%s: the finder did not finish the record", point)
 		}
-		if b, ok := s.Changed(0); !ok || b != s.bucketOf([]byte("key")) {
+		if c, ok := s.change(0); !ok || c.bucket() != s.bucketOf([]byte("key")) {
 			t.Errorf("%s: the ring does not name the record's chain", point)
 		}
 		insert(s, "later", 1)
@@ -267,7 +267,7 @@ func TestALoggerPausedForALapSpoilsNothing(t *testing.T) {
 		t.Fatalf("counts = %d, %d", keys, deletes)
 	}
 	for n := keys + deletes - lap; n < keys+deletes; n++ {
-		if _, ok := s.Changed(n); !ok {
+		if _, ok := s.change(n); !ok {
 			t.Fatalf("change %d was overwritten", n)
 		}
 	}
@@ -287,7 +287,7 @@ func TestPushesDoNotSendWalkersBack(t *testing.T) {
 			pushing = false
 		}
 	})()
-	must(s.Chain(s.bucketOf([]byte(keys[0])), nil))
+	must(s.liveMembers(s.bucketOf([]byte(keys[0])), nil))
 	if must(s.Extensions(r, nil)); pushes != 1+2 {
 		t.Errorf("walks of one record and of two extensions took %d steps", pushes)
 	}
@@ -301,11 +301,11 @@ func TestChainsThatShareATailAreNotEachWalkedToItsEnd(t *testing.T) {
 	}
 	steps := 0
 	defer failpoint.Each(func(string) { steps++ })()
-	for b := range Bucket(s.Buckets()) {
+	for b := range bucketID(s.buckets()) {
 		s.bucket(b).Store(uint64(head.at))
-		_, _ = s.Chain(b, nil) // all but one are damaged
+		_, _ = s.liveMembers(b, nil) // all but one are damaged
 	}
-	if steps != s.Buckets()-1+50 {
-		t.Errorf("%d steps for %d chains", steps, s.Buckets())
+	if steps != s.buckets()-1+50 {
+		t.Errorf("%d steps for %d chains", steps, s.buckets())
 	}
 }

@@ -123,16 +123,6 @@ func damageAt(at offset, what string) error {
 // Alive reports whether the record still exists.
 func (s *Segment) Alive(r Record) bool { return r.at != 0 && s.state(r.block).is(r.incarnation) }
 
-// Prefetch starts bringing a record's state and cells into the processor's
-// cache. Called for many records in a row, it lets their misses overlap.
-func (s *Segment) Prefetch(r Record) {
-	for at, last := r.at, r.keyAt()-1; ; at += 8 {
-		if s.words[min(at, last)].Load(); at >= last {
-			return
-		}
-	}
-}
-
 // Key appends the record's key to buf. It fails with ErrGone.
 func (s *Segment) Key(r Record, buf []byte) ([]byte, error) {
 	key := s.appendKey(buf, r)

@@ -28,11 +28,11 @@ const (
 	hintShift            = 27
 )
 
-func addition(b Bucket, r Record) change { return change(r.incarnation>>52)<<hintShift | change(b) }
-func deletion(b Bucket) change           { return changeDeleted | change(b) }
-func (c change) bucket() Bucket          { return Bucket(c & (1<<hintShift - 1)) }
-func (c change) deleted() bool           { return c&changeDeleted != 0 }
-func (c change) lap() change             { return c >> lapShift << lapShift }
+func addition(b bucketID, r Record) change { return change(r.incarnation>>52)<<hintShift | change(b) }
+func deletion(b bucketID) change           { return changeDeleted | change(b) }
+func (c change) bucket() bucketID          { return bucketID(c & (1<<hintShift - 1)) }
+func (c change) deleted() bool             { return c&changeDeleted != 0 }
+func (c change) lap() change               { return c >> lapShift << lapShift }
 
 // entry returns the place of change n, and the lap that marks it as that change.
 func (s *Segment) entry(n uint64) (*atomic.Uint64, change) {
@@ -54,22 +54,14 @@ func (s *Segment) Counts() (keys, deletes uint64) {
 	return keys, deletes
 }
 
-// Changed returns the bucket that change n touched. It returns false if the
-// change has not been made, or is so old that the ring has forgotten it. The
-// next change may be there before Counts includes it.
-func (s *Segment) Changed(n uint64) (Bucket, bool) {
-	c, ok := s.change(n)
-	return c.bucket(), ok
-}
-
 func (s *Segment) change(n uint64) (change, bool) {
 	place, lap := s.entry(n)
 	c := change(place.Load())
-	return c, c.lap() == lap && int(c.bucket()) < s.Buckets()
+	return c, c.lap() == lap && int(c.bucket()) < s.buckets()
 }
 
 // publish logs a record and makes it live, unless that has been done.
-func (s *Segment) publish(r Record, b Bucket) {
+func (s *Segment) publish(r Record, b bucketID) {
 	if s.isNew(r) {
 		s.log(addition(b, r), r)
 	}
@@ -116,7 +108,7 @@ func (s *Segment) isNext(n uint64) bool {
 // fit a second new record, that one goes uncounted but not unseen: it was
 // linked before the count rose, and readers read the whole chain after.
 func (s *Segment) finishAddition(c change, n uint64) {
-	if c.deleted() || int(c.bucket()) >= s.Buckets() {
+	if c.deleted() || int(c.bucket()) >= s.buckets() {
 		return
 	}
 	r, _, _ := s.search(c.bucket(), func(r Record, st state) bool {

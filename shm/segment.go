@@ -8,7 +8,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 )
 
 // Options apply when a segment is created. An existing one stays as it is.
@@ -129,20 +128,6 @@ func (s *Segment) may(need access) error {
 		return errTruncated
 	}
 	return nil
-}
-
-// Stamp orders events across processes. It returns the time in Unix
-// microseconds, raised if need be above after and every stamp given before.
-func (s *Segment) Stamp(after uint64) (uint64, error) {
-	if err := s.may(asSweeper); err != nil {
-		return 0, err
-	}
-	for {
-		last := s.words[hStamp].Load()
-		if next := max(last+1, after+1, uint64(time.Now().UnixMicro())); s.words[hStamp].CompareAndSwap(last, next) {
-			return next, nil
-		}
-	}
 }
 
 // Usage is how a segment's bytes are spent. The rest of Size is tables and the reserve.

@@ -19,10 +19,17 @@ type Pass struct {
 	damaged int
 }
 
-// Sweep takes the sweep lock and calls fn, which should call Walk or Skip. It
-// never waits for the lock, but fails with ErrBusy.
+// Sweep takes the sweep lock and calls fn, which should call Walk unless it
+// knows that there is nothing to do. It never waits for the lock, but fails
+// with ErrBusy.
 func (s *Segment) Sweep(ctx context.Context, fn func(*Pass) error) error {
-	return s.asFreer(func(f *freer) error { return fn(&Pass{f: f, loop: yield.New(ctx)}) })
+	return s.asFreer(func(f *freer) error {
+		err := fn(&Pass{f: f, loop: yield.New(ctx)})
+		if err == nil {
+			s.words[hLastSweep].Store(uint64(time.Now().UnixMilli()))
+		}
+		return err
+	})
 }
 
 // LastSweep returns when a pass last ended, or the zero time.
@@ -47,7 +54,7 @@ func (p *Pass) Walk(visit func(Record)) (damaged int, err error) {
 	failpoint.Here("sweep/before-notes")
 	f.eachNote(p.account)
 	failpoint.Here("sweep/before-walk")
-	for b := range Bucket(f.Buckets()) {
+	for b := range bucketID(f.buckets()) {
 		if err := p.sweepChain(b, visit); errors.Is(err, ErrCorrupt) {
 			p.damaged++
 		} else if err != nil {
@@ -63,13 +70,8 @@ func (p *Pass) Walk(visit func(Record)) (damaged int, err error) {
 	}
 	f.words[hReclaimedChanges].Store(keys + deletes)
 	f.words[hReclaimedDeletes].Store(deletes)
-	p.Skip()
 	return p.damaged, nil
 }
-
-// Skip stands in for Walk when the caller knows that it would find nothing to
-// do. It only sets the time of the last sweep.
-func (p *Pass) Skip() { p.f.words[hLastSweep].Store(uint64(time.Now().UnixMilli())) }
 
 func (s *Segment) snapshotBitmap() []uint64 {
 	snapshot := make([]uint64, s.layout.bitmap.length)
@@ -102,7 +104,7 @@ func (p *Pass) account(sp span) { clearBits(p.leaked, sp) }
 // emptyBucketsPerStep makes a stretch of empty buckets count as one operation.
 const emptyBucketsPerStep = 64
 
-func (p *Pass) sweepChain(b Bucket, visit func(Record)) error {
+func (p *Pass) sweepChain(b bucketID, visit func(Record)) error {
 	f := p.f
 	if b%emptyBucketsPerStep == 0 {
 		if err := p.loop.Step(); err != nil {
@@ -138,7 +140,7 @@ func (p *Pass) sweepChain(b Bucket, visit func(Record)) error {
 }
 
 // keep accounts for a record and visits it, and reports whether it still lives.
-func (p *Pass) keep(b Bucket, r Record, visit func(Record)) bool {
+func (p *Pass) keep(b bucketID, r Record, visit func(Record)) bool {
 	f := p.f
 	f.publish(r, b)
 	p.account(r.span())

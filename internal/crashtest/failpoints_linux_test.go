@@ -102,6 +102,16 @@ var steps = map[string]step{
 	"exemplar": {writeVictim, func(w *world) {
 		w.counter.WithLabelValues("victim").AddWithExemplar(1, metrics.Labels{"of": "victim", "second": "one"})
 	}, "c_total", 1},
+	"stripe": {writeVictim, func(w *world) {
+		c := w.counter.WithLabelValues("victim")
+		testseg.Stripe(c)
+		c.Inc()
+	}, "c_total", 1},
+	"overflow": {act: func(w *world) {
+		capped := metrics.Must(w.reg.NewCounterVec(metrics.CounterOpts{Name: "capped_total", MaxSeries: 1, TTL: time.Minute}, []string{"k"}))
+		capped.WithLabelValues("in").Inc()
+		capped.WithLabelValues("out").Inc()
+	}},
 	"merge": {writeVictim, func(w *world) {
 		(*writer.Series)(w.native.WithLabelValues("victim")).Merge([]uint64{1}, 1, []writer.NativeCount{{Value: 1, Count: 1}})
 	}, "n_count", 1},

@@ -163,3 +163,26 @@ func TestTruncationJustBeforeASweep(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestDamageToTheRingOrItsCountsHidesNothing(t *testing.T) {
+	golden := metrics.Must(os.ReadFile(filepath.Join(goldenDir, "v1.segment")))
+	const keyCount, deleteCount, ringTable = 16 * 8, 17 * 8, 6 * 8
+	for name, damage := range map[string]func(segment []byte){
+		"no counts": func(segment []byte) { clear(segment[keyCount : deleteCount+8]) },
+		"a ring that names other chains": func(segment []byte) {
+			ring := binary.LittleEndian.Uint64(segment[ringTable:])
+			for i := range uint64(uint32(ring)) {
+				binary.LittleEndian.PutUint64(segment[8*(ring>>32+i):], 1<<40) // the first lap, bucket 0
+			}
+			binary.LittleEndian.PutUint64(segment[keyCount:], 50)
+			clear(segment[deleteCount:][:8])
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			path, segment := filepath.Join(t.TempDir(), "segment"), bytes.Clone(golden)
+			damage(segment)
+			testseg.NoError(t, os.WriteFile(path, segment, 0o600))
+			testseg.Export(t, path).Want(41, "requests_total", "app", "shop", "host", "a.example", "status", "200")
+		})
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"flag"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -15,7 +16,6 @@ import (
 
 	"github.com/shmetrics/shmetrics/internal/pagetest"
 	"github.com/shmetrics/shmetrics/internal/testseg"
-	"github.com/shmetrics/shmetrics/internal/writer"
 	"github.com/shmetrics/shmetrics/metrics"
 	"github.com/shmetrics/shmetrics/shm"
 )
@@ -24,7 +24,9 @@ var newGolden = flag.String("new-golden", "", "write testdata/segments/`NAME`.se
 
 const goldenDir = "../../testdata/segments"
 
-var families = []string{"requests_total", "capped_total", "temperature", "in_flight", "latency_seconds", "native_seconds", "size_bytes", "reshaped", "shmetrics_errors_total"}
+var families = []string{"requests_total", "capped_total", "temperature", "in_flight", "latency_seconds", "native_seconds", "wide_seconds", "size_bytes", "reshaped", "shmetrics_errors_total"}
+
+var liveGauges = map[string]metrics.GaugeMode{"in_flight": metrics.LiveSum, "most": metrics.LiveMax, "least": metrics.LiveMin, "each": metrics.PerWorker}
 
 // exercise makes one of everything that the format has.
 func exercise(reg *metrics.Registry) {
@@ -37,15 +39,20 @@ func exercise(reg *metrics.Registry) {
 	striped := requests.WithLabelValues("striped", "200")
 	for range 3 {
 		striped.Inc()
-		for loan := (*writer.Series)(striped).Lend(); loan == (*writer.Series)(striped).Lend(); striped.Add(0) {
-			loan.Collided()
-		}
+		testseg.Stripe(striped)
 	}
 	capped := metrics.Must(reg.NewCounterVec(metrics.CounterOpts{Name: "capped_total", MaxSeries: 1, TTL: 10 * 365 * 24 * time.Hour}, []string{"k"}))
 	capped.WithLabelValues("in").Inc()
 	capped.WithLabelValues("out").Add(2)
 	metrics.Must(reg.NewGauge(metrics.GaugeOpts{Name: "temperature"})).Add(-1.5)
-	metrics.Must(reg.NewGauge(metrics.GaugeOpts{Name: "in_flight", Mode: metrics.LiveSum})).Set(3)
+	for name, mode := range liveGauges {
+		metrics.Must(reg.NewGauge(metrics.GaugeOpts{Name: name, Mode: mode})).Set(3)
+	}
+	// Its range takes more chunks than a series may have, so the later ones are coarser.
+	wide := metrics.Must(reg.NewHistogram(metrics.HistogramOpts{Name: "wide_seconds", NativeHistogramBucketFactor: 1.1, NativeHistogramMaxBucketNumber: 100}))
+	for exponent := range 40 {
+		wide.Observe(math.Ldexp(1.3, 2*exponent))
+	}
 	latency := metrics.Must(reg.NewHistogram(metrics.HistogramOpts{Name: "latency_seconds", Buckets: []float64{0.5, 1}}))
 	native := metrics.Must(reg.NewHistogram(metrics.HistogramOpts{Name: "native_seconds", NativeHistogramBucketFactor: 1.1}))
 	size := metrics.Must(reg.NewSummary(metrics.SummaryOpts{Name: "size_bytes"}))
@@ -77,7 +84,15 @@ func TestWriteANewGoldenSegment(t *testing.T) {
 	old, reg := testseg.Open(t, path, metrics.Options{Size: shm.MinSize, Mode: 0o644}), testseg.Open(t, path, metrics.Options{})
 	metrics.Must(old.NewCounter(metrics.CounterOpts{Name: "reshaped"})).Inc()
 	metrics.Must(reg.NewGauge(metrics.GaugeOpts{Name: "reshaped"})).Set(7)
+	churn := metrics.Must(old.NewCounterVec(metrics.CounterOpts{Name: "churn_total"}, nil))
+	for range 200 { // more than a lap of the ring
+		churn.WithLabelValues().Inc()
+		churn.DeleteLabelValues()
+	}
 	exercise(reg)
+	testseg.Sweep(t, path, 0) // leaves idle marks
+	churn.WithLabelValues().Inc()
+	churn.DeleteLabelValues() // leaves a dead record
 	testseg.NoError(t, errors.Join(old.Close(), reg.Close()))
 	testseg.NoError(t, os.WriteFile(filepath.Join(goldenDir, *newGolden+".jsonl"), describe(t, testseg.Export(t, path).Proto()), 0o644))
 }
@@ -99,14 +114,19 @@ func TestGoldenSegmentsAreReadWholeAndGoOnBeingWritten(t *testing.T) {
 		exp.Want(3, "requests_total", "app", "shop", "host", "striped", "status", "200")
 
 		exercise(testseg.Open(t, path, metrics.Options{}))
+		exp.Want(1, "shmetrics_conflicts") // only "reshaped": every other definition has the id that it had
 		testseg.Sweep(t, path, 0)
 		after := exp.Proto()
-		for _, name := range []string{"requests_total", "capped_total", "temperature", "latency_seconds_bucket", "native_seconds_count", "size_bytes_sum", "shmetrics_errors_total"} {
+		for _, name := range []string{"requests_total", "capped_total", "temperature", "latency_seconds_bucket", "native_seconds_count", "wide_seconds_count", "size_bytes_sum", "shmetrics_errors_total"} {
 			if after.Sum(name) != 2*before.Sum(name) || after.Count(name) != before.Count(name) || before.Sum(name) == 0 {
 				t.Errorf("%s went from %v to %v", name, before.Samples(name), after.Samples(name))
 			}
 		}
-		exp.Want(3, "in_flight")
+		for name := range liveGauges {
+			if after.Sum(name) != 3 || before.Sum(name) != 0 {
+				t.Errorf("%s went from %v to %v", name, before.Samples(name), after.Samples(name))
+			}
+		}
 		exp.Want(0, "shmetrics_damaged_records_total")
 	}
 }

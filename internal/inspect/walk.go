@@ -61,8 +61,8 @@ func (w *walk) run(ctx context.Context, seg *shm.Segment, visit func(series)) (e
 	w.reader.Workers = schema.Slots(w.workers)
 	var chain []shm.Record
 	loop := yield.New(ctx)
-	for b := range shm.Bucket(seg.Buckets()) {
-		if chain, err = seg.Chain(b, chain[:0]); err != nil {
+	for b := range seg.Internals().Buckets() {
+		if chain, err = seg.Internals().Chain(b, chain[:0]); err != nil {
 			w.broken++
 		}
 		for _, r := range chain {

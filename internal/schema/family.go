@@ -118,11 +118,11 @@ func ReadFamily(seg *shm.Segment, r shm.Record) (f Family, err error) {
 	if err != nil {
 		return f, err
 	}
-	id, ok := bytes.CutPrefix(key, []byte(familyMark))
-	if !ok || len(id) != len(f.ID) {
+	id, ok := FamilyOfKey(key)
+	if !ok {
 		return f, ErrForeign
 	}
-	f.ID, f.Record = ID(id), r
+	f.ID, f.Record = id, r
 	cells := make([]uint64, max(r.Len()-1-cellDefinition, 0))
 	if err := seg.Read(r, cellDefinition, cells); err != nil {
 		return f, err

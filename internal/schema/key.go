@@ -24,6 +24,15 @@ const (
 // FamilyKey returns the key of the family's own record.
 func (id ID) FamilyKey() []byte { return append([]byte(familyMark), id[:]...) }
 
+// FamilyOfKey undoes FamilyKey. It returns false for any other key.
+func FamilyOfKey(key []byte) (id ID, ok bool) {
+	rest, ok := bytes.CutPrefix(key, []byte(familyMark))
+	if !ok || len(rest) != len(id) {
+		return id, false
+	}
+	return ID(rest), true
+}
+
 // OverflowKey returns the key of the family's overflow series.
 func (id ID) OverflowKey() []byte { return append(id[:], overflowMark...) }
 
@@ -32,7 +41,8 @@ func SplitKey(key []byte) (id ID, values []byte, ok bool) {
 	if len(key) < len(id) || key[0] < 0x80 {
 		return id, nil, false
 	}
-	return ID(key), key[len(id):], true
+	values = key[len(id):]
+	return ID(key), values, len(values) == 0 || values[len(values)-1] == Terminator || IsOverflow(values)
 }
 
 // IsOverflow reports whether the values from SplitKey are an overflow series'.

@@ -51,7 +51,7 @@ func (p *pass) reviewFamilies() (timed bool) {
 		f := p.families[read.ID]
 		// The reload that brought the rival has failed or been undone.
 		if f.Rival != nil && f.idle < Abandoned/2 && p.families[f.Rival.ID].idle >= Abandoned {
-			if stamp, err := p.seg.Stamp(f.Rival.Registered); err == nil {
+			if stamp, err := p.seg.Internals().Stamp(f.Rival.Registered); err == nil {
 				p.Set(f.Record, schema.CellRegistered, func(old uint64) uint64 { return max(old, stamp) })
 				f.Rival = nil
 			}
@@ -97,11 +97,14 @@ func (p *pass) clock(r shm.Record) schema.Clock {
 
 func (p *pass) visit(r shm.Record) {
 	p.key, _ = p.seg.Key(r, p.key[:0])
-	held := p.dropUnused(r)
+	if id, ok := schema.FamilyOfKey(p.key); ok && p.families[id] != nil {
+		p.dropUnused(r)
+	}
 	id, values, ok := schema.SplitKey(p.key)
 	if !ok || r.Len() == 0 || p.catalog.Unreadable[id] {
-		return
+		return // what this version does not understand stays as it is
 	}
+	held := p.dropUnused(r)
 	f, overflow := p.families[id], schema.IsOverflow(values)
 	switch {
 	case f == nil:

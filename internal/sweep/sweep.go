@@ -97,7 +97,6 @@ func (s *Sweeper) run(ctx context.Context, locked *shm.Pass) (damaged int, err e
 	}
 	p := newPass(s, locked, catalog)
 	if !p.reviewFamilies() && now.equal(s.settled) {
-		locked.Skip()
 		return 0, nil
 	}
 	s.settled = activity{}

@@ -79,3 +79,25 @@ func TestAWalkCorrectsTheTally(t *testing.T) {
 		exp.Want(series, "shmetrics_family_series", "family", "c_total")
 	}
 }
+
+func TestRecordsOfOtherFormsAreLeftAlone(t *testing.T) {
+	seg, err := shm.Open(testseg.Path(t), shm.Options{Size: shm.MinSize})
+	testseg.NoError(t, err)
+	defer seg.Close()
+	var records []shm.Record
+	for _, key := range []string{"état/clé", "plain", "\x00Gfuture"} {
+		r, _, err := seg.Insert([]byte(key), shm.Spec{Cells: 1, Init: []uint64{42}})
+		testseg.NoError(t, err)
+		_, _, err = seg.Extend(r, schema.KindShare, 99, shm.Spec{Cells: 1})
+		testseg.NoError(t, err)
+		records = append(records, r)
+	}
+	testseg.Sweep(t, seg.Path(), 0)
+	testseg.Sweep(t, seg.Path(), 2*sweep.Grace)
+	for i, r := range records {
+		var cell [1]uint64
+		if err := seg.Read(r, 0, cell[:]); err != nil || cell[0] != 42 || !seg.Extended(r) {
+			t.Errorf("record %d holds %d (%v); it has its extension: %v", i, cell[0], err, seg.Extended(r))
+		}
+	}
+}

@@ -15,6 +15,7 @@ import (
 	"github.com/shmetrics/shmetrics/exporter"
 	"github.com/shmetrics/shmetrics/internal/pagetest"
 	"github.com/shmetrics/shmetrics/internal/sweep"
+	"github.com/shmetrics/shmetrics/internal/writer"
 	"github.com/shmetrics/shmetrics/metrics"
 	"github.com/shmetrics/shmetrics/shm"
 )
@@ -142,6 +143,15 @@ func Sweep(t testing.TB, path string, later time.Duration) (used int64) {
 	}
 	NoError(t, err)
 	return seg.Usage().Used
+}
+
+// Stripe moves a counter's writer to another stripe, as contention would.
+func Stripe(c *metrics.Counter) {
+	s := (*writer.Series)(c)
+	c.Add(0) // brings the binding up to date
+	for loan := s.Lend(); loan == s.Lend(); c.Add(0) {
+		loan.Collided()
+	}
 }
 
 // Scale returns a test's quick size, or its long one under SHMETRICS_STRESS=1.

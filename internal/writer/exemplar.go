@@ -57,11 +57,9 @@ func (s *Series) setExemplar(b *binding, slot int, v float64, labels map[string]
 	if created || err != nil {
 		return // with no room, the value is counted and the exemplar is not worth a refusal
 	}
-	cells := b.home.ExtensionCells(b.record, e)
 	for i, word := range packed {
 		// A death here leaves a mixture, which readers leave out until the next exemplar.
 		failpoint.Here("exemplar/before-cell")
-		for !cells.Update(i, func(uint64) uint64 { return word }) && b.home.Touch(b.record) {
-		}
+		b.finishExtension(e, i, func(uint64) uint64 { return word })
 	}
 }

@@ -40,7 +40,7 @@ func newFamily(s *Store, d *schema.Definition) *Family {
 }
 
 func (f *Family) register(settings schema.Settings) (err error) {
-	stamp, err := f.store.Segment().Stamp(0)
+	stamp, err := f.store.Segment().Internals().Stamp(0)
 	if err != nil {
 		return err
 	}
@@ -64,7 +64,7 @@ func (f *Family) put() (*place, error) {
 		if err != nil {
 			return nil, err
 		}
-		_, _ = h.Stamp(f.stamp) // it may be from another file, under a clock that has since been put back
+		_, _ = h.Internals().Stamp(f.stamp) // it may be from another file, under a clock that has since been put back
 		found, err := schema.ReadFamily(h.Segment, r)
 		switch {
 		case errors.Is(err, shm.ErrGone):
@@ -109,9 +109,21 @@ func (f *Family) here() (*place, error) {
 
 // attend tells the sweeper that a live worker has the family, and keeps its overflow's room.
 func (f *Family) attend() {
-	if _, err := f.here(); err == nil {
-		f.overflow.Revive()
+	p, err := f.here()
+	if err != nil {
+		return
 	}
+	f.overflow.Revive()
+	// An earlier registration that was paused may have written its settings over these.
+	if f.isLatest(p) {
+		_, _ = f.put()
+	}
+}
+
+func (f *Family) isLatest(p *place) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return uint64(p.setting(schema.CellRegistered)) == f.stamp
 }
 
 func (p *place) update(cell int, fn func(uint64) uint64) {

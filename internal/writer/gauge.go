@@ -52,6 +52,9 @@ func (s *Series) updateGauge(fn func(uint64) uint64) schema.Reason {
 func (s *Series) bindShare(b *binding, first uint64) (created bool, err error) {
 	// Urgent, or after a reload a full segment would have no room for the new workers.
 	spec := shm.Spec{Cells: 1, Init: []uint64{first}, Priority: shm.Urgent}
+	if s == s.family.overflow {
+		spec.Priority = shm.Essential // it takes what found no room as Urgent
+	}
 	share, created, err := b.home.Extend(b.record, schema.KindShare, uint64(b.home.Self().ID), spec)
 	if err == nil {
 		s.bound.CompareAndSwap(b, &binding{lane: lane{Cells: b.home.ExtensionCells(b.record, share)}, home: b.home, record: b.record})

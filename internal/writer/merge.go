@@ -27,17 +27,22 @@ func Middle(sign schema.Sign, resolution int8, index int32) float64 {
 // the same observations a second time, by native bucket; the others ignore those.
 func (s *Series) Merge(counts []uint64, sum float64, native []NativeCount) {
 	f := s.family
-	if len(counts) != len(f.Bounds)+1 || math.IsNaN(sum) {
+	if len(counts) != len(f.Bounds)+1 {
 		f.Refuse(schema.BadValue)
 		return
 	}
-	b, why := s.update(schema.CellSum, plusFloat(sum))
+	if !f.Native {
+		native = nil
+	}
+	b, why := s.makeRoom(native)
 	if why != schema.Accepted {
 		s.divert(why, func(overflow *Series) { overflow.Merge(counts, sum, native) })
 		return
 	}
 	for _, n := range native {
-		s.mergeBucket(n)
+		if n.Count != 0 {
+			b.finishNative(f.PlaceOf(n.Value), n.Count)
+		}
 	}
 	// A death here leaves the observations in the native buckets only.
 	failpoint.Here("merge/before-classic")
@@ -46,17 +51,23 @@ func (s *Series) Merge(counts []uint64, sum float64, native []NativeCount) {
 			s.finishIn(b, schema.CellFirstBucket+i, plus(n))
 		}
 	}
+	s.finishIn(b, schema.CellSum, plusFloat(sum))
 }
 
-// mergeBucket gives what finds no room to the overflow series, whose native
-// count then has it. Its classic buckets and sum stay with s.
-func (s *Series) mergeBucket(n NativeCount) {
-	if n.Count == 0 || !s.family.Native {
-		return
+// makeRoom returns a binding that has all of a batch's native buckets, so that
+// the batch goes whole to one record.
+func (s *Series) makeRoom(native []NativeCount) (*binding, schema.Reason) {
+	b, why := s.update(schema.CellSum, plus(0))
+	for i := 0; i < len(native) && why == schema.Accepted; i++ {
+		if native[i].Count == 0 {
+			continue
+		}
+		before := b.record
+		if b, why = s.countNative(s.family.PlaceOf(native[i].Value), 0); b != nil && b.record != before {
+			i = -1 // the series was deleted, with the room made so far
+		}
 	}
-	if _, why := s.countNative(s.family.PlaceOf(n.Value), n.Count); why != schema.Accepted {
-		s.divert(why, func(overflow *Series) { overflow.mergeBucket(n) })
-	}
+	return b, why
 }
 
 // SetExemplar replaces an exemplar, for a value that was counted some other way.

@@ -9,15 +9,14 @@ import (
 
 // A chunk is a run of native buckets.
 type chunk struct {
-	tag   schema.Chunk
-	size  int
+	shm.Extension
 	cells shm.Cells
 }
 
 func chunksOf(b *binding, exts []shm.Extension) (chunks []chunk) {
 	for _, e := range exts {
 		if e.Kind() == schema.KindNative {
-			chunks = append(chunks, chunk{schema.Chunk(e.Tag()), e.Len(), b.home.ExtensionCells(b.record, e)})
+			chunks = append(chunks, chunk{e, b.home.ExtensionCells(b.record, e)})
 		}
 	}
 	return chunks
@@ -39,7 +38,7 @@ func (s *Series) countNative(p schema.Place, n uint64) (*binding, schema.Reason)
 		case c != nil && c.cells.Update(cell, plus(n)):
 			return b, schema.Accepted
 		case b.home == s.family.store.home.Load() && b.home.Touch(b.record):
-			if c != nil {
+			if c != nil && c.cells.Writable() {
 				continue // it was only an idle mark
 			}
 			if err := s.addChunk(b, p); err != nil && !errors.Is(err, shm.ErrGone) {
@@ -57,7 +56,7 @@ func (s *Series) countNative(p schema.Place, n uint64) (*binding, schema.Reason)
 
 func findChunk(chunks []chunk, p schema.Place) (*chunk, int) {
 	for i := range chunks {
-		if cell, ok := chunks[i].tag.Cell(p, chunks[i].size); ok {
+		if cell, ok := schema.Chunk(chunks[i].Tag()).Cell(p, chunks[i].Len()); ok {
 			return &chunks[i], cell
 		}
 	}
@@ -101,7 +100,12 @@ func countSpare(b *binding, p schema.Place, n uint64) bool {
 		return false
 	}
 	cell, _ := schema.Chunk(e.Tag()).Cell(p, e.Len())
-	for cells := b.home.ExtensionCells(b.record, e); !cells.Update(cell, plus(n)) && b.home.Touch(b.record); {
+	return b.finishExtension(e, cell, plus(n)) || !b.home.Alive(b.record)
+}
+
+// finishNative is finish for a native bucket that countNative has made room for.
+func (b *binding) finishNative(p schema.Place, n uint64) {
+	if c, cell := findChunk(b.chunks(), p); c == nil || !b.finishExtension(c.Extension, cell, plus(n)) {
+		countSpare(b, p, n)
 	}
-	return true
 }

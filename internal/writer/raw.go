@@ -1,8 +1,9 @@
 package writer
 
 import (
+	"sync/atomic"
+
 	"github.com/shmetrics/shmetrics/internal/schema"
-	"github.com/shmetrics/shmetrics/shm"
 )
 
 // A Loan is a lane whose cells are written by code in another language. When
@@ -22,13 +23,24 @@ func (s *Series) Lend() Loan {
 	return Loan{s, b, b.current()}
 }
 
+// Raw is a lane's cells laid bare, to be written by the three steps of shm.Cells.
+// Its pointers stay safe to use for as long as they are held.
+type Raw struct {
+	Cell *atomic.Uint64 // holds the value XOR Salt; the following cells come after it
+	Salt uint64
+	// The cells are writable while each of Watch holds its Want.
+	Watch [2]*atomic.Uint64
+	Want  [2]uint64
+}
+
 // Raw returns the lane's first value cell. It returns false where an update
 // takes more than these cells, or the series has none that can be written now.
-func (l Loan) Raw() (shm.Raw, bool) {
+func (l Loan) Raw() (raw Raw, ok bool) {
 	if l.Series.family.Native || !l.lane.Writable() {
-		return shm.Raw{}, false
+		return raw, false
 	}
-	return l.lane.Raw(int(l.lane.first)), true
+	raw.Cell, raw.Salt, raw.Watch, raw.Want = l.binding.home.Internals().Raw(&l.lane.Cells, int(l.lane.first))
+	return raw, true
 }
 
 // Collided reports MissesPerReport lost swaps. If they came fast, the next Loan is of a stripe.

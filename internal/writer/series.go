@@ -149,7 +149,7 @@ func (s *Series) bind(b *binding, h *home, r shm.Record, old *binding) {
 	}
 	// Once anybody adds a stripe, every writer must leave the record's own
 	// cells: they share a cache line with the state that all writers read.
-	b.Cells = h.CellsUntilExtended(r)
+	b.Cells = h.Internals().CellsUntilExtended(r)
 	if !h.Extended(r) {
 		return
 	}
@@ -192,6 +192,16 @@ func (b *binding) written() bool {
 func (b *binding) finish(cell int, fn func(uint64) uint64) {
 	for own := b.home.Cells(b.record); !own.Update(cell, fn) && b.home.Touch(b.record); {
 	}
+}
+
+// finishExtension is finish for an extension's cell. It returns false if that or the record is gone.
+func (b *binding) finishExtension(e shm.Extension, cell int, fn func(uint64) uint64) bool {
+	for cells := b.home.ExtensionCells(b.record, e); !cells.Update(cell, fn); {
+		if !b.home.Touch(b.record) || b.home.ReadExtension(e, 0, nil) != nil {
+			return false
+		}
+	}
+	return true
 }
 
 // Read returns the series as a scrape would see it, or nil if it does not exist.

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime"
 	"sort"
 	"sync"
 	"sync/atomic"
@@ -214,5 +215,35 @@ func TestBucketOfAgreesWithABinarySearch(t *testing.T) {
 			}
 		}
 		bounds = append(bounds, float64(n))
+	}
+}
+
+// This version drops neither stripes nor chunks, but a later one may, beside these workers.
+func TestAWriterOutlivesADroppedExtension(t *testing.T) {
+	s := attach(t, "")
+	striped := only(t, s, aCounter, schema.Settings{})
+	native := only(t, s, schema.Definition{Name: "n", Type: schema.Histogram, Native: true}, schema.Settings{MaxBuckets: 100})
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1)) // so that there is one lane
+	move(striped)
+	striped.Inc()
+	native.Observe(1)
+	seg := s.Segment()
+	if err := seg.Sweep(t.Context(), func(p *shm.Pass) error {
+		_, err := p.Walk(func(r shm.Record) {
+			exts, _ := seg.Extensions(r, nil)
+			for _, e := range exts {
+				if p.Drop(r, e); e.Kind() == schema.KindStripe {
+					_, _, _ = seg.Extend(r, schema.KindStripe, 9, shm.Spec{Cells: e.Len()})
+				}
+			}
+		})
+		return err
+	}); err != nil {
+		t.Fatal(err)
+	}
+	striped.Inc()
+	native.Observe(1)
+	if c, n := striped.Read(0).Number, native.Read(schema.WithNative).Native.Count; c != 1 || n != 1 {
+		t.Errorf("the new stripe has %v, and the new chunk %v", c, n)
 	}
 }

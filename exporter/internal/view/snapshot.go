@@ -182,7 +182,7 @@ func (sc *Scanner) Leaf(p *Part, leaf *tree.Leaf, fn func(i int, v *schema.Value
 	// Series lie in the order in which they were made, so each would be a cache miss of its own.
 	if fault := seg.Guard(func() {
 		for _, e := range leaf.Entries {
-			seg.Prefetch(e.Record)
+			seg.Internals().Prefetch(e.Record)
 		}
 	}); fault != nil {
 		p.mirror.damaged(fault)

@@ -1,0 +1,45 @@
+package writer_test
+
+import (
+	"math"
+	"strconv"
+	"testing"
+
+	"github.com/shmetrics/shmetrics/internal/schema"
+	"github.com/shmetrics/shmetrics/internal/testseg"
+	"github.com/shmetrics/shmetrics/internal/writer"
+	"github.com/shmetrics/shmetrics/metrics"
+)
+
+func counters(reg *metrics.Registry, opts metrics.CounterOpts) *metrics.CounterVec {
+	opts.Name = "c_total"
+	return metrics.Must(reg.NewCounterVec(opts, []string{"k"}))
+}
+
+func natives(reg *metrics.Registry) *metrics.HistogramVec {
+	return metrics.Must(reg.NewHistogramVec(metrics.HistogramOpts{Name: "n", NativeHistogramBucketFactor: 2, Buckets: []float64{10}}, []string{"k"}))
+}
+
+func TestAMergeThatFindsNoRoomGoesWholeToTheOverflow(t *testing.T) {
+	reg, exp := testseg.New(t)
+	h, filler := (*writer.Series)(natives(reg).WithLabelValues("a")), counters(reg, metrics.CounterOpts{})
+	for i := 0; (*writer.Series)(filler.WithLabelValues(strconv.Itoa(i))).Bound(); i++ {
+	}
+	h.Merge([]uint64{5, 0}, 7, []writer.NativeCount{{Value: 1, Count: 5}})
+	page := exp.Proto()
+	bucket, _ := page.Value("n_bucket", schema.OverflowLabel, "true", "le", "10")
+	sum, _ := page.Value("n_sum", schema.OverflowLabel, "true")
+	if bucket != 5 || sum != 7 || page.Sum("n_count") != 5 || page.Sum("n_sum") != 7 {
+		t.Errorf("the family is %v", page.Families["n"])
+	}
+}
+
+func TestWideningKeepsAHistogramWhoseSumIsNaN(t *testing.T) {
+	reg, exp := testseg.New(t)
+	h := natives(reg).WithLabelValues("a")
+	h.Observe(math.Inf(1))
+	h.Observe(math.Inf(-1))
+	f := (*writer.Series)(h).Family()
+	metrics.Must(f.Widen([]string{"more"}, f.Catalog()[f.Name]))
+	exp.Want(2, "n_count", "k", "a", "more", "")
+}

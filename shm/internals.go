@@ -1,0 +1,67 @@
+package shm
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+// Internals gives this module's other packages what depends on the layout.
+// The result's methods are not part of the API, and may change in any release.
+func (s *Segment) Internals() internals { return internals{s} }
+
+type internals struct{ s *Segment }
+
+// Buckets returns the number of chains.
+func (in internals) Buckets() uint32 { return uint32(in.s.buckets()) }
+
+// Chain appends the live records of one bucket to buf. If the chain is damaged,
+// it returns the records before the damage together with an ErrCorrupt.
+func (in internals) Chain(bucket uint32, buf []Record) ([]Record, error) {
+	return in.s.liveMembers(bucketID(bucket), buf)
+}
+
+// Changed returns the bucket that change n, counted from zero, touched. It
+// returns false if the change has not been made, or is so old that the ring has
+// forgotten it. The next change may be there before Counts includes it.
+func (in internals) Changed(n uint64) (bucket uint32, ok bool) {
+	c, ok := in.s.change(n)
+	return uint32(c.bucket()), ok
+}
+
+// CellsUntilExtended is like Cells, but the result stops being writable once
+// the record's extensions change. Call it before Extensions, and what that
+// returns holds for as long as the cells are writable.
+func (in internals) CellsUntilExtended(r Record) Cells {
+	word := &in.s.words[r.at+blockThird]
+	return in.s.writer(r, r.block, watch{word, word.Load()})
+}
+
+// Raw lays cell i bare. It holds its value XOR salt, the following cells come
+// after it, and they are writable while each of watch holds its want.
+func (internals) Raw(c *Cells, i int) (cell *atomic.Uint64, salt uint64, watch [2]*atomic.Uint64, want [2]uint64) {
+	return &c.cells[i], c.salt, [2]*atomic.Uint64{c.record.word, c.part.word}, [2]uint64{c.record.want, c.part.want}
+}
+
+// Prefetch starts bringing a record's state and cells into the processor's
+// cache. Called for many records in a row, it lets their misses overlap.
+func (in internals) Prefetch(r Record) {
+	for at, last := r.at, r.keyAt()-1; ; at += 8 {
+		if in.s.words[min(at, last)].Load(); at >= last {
+			return
+		}
+	}
+}
+
+// Stamp orders events across processes. It returns the time in Unix
+// microseconds, raised if need be above after and every stamp given before.
+func (in internals) Stamp(after uint64) (uint64, error) {
+	if err := in.s.may(asSweeper); err != nil {
+		return 0, err
+	}
+	for word := &in.s.words[hStamp]; ; {
+		last := word.Load()
+		if next := max(last+1, after+1, uint64(time.Now().UnixMicro())); word.CompareAndSwap(last, next) {
+			return next, nil
+		}
+	}
+}
