@@ -44,3 +44,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A segment on {{ $labels.instance }} is damaged, so some series are missing.
+
+      - alert: ShmetricsPushBehind
+        # Until a first delivery the timestamp is 0, which "for" leaves time for.
+        expr: time() - shmetrics_push_last_success_timestamp_seconds > 120
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The exporter on {{ $labels.instance }} is not getting its pushes through to {{ $labels.target }}.

@@ -79,3 +79,16 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: b}
             exp_annotations: {summary: "A segment on b is damaged, so some series are missing."}
+
+  - name: push behind
+    interval: 1m
+    input_series:
+      - {series: 'shmetrics_push_last_success_timestamp_seconds{instance="a",target="down"}', values: 60x20}
+      - {series: 'shmetrics_push_last_success_timestamp_seconds{instance="a",target="up"}', values: 0+60x20}
+    alert_rule_test:
+      - {eval_time: 8m, alertname: ShmetricsPushBehind, exp_alerts: []}
+      - eval_time: 10m
+        alertname: ShmetricsPushBehind
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, target: down}
+            exp_annotations: {summary: The exporter on a is not getting its pushes through to down.}

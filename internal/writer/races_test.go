@@ -41,9 +41,11 @@ func TestAMergeGoesWholeToOneLifeOfItsSeries(t *testing.T) {
 	reg, exp := testseg.New(t)
 	vec := natives(reg)
 	h := (*writer.Series)(vec.WithLabelValues("a"))
+	vec.WithLabelValues("a").Observe(1) // so that the series goes between the first chunk and the second
 	fired := failpoint.Once("extend/before-link", func() { vec.DeleteLabelValues("a") })
-	h.Merge([]uint64{5, 1}, 1005, []writer.NativeCount{{Value: 1, Count: 5}, {Value: 1000, Count: 1}})
-	if text, proto := exp.Page(), exp.Proto(); !fired() || text.Sum("n_count") != 6 || proto.Sum("n_count") != 6 || proto.Sum("n_sum") != 1005 {
+	h.Merge([]uint64{5, 1}, 1e9, []writer.NativeCount{{Value: 1, Count: 5}, {Value: 1e9, Count: 1}})
+	text, proto := exp.Page(), exp.Proto()
+	if got := proto.Families["n"].Metric[0].Histogram; !fired() || text.Sum("n_count") != 6 || got.GetSampleCount() != 6 || got.GetSampleSum() != 1e9 || got.GetSchema() != 0 {
 		t.Errorf("text has %v, and protobuf %v", text.Families["n"], proto.Families["n"])
 	}
 }
