@@ -98,6 +98,8 @@ int shmetrics_gauge_set(shmetrics_series *s, double value)
 
 int shmetrics_observe(shmetrics_series *s, double value)
 {
+	/* The sum and the state are wanted whatever the bucket, so their miss can overlap its search. */
+	__builtin_prefetch(s->cells, 1);
 	if (!bound(s) || value != value || !write_cell(s, CELL_FIRST_BUCKET + bucket_of(s, value), plus_one, 0))
 		return leave_to_go(s, OBSERVE, value);
 	/* The observation is counted now. A death here leaves it out of the sum. */

@@ -137,11 +137,12 @@ func TestBadOptionsAreNamed(t *testing.T) {
 
 // Under root, nginx runs every test's workers as nobody.
 func TestSegmentBelongsToTheWorkersUser(t *testing.T) {
-	owner, err := user.Current()
+	owner := &user.User{Uid: strconv.Itoa(os.Getuid()), Gid: strconv.Itoa(os.Getgid())}
 	if os.Getuid() == 0 {
+		var err error
 		owner, err = user.Lookup("nobody")
+		testseg.NoError(t, err)
 	}
-	testseg.NoError(t, err)
 	for options, want := range map[string]fs.FileMode{"": 0o600, "group = " + owner.Gid: 0o640, `mode = "0660"`: 0o660} {
 		t.Run(fmt.Sprintf("%o", want), func(t *testing.T) {
 			c := withOptions(options, `prometheus:counter("starts"):inc()`)

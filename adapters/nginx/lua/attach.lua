@@ -116,7 +116,7 @@ end
 function attach.perform(action, metric, a, b, c)
   if not metric._handle then
     if in_master() then
-      return metric.parent._notes:add(function() attach.perform(action, metric, a, b, c) end)
+      return metric.parent._notes:add(attach.perform, action, metric, a, b, c)
     end
     local ok, problem = ensure_enrolled(metric)
     if not ok then

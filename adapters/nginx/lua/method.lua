@@ -5,8 +5,17 @@
 local attach = require("attach")
 local library = require("library")
 
+-- The call into C has a function of its own, with no branch and no tail call.
+-- LuaJIT may give up on a method, as after a long run of misses, and an
+-- interpreted call into C costs several times the whole update.
 local TEMPLATE = [[
 local type, tonumber, library, check, root, metric, default, uncached = ...
+
+local function update(series, value)
+  local status = library.calls.$UPDATE(series, value)
+  return status
+end
+
 return function(_, value, labels)
   if type(value) ~= "number" then
     value = tonumber(value or default)
@@ -15,22 +24,22 @@ return function(_, value, labels)
     local node = root
     $LOOKUP
     if node then
-      local status = library.calls.$UPDATE(node, value)
+      local status = update(node, value)
       if status == 0 then
         return
       end
       return check(metric.parent, status)
     end
   end
-  return uncached(metric, "$UPDATE", value, labels)
+  return uncached(metric, update, value, labels)
 end
 ]]
 
-local function source_of(update, count)
+local function source_of(call, count)
   local parts = {
     WELL_FORMED = ('type(labels) == "table" and labels[%d] == nil'):format(count + 1),
     LOOKUP = "",
-    UPDATE = update,
+    UPDATE = call,
   }
   for i = 1, count do
     parts.LOOKUP = parts.LOOKUP .. ("node = node and node[labels[%d]] "):format(i)
@@ -41,9 +50,9 @@ local function source_of(update, count)
   return (TEMPLATE:gsub("%$([%u_]+)", parts))
 end
 
--- Returns a method that calls the library's function update on a cached series,
--- and uncached(metric, update, value, labels) for all else. default stands for a missing value.
-return function(metric, update, default, uncached)
-  local chunk = assert(loadstring(source_of(update, metric.label_count), "=prometheus.lua: " .. metric.name))
+-- Returns a method that makes one of the library's calls on a cached series, and leaves
+-- all else to uncached(metric, update, value, labels). default stands for a missing value.
+return function(metric, call, default, uncached)
+  local chunk = assert(loadstring(source_of(call, metric.label_count), "=prometheus.lua: " .. metric.name))
   return chunk(type, tonumber, library, attach.check, metric._cache.root, metric, default, uncached)
 end

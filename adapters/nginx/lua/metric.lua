@@ -35,16 +35,16 @@ local function reset(metric)
 end
 
 local function bind_and_update(metric, update, value, keys)
-  local calls, series = library.calls, metric._cache:get(keys)
+  local series = metric._cache:get(keys)
   if series then
-    return calls[update](series, value)
+    return update(series, value)
   end
   series = new_series()
-  local status = calls.shmetrics_bind(metric._handle, texts_of(metric, keys), metric.label_count, series)
+  local status = library.calls.shmetrics_bind(metric._handle, texts_of(metric, keys), metric.label_count, series)
   if status == C.SHMETRICS_FORKED then
     return status
   end
-  calls[update](series, value)
+  update(series, value)
   -- A flood that the segment has no room for must not push out the rest.
   if status == C.SHMETRICS_UNBOUND or not metric._cache:put(keys, series) then
     release(series)
@@ -66,6 +66,9 @@ local function update_uncached(metric, update, value, labels)
   end
   return perform(bind_and_update, metric, update, value, keys)
 end
+
+-- So that LuaJIT records a method on a hit. In a trace of a miss, every later hit would be a detour.
+jit.off(update_uncached)
 
 local Metric = {}
 Metric.__index = Metric

@@ -30,16 +30,16 @@ function Notes.new()
   return setmetatable({ calls = {} }, Notes)
 end
 
-function Notes:add(call)
+function Notes:add(call, ...)
   self.ticket = self.ticket or new_ticket()
-  table.insert(self.calls, call)
+  table.insert(self.calls, { call, count = select("#", ...), ... })
 end
 
 -- A death in here loses the rest of the calls.
 function Notes:replay()
   if self.ticket and take(self.ticket) then
     for _, call in ipairs(self.calls) do
-      call()
+      call[1](unpack(call, 2, call.count + 1))
     end
   end
   self.calls, self.ticket = {}, nil

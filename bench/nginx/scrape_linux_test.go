@@ -1,0 +1,111 @@
+package nginx
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/shmetrics/shmetrics/bench/workload"
+	"github.com/shmetrics/shmetrics/internal/loadtest"
+	"github.com/shmetrics/shmetrics/internal/nginxtest"
+	"github.com/shmetrics/shmetrics/internal/proctest"
+	"github.com/shmetrics/shmetrics/internal/testseg"
+	"github.com/shmetrics/shmetrics/metrics"
+)
+
+const resident = 100_000
+
+const scrapedSite = `
+	init_worker_by_lua_block {
+		prometheus = require("prometheus").init("unused", {segment = %q})
+		requests = prometheus:counter("requests_total", "", {"host", "route", "status"})
+		latency = prometheus:histogram("latency_seconds", "", {"host", "route"})
+	}
+	server {
+		listen %s reuseport;
+		keepalive_requests 1000000;
+		location = /metrics { content_by_lua_block { prometheus:collect() } }
+		location / {
+			return 200 OK;
+			log_by_lua_block {
+				requests:inc(1, {ngx.var.host, ngx.var.uri, ngx.var.status})
+				latency:observe(ngx.var.request_time, {ngx.var.host, ngx.var.uri})
+			}
+		}
+	}`
+
+func populate(b *testing.B, segment string) {
+	reg := testseg.Open(b, segment, metrics.Options{Mode: 0o666, LookupMaxSize: 1})
+	c := metrics.Must(reg.NewCounterVec(metrics.CounterOpts{Name: "resident_total"}, workload.Labels))
+	for i, l := range workload.Sets(resident) {
+		c.WithLabelValues(l.Host, l.Route, l.Status).Add(float64(i))
+	}
+	testseg.NoError(b, reg.Close())
+}
+
+// scrape asks as Prometheus does. It does not unpack the page, which would compete for the processors.
+func scrape(b *testing.B, url string) {
+	req := metrics.Must(http.NewRequest(http.MethodGet, url, nil))
+	req.Header = http.Header{"Accept": {"application/openmetrics-text;version=1.0.0"}, "Accept-Encoding": {"gzip"}}
+	resp, err := http.DefaultClient.Do(req)
+	testseg.NoError(b, err)
+	defer resp.Body.Close()
+	if _, err := io.Copy(io.Discard, resp.Body); err != nil || resp.StatusCode != http.StatusOK {
+		b.Fatalf("GET %s: %s, %v", url, resp.Status, err)
+	}
+}
+
+// loadSecond loads nginx for a second, in which url, if there is one, is scraped once.
+func loadSecond(b *testing.B, addr, url string) loadtest.Result {
+	load := metrics.Must(loadtest.Start(loadtest.Config{
+		Addr: addr, Clients: 8, Pause: time.Millisecond, Path: func(n int) string { return fmt.Sprint("/", n%20) },
+	}))
+	end := time.After(time.Second)
+	if time.Sleep(100 * time.Millisecond); url != "" {
+		scrape(b, url)
+	}
+	<-end
+	result := load.Stop()
+	if result.Failed > 0 {
+		b.Fatal(result)
+	}
+	return result
+}
+
+// BenchmarkScrapes gives the latency of requests in seconds with a scrape of
+// 100,000 series and, by turns, in seconds with none: the median second's p99
+// and maximum, and the worst request of all.
+func BenchmarkScrapes(b *testing.B) {
+	for _, through := range []string{"privileged", "collect"} {
+		b.Run(through, func(b *testing.B) {
+			segment, addr := nginxtest.SegmentPath(b), proctest.FreeAddr(b)
+			populate(b, segment)
+			nginxtest.Start(b, nginxtest.WithLua(b, nginxtest.Install(b), fmt.Sprintf(scrapedSite, segment, addr)))
+			url, turns := "http://"+addr+"/metrics", 5
+			if through == "privileged" {
+				exporter := proctest.Start(b, proctest.Build(b, "cmd/privileged"), "--segment", segment, "--web.listen-address", "127.0.0.1:0")
+				url, turns = "http://"+exporter.WaitLog(`Listening on.* address=(\S+)`)[1]+"/metrics", 13
+			}
+			if lines := bytes.Count(get(b, url), []byte("\n")); lines < resident {
+				b.Fatalf("the page has %d lines", lines)
+			}
+			loadSecond(b, addr, url) // warms up
+			results, quietWorst, scrapedWorst := rounds{}, 0.0, 0.0
+			for range turns {
+				quiet, scraped := loadSecond(b, addr, ""), loadSecond(b, addr, url)
+				quietWorst, scrapedWorst = max(quietWorst, ms(quiet, 1)), max(scrapedWorst, ms(scraped, 1))
+				results.add(map[string]float64{
+					"quiet-p99-ms": ms(quiet, 0.99), "scraped-p99-ms": ms(scraped, 0.99), "p99-scraped/quiet": ms(scraped, 0.99) / ms(quiet, 0.99),
+					"quiet-max-ms": ms(quiet, 1), "scraped-max-ms": ms(scraped, 1), "requests/s": float64(scraped.Sent) / scraped.Elapsed.Seconds(),
+				})
+			}
+			results.add(map[string]float64{"quiet-worst-ms": quietWorst, "scraped-worst-ms": scrapedWorst})
+			results.reportMedians(b)
+		})
+	}
+}
+
+func ms(r loadtest.Result, quantile float64) float64 { return r.Quantile(quantile).Seconds() * 1e3 }
