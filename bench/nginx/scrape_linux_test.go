@@ -77,7 +77,8 @@ func loadSecond(b *testing.B, addr, url string) loadtest.Result {
 
 // BenchmarkScrapes gives the latency of requests in seconds with a scrape of
 // 100,000 series and, by turns, in seconds with none: the median second's p99
-// and maximum, and the worst request of all.
+// and maximum, and the worst request of all. A client waits for each answer, so
+// a stall delays few requests, and shows in the maximum more than in the p99.
 func BenchmarkScrapes(b *testing.B) {
 	for _, through := range []string{"privileged", "collect"} {
 		b.Run(through, func(b *testing.B) {
