@@ -154,4 +154,11 @@ func TestSharesThatFindNoRoomGoToTheOverflow(t *testing.T) {
 	if total := exp.Page().Sum("g"); total != float64(len(series)) {
 		t.Errorf("the total is %v, want %d", total, len(series))
 	}
+	// Nor do the overflow series' shares take the room for definitions.
+	for range 500 {
+		gauges(peer(t, reg), metrics.GaugeOpts{Name: "g", Mode: metrics.LiveSum}, "k").WithLabelValues("no room").Inc()
+	}
+	if _, err := reg.NewCounter(metrics.CounterOpts{Name: "late_total"}); err != nil {
+		t.Error(err)
+	}
 }

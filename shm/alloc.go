@@ -22,12 +22,16 @@ type Priority uint8
 const (
 	Ordinary  Priority = iota // none of the reserve
 	Urgent                    // half of it
+	Critical                  // three quarters
 	Essential                 // all of it
 )
 
 func (s *Segment) limit(p Priority) offset {
 	heap := s.layout.heap
-	return heap.end() - heap.length/64*offset(Essential-min(p, Essential))
+	if p >= Essential {
+		return heap.end()
+	}
+	return heap.end() - heap.length/32>>p
 }
 
 const (

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -214,5 +215,27 @@ func TestALongChainOfDeadRecordsIsFreedAtOnce(t *testing.T) {
 	flap(reclaimEvery)
 	if garbage := check(s).Garbage; garbage != 0 {
 		t.Errorf("%d bytes of garbage", garbage)
+	}
+}
+
+func TestChurnDuringAWalkFindsRoom(t *testing.T) {
+	const residents = 4000
+	s := must(NewPrivate(1 << 20))
+	defer s.Close()
+	for i := range residents {
+		insert(s, "resident"+strconv.Itoa(i), uint64(i))
+	}
+	churned := 0
+	must(sweepWith(s, func(*Pass, Record) {
+		for range 4 { // in all, twice the segment's size
+			passing, _, err := s.Insert([]byte(strconv.Itoa(churned)), Spec{Cells: 12})
+			if churned++; err != nil {
+				t.Fatalf("insertion %d: %v", churned, err)
+			}
+			s.Delete(passing)
+		}
+	}))
+	if report := check(s); report.Faults != nil || report.Records != residents || churned != 4*residents {
+		t.Errorf("after %d insertions: %+v", churned, report)
 	}
 }

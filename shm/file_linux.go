@@ -135,7 +135,7 @@ func (s *Segment) adoptAfterReboot() error {
 	}
 	// If somebody has adopted it meanwhile, it is in use and stays.
 	if len(report.Faults) == 0 || s.words[hBoot].Load() == bootID() {
-		s.words[hSweeping].Store(1) // the next sweep rewinds the cursors, which Check cannot vouch for
+		(&freer{Segment: s}).rewindCursors() // Check cannot vouch for them
 		s.words[hBoot].Store(bootID())
 		return nil
 	}

@@ -162,7 +162,7 @@ func TestAfterARebootAStaleCursorHidesNoSpace(t *testing.T) {
 	}
 	s.words[hBoot].Add(1)
 	next := another(t, s)
-	if sweep(next); fillUp(next, Ordinary) == 0 {
+	if fillUp(next, Ordinary) == 0 {
 		t.Error("an empty segment passes for full")
 	}
 }

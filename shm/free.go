@@ -13,7 +13,6 @@ type freer struct {
 	// unlink and its bump, or between a free and the rewind.
 	inherited bool
 	lowest    offset // no word below was freed
-	freed     offset
 	chain     []member
 	exts      []Extension
 }
@@ -54,9 +53,12 @@ func (f *freer) rewindCursors() {
 	for words := offset(1); words <= maxBlockWords; words++ {
 		var class int
 		class, words = classOf(words)
-		hint := &f.words[hCursors+class]
-		hint.Store(uint64(cursor(hint.Load()).rewound(f.lowest - min(f.lowest, words))))
+		hint, to := &f.words[hCursors+class], f.lowest-min(f.lowest, words)
+		for seen := hint.Load(); !hint.CompareAndSwap(seen, uint64(cursor(seen).rewound(to))); {
+			seen = hint.Load()
+		}
 	}
+	f.lowest = f.layout.heap.end()
 }
 
 // load reads a chain into f.chain, and fails if any of it is damaged.
@@ -138,7 +140,7 @@ func (f *freer) free(sp span) {
 		failpoint.Here("sweep/before-free")
 		f.bitmap(i).And(^mask)
 	}
-	f.lowest, f.freed = min(f.lowest, sp.first), f.freed+sp.length
+	f.lowest = min(f.lowest, sp.first)
 }
 
 // freeDead frees the dead records of the loaded chain, with their
@@ -166,36 +168,4 @@ func (f *freer) freeDead(b bucketID, freed func(span) error) (n int, err error) 
 		}
 	}
 	return n, nil
-}
-
-const (
-	reclaimEvery   = 128  // deletions between two tries of a deleter
-	reclaimRecords = 256  // after which a try starts on no further chain
-	reclaimChanges = 4096 // the most ring entries that it reads
-)
-
-// reclaim frees a bounded number of the records whose deletions the ring
-// remembers, if nobody else is sweeping. It reports whether it freed any.
-func (s *Segment) reclaim() (some bool) {
-	keys, deletes := s.Counts()
-	if s.words[hReclaimedDeletes].Load() == deletes {
-		return false // spares a full segment the system call
-	}
-	_ = s.asFreer(func(f *freer) error {
-		end := keys + deletes
-		n := max(s.words[hReclaimedChanges].Load(), end-min(end, uint64(s.layout.ring.length)))
-		for left, stop := reclaimRecords, min(end, n+reclaimChanges); n < stop && left > 0; n++ {
-			if c, ok := s.change(n); ok && c.deleted() && f.load(c.bucket()) == nil {
-				freed, _ := f.freeDead(c.bucket(), func(span) error { return nil })
-				left -= freed
-			}
-		}
-		s.words[hReclaimedChanges].Store(n)
-		if n >= end {
-			s.words[hReclaimedDeletes].Store(deletes)
-		}
-		some = f.freed > 0
-		return nil
-	})
-	return some
 }

@@ -107,7 +107,7 @@ const emptyBucketsPerStep = 64
 func (p *Pass) sweepChain(b bucketID, visit func(Record)) error {
 	f := p.f
 	if b%emptyBucketsPerStep == 0 {
-		if err := p.loop.Step(); err != nil {
+		if err := errors.Join(p.loop.Step(), p.keepUp()); err != nil {
 			return err
 		}
 	}
@@ -132,11 +132,23 @@ func (p *Pass) sweepChain(b bucketID, visit func(Record)) error {
 			return err
 		}
 	}
-	_, err := f.freeDead(b, func(sp span) error {
-		p.account(sp)
-		return p.loop.Step()
-	})
+	_, err := f.freeDead(b, p.freed)
 	return err
+}
+
+func (p *Pass) freed(sp span) error {
+	p.account(sp)
+	return p.loop.Step()
+}
+
+// keepUp does the freeing that deleters cannot while this pass has the lock.
+// Otherwise fast churn would fill the segment during a long walk.
+func (p *Pass) keepUp() error {
+	if p.f.unreclaimed() < reclaimEvery {
+		return nil
+	}
+	defer p.f.rewindCursors()
+	return p.f.freeRecent(p.freed)
 }
 
 // keep accounts for a record and visits it, and reports whether it still lives.

@@ -31,6 +31,7 @@ type place struct {
 	*home
 	record shm.Record
 	cells  shm.Cells
+	help   shm.Extension // the latest when the settings were last put
 }
 
 func newFamily(s *Store, d *schema.Definition) *Family {
@@ -65,6 +66,7 @@ func (f *Family) put() (*place, error) {
 			return nil, err
 		}
 		_, _ = h.Internals().Stamp(f.stamp) // it may be from another file, under a clock that has since been put back
+		help := latestHelp(h, r)
 		found, err := schema.ReadFamily(h.Segment, r)
 		switch {
 		case errors.Is(err, shm.ErrGone):
@@ -74,7 +76,7 @@ func (f *Family) put() (*place, error) {
 		case !found.Equal(f.Definition):
 			return nil, fmt.Errorf("its definition has the same hash as that of %s", found.Name)
 		}
-		p := &place{h, r, h.Cells(r)}
+		p := &place{h, r, h.Cells(r), help}
 		if found.Registered <= f.stamp {
 			f.putSettings(p, found.Help)
 		}
@@ -90,6 +92,9 @@ func (f *Family) putSettings(p *place, oldHelp string) {
 		p.update(cell, func(old uint64) uint64 {
 			if cell == schema.CellRegistered {
 				return max(old, v)
+			}
+			if uint64(p.setting(schema.CellRegistered)) > f.stamp {
+				return old // a later registration has begun
 			}
 			return v
 		})
@@ -114,16 +119,26 @@ func (f *Family) attend() {
 		return
 	}
 	f.overflow.Revive()
-	// An earlier registration that was paused may have written its settings over these.
-	if f.isLatest(p) {
+	if f.overwritten(p) {
 		_, _ = f.put()
 	}
 }
 
-func (f *Family) isLatest(p *place) bool {
+func latestHelp(h *home, r shm.Record) shm.Extension {
+	var scratch [4]shm.Extension
+	exts, _ := h.Extensions(r, scratch[:0])
+	e, _ := schema.LatestHelp(exts)
+	return e
+}
+
+// overwritten reports whether f's is the latest registration, and an earlier one
+// that was paused may have written its settings over f's.
+func (f *Family) overwritten(p *place) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return uint64(p.setting(schema.CellRegistered)) == f.stamp
+	var cells [schema.CellTally]uint64
+	return p.Read(p.record, 0, cells[:]) == nil && cells[schema.CellRegistered] == f.stamp &&
+		(cells != f.settings.Cells(f.stamp) || latestHelp(p.home, p.record) != p.help)
 }
 
 func (p *place) update(cell int, fn func(uint64) uint64) {

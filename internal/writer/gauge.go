@@ -53,7 +53,7 @@ func (s *Series) bindShare(b *binding, first uint64) (created bool, err error) {
 	// Urgent, or after a reload a full segment would have no room for the new workers.
 	spec := shm.Spec{Cells: 1, Init: []uint64{first}, Priority: shm.Urgent}
 	if s == s.family.overflow {
-		spec.Priority = shm.Essential // it takes what found no room as Urgent
+		spec.Priority = shm.Critical // it takes what found no room as Urgent
 	}
 	share, created, err := b.home.Extend(b.record, schema.KindShare, uint64(b.home.Self().ID), spec)
 	if err == nil {

@@ -225,6 +225,8 @@ func TestAWriterOutlivesADroppedExtension(t *testing.T) {
 	native := only(t, s, schema.Definition{Name: "n", Type: schema.Histogram, Native: true}, schema.Settings{MaxBuckets: 100})
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1)) // so that there is one lane
 	move(striped)
+	b := striped.bound.Load()
+	striped.spread(b, b.current()) // to a stripe that the binding does not list
 	striped.Inc()
 	native.Observe(1)
 	seg := s.Segment()
@@ -232,8 +234,8 @@ func TestAWriterOutlivesADroppedExtension(t *testing.T) {
 		_, err := p.Walk(func(r shm.Record) {
 			exts, _ := seg.Extensions(r, nil)
 			for _, e := range exts {
-				if p.Drop(r, e); e.Kind() == schema.KindStripe {
-					_, _, _ = seg.Extend(r, schema.KindStripe, 9, shm.Spec{Cells: e.Len()})
+				if e.Kind() == schema.KindNative || e.Kind() == schema.KindStripe && e.Tag() != 0 {
+					p.Drop(r, e)
 				}
 			}
 		})
@@ -244,6 +246,13 @@ func TestAWriterOutlivesADroppedExtension(t *testing.T) {
 	striped.Inc()
 	native.Observe(1)
 	if c, n := striped.Read(0).Number, native.Read(schema.WithNative).Native.Count; c != 1 || n != 1 {
-		t.Errorf("the new stripe has %v, and the new chunk %v", c, n)
+		t.Errorf("the stripe that is left has %v, and the new chunk %v", c, n)
+	}
+}
+
+func TestAttendingToASettledFamilyAllocatesNothing(t *testing.T) {
+	f := only(t, attach(t, ""), aCounter, schema.Settings{Help: "Help.", TTL: time.Hour}).family
+	if n := testing.AllocsPerRun(100, f.attend); n != 0 {
+		t.Errorf("%v allocations", n)
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"math/bits"
 	"math/rand/v2"
 	"runtime"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -53,17 +52,17 @@ func stripesOf(b *binding, exts []shm.Extension, old *binding) (s stripes) {
 	}
 	switch {
 	case s.all == nil:
-	case old != nil && old.home == b.home && old.record == b.record && old.extras != nil && old.extras.stripes.allAmong(s.all):
+	case old != nil && old.home == b.home && old.record == b.record && old.extras != nil && old.extras.stripes.lanes != nil:
 		s.lanes = old.extras.stripes.lanes
+		for i := range s.lanes { // a stripe may have been dropped
+			if l := s.lanes[i].Load(); l != nil && !l.Writable() {
+				s.lanes[i].CompareAndSwap(l, nil)
+			}
+		}
 	default:
 		s.lanes = make([]atomic.Pointer[paddedLane], 1<<bits.Len(uint(runtime.GOMAXPROCS(0)-1)))
 	}
 	return s
-}
-
-// allAmong reports whether there are stripes, and none has been dropped since.
-func (s *stripes) allAmong(now []shm.Extension) bool {
-	return s.all != nil && !slices.ContainsFunc(s.all, func(e shm.Extension) bool { return !slices.Contains(now, e) })
 }
 
 func (s *stripes) mine() *atomic.Pointer[paddedLane] {

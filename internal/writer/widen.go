@@ -105,7 +105,7 @@ func (f *Family) absorb(old *schema.Family) {
 			f.overflow.show()
 			continue
 		}
-		(&place{h, old.Record, h.Cells(old.Record)}).discount()
+		(&place{home: h, record: old.Record, cells: h.Cells(old.Record)}).discount()
 		f.Series(f.widenedKey(old.Labels, values)).addValue(v)
 	}
 }
