@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -198,44 +197,5 @@ func TestAReaderWritesNothing(t *testing.T) {
 	}
 	if !bytes.Equal(must(reader.Key(r, nil)), []byte("key")) || len(reader.Workers()) != 1 {
 		t.Error("the reader does not see the record and its one worker")
-	}
-}
-
-func TestALongChainOfDeadRecordsIsFreedAtOnce(t *testing.T) {
-	s := sound(t)
-	flap := func(times int) {
-		for range times {
-			s.Delete(insert(s, "flapping"))
-		}
-	}
-	must(0, another(t, s).Sweep(context.Background(), func(*Pass) error { // a sweeper that is stopped
-		flap(4 * reclaimRecords)
-		return nil
-	}))
-	flap(reclaimEvery)
-	if garbage := check(s).Garbage; garbage != 0 {
-		t.Errorf("%d bytes of garbage", garbage)
-	}
-}
-
-func TestChurnDuringAWalkFindsRoom(t *testing.T) {
-	const residents = 4000
-	s := must(NewPrivate(1 << 20))
-	defer s.Close()
-	for i := range residents {
-		insert(s, "resident"+strconv.Itoa(i), uint64(i))
-	}
-	churned := 0
-	must(sweepWith(s, func(*Pass, Record) {
-		for range 4 { // in all, twice the segment's size
-			passing, _, err := s.Insert([]byte(strconv.Itoa(churned)), Spec{Cells: 12})
-			if churned++; err != nil {
-				t.Fatalf("insertion %d: %v", churned, err)
-			}
-			s.Delete(passing)
-		}
-	}))
-	if report := check(s); report.Faults != nil || report.Records != residents || churned != 4*residents {
-		t.Errorf("after %d insertions: %+v", churned, report)
 	}
 }

@@ -3,9 +3,11 @@ package shm
 import "errors"
 
 const (
-	reclaimEvery   = 128  // deletions between two tries
-	reclaimRecords = 256  // after which a try starts on no further chain
-	reclaimChanges = 4096 // the most ring entries that it reads
+	reclaimEvery = 128 // deletions between two tries
+	// A try starts on no further chain after any of these.
+	reclaimRecords = 256  // freed
+	reclaimMembers = 8192 // of chains, read
+	reclaimChanges = 4096 // ring entries, read
 )
 
 // unreclaimed returns how many deletions no freer has seen to.
@@ -22,23 +24,34 @@ func (s *Segment) reclaim() (some bool) {
 		return f.freeRecent(func(span) error {
 			some = true
 			return nil
-		})
+		}, func(int) error { return nil })
 	})
 	return some
 }
 
 // freeRecent frees a bounded number of the records whose deletions the ring
-// remembers. It tells freed of every block, and fails only if that does.
-func (f *freer) freeRecent(freed func(span) error) error {
+// remembers. It tells freed of every block and read of every chain's length,
+// and fails only if they do.
+func (f *freer) freeRecent(freed func(span) error, read func(members int) error) error {
 	keys, deletes := f.Counts()
 	end := keys + deletes
 	n := max(f.words[hReclaimedChanges].Load(), end-min(end, uint64(f.layout.ring.length)))
-	for left, stop := reclaimRecords, min(end, n+reclaimChanges); n < stop && left > 0; n++ {
-		if c, ok := f.change(n); ok && c.deleted() && f.load(c.bucket()) == nil {
-			records, err := f.freeDead(c.bucket(), freed)
-			if left -= records; err != nil && !errors.Is(err, ErrCorrupt) {
-				return err
-			}
+	records, members := 0, 0
+	for stop := min(end, n+reclaimChanges); n < stop && records < reclaimRecords && members < reclaimMembers; n++ {
+		c, ok := f.change(n)
+		if !ok || !c.deleted() {
+			continue
+		}
+		damage := f.load(c.bucket())
+		members += len(f.chain)
+		err := read(len(f.chain))
+		if damage == nil && err == nil {
+			var dead int
+			dead, err = f.freeDead(c.bucket(), freed)
+			records += dead
+		}
+		if err != nil && !errors.Is(err, ErrCorrupt) {
+			return err
 		}
 	}
 	f.words[hReclaimedChanges].Store(n)
@@ -46,4 +59,16 @@ func (f *freer) freeRecent(freed func(span) error) error {
 		f.words[hReclaimedDeletes].Store(deletes)
 	}
 	return nil
+}
+
+// reclaimedUpTo records that a walk has freed every deletion up to these counts.
+// A position past them is kept, unless it is one that the ring has not reached.
+func (f *freer) reclaimedUpTo(keys, deletes uint64) {
+	keysNow, deletesNow := f.Counts()
+	if at := f.words[hReclaimedChanges].Load(); at < keys+deletes || at > keysNow+deletesNow {
+		f.words[hReclaimedChanges].Store(keys + deletes)
+	}
+	if at := f.words[hReclaimedDeletes].Load(); at < deletes || at > deletesNow {
+		f.words[hReclaimedDeletes].Store(deletes)
+	}
 }

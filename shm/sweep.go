@@ -68,8 +68,7 @@ func (p *Pass) Walk(visit func(Record)) (damaged int, err error) {
 			return 0, err
 		}
 	}
-	f.words[hReclaimedChanges].Store(keys + deletes)
-	f.words[hReclaimedDeletes].Store(deletes)
+	f.reclaimedUpTo(keys, deletes)
 	return p.damaged, nil
 }
 
@@ -107,7 +106,7 @@ const emptyBucketsPerStep = 64
 func (p *Pass) sweepChain(b bucketID, visit func(Record)) error {
 	f := p.f
 	if b%emptyBucketsPerStep == 0 {
-		if err := errors.Join(p.loop.Step(), p.keepUp()); err != nil {
+		if err := errors.Join(p.loop.Step(), p.keepUp(b)); err != nil {
 			return err
 		}
 	}
@@ -141,14 +140,17 @@ func (p *Pass) freed(sp span) error {
 	return p.loop.Step()
 }
 
-// keepUp does the freeing that deleters cannot while this pass has the lock.
+// offerEvery is the most buckets that a walk covers before it offers what can be freed.
+const offerEvery = 64 * emptyBucketsPerStep
+
+// keepUp does the freeing that others cannot while this pass has the lock.
 // Otherwise fast churn would fill the segment during a long walk.
-func (p *Pass) keepUp() error {
-	if p.f.unreclaimed() < reclaimEvery {
+func (p *Pass) keepUp(b bucketID) error {
+	if b%offerEvery != 0 && p.f.unreclaimed() < reclaimEvery {
 		return nil
 	}
 	defer p.f.rewindCursors()
-	return p.f.freeRecent(p.freed)
+	return p.f.freeRecent(p.freed, p.loop.Steps)
 }
 
 // keep accounts for a record and visits it, and reports whether it still lives.

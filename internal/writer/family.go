@@ -32,6 +32,8 @@ type place struct {
 	record shm.Record
 	cells  shm.Cells
 	help   shm.Extension // the latest when the settings were last put
+	// helpless means that the help found no room, so that the old one stays for now.
+	helpless bool
 }
 
 func newFamily(s *Store, d *schema.Definition) *Family {
@@ -76,7 +78,7 @@ func (f *Family) put() (*place, error) {
 		case !found.Equal(f.Definition):
 			return nil, fmt.Errorf("its definition has the same hash as that of %s", found.Name)
 		}
-		p := &place{h, r, h.Cells(r), help}
+		p := &place{home: h, record: r, cells: h.Cells(r), help: help}
 		if found.Registered <= f.stamp {
 			f.putSettings(p, found.Help)
 		}
@@ -100,7 +102,8 @@ func (f *Family) putSettings(p *place, oldHelp string) {
 		})
 	}
 	if oldHelp != f.settings.Help {
-		_, _, _ = p.Extend(p.record, schema.KindHelp, f.stamp, schema.HelpSpec(f.settings.Help)) // with no room, the old help stays
+		_, _, err := p.Extend(p.record, schema.KindHelp, f.stamp, schema.HelpSpec(f.settings.Help))
+		p.helpless = err != nil
 	}
 }
 
@@ -119,7 +122,7 @@ func (f *Family) attend() {
 		return
 	}
 	f.overflow.Revive()
-	if f.overwritten(p) {
+	if f.unsettled(p) {
 		_, _ = f.put()
 	}
 }
@@ -131,14 +134,14 @@ func latestHelp(h *home, r shm.Record) shm.Extension {
 	return e
 }
 
-// overwritten reports whether f's is the latest registration, and an earlier one
-// that was paused may have written its settings over f's.
-func (f *Family) overwritten(p *place) bool {
+// unsettled reports whether f's is the latest registration, and its help found
+// no room or an earlier one that was paused may have written over its settings.
+func (f *Family) unsettled(p *place) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	var cells [schema.CellTally]uint64
 	return p.Read(p.record, 0, cells[:]) == nil && cells[schema.CellRegistered] == f.stamp &&
-		(cells != f.settings.Cells(f.stamp) || latestHelp(p.home, p.record) != p.help)
+		(p.helpless || cells != f.settings.Cells(f.stamp) || latestHelp(p.home, p.record) != p.help)
 }
 
 func (p *place) update(cell int, fn func(uint64) uint64) {

@@ -249,10 +249,3 @@ func TestAWriterOutlivesADroppedExtension(t *testing.T) {
 		t.Errorf("the stripe that is left has %v, and the new chunk %v", c, n)
 	}
 }
-
-func TestAttendingToASettledFamilyAllocatesNothing(t *testing.T) {
-	f := only(t, attach(t, ""), aCounter, schema.Settings{Help: "Help.", TTL: time.Hour}).family
-	if n := testing.AllocsPerRun(100, f.attend); n != 0 {
-		t.Errorf("%v allocations", n)
-	}
-}

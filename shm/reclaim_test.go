@@ -1,0 +1,109 @@
+package shm
+
+import (
+	"context"
+	"strconv"
+	"testing"
+
+	"github.com/shmetrics/shmetrics/internal/yield"
+)
+
+// unswept runs fn beside a sweeper that is stopped, so that nothing is freed.
+func unswept(t *testing.T, s *Segment, fn func()) {
+	must(0, another(t, s).Sweep(context.Background(), func(*Pass) error {
+		fn()
+		return nil
+	}))
+}
+
+func TestALongChainOfDeadRecordsIsFreedAtOnce(t *testing.T) {
+	s := sound(t)
+	flap := func(times int) {
+		for range times {
+			s.Delete(insert(s, "flapping"))
+		}
+	}
+	unswept(t, s, func() { flap(4 * reclaimRecords) })
+	flap(reclaimEvery)
+	if garbage := check(s).Garbage; garbage != 0 {
+		t.Errorf("%d bytes of garbage", garbage)
+	}
+}
+
+func TestATryReadsABoundedNumberOfRecords(t *testing.T) {
+	const residents, deletions = 100, 200
+	s := sound(t)
+	keys := colliding(s, residents+1)
+	for _, key := range keys[1:] {
+		insert(s, key)
+	}
+	unswept(t, s, func() {
+		for range deletions { // each names the one long chain
+			s.Delete(insert(s, keys[0]))
+		}
+	})
+	read := 0
+	must(0, s.asFreer(func(f *freer) error {
+		return f.freeRecent(func(span) error { return nil }, func(members int) error {
+			read += members
+			return nil
+		})
+	}))
+	if read < reclaimMembers || read >= reclaimMembers+residents {
+		t.Errorf("one try read %d records", read)
+	}
+	s.words[hReclaimedChanges].Store(0)
+	yields := 0
+	ctx := yield.WithHook(t.Context(), func() { yields++ })
+	must(0, s.Sweep(ctx, func(p *Pass) error { return p.keepUp(0) }))
+	if yields < reclaimMembers/yield.Every {
+		t.Errorf("a try within a pass yielded %d times", yields)
+	}
+}
+
+func withResidents(t *testing.T, n int) *Segment {
+	s, err := NewPrivate(1 << 20)
+	attachForTest(t, s, err)
+	for i := range n {
+		insert(s, "resident"+strconv.Itoa(i), uint64(i))
+	}
+	return s
+}
+
+func TestChurnDuringAWalkFindsRoom(t *testing.T) {
+	const residents = 4000
+	s, churned := withResidents(t, residents), 0
+	must(sweepWith(s, func(*Pass, Record) {
+		for range 4 { // in all, twice the segment's size
+			passing, _, err := s.Insert([]byte(strconv.Itoa(churned)), Spec{Cells: 12})
+			if churned++; err != nil {
+				t.Fatalf("insertion %d: %v", churned, err)
+			}
+			s.Delete(passing)
+		}
+	}))
+	if report := check(s); report.Faults != nil || report.Records != residents || churned != 4*residents {
+		t.Errorf("after %d insertions: %+v", churned, report)
+	}
+	if left := s.unreclaimed(); left > 2*reclaimEvery {
+		t.Errorf("the walk forgot what it had freed on the way: %d deletions are left", left)
+	}
+}
+
+func TestAWalkOffersWhatItExpiresBeforeItEnds(t *testing.T) {
+	s, inserted := withResidents(t, 0), false
+	fillUp(s, Ordinary)
+	expired := 0
+	must(sweepWith(s, func(p *Pass, r Record) {
+		if expired < reclaimEvery/2 {
+			p.MarkIdle(r)
+			p.Expire(r)
+			expired++
+		} else if !inserted {
+			_, inserted, _ = s.Insert([]byte("new"), Spec{Cells: 1}) // of a size that has found no room
+		}
+	}))
+	if !inserted {
+		t.Error("the segment stayed full for all of the walk")
+	}
+}
