@@ -75,6 +75,12 @@ func (c *Cells) Swap(i int, old, next uint64) bool {
 	return c.cells[i].CompareAndSwap(old^c.salt, next^c.salt)
 }
 
+// Increment adds one to the first cell if that holds guess, and the record is
+// alive and bears no idle mark. It needs neither Load nor Writable.
+func (c *Cells) Increment(guess uint64) bool {
+	return c.record.word.Load() == c.record.want && c.Swap(0, guess, guess+1)
+}
+
 // Update replaces cell i with what fn makes of it, which may take several
 // calls of fn. It returns false, having changed nothing, if the cells are not writable.
 func (c *Cells) Update(i int, fn func(old uint64) uint64) bool {

@@ -36,10 +36,17 @@ func (in internals) CellsUntilExtended(r Record) Cells {
 	return in.s.writer(r, r.block, watch{word, word.Load()})
 }
 
-// Raw lays cell i bare. It holds its value XOR salt, the following cells come
+// CellsFrom is like ExtensionCells, but leaves out the cells before first.
+func (in internals) CellsFrom(r Record, e Extension, first int) Cells {
+	c := in.s.ExtensionCells(r, e)
+	c.cells = c.cells[first:]
+	return c
+}
+
+// Raw lays the first cell bare. It holds its value XOR salt, the following cells come
 // after it, and they are writable while each of watch holds its want.
-func (internals) Raw(c *Cells, i int) (cell *atomic.Uint64, salt uint64, watch [2]*atomic.Uint64, want [2]uint64) {
-	return &c.cells[i], c.salt, [2]*atomic.Uint64{c.record.word, c.part.word}, [2]uint64{c.record.want, c.part.want}
+func (internals) Raw(c *Cells) (cell *atomic.Uint64, salt uint64, watch [2]*atomic.Uint64, want [2]uint64) {
+	return &c.cells[0], c.salt, [2]*atomic.Uint64{c.record.word, c.part.word}, [2]uint64{c.record.want, c.part.want}
 }
 
 // Prefetch starts bringing a record's state and cells into the processor's

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"runtime"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -30,14 +31,15 @@ type unit int
 const (
 	nanoseconds unit = iota
 	bytesUnit
+	plain
 )
 
 func (u unit) format(v float64) string {
-	names := [][]string{{"ns", "µs", "ms", "s"}, {"B", "kB", "MB", "GB"}}[u]
+	names := [][]string{{"ns", "µs", "ms", "s"}, {"B", "kB", "MB", "GB"}, {""}}[u]
 	for ; v >= 999.5 && len(names) > 1; names = names[1:] {
 		v /= 1000
 	}
-	return fmt.Sprintf("%.3g %s", v, names[0])
+	return strings.TrimSpace(fmt.Sprintf("%.3g %s", v, names[0]))
 }
 
 // A scope holds what a row must clean up.
@@ -45,9 +47,10 @@ type scope struct{ cleanups []func() }
 
 func (s *scope) onExit(fn func()) { s.cleanups = append(s.cleanups, fn) }
 
+// exit runs all the cleanups, last first, even if one panics.
 func (s *scope) exit() {
-	for _, fn := range slices.Backward(s.cleanups) {
-		fn()
+	for _, fn := range s.cleanups {
+		defer fn()
 	}
 }
 

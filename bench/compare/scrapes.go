@@ -44,8 +44,11 @@ var scrapeRows = []row{
 	}},
 	{"Render 1,000,000 counters", func(s *scope) []contender {
 		large, small := newCounterPage(s, 1_000_000), newCounterPage(s, 100_000)
-		s.onExit(func() { wantTotal(large.allocations(), small.allocations()) })
 		return []contender{{measure: large.render(exporter.Text)}, {name: "100,000", ceiling: 15, measure: small.render(exporter.Text)}}
+	}},
+	{"Allocations to render 1,000,000 counters", func(s *scope) []contender {
+		large, small := newCounterPage(s, 1_000_000), newCounterPage(s, 1000)
+		return []contender{{measure: large.allocations, unit: plain}, {name: "1,000", ceiling: 1.1, measure: small.allocations}}
 	}},
 	{"Render after 1% were added or deleted", afterChurn},
 }

@@ -161,9 +161,9 @@ func lookups(s *scope, n, cache int, clientFloor, victoriaFloor float64) []conte
 	}
 }
 
-// latencies are log-normal around 50 ms.
-func latencies() *[4096]float64 {
-	var values [4096]float64
+// latencies are log-normal around 50 ms, and too many for a branch predictor to learn by heart.
+func latencies() *[1 << 17]float64 {
+	var values [1 << 17]float64
 	random := rand.New(rand.NewPCG(3, 3))
 	for i := range values {
 		values[i] = 0.05 * math.Exp(1.5*random.NormFloat64())

@@ -5,22 +5,43 @@ import (
 )
 
 // Inc adds one to a counter.
-//
-// It swaps from a guess instead of loading the cell, since on some processors a
-// load just after a locked write of the same word costs half as much again.
+func (s *Series) Inc() { either(s, (*Series).tryInc, (*Series).incSlowly) }
+
+// either gets the usual increment inlined into its caller, where a call would
+// double its cost. The compiler charges little for calling a parameter, and
+// inlines it once it knows which function that is.
+func either(s *Series, try func(*Series) bool, otherwise func(*Series)) {
+	if !try(s) {
+		otherwise(s)
+	}
+}
+
+func (s *Series) tryInc() bool { return s.bound.Load().increment() }
+
+// increment swaps from a guess instead of loading the cell, since on some
+// processors a load just after a locked write of the same word costs half as
+// much again. It fails at every 256th value, so that the slow way notices what
+// this does not look for: a new stripe, and a count too large to stay whole.
 //
 //go:norace
-func (s *Series) Inc() {
+func (l *lane) increment() bool {
+	old := l.guess
+	if uint8(old) == 0 {
+		return false
+	}
+	l.guess++
+	return l.Increment(old)
+}
+
+//go:norace
+func (s *Series) incSlowly() {
 	b := s.bound.Load()
 	l := b.current()
-	if old := l.guess; old < schema.WholeLimit/2 && l.Writable() {
-		l.guess = old + 1
-		if l.Swap(int(l.first), uint64(old), uint64(old+1)) {
-			return
-		}
-		if old != 0 && l.crowded() {
-			s.spread(b, l)
-		}
+	if l != &b.lane && l.increment() {
+		return
+	}
+	if uint8(l.guess) != 0 && l.Writable() && l.crowded() {
+		s.spread(b, l)
 	}
 	s.add(1)
 }
@@ -56,4 +77,9 @@ func (s *Series) add(step float64) *binding {
 // loaded unchecked: that could be what the memory's next owner holds.
 //
 //go:norace
-func (l *lane) expect(c schema.Count) { l.guess = c }
+func (l *lane) expect(c schema.Count) {
+	if c >= schema.WholeLimit/2 {
+		c = 0
+	}
+	l.guess = uint64(c)
+}

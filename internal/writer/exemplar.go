@@ -33,7 +33,7 @@ func (f *Family) exemplarSlot(v float64) int {
 		_, exponent := math.Frexp(v)
 		return (exponent%nativeExemplars + nativeExemplars) % nativeExemplars
 	}
-	return BucketOf(f.Bounds, v)
+	return f.buckets.of(v)
 }
 
 func (s *Series) setExemplar(b *binding, slot int, v float64, labels map[string]string) {

@@ -19,6 +19,8 @@ type Family struct {
 	store *Store
 	place atomic.Pointer[place]
 
+	buckets bucketIndex
+
 	mu       sync.Mutex // for settings, stamp, and putting the family in a segment
 	settings schema.Settings
 	stamp    uint64
@@ -37,7 +39,7 @@ type place struct {
 }
 
 func newFamily(s *Store, d *schema.Definition) *Family {
-	f := &Family{Definition: d, id: d.ID(), store: s}
+	f := &Family{Definition: d, id: d.ID(), store: s, buckets: newBucketIndex(d.Bounds)}
 	f.overflow = f.unboundSeries(f.id.OverflowKey(), schema.Accepted)
 	return f
 }

@@ -16,43 +16,20 @@ func (s *Series) Observe(v float64) {
 	}
 	b := s.bound.Load()
 	l := b.current()
-	sumCell := int(l.first) + schema.CellSum
-	countCell := int(l.first) + schema.CellFirstBucket + BucketOf(f.Bounds, v)
-	count, sum := l.Load(countCell), l.Load(sumCell)
+	countCell := schema.CellFirstBucket + f.buckets.of(v)
+	count, sum := l.Load(countCell), l.Load(schema.CellSum)
 	if !l.Writable() || !l.Swap(countCell, count, count+1) {
 		s.observe(v)
 		return
 	}
 	// A death here leaves the observation counted and out of the sum.
 	failpoint.Here("observe/before-sum")
-	if !l.Swap(sumCell, sum, math.Float64bits(math.Float64frombits(sum)+v)) {
+	if !l.Swap(schema.CellSum, sum, math.Float64bits(math.Float64frombits(sum)+v)) {
 		if l.crowded() {
 			s.spread(b, l)
 		}
 		s.finishIn(b, schema.CellSum, plusFloat(v))
 	}
-}
-
-// BucketOf returns the first bucket whose bound is at least v.
-func BucketOf(bounds []float64, v float64) int {
-	// Counting has no branch to mispredict, and wins for the usual few bounds.
-	first := 0
-	for len(bounds) > 4 {
-		half := len(bounds) / 2
-		skip := below(bounds[half], v) * (len(bounds) - half)
-		first, bounds = first+skip, bounds[skip:][:half]
-	}
-	for _, bound := range bounds {
-		first += below(bound, v)
-	}
-	return first
-}
-
-func below(a, b float64) int {
-	if a < b {
-		return 1
-	}
-	return 0
 }
 
 func plus(n uint64) func(uint64) uint64 { return func(old uint64) uint64 { return old + n } }
@@ -66,7 +43,7 @@ func (s *Series) observe(v float64) *binding {
 	}
 	var b *binding
 	var why schema.Reason
-	bucket := schema.CellFirstBucket + BucketOf(f.Bounds, v)
+	bucket := schema.CellFirstBucket + f.buckets.of(v)
 	if !f.Native {
 		b, why = s.update(bucket, plus(1))
 	} else if b, why = s.countNative(f.PlaceOf(v), 1); why == schema.Accepted {

@@ -39,7 +39,7 @@ func (l Loan) Raw() (raw Raw, ok bool) {
 	if l.Series.family.Native || !l.lane.Writable() {
 		return raw, false
 	}
-	raw.Cell, raw.Salt, raw.Watch, raw.Want = l.binding.home.Internals().Raw(&l.lane.Cells, int(l.lane.first))
+	raw.Cell, raw.Salt, raw.Watch, raw.Want = l.binding.home.Internals().Raw(&l.lane.Cells)
 	return raw, true
 }
 

@@ -44,7 +44,7 @@ func newSeries(f *Family, key []byte) *Series {
 
 // A binding is a series' record as it was at one moment. It is replaced, not changed.
 type binding struct {
-	lane   // the record's own cells, or this worker's share
+	lane   // the record's own cells, a stripe, or this worker's share
 	extras *extras
 	home   *home // nil if unbound
 	record shm.Record
@@ -52,8 +52,8 @@ type binding struct {
 
 // extras are what few series have.
 type extras struct {
-	stripes stripes
-	chunks  []chunk
+	lanes  processorLanes
+	chunks []chunk
 }
 
 var unbound = &binding{lane: lane{Cells: shm.Unwritable(shm.MaxCells)}}
@@ -154,7 +154,7 @@ func (s *Series) bind(b *binding, h *home, r shm.Record, old *binding) {
 		return
 	}
 	exts, _ := h.Extensions(r, nil)
-	if x := (extras{stripesOf(b, exts, old), chunksOf(b, exts)}); x.stripes.lanes != nil || x.chunks != nil {
+	if x := (extras{b.takeStripe(exts, old), chunksOf(b, exts)}); x.lanes != nil || x.chunks != nil {
 		b.extras = &x
 	}
 }

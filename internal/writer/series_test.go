@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"sort"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -71,6 +70,13 @@ func move(s *Series) {
 	s.rebind(s.bound.Load())
 }
 
+// divide does what contention among this process's own processors would.
+func divide(s *Series) {
+	b := s.bound.Load()
+	b.turns = 2
+	s.spread(b, &b.lane)
+}
+
 func TestEveryWriterLeavesTheRecordOnceItHasAStripe(t *testing.T) {
 	store := attach(t, "")
 	d := schema.Definition{Name: "h", Type: schema.Histogram, Bounds: []float64{1}}
@@ -80,7 +86,7 @@ func TestEveryWriterLeavesTheRecordOnceItHasAStripe(t *testing.T) {
 		t.Error("a series that is merely shared has a stripe")
 	}
 	move(a)
-	if b.Observe(4); b.bound.Load().current().first == 0 {
+	if b.Observe(4); b.bound.Load().current().stripe == 0 {
 		t.Error("the other writer stayed")
 	}
 	for range 10 * schema.MaxStripes {
@@ -92,6 +98,55 @@ func TestEveryWriterLeavesTheRecordOnceItHasAStripe(t *testing.T) {
 	}
 	if most := schema.MaxStripes * 8 * (3 + schema.StripePadBefore + 3 + schema.StripePadAfter); extensionBytes(a) > most {
 		t.Errorf("stripes take %d bytes", extensionBytes(a))
+	}
+}
+
+func TestIncrementsLeaveTheRecordToo(t *testing.T) {
+	store := attach(t, "")
+	a, b := only(t, store, aCounter, schema.Settings{}), only(t, attach(t, store.Segment().Path()), aCounter, schema.Settings{})
+	b.Inc()
+	move(a)
+	for range 256 {
+		b.Inc()
+	}
+	if b.bound.Load().stripe == 0 || a.Read(0).Number != 257 {
+		t.Errorf("the writer is on stripe %d, and the total is %v", b.bound.Load().stripe, a.Read(0).Number)
+	}
+}
+
+func TestAnIncrementNeverTakesAFloatForAnInteger(t *testing.T) {
+	for _, start := range []float64{0.1, 1<<62 - 512, 1 << 62, 1<<63 - 1024, math.MaxFloat64} {
+		s, want := only(t, attach(t, ""), aCounter, schema.Settings{}), schema.Count(0).Plus(start)
+		s.AddCount(start)
+		for range 2000 {
+			s.Inc()
+			want = want.Plus(1)
+		}
+		if got := schema.Count(s.bound.Load().Load(0)); got != want {
+			t.Errorf("from %v: the cell holds %#x, want %#x", start, got, want)
+		}
+	}
+}
+
+func TestProcessorsGetLanesOnlyWhenTheyCollide(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	s := only(t, attach(t, ""), aCounter, schema.Settings{})
+	collide := func(otherProcessor bool) (perProcessor bool) {
+		for b := s.bound.Load(); b == s.bound.Load(); {
+			if otherProcessor {
+				b.processor = 1
+			}
+			if b.crowded() {
+				s.spread(b, &b.lane)
+			}
+		}
+		return s.bound.Load().current() != &s.bound.Load().lane
+	}
+	if collide(false) || collide(false) || s.bound.Load().stripe != 2 {
+		t.Error("a process that collides with others did not move as a whole")
+	}
+	if !collide(true) {
+		t.Error("processors that collide still share a lane")
 	}
 }
 
@@ -141,6 +196,7 @@ func TestStripesDoNotOutliveTheirAttachment(t *testing.T) {
 	store := attach(t, "")
 	s, old := only(t, store, aCounter, schema.Settings{}), store.Segment()
 	move(s)
+	divide(s)
 	for range 1000 { // on every processor that will have us
 		s.Inc()
 	}
@@ -153,10 +209,8 @@ func TestStripesDoNotOutliveTheirAttachment(t *testing.T) {
 	if s.rebind(s.bound.Load()); store.Segment() == old {
 		t.Fatal("the worker did not move")
 	}
-	for i, lanes := 0, s.bound.Load().extras.stripes.lanes; i < len(lanes); i++ {
-		if lanes[i].Load() != nil {
-			t.Fatal("a lane in the closed mapping was kept")
-		}
+	if s.bound.Load().extras != nil {
+		t.Fatal("the lanes in the closed mapping were kept")
 	}
 	if s.Inc(); s.Read(0).Number != 1001 {
 		t.Errorf("the total is %v", s.Read(0).Number)
@@ -206,18 +260,6 @@ func TestANativeHistogramsMemoryIsBounded(t *testing.T) {
 	}
 }
 
-func TestBucketOfAgreesWithABinarySearch(t *testing.T) {
-	var bounds []float64
-	for n := range 70 {
-		for v := -1.0; v <= float64(n); v += 0.5 {
-			if got, want := BucketOf(bounds, v), sort.SearchFloat64s(bounds, v); got != want {
-				t.Fatalf("%v among %d bounds: %d, want %d", v, n, got, want)
-			}
-		}
-		bounds = append(bounds, float64(n))
-	}
-}
-
 // This version drops neither stripes nor chunks, but a later one may, beside these workers.
 func TestAWriterOutlivesADroppedExtension(t *testing.T) {
 	s := attach(t, "")
@@ -225,8 +267,9 @@ func TestAWriterOutlivesADroppedExtension(t *testing.T) {
 	native := only(t, s, schema.Definition{Name: "n", Type: schema.Histogram, Native: true}, schema.Settings{MaxBuckets: 100})
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1)) // so that there is one lane
 	move(striped)
+	divide(striped)
 	b := striped.bound.Load()
-	striped.spread(b, b.current()) // to a stripe that the binding does not list
+	striped.spread(b, b.current()) // to a stripe that is not the binding's
 	striped.Inc()
 	native.Observe(1)
 	seg := s.Segment()

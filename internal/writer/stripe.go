@@ -4,6 +4,7 @@ import (
 	"math/bits"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -15,14 +16,14 @@ import (
 // A lane is where a writer puts a series' values: the record, a stripe or a share.
 type lane struct {
 	shm.Cells
-	// These three are hints. Goroutines read and write them with no order, in
+	stripe uint8 // one more than its tag; zero if it is no stripe
+	// The rest are hints. Goroutines read and write them with no order, in
 	// functions marked norace: any value that they ever held will do.
-	guess  schema.Count // what a counter's cell held last
-	since  uint32       // microseconds at which misses was last zero
-	misses uint16
-
-	first  uint8 // the cell of the first value
-	stripe uint8
+	misses    uint8
+	processor uint8  // that missed last
+	turns     uint8  // how often that changed among the misses
+	since     uint32 // microseconds at which the count of misses began
+	guess     uint64 // what a counter's cell holds, if nobody else has written it
 }
 
 // A series gets a stripe when one writer collides with others this often. A
@@ -32,73 +33,81 @@ const (
 	crowdedWithin = 2 * time.Millisecond
 )
 
-// stripes are those of one series, and the one that each processor writes.
-type stripes struct {
-	all   []shm.Extension
-	lanes []atomic.Pointer[paddedLane] // a power of two; nil if there are no stripes
-}
-
 // A paddedLane shares no cache line, since its hints are written all the time.
 type paddedLane struct {
 	lane
 	_ [48]byte
 }
 
-func stripesOf(b *binding, exts []shm.Extension, old *binding) (s stripes) {
-	for _, e := range exts {
-		if e.Kind() == schema.KindStripe {
-			s.all = append(s.all, e)
-		}
-	}
-	switch {
-	case s.all == nil:
-	case old != nil && old.home == b.home && old.record == b.record && old.extras != nil && old.extras.stripes.lanes != nil:
-		s.lanes = old.extras.stripes.lanes
-		for i := range s.lanes { // a stripe may have been dropped
-			if l := s.lanes[i].Load(); l != nil && !l.Writable() {
-				s.lanes[i].CompareAndSwap(l, nil)
-			}
-		}
-	default:
-		s.lanes = make([]atomic.Pointer[paddedLane], 1<<bits.Len(uint(runtime.GOMAXPROCS(0)-1)))
-	}
-	return s
-}
+// processorLanes give each of this process's processors a stripe. Finding out
+// which one is running costs as much as an increment, so a series has these only
+// once they have collided. The length is a power of two.
+type processorLanes []atomic.Pointer[paddedLane]
 
-func (s *stripes) mine() *atomic.Pointer[paddedLane] {
-	return &s.lanes[processor.ID()&(len(s.lanes)-1)]
-}
+func (p processorLanes) mine() *atomic.Pointer[paddedLane] { return &p[processor.ID()&(len(p)-1)] }
 
 // current returns the lane for the calling goroutine.
 func (b *binding) current() *lane {
-	if b.extras == nil {
+	if b.extras == nil || b.extras.lanes == nil {
 		return &b.lane
 	}
-	return b.stripeLane()
+	return b.processorLane()
 }
 
-func (b *binding) stripeLane() *lane {
-	s := &b.extras.stripes
-	if s.lanes == nil {
-		return &b.lane
+func (b *binding) processorLane() *lane {
+	mine := b.extras.lanes.mine()
+	l := mine.Load()
+	if l == nil {
+		l = &paddedLane{lane: lane{Cells: b.Cells, stripe: b.stripe}}
+		mine.Store(l)
 	}
-	mine := s.mine()
-	if l := mine.Load(); l != nil {
-		return &l.lane
-	}
-	return b.enter(mine, s.all[rand.IntN(len(s.all))])
-}
-
-func (b *binding) enter(mine *atomic.Pointer[paddedLane], stripe shm.Extension) *lane {
-	l := &paddedLane{lane: lane{Cells: b.home.ExtensionCells(b.record, stripe), first: schema.StripePadBefore, stripe: uint8(stripe.Tag())}}
-	mine.Store(l)
 	return &l.lane
+}
+
+func (b *binding) laneOf(stripe shm.Extension) lane {
+	return lane{Cells: b.home.Internals().CellsFrom(b.record, stripe, schema.StripePadBefore), stripe: uint8(stripe.Tag()) + 1}
+}
+
+func stripesAmong(exts []shm.Extension) []shm.Extension {
+	return slices.DeleteFunc(slices.Clone(exts), func(e shm.Extension) bool { return e.Kind() != schema.KindStripe })
+}
+
+// takeStripe moves a new binding to one of its record's stripes, if there are
+// any. It returns the old binding's processor lanes if those still serve.
+func (b *binding) takeStripe(exts []shm.Extension, old *binding) processorLanes {
+	stripes := stripesAmong(exts)
+	if len(stripes) == 0 {
+		return nil
+	}
+	b.lane = b.laneOf(stripes[rand.IntN(len(stripes))])
+	if old == nil || old.home != b.home || old.record != b.record {
+		return nil
+	}
+	if i := slices.IndexFunc(stripes, func(e shm.Extension) bool { return e.Tag()+1 == uint64(old.stripe) }); i >= 0 {
+		b.lane = b.laneOf(stripes[i])
+	}
+	if old.extras == nil {
+		return nil
+	}
+	lanes := old.extras.lanes
+	for i := range lanes { // a stripe may have been dropped
+		if l := lanes[i].Load(); l != nil && !l.Writable() {
+			lanes[i].CompareAndSwap(l, nil)
+		}
+	}
+	return lanes
 }
 
 // crowded counts a swap that another writer beat, and reports whether to move.
 //
 //go:norace
 func (l *lane) crowded() bool {
+	switch id := uint8(processor.ID()); {
+	case l.misses == 0:
+		l.processor, l.turns = id, 0
+	case l.processor != id:
+		l.processor, l.turns = id, l.turns+1
+	}
 	if l.misses++; l.misses < crowdedMisses {
 		return false
 	}
@@ -108,25 +117,35 @@ func (l *lane) crowded() bool {
 	return elapsed < crowdedWithin
 }
 
-// spread moves the calling processor off a crowded lane, to another stripe
-// that exists or to one more. With no room for that, it stays.
+// crowdedFromWithin reports whether this process's processors took turns to miss.
+// One change is a goroutine that moved.
+//
+//go:norace
+func (l *lane) crowdedFromWithin() bool { return l.turns > 1 }
+
+// spread moves the caller off a crowded lane, to another stripe that exists or
+// to one more. With no room for that, it stays.
 func (s *Series) spread(b *binding, from *lane) {
-	exts, _ := b.home.Extensions(b.record, nil)
-	have, next := 0, 0
-	for _, e := range exts {
-		if e.Kind() == schema.KindStripe {
-			have++
-		}
+	if from.stripe != 0 && from == &b.lane && from.crowdedFromWithin() {
+		lanes := make(processorLanes, 1<<bits.Len(uint(runtime.GOMAXPROCS(0)-1)))
+		s.bound.CompareAndSwap(b, &binding{lane{Cells: b.Cells, stripe: b.stripe}, &extras{lanes, b.chunks()}, b.home, b.record})
+		return
 	}
-	if from != &b.lane {
-		choices := max(min(have+1, schema.MaxStripes), 2)
-		next = (int(from.stripe) + 1 + rand.IntN(choices-1)) % choices
+	next := 0
+	if from.stripe != 0 {
+		exts, _ := b.home.Extensions(b.record, nil)
+		choices := max(min(len(stripesAmong(exts))+1, schema.MaxStripes), 2)
+		next = (int(from.stripe) + rand.IntN(choices-1)) % choices
 	}
 	spec := shm.Spec{Cells: schema.StripePadBefore + s.family.ValueCells() + schema.StripePadAfter}
 	stripe, _, err := b.home.Extend(b.record, schema.KindStripe, uint64(next), spec)
-	if err == nil && from != &b.lane {
-		b.enter(b.extras.stripes.mine(), stripe)
-	} // else the new stripe has made the record's own cells unwritable
+	switch {
+	case err != nil:
+	case from == &b.lane:
+		s.bound.CompareAndSwap(b, &binding{b.laneOf(stripe), b.extras, b.home, b.record})
+	default:
+		b.extras.lanes.mine().Store(&paddedLane{lane: b.laneOf(stripe)})
+	}
 }
 
 // update applies fn to a value cell, and returns the binding that took it.
@@ -145,7 +164,7 @@ func (s *Series) update(cell int, fn func(uint64) uint64) (*binding, schema.Reas
 
 // updateIn is Cells.Update with an eye on contention.
 func (s *Series) updateIn(b *binding, l *lane, cell int, fn func(uint64) uint64) bool {
-	for cell += int(l.first); ; {
+	for {
 		old := l.Load(cell)
 		if !l.Writable() {
 			return false
