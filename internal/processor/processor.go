@@ -5,15 +5,19 @@ import _ "unsafe" // for linkname
 
 // The runtime keeps these two open to outside packages (go.dev/issue/67401).
 
-//go:linkname procPin runtime.procPin
-func procPin() int
+// Pin returns what ID does. Call Unpin at once.
+//
+//go:linkname Pin runtime.procPin
+func Pin() int
 
-//go:linkname procUnpin runtime.procUnpin
-func procUnpin()
+// Unpin lets the goroutine be preempted again.
+//
+//go:linkname Unpin runtime.procUnpin
+func Unpin()
 
 // ID returns a number below GOMAXPROCS. It is only a hint: the goroutine may move at once.
 func ID() int {
-	id := procPin()
-	procUnpin()
+	id := Pin()
+	Unpin()
 	return id
 }

@@ -1,11 +1,12 @@
 package writer
 
 import (
+	"github.com/shmetrics/shmetrics/internal/processor"
 	"github.com/shmetrics/shmetrics/internal/schema"
 )
 
 // Inc adds one to a counter.
-func (s *Series) Inc() { either(s, (*Series).tryInc, (*Series).incSlowly) }
+func (s *Series) Inc() { either(s, (*Series).tryInc, (*Series).incOnProcessor) }
 
 // either gets the usual increment inlined into its caller, where a call would
 // double its cost. The compiler charges little for calling a parameter, and
@@ -33,13 +34,21 @@ func (l *lane) increment() bool {
 	return l.Increment(old)
 }
 
+func (s *Series) incOnProcessor() {
+	id := processor.Pin() // as ID, with one call fewer
+	processor.Unpin()
+	if x := s.bound.Load().extras; x != nil && x.lanes != nil {
+		if l := x.lanes.of(id).Load(); l != nil && l.increment() {
+			return
+		}
+	}
+	s.incSlowly()
+}
+
 //go:norace
 func (s *Series) incSlowly() {
 	b := s.bound.Load()
 	l := b.current()
-	if l != &b.lane && l.increment() {
-		return
-	}
 	if uint8(l.guess) != 0 && l.Writable() && l.crowded() {
 		s.spread(b, l)
 	}

@@ -44,7 +44,7 @@ type paddedLane struct {
 // once they have collided. The length is a power of two.
 type processorLanes []atomic.Pointer[paddedLane]
 
-func (p processorLanes) mine() *atomic.Pointer[paddedLane] { return &p[processor.ID()&(len(p)-1)] }
+func (p processorLanes) of(id int) *atomic.Pointer[paddedLane] { return &p[id&(len(p)-1)] }
 
 // current returns the lane for the calling goroutine.
 func (b *binding) current() *lane {
@@ -55,7 +55,7 @@ func (b *binding) current() *lane {
 }
 
 func (b *binding) processorLane() *lane {
-	mine := b.extras.lanes.mine()
+	mine := b.extras.lanes.of(processor.ID())
 	l := mine.Load()
 	if l == nil {
 		l = &paddedLane{lane: lane{Cells: b.Cells, stripe: b.stripe}}
@@ -144,7 +144,7 @@ func (s *Series) spread(b *binding, from *lane) {
 	case from == &b.lane:
 		s.bound.CompareAndSwap(b, &binding{b.laneOf(stripe), b.extras, b.home, b.record})
 	default:
-		b.extras.lanes.mine().Store(&paddedLane{lane: b.laneOf(stripe)})
+		b.extras.lanes.of(processor.ID()).Store(&paddedLane{lane: b.laneOf(stripe)})
 	}
 }
 
