@@ -1,29 +1,29 @@
 package keyindex
 
-import "github.com/shmetrics/shmetrics/shm"
+import (
+	"slices"
 
-// chains mirrors the dictionary's chains in two flat arrays, which hold no
+	"github.com/shmetrics/shmetrics/shm"
+)
+
+// chains mirrors the dictionary's chains in flat arrays, which hold no
 // pointers and so cost the garbage collector nothing.
 type chains struct {
-	heads []nodeID // by bucket
-	nodes []node   // an unused one holds the zero Record
-	free  nodeID
+	heads   []nodeID     // by bucket
+	records []shm.Record // by node; an unused one holds the zero Record
+	next    []nodeID     // by node
+	free    nodeID
 }
 
-// A nodeID is one more than an index into nodes. Zero ends a list.
+// A nodeID is one more than an index into records and next. Zero ends a list.
 type nodeID uint32
-
-type node struct {
-	record shm.Record
-	next   nodeID
-}
 
 func (c *chains) list(bucket uint32, buf []shm.Record) []shm.Record {
 	if c.heads == nil {
 		return buf
 	}
-	for id := c.heads[bucket]; id != 0; id = c.nodes[id-1].next {
-		buf = append(buf, c.nodes[id-1].record)
+	for id := c.heads[bucket]; id != 0; id = c.next[id-1] {
+		buf = append(buf, c.records[id-1])
 	}
 	return buf
 }
@@ -33,17 +33,20 @@ func (c *chains) replace(bucket uint32, records []shm.Record, buckets uint32) {
 		c.heads = make([]nodeID, buckets)
 	}
 	for c.heads[bucket] != 0 {
-		id := c.heads[bucket]
-		c.heads[bucket] = c.nodes[id-1].next
-		c.nodes[id-1], c.free = node{next: c.free}, id
+		c.move(&c.heads[bucket], &c.free, shm.Record{})
 	}
-	for i := len(records) - 1; i >= 0; i-- {
+	for _, r := range slices.Backward(records) {
 		if c.free == 0 {
-			c.nodes = append(c.nodes, node{})
-			c.free = nodeID(len(c.nodes))
+			c.records, c.next = append(c.records, shm.Record{}), append(c.next, 0)
+			c.free = nodeID(len(c.next))
 		}
-		id := c.free
-		c.free = c.nodes[id-1].next
-		c.nodes[id-1], c.heads[bucket] = node{records[i], c.heads[bucket]}, id
+		c.move(&c.free, &c.heads[bucket], r)
 	}
+}
+
+// move makes the first node of one list the first of another, holding r.
+func (c *chains) move(from, to *nodeID, r shm.Record) {
+	id := *from
+	*from = c.next[id-1]
+	c.records[id-1], c.next[id-1], *to = r, *to, id
 }

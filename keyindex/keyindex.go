@@ -112,11 +112,11 @@ func (x *Index) List(ctx context.Context) ([]shm.Record, error) {
 	if err := x.sync(&loop); err != nil {
 		return nil, err
 	}
-	records := make([]shm.Record, 0, len(x.chains.nodes))
-	for _, n := range x.chains.nodes {
+	records := make([]shm.Record, 0, len(x.chains.records))
+	for _, r := range x.chains.records {
 		// A deleter that was killed may have logged nothing.
-		if x.seg.Alive(n.record) {
-			records = append(records, n.record)
+		if x.seg.Alive(r) {
+			records = append(records, r)
 		}
 		if err := loop.Step(); err != nil {
 			return nil, err

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"os"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -44,10 +46,17 @@ func serveCommand(cmd *kingpin.CmdClause) command {
 	return f.run
 }
 
+// gcPercent keeps little spare heap. Nearly all of it is label trees, which hold
+// no pointers and so cost a collection next to nothing.
+const gcPercent = 10
+
 // run does what needs privileges, and drops them.
 func (f *serveFlags) run(ctx context.Context, paths map[string]string, logger *slog.Logger) error {
 	if err := f.web.validate(); err != nil {
 		return err
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
 	}
 	logger.Info("Starting", "version", version.Version, "revision", version.GetRevision())
 	f.exporter.Logger = logger
