@@ -48,11 +48,11 @@ bench:
 	mkdir -p build
 	cd bench && go run ./compare -chart ../build/performance.svg
 
-bench-reload bench-nginx bench-push: bench-%:
+bench-reload bench-nginx: bench-%:
 	cd bench && go test -count=1 -run '^$$' -bench . -benchtime 1x -timeout 20m ./$*
 
-bench-kernel:
-	cd bench && go test -count=1 -run '^$$' -bench . -benchtime 20x ./kernel
+bench-push bench-kernel: bench-%:
+	cd bench && go test -count=1 -run '^$$' -bench . -benchtime 30x ./$*
 
 clean:
 	rm -rf build

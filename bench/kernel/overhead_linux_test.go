@@ -1,8 +1,5 @@
-// Package kernel_test measures what the socket-wait probe costs a server:
-//
-//	go test ./kernel -run '^$' -bench . -benchtime 20x
-//
-// It needs wrk, and CAP_BPF with CAP_PERFMON. An iteration takes four seconds.
+// Package kernel_test measures what the socket-wait probe costs a server. It
+// needs wrk, and CAP_BPF with CAP_PERFMON. An iteration takes four seconds.
 package kernel_test
 
 import (

@@ -244,7 +244,6 @@ func TestExemplarsAreNeverTorn(t *testing.T) {
 
 func TestANativeHistogramsMemoryIsBounded(t *testing.T) {
 	d := schema.Definition{Name: "n", Type: schema.Histogram, Native: true, Resolution: schema.MaxResolution}
-	s := only(t, attach(t, ""), d, schema.Settings{MaxBuckets: 160})
 	random := rand.New(rand.NewPCG(7, 8))
 	values := []float64{0, math.Inf(1), math.Inf(-1), math.MaxFloat64, math.SmallestNonzeroFloat64}
 	for len(values) < 20_000 {
@@ -252,11 +251,14 @@ func TestANativeHistogramsMemoryIsBounded(t *testing.T) {
 			values = append(values, v)
 		}
 	}
-	for _, v := range values {
-		s.Observe(v)
-	}
-	if n := s.Read(schema.WithNative).Native; n.Count != 20_000 || n.Resolution != schema.MinResolution || extensionBytes(s) > 22<<10 {
-		t.Errorf("%d observations at schema %d in %d bytes", n.Count, n.Resolution, extensionBytes(s))
+	for limit, most := range map[int]int{160: 22 << 10, 1024: 55 << 10} { // as docs/metrics.md states
+		s := only(t, attach(t, ""), d, schema.Settings{MaxBuckets: limit})
+		for _, v := range values {
+			s.Observe(v)
+		}
+		if n := s.Read(schema.WithNative).Native; n.Count != 20_000 || n.Resolution != schema.MinResolution || extensionBytes(s) > most {
+			t.Errorf("%d observations at schema %d in %d bytes", n.Count, n.Resolution, extensionBytes(s))
+		}
 	}
 }
 
