@@ -37,7 +37,7 @@ lint:
 stress:
 	SHMETRICS_STRESS=1 $(TEST) -timeout 1h -v -run 'Kills|ShortLived|Edge|ChurnLevels|FullSegment' ./metrics ./internal/crashtest
 	SHMETRICS_STRESS=1 go test ./internal/formattest -run FuzzSegment
-	go test ./internal/formattest -run '^$$' -fuzz FuzzSegment -fuzztime 2m
+	go test ./internal/formattest -run '^$$' -fuzz FuzzSegment -fuzztime 2m -fuzzminimizetime 2s
 
 # Left out: the crash tests, which start their own binary and so need binfmt_misc,
 # and truncation, since qemu-user gives a SIGBUS no address.

@@ -76,7 +76,9 @@ func (c *Cells) Swap(i int, old, next uint64) bool {
 }
 
 // Increment adds one to the first cell if that holds guess, and the record is
-// alive and bears no idle mark. It needs neither Load nor Writable.
+// alive and bears no idle mark. It is a whole write in one call: a guess cannot
+// be the next owner's word. Unlike Writable, it does not notice a change of the
+// record's extensions, though it fails once its own has been freed.
 func (c *Cells) Increment(guess uint64) bool {
 	return c.record.word.Load() == c.record.want && c.Swap(0, guess, guess+1)
 }

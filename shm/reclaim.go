@@ -68,7 +68,7 @@ func (f *freer) reclaimedUpTo(keys, deletes uint64) {
 	if at := f.words[hReclaimedChanges].Load(); at < keys+deletes || at > keysNow+deletesNow {
 		f.words[hReclaimedChanges].Store(keys + deletes)
 	}
-	if at := f.words[hReclaimedDeletes].Load(); at < deletes || at > deletesNow {
+	if f.words[hReclaimedDeletes].Load() < deletes {
 		f.words[hReclaimedDeletes].Store(deletes)
 	}
 }

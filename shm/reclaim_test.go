@@ -107,3 +107,14 @@ func TestAWalkOffersWhatItExpiresBeforeItEnds(t *testing.T) {
 		t.Error("the segment stayed full for all of the walk")
 	}
 }
+
+func TestAWalkRepairsAPlaceBeyondTheRing(t *testing.T) {
+	s := sound(t)
+	s.Delete(insert(s, "key"))
+	s.words[hReclaimedChanges].Store(1 << 60)
+	s.words[hReclaimedDeletes].Store(1 << 60)
+	sweep(s)
+	if changes, deletes := s.words[hReclaimedChanges].Load(), s.words[hReclaimedDeletes].Load(); changes != 2 || deletes != 1 {
+		t.Errorf("reclaimed up to change %d and deletion %d", changes, deletes)
+	}
+}

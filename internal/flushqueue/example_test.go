@@ -12,8 +12,10 @@ import (
 
 // One target's sender: a queue of shards and a consumer for each lane.
 func Example() {
-	send := func(task flushqueue.Task[int]) (retryAfter time.Duration, err error) {
-		if task.Requeues == 0 {
+	busy := true
+	send := func(flushqueue.Task[int]) (retryAfter time.Duration, err error) {
+		if busy {
+			busy = false
 			return 20 * time.Millisecond, errors.New("429 Too Many Requests")
 		}
 		return 0, nil

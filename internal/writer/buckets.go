@@ -34,7 +34,7 @@ func newBucketIndex(bounds []float64) bucketIndex {
 	return x
 }
 
-// estimate returns the bucket of v, or one before it if its zone has several bounds.
+// estimate returns the bucket of v, or an earlier one if its zone has several bounds.
 func (x *bucketIndex) estimate(v float64) int {
 	i := int(x.first[min(max(zoneOf(v)-x.lowestZone, 0), int64(len(x.first)-1))])
 	step := 0

@@ -49,8 +49,8 @@ func (s *Series) incOnProcessor() {
 func (s *Series) incSlowly() {
 	b := s.bound.Load()
 	l := b.current()
-	if uint8(l.guess) != 0 && l.Writable() && l.crowded() {
-		s.spread(b, l)
+	if uint8(l.guess) != 0 && l.Writable() {
+		s.missed(b, l)
 	}
 	s.add(1)
 }

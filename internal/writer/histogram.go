@@ -25,9 +25,7 @@ func (s *Series) Observe(v float64) {
 	// A death here leaves the observation counted and out of the sum.
 	failpoint.Here("observe/before-sum")
 	if !l.Swap(schema.CellSum, sum, math.Float64bits(math.Float64frombits(sum)+v)) {
-		if l.crowded() {
-			s.spread(b, l)
-		}
+		s.missed(b, l)
 		s.finishIn(b, schema.CellSum, plusFloat(v))
 	}
 }

@@ -49,9 +49,7 @@ func (l Loan) Collided() {
 		return // a gauge is one cell, or Set would have no meaning
 	}
 	for range MissesPerReport {
-		if l.lane.crowded() {
-			l.Series.spread(l.binding, l.lane)
-		}
+		l.Series.missed(l.binding, l.lane)
 	}
 }
 

@@ -41,7 +41,7 @@ type paddedLane struct {
 
 // processorLanes give each of this process's processors a stripe. Finding out
 // which one is running costs as much as an increment, so a series has these only
-// once they have collided. The length is a power of two.
+// once several have missed on one stripe. The length is a power of two.
 type processorLanes []atomic.Pointer[paddedLane]
 
 func (p processorLanes) of(id int) *atomic.Pointer[paddedLane] { return &p[id&(len(p)-1)] }
@@ -86,10 +86,7 @@ func (b *binding) takeStripe(exts []shm.Extension, old *binding) processorLanes 
 	if i := slices.IndexFunc(stripes, func(e shm.Extension) bool { return e.Tag()+1 == uint64(old.stripe) }); i >= 0 {
 		b.lane = b.laneOf(stripes[i])
 	}
-	if old.extras == nil {
-		return nil
-	}
-	lanes := old.extras.lanes
+	lanes := old.lanes()
 	for i := range lanes { // a stripe may have been dropped
 		if l := lanes[i].Load(); l != nil && !l.Writable() {
 			lanes[i].CompareAndSwap(l, nil)
@@ -98,10 +95,19 @@ func (b *binding) takeStripe(exts []shm.Extension, old *binding) processorLanes 
 	return lanes
 }
 
-// crowded counts a swap that another writer beat, and reports whether to move.
+// A crowd is what a lane's latest misses came to.
+type crowd uint8
+
+const (
+	noCrowd crowd = iota
+	onOneProcessor
+	onSeveralProcessors
+)
+
+// miss counts a swap that another writer beat.
 //
 //go:norace
-func (l *lane) crowded() bool {
+func (l *lane) miss() crowd {
 	switch id := uint8(processor.ID()); {
 	case l.misses == 0:
 		l.processor, l.turns = id, 0
@@ -109,28 +115,47 @@ func (l *lane) crowded() bool {
 		l.processor, l.turns = id, l.turns+1
 	}
 	if l.misses++; l.misses < crowdedMisses {
-		return false
+		return noCrowd
 	}
 	now := uint32(time.Since(started).Microseconds())
-	elapsed := time.Duration(now-l.since) * time.Microsecond
+	elapsed, turns := time.Duration(now-l.since)*time.Microsecond, l.turns
 	l.misses, l.since = 0, now
-	return elapsed < crowdedWithin
+	switch {
+	case elapsed >= crowdedWithin:
+		return noCrowd
+	case turns > 1: // one is a goroutine that moved
+		return onSeveralProcessors
+	}
+	return onOneProcessor
 }
 
-// crowdedFromWithin reports whether this process's processors took turns to miss.
-// One change is a goroutine that moved.
-//
-//go:norace
-func (l *lane) crowdedFromWithin() bool { return l.turns > 1 }
-
-// spread moves the caller off a crowded lane, to another stripe that exists or
-// to one more. With no room for that, it stays.
-func (s *Series) spread(b *binding, from *lane) {
-	if from.stripe != 0 && from == &b.lane && from.crowdedFromWithin() {
-		lanes := make(processorLanes, 1<<bits.Len(uint(runtime.GOMAXPROCS(0)-1)))
-		s.bound.CompareAndSwap(b, &binding{lane{Cells: b.Cells, stripe: b.stripe}, &extras{lanes, b.chunks()}, b.home, b.record})
-		return
+// missed counts a lost swap, and leaves the lane if it is crowded.
+func (s *Series) missed(b *binding, l *lane) {
+	switch crowd := l.miss(); {
+	case crowd == noCrowd:
+	case crowd == onSeveralProcessors && l.stripe != 0 && len(b.lanes()) < runtime.GOMAXPROCS(0):
+		s.divide(b)
+	default:
+		s.spread(b, l)
 	}
+}
+
+func (b *binding) lanes() processorLanes {
+	if b.extras == nil {
+		return nil
+	}
+	return b.extras.lanes
+}
+
+// divide gives each processor a lane, all on the binding's stripe at first.
+func (s *Series) divide(b *binding) {
+	lanes := make(processorLanes, 1<<bits.Len(uint(runtime.GOMAXPROCS(0)-1)))
+	s.bound.CompareAndSwap(b, &binding{lane{Cells: b.Cells, stripe: b.stripe}, &extras{lanes, b.chunks()}, b.home, b.record})
+}
+
+// spread moves the caller to another stripe that exists, or to one more. With
+// no room for that, it stays.
+func (s *Series) spread(b *binding, from *lane) {
 	next := 0
 	if from.stripe != 0 {
 		exts, _ := b.home.Extensions(b.record, nil)
@@ -172,8 +197,6 @@ func (s *Series) updateIn(b *binding, l *lane, cell int, fn func(uint64) uint64)
 		if l.Swap(cell, old, fn(old)) {
 			return true
 		}
-		if l.crowded() {
-			s.spread(b, l)
-		}
+		s.missed(b, l)
 	}
 }
