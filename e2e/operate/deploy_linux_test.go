@@ -1,6 +1,8 @@
 package operate
 
 import (
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"regexp"
@@ -31,7 +33,9 @@ func TestAlertRulesUseMetricsThatExist(t *testing.T) {
 	t.Parallel()
 	path := testseg.Path(t)
 	metrics.Must(attach(t, path, metrics.Options{}, 1).NewCounterVec(metrics.CounterOpts{Name: "c_total", MaxSeries: 1}, []string{"k"}))
-	page := serve(t, path).get("/metrics")
+	receiver := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	t.Cleanup(receiver.Close)
+	page := serve(t, path, "--push.url", receiver.URL).get("/metrics")
 	rules := deployed(t, "alerts.yml")
 	for _, name := range regexp.MustCompile(`shmetrics_[a-z]+_[a-z_]+|shmetrics_conflicts`).FindAllString(rules, -1) {
 		wantText(t, page, "# TYPE "+name+" ")
