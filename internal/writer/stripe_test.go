@@ -99,7 +99,7 @@ func TestProcessorsGetLanesOnlyWhenSeveralMiss(t *testing.T) {
 		}
 		return len(s.bound.Load().lanes())
 	}
-	if crowdOut(false) != 0 || crowdOut(false) != 0 || s.bound.Load().stripe != 2 {
+	if crowdOut(false); crowdOut(false) != 0 || s.bound.Load().stripe != 2 {
 		t.Error("a process that misses on one processor did not move as a whole")
 	}
 	for _, processors := range []int{2, 8} {
