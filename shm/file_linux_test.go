@@ -227,7 +227,7 @@ func TestTruncationIsAnErrorAndNoFault(t *testing.T) {
 	}
 }
 
-func TestAFileThatWasCutAndWrittenBackCountsAsReplaced(t *testing.T) {
+func TestAFileThatWasTruncatedAndWrittenBackCountsAsReplaced(t *testing.T) {
 	s := unchecked(t)
 	backup := must(os.ReadFile(s.Path()))
 	old := another(t, s)
