@@ -14,7 +14,7 @@ import (
 
 var (
 	only       = flag.String("only", "", "run only the rows that match this `regexp`")
-	rounds     = flag.Int("rounds", 9, "measurements of each contender, by turns")
+	rounds     = flag.Int("rounds", 21, "measurements of each contender, by turns")
 	chartPath  = flag.String("chart", "", "draw the ratios to the peers into this SVG `file`")
 	cpuProfile = flag.String("cpuprofile", "", "write a profile to this `file`")
 	childOf    = flag.String("child", "", "increment a counter in this `segment`, for the row with two processes")

@@ -5,6 +5,7 @@ import (
 	"os"
 	"regexp"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -64,6 +65,7 @@ type result struct {
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
 func (r row) run() (results []result) {
+	debug.FreeOSMemory() // no row inherits a warm heap
 	var s scope
 	defer s.exit()
 	all := r.setUp(&s)

@@ -37,8 +37,8 @@ func (l *lane) increment() bool {
 func (s *Series) incOnProcessor() {
 	id := processor.Pin() // as ID, with one call fewer
 	processor.Unpin()
-	if x := s.bound.Load().extras; x != nil && x.lanes != nil {
-		if l := x.lanes.of(id).Load(); l != nil && l.increment() {
+	if lanes := s.bound.Load().lanes; lanes != nil {
+		if l := lanes.of(id).Load(); l != nil && l.increment() {
 			return
 		}
 	}

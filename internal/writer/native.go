@@ -23,10 +23,10 @@ func chunksOf(b *binding, exts []shm.Extension) (chunks []chunk) {
 }
 
 func (b *binding) chunks() []chunk {
-	if b.extras == nil {
+	if b.native == nil {
 		return nil
 	}
-	return b.extras.chunks
+	return *b.native
 }
 
 // countNative adds to a native bucket, and returns the binding that took it.

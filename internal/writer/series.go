@@ -23,16 +23,16 @@ func newSeries(f *Family, key []byte) *Series {
 	var s *Series
 	var room []byte
 	switch {
-	case len(key) <= 48:
+	case len(key) <= 56:
 		both := new(struct {
 			Series
-			key [48]byte
+			key [56]byte
 		})
 		s, room = &both.Series, both.key[:0]
-	case len(key) <= 96:
+	case len(key) <= 120:
 		both := new(struct {
 			Series
-			key [96]byte
+			key [120]byte
 		})
 		s, room = &both.Series, both.key[:0]
 	default:
@@ -44,16 +44,11 @@ func newSeries(f *Family, key []byte) *Series {
 
 // A binding is a series' record as it was at one moment. It is replaced, not changed.
 type binding struct {
-	lane   // the record's own cells, a stripe, or this worker's share
-	extras *extras
-	home   *home // nil if unbound
+	lane                   // the record's own cells, a stripe, or this worker's share
+	lanes  *processorLanes // or nil
+	native *[]chunk        // or nil; few series pay for a slice
+	home   *home           // nil if unbound
 	record shm.Record
-}
-
-// extras are what few series have.
-type extras struct {
-	lanes  processorLanes
-	chunks []chunk
 }
 
 var unbound = &binding{lane: lane{Cells: shm.Unwritable(shm.MaxCells)}}
@@ -154,8 +149,9 @@ func (s *Series) bind(b *binding, h *home, r shm.Record, old *binding) {
 		return
 	}
 	exts, _ := h.Extensions(r, nil)
-	if x := (extras{b.takeStripe(exts, old), chunksOf(b, exts)}); x.lanes != nil || x.chunks != nil {
-		b.extras = &x
+	b.takeStripe(exts, old)
+	if chunks := chunksOf(b, exts); chunks != nil {
+		b.native = new(chunks)
 	}
 }
 

@@ -1,9 +1,7 @@
 package writer
 
 import (
-	"math/bits"
 	"math/rand/v2"
-	"runtime"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -41,21 +39,21 @@ type paddedLane struct {
 
 // processorLanes give each of this process's processors a stripe. Finding out
 // which one is running costs as much as an increment, so a series has these only
-// once several have missed on one stripe. The length is a power of two.
-type processorLanes []atomic.Pointer[paddedLane]
+// once several have missed on one stripe.
+type processorLanes [256]atomic.Pointer[paddedLane]
 
-func (p processorLanes) of(id int) *atomic.Pointer[paddedLane] { return &p[id&(len(p)-1)] }
+func (p *processorLanes) of(id int) *atomic.Pointer[paddedLane] { return &p[uint8(id)] }
 
 // current returns the lane for the calling goroutine.
 func (b *binding) current() *lane {
-	if b.extras == nil || b.extras.lanes == nil {
+	if b.lanes == nil {
 		return &b.lane
 	}
 	return b.processorLane()
 }
 
 func (b *binding) processorLane() *lane {
-	mine := b.extras.lanes.of(processor.ID())
+	mine := b.lanes.of(processor.ID())
 	l := mine.Load()
 	if l == nil {
 		l = &paddedLane{lane: lane{Cells: b.Cells, stripe: b.stripe}}
@@ -73,26 +71,28 @@ func stripesAmong(exts []shm.Extension) []shm.Extension {
 }
 
 // takeStripe moves a new binding to one of its record's stripes, if there are
-// any. It returns the old binding's processor lanes if those still serve.
-func (b *binding) takeStripe(exts []shm.Extension, old *binding) processorLanes {
+// any: the old binding's, if it can.
+func (b *binding) takeStripe(exts []shm.Extension, old *binding) {
 	stripes := stripesAmong(exts)
 	if len(stripes) == 0 {
-		return nil
+		return
 	}
-	b.lane = b.laneOf(stripes[rand.IntN(len(stripes))])
-	if old == nil || old.home != b.home || old.record != b.record {
-		return nil
+	i := -1
+	if old != nil && old.home == b.home && old.record == b.record {
+		i = slices.IndexFunc(stripes, func(e shm.Extension) bool { return e.Tag()+1 == uint64(old.stripe) })
+		b.lanes = old.lanes
 	}
-	if i := slices.IndexFunc(stripes, func(e shm.Extension) bool { return e.Tag()+1 == uint64(old.stripe) }); i >= 0 {
-		b.lane = b.laneOf(stripes[i])
+	if i < 0 {
+		i = rand.IntN(len(stripes))
 	}
-	lanes := old.lanes()
-	for i := range lanes { // a stripe may have been dropped
-		if l := lanes[i].Load(); l != nil && !l.Writable() {
-			lanes[i].CompareAndSwap(l, nil)
+	if b.lane = b.laneOf(stripes[i]); b.lanes == nil {
+		return
+	}
+	for i := range b.lanes { // a stripe may have been dropped
+		if l := b.lanes[i].Load(); l != nil && !l.Writable() {
+			b.lanes[i].CompareAndSwap(l, nil)
 		}
 	}
-	return lanes
 }
 
 // A crowd is what a lane's latest misses came to.
@@ -133,24 +133,16 @@ func (l *lane) miss() crowd {
 func (s *Series) missed(b *binding, l *lane) {
 	switch crowd := l.miss(); {
 	case crowd == noCrowd:
-	case crowd == onSeveralProcessors && l.stripe != 0 && len(b.lanes()) < runtime.GOMAXPROCS(0):
+	case crowd == onSeveralProcessors && l.stripe != 0 && b.lanes == nil:
 		s.divide(b)
 	default:
 		s.spread(b, l)
 	}
 }
 
-func (b *binding) lanes() processorLanes {
-	if b.extras == nil {
-		return nil
-	}
-	return b.extras.lanes
-}
-
 // divide gives each processor a lane, all on the binding's stripe at first.
 func (s *Series) divide(b *binding) {
-	lanes := make(processorLanes, 1<<bits.Len(uint(runtime.GOMAXPROCS(0)-1)))
-	s.bound.CompareAndSwap(b, &binding{lane{Cells: b.Cells, stripe: b.stripe}, &extras{lanes, b.chunks()}, b.home, b.record})
+	s.bound.CompareAndSwap(b, &binding{lane{Cells: b.Cells, stripe: b.stripe}, new(processorLanes), b.native, b.home, b.record})
 }
 
 // spread moves the caller to another stripe that exists, or to one more. With
@@ -167,9 +159,9 @@ func (s *Series) spread(b *binding, from *lane) {
 	switch {
 	case err != nil:
 	case from == &b.lane:
-		s.bound.CompareAndSwap(b, &binding{b.laneOf(stripe), b.extras, b.home, b.record})
+		s.bound.CompareAndSwap(b, &binding{b.laneOf(stripe), nil, b.native, b.home, b.record})
 	default:
-		b.extras.lanes.of(processor.ID()).Store(&paddedLane{lane: b.laneOf(stripe)})
+		b.lanes.of(processor.ID()).Store(&paddedLane{lane: b.laneOf(stripe)})
 	}
 }
 

@@ -74,14 +74,14 @@ func TestAWriterKeepsItsStripeForTheLifeOfItsRecord(t *testing.T) {
 	move(s)
 	s.divide(s.bound.Load())
 	for range 40 {
-		if s.rebind(s.bound.Load()); s.bound.Load().stripe != 2 || s.bound.Load().lanes() == nil {
+		if s.rebind(s.bound.Load()); s.bound.Load().stripe != 2 || s.bound.Load().lanes == nil {
 			t.Fatal("binding again forgot the stripe, or the processors' lanes")
 		}
 	}
 	s.family.Delete(s.key)
 	other.Inc()
 	move(other)
-	if s.Inc(); s.bound.Load().lanes() != nil || s.Read(0).Number != 2 {
+	if s.Inc(); s.bound.Load().lanes != nil || s.Read(0).Number != 2 {
 		t.Error("the lanes of a deleted record were kept")
 	}
 }
@@ -89,7 +89,7 @@ func TestAWriterKeepsItsStripeForTheLifeOfItsRecord(t *testing.T) {
 func TestProcessorsGetLanesOnlyWhenSeveralMiss(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	s := only(t, attach(t, ""), aCounter, schema.Settings{})
-	crowdOut := func(several bool) (lanes int) {
+	crowdOut := func(several bool) (divided bool) {
 		for b := s.bound.Load(); b == s.bound.Load(); {
 			l := b.current()
 			if several {
@@ -97,15 +97,13 @@ func TestProcessorsGetLanesOnlyWhenSeveralMiss(t *testing.T) {
 			}
 			s.missed(b, l)
 		}
-		return len(s.bound.Load().lanes())
+		return s.bound.Load().lanes != nil
 	}
-	if crowdOut(false); crowdOut(false) != 0 || s.bound.Load().stripe != 2 {
+	if crowdOut(false); crowdOut(false) || s.bound.Load().stripe != 2 {
 		t.Error("a process that misses on one processor did not move as a whole")
 	}
-	for _, processors := range []int{2, 8} {
-		if runtime.GOMAXPROCS(processors); crowdOut(true) != processors {
-			t.Errorf("%d processors have %d lanes", processors, len(s.bound.Load().lanes()))
-		}
+	if !crowdOut(true) {
+		t.Error("processors that all miss still share a lane")
 	}
 }
 
@@ -168,7 +166,7 @@ func TestStripesDoNotOutliveTheirAttachment(t *testing.T) {
 	if s.rebind(s.bound.Load()); store.Segment() == old {
 		t.Fatal("the worker did not move")
 	}
-	if s.bound.Load().extras != nil {
+	if s.bound.Load().lanes != nil {
 		t.Fatal("the lanes in the closed mapping were kept")
 	}
 	if s.Inc(); s.Read(0).Number != 1001 {
