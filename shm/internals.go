@@ -3,6 +3,8 @@ package shm
 import (
 	"sync/atomic"
 	"time"
+
+	"github.com/shmetrics/shmetrics/internal/processor"
 )
 
 // Internals gives this module's other packages what depends on the layout.
@@ -49,14 +51,9 @@ func (internals) Raw(c *Cells) (cell *atomic.Uint64, salt uint64, watch [2]*atom
 	return &c.cells[0], c.salt, [2]*atomic.Uint64{c.record.word, c.part.word}, [2]uint64{c.record.want, c.part.want}
 }
 
-// Prefetch starts bringing a record's state and cells into the processor's
-// cache. Called for many records in a row, it lets their misses overlap.
+// Prefetch starts bringing a record's state and cells into the processor's cache.
 func (in internals) Prefetch(r Record) {
-	for at, last := r.at, r.keyAt()-1; ; at += 8 {
-		if in.s.words[min(at, last)].Load(); at >= last {
-			return
-		}
-	}
+	processor.Prefetch(&in.s.words[r.at], &in.s.words[r.keyAt()-1])
 }
 
 // Stamp orders events across processes. It returns the time in Unix

@@ -1,4 +1,5 @@
-// Package processor tells a goroutine which of the runtime's processors runs it.
+// Package processor has what Go does not offer of the processor that runs a
+// goroutine: its number in the runtime, and prefetching.
 package processor
 
 import _ "unsafe" // for linkname

@@ -174,23 +174,25 @@ func (sc *Scanner) Start(ctx context.Context, detail schema.Detail) {
 // Steps counts n operations on series that are done outside Leaf.
 func (sc *Scanner) Steps(n int) error { return sc.loop.Steps(n) }
 
+// readAhead is how many series early a record is fetched. Records lie in the
+// order in which they were made, so each would otherwise be a wait for memory.
+const readAhead = 16
+
 // Leaf calls fn for each of a leaf's series that has something to show, with
 // its index among the entries. It fails if fn does, or if the context has ended.
 func (sc *Scanner) Leaf(p *Part, leaf *tree.Leaf, fn func(i int, v *schema.Value) error) (err error) {
 	seg := p.mirror.seg
 	sc.reader.Segment, sc.reader.Workers = seg, p.workers
-	// Series lie in the order in which they were made, so each would be a cache miss of its own.
-	if fault := seg.Guard(func() {
-		for _, e := range leaf.Entries {
-			seg.Internals().Prefetch(e.Record)
-		}
-	}); fault != nil {
-		p.mirror.damaged(fault)
+	for _, e := range leaf.Entries[:min(readAhead, len(leaf.Entries))] {
+		seg.Internals().Prefetch(e.Record)
 	}
 	for i := 0; i < len(leaf.Entries) && err == nil; i++ {
 		// A value is read whole before fn sees it, so a fault costs that series alone.
 		if fault := seg.Guard(func() {
 			for ; i < len(leaf.Entries) && err == nil; i++ {
+				if ahead := i + readAhead; ahead < len(leaf.Entries) {
+					seg.Internals().Prefetch(leaf.Entries[ahead].Record)
+				}
 				if v, bad := sc.reader.Read(p.Family, leaf.Entries[i].Record); bad == nil && !v.Hidden {
 					err = fn(i, v)
 				} else if bad != nil && !errors.Is(bad, shm.ErrGone) {
