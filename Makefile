@@ -14,7 +14,7 @@ build:
 
 run: build
 	@dir=$$(mktemp -d /dev/shm/shmetrics.XXXXXX) || exit; \
-	trap 'kill $$worker $$privileged 2>/dev/null; wait; rm -r "$$dir"' EXIT; trap exit INT TERM; \
+	trap 'trap "" INT TERM; kill $$worker $$privileged 2>/dev/null; wait; rm -r "$$dir"' EXIT; trap exit INT TERM; \
 	build/worker --segment "$$dir/segment" --listen $(WORKER_ADDRESS) --workers 2 --log.level warn & worker=$$!; \
 	build/privileged --segment "$$dir/segment" --web.listen-address $(METRICS_ADDRESS) --log.level warn & privileged=$$!; \
 	echo "Send requests to  http://$(WORKER_ADDRESS)/"; \
