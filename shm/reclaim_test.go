@@ -73,7 +73,9 @@ func withResidents(t *testing.T, n int) *Segment {
 func TestChurnDuringAWalkFindsRoom(t *testing.T) {
 	const residents = 4000
 	s, churned := withResidents(t, residents), 0
+	var changes, deletes uint64 // how far the walk had freed, at its last visit
 	must(sweepWith(s, func(*Pass, Record) {
+		changes, deletes = s.words[hReclaimedChanges].Load(), s.words[hReclaimedDeletes].Load()
 		for range 4 { // in all, twice the segment's size
 			passing, _, err := s.Insert([]byte(strconv.Itoa(churned)), Spec{Cells: 12})
 			if churned++; err != nil {
@@ -85,8 +87,11 @@ func TestChurnDuringAWalkFindsRoom(t *testing.T) {
 	if report := check(s); report.Faults != nil || report.Records != residents || churned != 4*residents {
 		t.Errorf("after %d insertions: %+v", churned, report)
 	}
-	if left := s.unreclaimed(); left > 2*reclaimEvery {
-		t.Errorf("the walk forgot what it had freed on the way: %d deletions are left", left)
+	if changes == 0 || deletes == 0 {
+		t.Errorf("the walk noted change %d and deletion %d on the way", changes, deletes)
+	}
+	if c, d := s.words[hReclaimedChanges].Load(), s.words[hReclaimedDeletes].Load(); c < changes || d < deletes {
+		t.Errorf("the walk went back from change %d to %d, and from deletion %d to %d", changes, c, deletes, d)
 	}
 }
 
