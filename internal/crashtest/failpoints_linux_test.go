@@ -183,11 +183,9 @@ func TestEveryFailpoint(t *testing.T) {
 	unreached := declared(t)
 	path := testseg.Path(t)
 	testseg.NoError(t, newWorld(path, "").reg.Close())
-	empty := drain(t, path)
+	seed, empty := metrics.Must(os.ReadFile(path)), drain(t, path)
 	for name := range steps {
-		path := testseg.Path(t)
-		testseg.NoError(t, newWorld(path, "").reg.Close())
-		trace, err := actor("step", path, name, "", "traced").CombinedOutput()
+		trace, err := actor("step", stage(t, seed).reg.Path(), name, "", "traced").CombinedOutput()
 		if err != nil {
 			t.Fatalf("%s: %v\n%s", name, err, trace)
 		}
@@ -196,7 +194,7 @@ func TestEveryFailpoint(t *testing.T) {
 			for _, fate := range []string{"killed", "stopped"} {
 				t.Run(name+"/"+point+"/"+fate, func(t *testing.T) {
 					t.Parallel()
-					interrupt(t, name, point, fate, empty)
+					interrupt(t, stage(t, seed), name, point, fate, empty)
 				})
 			}
 		}
@@ -208,10 +206,19 @@ func TestEveryFailpoint(t *testing.T) {
 	})
 }
 
-func interrupt(t *testing.T, name, point, fate string, empty int64) {
-	path, s := testseg.Path(t), steps[name]
-	w, exp := newWorld(path, ""), testseg.Export(t, path)
-	defer w.reg.Close()
+// stage returns a world in a copy of seed. Copies share a salt, so the keys
+// that collide in a trace collide again, and lead to the same failpoints.
+func stage(t *testing.T, seed []byte) *world {
+	path := testseg.Path(t)
+	testseg.NoError(t, os.WriteFile(path, seed, 0o600))
+	w := newWorld(path, "")
+	t.Cleanup(func() { _ = w.reg.Close() })
+	return w
+}
+
+func interrupt(t *testing.T, w *world, name, point, fate string, empty int64) {
+	path, s := w.reg.Path(), steps[name]
+	exp := testseg.Export(t, path)
 	exp.Page()
 	p := start(t, "step", path, name, point, fate)
 	if p.WaitLog("reached"); fate == "killed" {
