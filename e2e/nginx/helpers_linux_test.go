@@ -44,6 +44,7 @@ type server struct {
 
 // prepare returns a server that is yet to be started.
 func prepare(t *testing.T) *server {
+	nginxtest.RequireLua(t) // before any cleanup that expects nginx to have run
 	t.Parallel()
 	s := &server{t: t, folder: nginxtest.Install(t), segment: nginxtest.SegmentPath(t), addr: proctest.FreeAddr(t)}
 	t.Cleanup(func() { testseg.Check(t, s.segment) })

@@ -14,14 +14,23 @@ import (
 
 var luaModules = []string{"/usr/lib/nginx/modules/ndk_http_module.so", "/usr/lib/nginx/modules/ngx_http_lua_module.so"}
 
-// WithLua returns a configuration whose Lua finds its modules in a folder, such as Install's.
-func WithLua(t testing.TB, folder, http string) Config {
+// RequireLua skips the test without nginx and its Lua module, or fails it under CI=true.
+func RequireLua(t testing.TB) {
 	t.Helper()
-	config := Config{HTTP: fmt.Sprintf("lua_package_path '%s/?.lua;;';\n%s", folder, http)}
+	proctest.Require(t, "nginx")
 	for _, module := range luaModules {
 		if _, err := os.Stat(module); err != nil {
 			proctest.Missing(t, "libnginx-mod-http-lua is not installed: "+err.Error())
 		}
+	}
+}
+
+// WithLua returns a configuration whose Lua finds its modules in a folder, such as Install's.
+func WithLua(t testing.TB, folder, http string) Config {
+	t.Helper()
+	RequireLua(t)
+	config := Config{HTTP: fmt.Sprintf("lua_package_path '%s/?.lua;;';\n%s", folder, http)}
+	for _, module := range luaModules {
 		config.Main += "load_module " + module + ";"
 	}
 	return config
