@@ -2,7 +2,7 @@ WORKER_ADDRESS ?= 127.0.0.1:8080
 METRICS_ADDRESS ?= 127.0.0.1:9145
 MODULES = . e2e bench
 # The packages that hold the shared-memory protocol.
-CORE = ./shm ./keyindex ./metrics ./internal/writer ./internal/sweep ./internal/crashtest ./internal/formattest
+CORE = ./shm ./keyindex ./metrics ./internal/writer ./internal/sweep ./internal/tests/crashtest ./internal/tests/formattest
 RACY = ./shm ./keyindex ./metrics ./internal/writer ./internal/flushqueue ./exporter/internal/... ./exporter/push
 # Tests build and start the commands, whose sources Go's test cache does not see.
 TEST = go test -count=1 -tags failpoints
@@ -35,14 +35,14 @@ lint:
 	GOOS=windows go build ./...
 
 stress:
-	SHMETRICS_STRESS=1 $(TEST) -timeout 1h -v -run 'Kills|ShortLived|Edge|ChurnLevels|FullSegment' ./metrics ./internal/crashtest
-	SHMETRICS_STRESS=1 go test ./internal/formattest -run FuzzSegment
-	go test ./internal/formattest -run '^$$' -fuzz FuzzSegment -fuzztime 2m -fuzzminimizetime 2s
+	SHMETRICS_STRESS=1 $(TEST) -timeout 1h -v -run 'Kills|ShortLived|Edge|ChurnLevels|FullSegment' ./metrics ./internal/tests/crashtest
+	SHMETRICS_STRESS=1 go test ./internal/tests/formattest -run FuzzSegment
+	go test ./internal/tests/formattest -run '^$$' -fuzz FuzzSegment -fuzztime 2m -fuzzminimizetime 2s
 
 # Left out: the crash tests, which start their own binary and so need binfmt_misc,
 # and truncation, since qemu-user gives a SIGBUS no address.
 test-arm64:
-	GOARCH=arm64 $(TEST) -exec qemu-aarch64 -skip 'Truncat|FuzzSegment' $(filter-out ./internal/crashtest,$(CORE))
+	GOARCH=arm64 $(TEST) -exec qemu-aarch64 -skip 'Truncat|FuzzSegment' $(filter-out ./internal/tests/crashtest,$(CORE))
 
 bench:
 	mkdir -p build

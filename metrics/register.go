@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/shmetrics/shmetrics/internal/schema"
+	"github.com/shmetrics/shmetrics/internal/writer"
 )
 
 // Labels maps label names to values. A prometheus.Labels may be passed as one.
@@ -76,7 +77,7 @@ func (r *Registry) register(v *vec, d schema.Definition, maxBuckets int, opts Op
 	}
 	if err == nil {
 		v.family, err = r.store.Register(d, schema.Settings{
-			Help: strings.Clone(schema.Repair(opts.Help)), TTL: opts.TTL,
+			Help: strings.Clone(schema.RepairUTF8(opts.Help)), TTL: opts.TTL,
 			MaxSeries: min(opts.MaxSeries, math.MaxInt32), MaxBuckets: maxBuckets,
 		})
 	}
@@ -84,7 +85,9 @@ func (r *Registry) register(v *vec, d schema.Definition, maxBuckets int, opts Op
 		r.store.CountError()
 		return fmt.Errorf("register %v %q: %w", d.Type, d.Name, err)
 	}
-	v.names, v.prefix = d.Labels[len(constant):], v.family.Key(nil)
+	v.familyRef = writer.RefTo(v.family)
+	v.names = d.Labels[len(constant):]
+	v.prefix = v.family.Key(nil)
 	for _, name := range constant {
 		v.prefix = schema.AppendValues(v.prefix, opts.ConstLabels[name])
 	}

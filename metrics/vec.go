@@ -11,9 +11,13 @@ import (
 	"github.com/shmetrics/shmetrics/internal/writer"
 )
 
+// familyRef is embedded under a name that is not exported.
+type familyRef = writer.FamilyRef
+
 // A vec is what the vectors of every kind share.
 type vec struct {
-	cache  cache
+	cache cache
+	familyRef
 	family *writer.Family
 	names  []string // of the variable labels
 	prefix []byte   // of every key: the family and the constant labels' values
@@ -50,7 +54,7 @@ func (v *vec) bind(hash uint64, values []string) *writer.Series {
 func repaired(values []string) []string {
 	valid := make([]string, len(values))
 	for i, value := range values {
-		valid[i] = schema.Repair(strings.Clone(value)) // a copy, so that callers' strings can stay on their stacks
+		valid[i] = schema.RepairUTF8(strings.Clone(value)) // a copy, so that callers' strings can stay on their stacks
 	}
 	return valid
 }
@@ -104,7 +108,7 @@ func (v *vec) DeletePartialMatch(labels Labels) int {
 		if i < 0 {
 			return 0
 		}
-		want[i] = schema.Repair(value)
+		want[i] = schema.RepairUTF8(value)
 	}
 	constant := v.prefix[len(schema.ID{}):]
 	return v.family.DeleteMatching(context.Background(), func(values []byte) bool {

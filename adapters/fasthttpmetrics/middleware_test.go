@@ -9,7 +9,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/shmetrics/shmetrics/adapters/fasthttpmetrics"
-	"github.com/shmetrics/shmetrics/internal/testseg"
+	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 )
 
 // wrap takes the path for the route, in bytes that the next request overwrites, as Fiber's are.

@@ -19,7 +19,7 @@ import (
 	"time"
 
 	"github.com/shmetrics/shmetrics/adapters/httpmetrics"
-	"github.com/shmetrics/shmetrics/internal/testseg"
+	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 )
 
 func wrap(t *testing.T, opts httpmetrics.Options, h http.Handler) (http.Handler, *testseg.Exporter) {

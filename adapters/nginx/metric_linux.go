@@ -59,21 +59,16 @@ func register(reg *metrics.Registry, d *C.shmetrics_definition) (*metric, error)
 	return nil, fmt.Errorf("register %q: type %d is unknown", name, d._type)
 }
 
-type handle interface {
-	*metrics.Counter | *metrics.Gauge | *metrics.Histogram
-}
-
-type vector[H handle] interface {
-	With(metrics.Labels) H
+type vector interface {
+	writer.Vector
 	Reset()
 }
 
-func newMetric[H handle](vec vector[H], err error) (*metric, error) {
+func newMetric(vec vector, err error) (*metric, error) {
 	if err != nil {
 		return nil, err
 	}
-	// No label has an empty name, so this handle has a family and no series.
-	family := (*writer.Series)(vec.With(metrics.Labels{"": ""})).Family()
+	family := writer.FamilyOf(vec)
 	bounds := (*C.double)(C.malloc(C.size_t(len(family.Bounds)) * C.sizeof_double))
 	copy(unsafe.Slice((*float64)(bounds), len(family.Bounds)), family.Bounds)
 	return &metric{family: family, reset: vec.Reset, bounds: bounds, loans: map[C.uint64_t]writer.Loan{}}, nil

@@ -11,7 +11,7 @@ import (
 	"sync"
 
 	"github.com/shmetrics/shmetrics/bench/workload"
-	"github.com/shmetrics/shmetrics/internal/proctest"
+	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 	"github.com/shmetrics/shmetrics/internal/writer"
 	"github.com/shmetrics/shmetrics/metrics"
 	"github.com/shmetrics/shmetrics/shm"

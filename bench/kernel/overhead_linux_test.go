@@ -14,7 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/shmetrics/shmetrics/exporter/kernel"
-	"github.com/shmetrics/shmetrics/internal/proctest"
+	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 )
 
 // BenchmarkSocketWaitOverhead reports throughput as a ratio to the same round's

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/shmetrics/shmetrics/internal/testseg"
+	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 )
 
 func get(b *testing.B, url string) []byte {

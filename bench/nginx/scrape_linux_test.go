@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/shmetrics/shmetrics/bench/workload"
-	"github.com/shmetrics/shmetrics/internal/loadtest"
-	"github.com/shmetrics/shmetrics/internal/nginxtest"
-	"github.com/shmetrics/shmetrics/internal/proctest"
-	"github.com/shmetrics/shmetrics/internal/testseg"
+	"github.com/shmetrics/shmetrics/internal/testutil/loadtest"
+	"github.com/shmetrics/shmetrics/internal/testutil/nginxtest"
+	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
+	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/metrics"
 )
 

@@ -18,8 +18,8 @@ import (
 	promslogflag "github.com/prometheus/common/promslog/flag"
 	"github.com/prometheus/common/version"
 
-	"github.com/shmetrics/shmetrics/internal/buildinfo"
-	"github.com/shmetrics/shmetrics/internal/inspect"
+	"github.com/shmetrics/shmetrics/cmd/internal/buildinfo"
+	"github.com/shmetrics/shmetrics/cmd/privileged/internal/inspect"
 )
 
 // A command runs until it is done or ctx ends, with the segments' paths by name.

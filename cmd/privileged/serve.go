@@ -14,11 +14,11 @@ import (
 	versioncollector "github.com/prometheus/client_golang/prometheus/collectors/version"
 	"github.com/prometheus/common/version"
 
+	"github.com/shmetrics/shmetrics/cmd/privileged/internal/handover"
+	"github.com/shmetrics/shmetrics/cmd/privileged/internal/httpserver"
+	"github.com/shmetrics/shmetrics/cmd/privileged/internal/inspect"
 	"github.com/shmetrics/shmetrics/exporter"
 	"github.com/shmetrics/shmetrics/exporter/push"
-	"github.com/shmetrics/shmetrics/internal/handover"
-	"github.com/shmetrics/shmetrics/internal/httpserver"
-	"github.com/shmetrics/shmetrics/internal/inspect"
 )
 
 type serveFlags struct {

@@ -9,8 +9,8 @@ import (
 	"github.com/prometheus/common/promslog"
 	"golang.org/x/term"
 
+	"github.com/shmetrics/shmetrics/cmd/privileged/internal/inspect"
 	"github.com/shmetrics/shmetrics/exporter"
-	"github.com/shmetrics/shmetrics/internal/inspect"
 )
 
 func onTerminal() bool { return term.IsTerminal(int(os.Stdout.Fd())) }

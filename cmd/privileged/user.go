@@ -6,7 +6,7 @@ import (
 	"io/fs"
 	"log/slog"
 
-	"github.com/shmetrics/shmetrics/internal/privilege"
+	"github.com/shmetrics/shmetrics/cmd/privileged/internal/privilege"
 )
 
 // become drops privileges, and warns of segments that are out of reach from then on.

@@ -15,8 +15,8 @@ import (
 	"github.com/coreos/go-systemd/v22/activation"
 	"github.com/prometheus/exporter-toolkit/web"
 
-	"github.com/shmetrics/shmetrics/internal/handover"
-	"github.com/shmetrics/shmetrics/internal/httpserver"
+	"github.com/shmetrics/shmetrics/cmd/privileged/internal/handover"
+	"github.com/shmetrics/shmetrics/cmd/privileged/internal/httpserver"
 )
 
 type webFlags struct {

@@ -16,8 +16,8 @@ import (
 	promslogflag "github.com/prometheus/common/promslog/flag"
 	"github.com/prometheus/common/version"
 
-	"github.com/shmetrics/shmetrics/internal/buildinfo"
-	"github.com/shmetrics/shmetrics/internal/prefork"
+	"github.com/shmetrics/shmetrics/cmd/internal/buildinfo"
+	"github.com/shmetrics/shmetrics/cmd/worker/internal/prefork"
 )
 
 const (

@@ -16,8 +16,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shmetrics/shmetrics/internal/loadtest"
-	"github.com/shmetrics/shmetrics/internal/proctest"
+	"github.com/shmetrics/shmetrics/internal/testutil/loadtest"
+	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 )
 
 const get = "GET / HTTP/1.1\r\nHost: test\r\n\r\n"

@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/shmetrics/shmetrics/internal/loadtest"
-	"github.com/shmetrics/shmetrics/internal/testseg"
+	"github.com/shmetrics/shmetrics/internal/testutil/loadtest"
+	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 )
 
 func TestTotalsAreExactAcrossReloads(t *testing.T) {

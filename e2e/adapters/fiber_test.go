@@ -14,7 +14,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/shmetrics/shmetrics/adapters/fasthttpmetrics"
-	"github.com/shmetrics/shmetrics/internal/testseg"
+	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/metrics"
 )
 

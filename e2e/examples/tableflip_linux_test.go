@@ -11,9 +11,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/shmetrics/shmetrics/internal/loadtest"
-	"github.com/shmetrics/shmetrics/internal/proctest"
-	"github.com/shmetrics/shmetrics/internal/testseg"
+	"github.com/shmetrics/shmetrics/internal/testutil/loadtest"
+	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
+	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 )
 
 // A site is the proxy's generations, and an upstream that holds requests for /slow.

@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/shmetrics/shmetrics/internal/proctest"
+	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 )
 
 // A Version chooses a Prometheus binary.

@@ -6,7 +6,7 @@ import (
 	"os/exec"
 	"testing"
 
-	"github.com/shmetrics/shmetrics/internal/proctest"
+	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 )
 
 // CheckMetrics returns what "promtool check metrics" finds wrong with a page in

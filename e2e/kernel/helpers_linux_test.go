@@ -22,9 +22,9 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/shmetrics/shmetrics/exporter/kernel"
-	"github.com/shmetrics/shmetrics/internal/nginxtest"
-	"github.com/shmetrics/shmetrics/internal/pagetest"
-	"github.com/shmetrics/shmetrics/internal/proctest"
+	"github.com/shmetrics/shmetrics/internal/testutil/nginxtest"
+	"github.com/shmetrics/shmetrics/internal/testutil/pagetest"
+	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 )
 
 func must(t *testing.T, err error) {

@@ -19,7 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 	"kernel.org/pub/linux/libs/security/libcap/cap"
 
-	"github.com/shmetrics/shmetrics/internal/proctest"
+	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 )
 
 const (

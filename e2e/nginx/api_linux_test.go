@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/shmetrics/shmetrics/internal/proctest"
-	"github.com/shmetrics/shmetrics/internal/testseg"
+	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
+	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 )
 
 func TestPageIsExactlyThis(t *testing.T) {

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/shmetrics/shmetrics/exporter"
-	"github.com/shmetrics/shmetrics/internal/nginxtest"
-	"github.com/shmetrics/shmetrics/internal/testseg"
+	"github.com/shmetrics/shmetrics/internal/testutil/nginxtest"
+	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 )
 
 // abuse counts its phase in "finished" if no call threw or yielded. It makes

@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/shmetrics/shmetrics/exporter"
-	"github.com/shmetrics/shmetrics/internal/testseg"
+	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 )
 
 func procFile(t *testing.T, pid int, name string) string {

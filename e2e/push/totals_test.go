@@ -12,9 +12,9 @@ import (
 	"github.com/prometheus/prometheus/model/labels"
 
 	"github.com/shmetrics/shmetrics/e2e/harness"
-	"github.com/shmetrics/shmetrics/internal/pagetest"
-	"github.com/shmetrics/shmetrics/internal/proctest"
-	"github.com/shmetrics/shmetrics/internal/testseg"
+	"github.com/shmetrics/shmetrics/internal/testutil/pagetest"
+	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
+	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/metrics"
 )
 

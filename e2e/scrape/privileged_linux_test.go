@@ -5,8 +5,8 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/shmetrics/shmetrics/internal/proctest"
-	"github.com/shmetrics/shmetrics/internal/testseg"
+	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
+	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 )
 
 // startPrivileged serves a segment, and returns the address.

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/shmetrics/shmetrics/e2e/harness"
-	"github.com/shmetrics/shmetrics/internal/loadtest"
-	"github.com/shmetrics/shmetrics/internal/proctest"
-	"github.com/shmetrics/shmetrics/internal/testseg"
+	"github.com/shmetrics/shmetrics/internal/testutil/loadtest"
+	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
+	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 )
 
 func TestEveryRequestIsCountedThroughReloads(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 	"github.com/prometheus/common/expfmt"
 	"kernel.org/pub/linux/libs/security/libcap/cap"
 
-	"github.com/shmetrics/shmetrics/internal/pagetest"
+	"github.com/shmetrics/shmetrics/internal/testutil/pagetest"
 )
 
 func scrape(t *testing.T, c prometheus.Collector) pagetest.Page {

@@ -17,8 +17,8 @@ import (
 
 	"github.com/prometheus/common/config"
 
-	"github.com/shmetrics/shmetrics/internal/proctest"
-	"github.com/shmetrics/shmetrics/internal/testseg"
+	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
+	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 )
 
 func serve(t *testing.T, handler http.HandlerFunc) (host string) {

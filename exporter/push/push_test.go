@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shmetrics/shmetrics/internal/testseg"
+	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 )
 
 // once answers the first request alone.

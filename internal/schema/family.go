@@ -32,13 +32,13 @@ func (r Reason) String() string {
 
 // The cells of a family's record. The packed definition follows, then a Clock.
 const (
-	CellRegistered = 0 // the latest registration's stamp
-	CellTTL        = 1 // nanoseconds
-	CellMaxSeries  = 2
-	CellMaxBuckets = 3
-	CellTally      = 4
-	cellRefusals   = 4 // plus a Reason; there is room for 11
-	cellDefinition = 16
+	CellRegistered  = 0 // the latest registration's stamp
+	CellTTL         = 1 // nanoseconds
+	CellMaxSeries   = 2
+	CellMaxBuckets  = 3
+	CellSeriesCount = 4
+	cellRefusals    = 4 // plus a Reason; there is room for 11
+	cellDefinition  = 16
 )
 
 // Cell returns where a family counts refusals for this reason.
@@ -53,7 +53,7 @@ type Settings struct {
 }
 
 // Cells returns the settings by their cells' numbers, with the registration's stamp.
-func (s Settings) Cells(stamp uint64) [CellTally]uint64 {
+func (s Settings) Cells(stamp uint64) [CellSeriesCount]uint64 {
 	return [...]uint64{CellRegistered: stamp, CellTTL: uint64(s.TTL), CellMaxSeries: uint64(s.MaxSeries), CellMaxBuckets: uint64(s.MaxBuckets)}
 }
 
@@ -72,25 +72,25 @@ func HelpSpec(help string) shm.Spec {
 	return shm.Spec{Cells: len(cells), Init: cells, Priority: shm.Essential}
 }
 
-// A Tally counts a family's series as added<<32 | removed. Both halves only
+// A SeriesCount counts a family's series as added<<32 | removed. Both halves only
 // rise, and wrap, so that the sweeper can tell how much changed while it counted.
-type Tally uint64
+type SeriesCount uint64
 
-func tally(added, removed uint32) Tally { return Tally(added)<<32 | Tally(removed) }
-func (t Tally) added() uint32           { return uint32(t >> 32) }
-func (t Tally) removed() uint32         { return uint32(t) }
+func tally(added, removed uint32) SeriesCount { return SeriesCount(added)<<32 | SeriesCount(removed) }
+func (t SeriesCount) added() uint32           { return uint32(t >> 32) }
+func (t SeriesCount) removed() uint32         { return uint32(t) }
 
 // Series returns the number of series.
-func (t Tally) Series() int { return int(int32(t.added() - t.removed())) }
+func (t SeriesCount) Series() int { return int(int32(t.added() - t.removed())) }
 
 // Plus counts series that were added and removed.
-func (t Tally) Plus(added, removed int) Tally {
+func (t SeriesCount) Plus(added, removed int) SeriesCount {
 	return tally(t.added()+uint32(added), t.removed()+uint32(removed))
 }
 
 // Corrected returns t moved just enough to agree with a walk that began at
 // before and met so many series.
-func (t Tally) Corrected(before Tally, met int) Tally {
+func (t SeriesCount) Corrected(before SeriesCount, met int) SeriesCount {
 	low, high := met-int(t.removed()-before.removed()), met+int(t.added()-before.added())
 	return t.Plus(max(max(low, 0)-t.Series(), 0), max(t.Series()-high, 0))
 }
@@ -99,13 +99,13 @@ func (t Tally) Corrected(before Tally, met int) Tally {
 type Family struct {
 	*Definition
 	Settings
-	ID         ID
-	Record     shm.Record
-	Registered uint64
-	Tally      Tally
-	Refusals   [Reasons]uint64
-	// Rival is the later family that has one of this one's names, and hides it.
-	Rival *Family
+	ID          ID
+	Record      shm.Record
+	Registered  uint64
+	SeriesCount SeriesCount
+	Refusals    [Reasons]uint64
+	// HiddenBy is the later family that has one of this one's names, and hides it.
+	HiddenBy *Family
 }
 
 // ErrForeign means a sound record that this version does not understand.
@@ -145,7 +145,7 @@ func (f *Family) Refresh(seg *shm.Segment) error {
 	if err := seg.Read(f.Record, 0, cells[:]); err != nil {
 		return err
 	}
-	f.Registered, f.Tally = cells[CellRegistered], Tally(cells[CellTally])
+	f.Registered, f.SeriesCount = cells[CellRegistered], SeriesCount(cells[CellSeriesCount])
 	f.TTL = min(max(time.Duration(cells[CellTTL]), 0), MaxTTL)
 	f.MaxSeries, f.MaxBuckets = int(int32(cells[CellMaxSeries])), int(int32(cells[CellMaxBuckets]))
 	copy(f.Refusals[1:], cells[Reason(1).Cell():])
@@ -164,7 +164,7 @@ func (f *Family) readHelp(seg *shm.Segment) {
 		cells := make([]uint64, latest.Len())
 		if seg.ReadExtension(latest, 0, cells) == nil {
 			if help, ok := unpackBytes(nil, cells); ok && string(help) != f.Help {
-				f.Help = Repair(string(help))
+				f.Help = RepairUTF8(string(help))
 			}
 			return
 		}
@@ -209,23 +209,23 @@ func ReadCatalog(ctx context.Context, seg *shm.Segment) (c Catalog, err error) {
 			c.Unreadable[f.ID] = true
 		}
 	}
-	Settle(c.Families)
+	ResolveConflicts(c.Families)
 	return c, nil
 }
 
-// Settle sorts families, latest registration first, and sets their rivals.
-func Settle(families []*Family) {
+// ResolveConflicts sorts families, latest registration first, and sets their rivals.
+func ResolveConflicts(families []*Family) {
 	slices.SortFunc(families, func(a, b *Family) int {
 		return cmp.Or(cmp.Compare(b.Registered, a.Registered), bytes.Compare(a.ID[:], b.ID[:]))
 	})
 	owners := make(map[string]*Family, len(families))
 	for _, f := range families {
 		names := Names(f.Name, f.Type)
-		f.Rival = nil
+		f.HiddenBy = nil
 		for _, name := range names {
-			f.Rival = cmp.Or(f.Rival, owners[name])
+			f.HiddenBy = cmp.Or(f.HiddenBy, owners[name])
 		}
-		if f.Rival == nil {
+		if f.HiddenBy == nil {
 			for _, name := range names {
 				owners[name] = f
 			}

@@ -48,8 +48,8 @@ func SplitKey(key []byte) (id ID, values []byte, ok bool) {
 // IsOverflow reports whether the values from SplitKey are an overflow series'.
 func IsOverflow(values []byte) bool { return string(values) == overflowMark }
 
-// Repair returns text with U+FFFD for each run of bytes that is not UTF-8.
-func Repair(text string) string {
+// RepairUTF8 returns text with U+FFFD for each run of bytes that is not UTF-8.
+func RepairUTF8(text string) string {
 	if utf8.ValidString(text) {
 		return text
 	}
@@ -59,7 +59,7 @@ func Repair(text string) string {
 // AppendValues appends label values to a key, repaired.
 func AppendValues(key []byte, values ...string) []byte {
 	for _, v := range values {
-		key = append(append(key, Repair(v)...), Terminator)
+		key = append(append(key, RepairUTF8(v)...), Terminator)
 	}
 	return key
 }

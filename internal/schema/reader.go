@@ -32,6 +32,16 @@ type Value struct {
 	Exemplars []Exemplar // by bucket
 }
 
+// IsScalar reports whether the value is one number: a counter's or a gauge's.
+func (v *Value) IsScalar() bool { return len(v.Counts) == 0 }
+
+// HasBounds reports whether a histogram has classic buckets besides +Inf.
+// A summary has none, and neither has a histogram that is native only.
+func (v *Value) HasBounds() bool { return len(v.Counts) > 1 }
+
+// Count returns the number of observations in a histogram or a summary.
+func (v *Value) Count() uint64 { return v.Counts[len(v.Counts)-1] }
+
 // A Share is one worker's part of a gauge.
 type Share struct {
 	Slot   int

@@ -50,20 +50,20 @@ func (p *pass) reviewFamilies() (timed bool) {
 	for _, read := range slices.Backward(p.catalog.Families) {
 		f := p.families[read.ID]
 		// The reload that brought the rival has failed or been undone.
-		if f.Rival != nil && f.idle < Abandoned/2 && p.families[f.Rival.ID].idle >= Abandoned {
-			if stamp, err := p.seg.Internals().Stamp(f.Rival.Registered); err == nil {
+		if f.HiddenBy != nil && f.idle < Abandoned/2 && p.families[f.HiddenBy.ID].idle >= Abandoned {
+			if stamp, err := p.seg.Internals().Stamp(f.HiddenBy.Registered); err == nil {
 				p.Set(f.Record, schema.CellRegistered, func(old uint64) uint64 { return max(old, stamp) })
-				f.Rival = nil
+				f.HiddenBy = nil
 			}
 		}
-		timed = timed || f.ttl() != 0 || f.idle >= Grace && f.Tally.Series() <= 0
+		timed = timed || f.ttl() != 0 || f.idle >= Grace && f.SeriesCount.Series() <= 0
 	}
 	return timed
 }
 
 // ttl returns how long the family's series last unwritten; zero is for ever.
 func (f *family) ttl() time.Duration {
-	if f.Rival != nil {
+	if f.HiddenBy != nil {
 		return min(cmp.Or(f.TTL, Grace), Grace)
 	}
 	return f.TTL
@@ -120,7 +120,7 @@ func (p *pass) visit(r shm.Record) {
 		if p.expire(r, f.ttl(), held) {
 			// A death here leaves the tally high until the next walk.
 			failpoint.Here("expire/before-tally")
-			p.Set(f.Record, schema.CellTally, func(t uint64) uint64 { return uint64(schema.Tally(t).Plus(0, 1)) })
+			p.Set(f.Record, schema.CellSeriesCount, func(t uint64) uint64 { return uint64(schema.SeriesCount(t).Plus(0, 1)) })
 		}
 	}
 }
@@ -176,8 +176,8 @@ func (p *pass) settleFamilies(complete bool) {
 		return
 	}
 	for _, f := range p.families {
-		p.Set(f.Record, schema.CellTally, func(t uint64) uint64 {
-			return uint64(schema.Tally(t).Corrected(f.Tally, f.series))
+		p.Set(f.Record, schema.CellSeriesCount, func(t uint64) uint64 {
+			return uint64(schema.SeriesCount(t).Corrected(f.SeriesCount, f.series))
 		})
 		// It was idle before the walk. Whoever has linked a series since clears the mark, or puts the family back.
 		if f.series == 0 && !f.overflow && f.idle >= Grace {

@@ -47,7 +47,7 @@ func New(seg *shm.Segment) *Sweeper { return &Sweeper{seg: seg, Now: time.Now} }
 type activity struct {
 	keys, deletes uint64
 	used          int64
-	tallies       schema.Tally
+	tallies       schema.SeriesCount
 	workers       []shm.Worker
 }
 
@@ -93,7 +93,7 @@ func (s *Sweeper) run(ctx context.Context, locked *shm.Pass) (damaged int, err e
 		return 0, err
 	}
 	for _, f := range catalog.Families {
-		now.tallies += f.Tally
+		now.tallies += f.SeriesCount
 	}
 	p := newPass(s, locked, catalog)
 	if !p.reviewFamilies() && now.equal(s.settled) {

@@ -9,7 +9,7 @@ import (
 	"github.com/shmetrics/shmetrics/exporter"
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/internal/sweep"
-	"github.com/shmetrics/shmetrics/internal/testseg"
+	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/internal/writer"
 	"github.com/shmetrics/shmetrics/internal/yield"
 	"github.com/shmetrics/shmetrics/metrics"
@@ -72,7 +72,7 @@ func TestAWalkCorrectsTheTally(t *testing.T) {
 		for _, f := range metrics.Must(schema.ReadCatalog(context.Background(), seg)).Families {
 			seg.Touch(f.Record)
 			cells := seg.Cells(f.Record)
-			cells.Update(schema.CellTally, func(t uint64) uint64 { return uint64(schema.Tally(t).Plus(skew[0], skew[1])) })
+			cells.Update(schema.CellSeriesCount, func(t uint64) uint64 { return uint64(schema.SeriesCount(t).Plus(skew[0], skew[1])) })
 		}
 		exp.Want(float64(series+skew[0]-skew[1]), "shmetrics_family_series", "family", "c_total")
 		metrics.Must(sweeper.Run(context.Background()))

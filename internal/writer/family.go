@@ -44,6 +44,9 @@ func newFamily(s *Store, d *schema.Definition) *Family {
 	return f
 }
 
+// Store returns the worker that registered the family.
+func (f *Family) Store() *Store { return f.store }
+
 func (f *Family) register(settings schema.Settings) (err error) {
 	stamp, err := f.store.Segment().Internals().Stamp(0)
 	if err != nil {
@@ -141,7 +144,7 @@ func latestHelp(h *home, r shm.Record) shm.Extension {
 func (f *Family) unsettled(p *place) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	var cells [schema.CellTally]uint64
+	var cells [schema.CellSeriesCount]uint64
 	return p.Read(p.record, 0, cells[:]) == nil && cells[schema.CellRegistered] == f.stamp &&
 		(p.helpless || cells != f.settings.Cells(f.stamp) || latestHelp(p.home, p.record) != p.help)
 }
@@ -162,9 +165,9 @@ func (p *place) setting(cell int) int {
 // admit counts one more series, unless that would exceed MaxSeries.
 func (p *place) admit() bool {
 	limit, admitted := p.setting(schema.CellMaxSeries), true
-	p.update(schema.CellTally, func(t uint64) uint64 {
-		if admitted = limit == 0 || schema.Tally(t).Series() < limit; admitted {
-			return uint64(schema.Tally(t).Plus(1, 0))
+	p.update(schema.CellSeriesCount, func(t uint64) uint64 {
+		if admitted = limit == 0 || schema.SeriesCount(t).Series() < limit; admitted {
+			return uint64(schema.SeriesCount(t).Plus(1, 0))
 		}
 		return t
 	})
@@ -172,7 +175,7 @@ func (p *place) admit() bool {
 }
 
 func (p *place) discount() {
-	p.update(schema.CellTally, func(t uint64) uint64 { return uint64(schema.Tally(t).Plus(0, 1)) })
+	p.update(schema.CellSeriesCount, func(t uint64) uint64 { return uint64(schema.SeriesCount(t).Plus(0, 1)) })
 }
 
 // record finds or creates the record of a series.

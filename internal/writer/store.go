@@ -32,6 +32,8 @@ type Store struct {
 	families map[string]*Family // by each name that one takes on the page
 	interval time.Duration      // between sweeps, for the shortest TTL
 
+	beforeClose []func() // under mu
+
 	wake chan struct{}
 	stop context.CancelFunc
 	done chan struct{}
@@ -108,8 +110,22 @@ func (s *Store) Register(d schema.Definition, settings schema.Settings) (*Family
 	return f, nil
 }
 
+// BeforeClose has Close call fn first, while updates still reach the segment.
+func (s *Store) BeforeClose(fn func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.beforeClose = append(s.beforeClose, fn)
+}
+
 // Close detaches from the segment.
 func (s *Store) Close() error {
+	s.mu.Lock()
+	hooks := s.beforeClose
+	s.beforeClose = nil
+	s.mu.Unlock()
+	for _, hook := range hooks {
+		hook()
+	}
 	s.stop()
 	<-s.done
 	return s.Segment().Close()

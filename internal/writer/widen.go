@@ -44,7 +44,7 @@ func (f *Family) Widen(labels []string, namesakes []*schema.Family) (*Family, er
 		}
 	}
 	for _, k := range kin {
-		if k.ID != wide.id && k.Tally.Series() > 0 {
+		if k.ID != wide.id && k.SeriesCount.Series() > 0 {
 			wide.absorb(k)
 		}
 	}

@@ -19,8 +19,8 @@ import (
 	"github.com/shmetrics/shmetrics/adapters/clientgolang/gatherer"
 	"github.com/shmetrics/shmetrics/adapters/clientgolang/mirror"
 	"github.com/shmetrics/shmetrics/exporter"
-	"github.com/shmetrics/shmetrics/internal/proctest"
-	"github.com/shmetrics/shmetrics/internal/testseg"
+	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
+	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/metrics"
 )
 

@@ -16,7 +16,7 @@ import (
 
 	"github.com/shmetrics/shmetrics/adapters/clientgolang/gatherer"
 	"github.com/shmetrics/shmetrics/adapters/clientgolang/mirror"
-	"github.com/shmetrics/shmetrics/internal/testseg"
+	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/metrics"
 )
 

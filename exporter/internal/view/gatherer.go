@@ -35,7 +35,7 @@ type call struct {
 
 // AddGatherer adds a source of values that are computed at each scrape.
 func (v *View) AddGatherer(name string, g prometheus.Gatherer) error {
-	name = schema.Repair(name)
+	name = schema.RepairUTF8(name)
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if name == "" || slices.ContainsFunc(v.gatherers, func(other *gatherer) bool { return other.name == name }) {
@@ -86,7 +86,7 @@ func (c *call) run() {
 		if invalid != nil {
 			err = fmt.Errorf("%q: %w", f.GetName(), invalid)
 		}
-		f.Help = new(schema.Repair(f.GetHelp()))
+		f.Help = new(schema.RepairUTF8(f.GetHelp()))
 		return invalid != nil
 	})
 }

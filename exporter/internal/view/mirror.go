@@ -96,7 +96,7 @@ func (m *mirror) sync(ctx context.Context) ([]*schema.Family, error) {
 			m.damaged(err)
 		}
 	}
-	schema.Settle(families)
+	schema.ResolveConflicts(families)
 	return families, nil
 }
 

@@ -93,7 +93,7 @@ func (p ownPage) addSegment(st *status) {
 	// Of the families with one name, the latest stays first and speaks for it.
 	slices.SortStableFunc(st.parts, func(a, b Part) int { return strings.Compare(a.Name, b.Name) })
 	for _, f := range slices.CompactFunc(st.parts, func(a, b Part) bool { return a.Name == b.Name }) {
-		add(ownSeries, float64(max(f.Tally.Series(), 0)), "family", f.Name)
+		add(ownSeries, float64(max(f.SeriesCount.Series(), 0)), "family", f.Name)
 		for why := schema.Accepted + 1; why < schema.Reasons; why++ {
 			// An alert on the increase needs the zero that came before.
 			expected := why == schema.SegmentFull && len(f.Labels) > 0 || why == schema.MaxSeries && f.MaxSeries > 0

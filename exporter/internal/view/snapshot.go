@@ -64,7 +64,7 @@ func (v *View) Snapshot(ctx context.Context) (*Snapshot, error) {
 	}
 	for _, st := range statuses {
 		for _, p := range st.parts {
-			if p.Rival != nil || isOwn(p.Name) || !s.addPart(p) {
+			if p.HiddenBy != nil || isOwn(p.Name) || !s.addPart(p) {
 				st.conflicts++
 			}
 		}

@@ -54,16 +54,11 @@ func Register(reg *metrics.Registry, spec Spec, modes map[string]metrics.GaugeMo
 	return familyOf(reg.NewGaugeVec(gauge, labels))
 }
 
-type handle interface {
-	*metrics.Counter | *metrics.Gauge | *metrics.Histogram | *metrics.Summary
-}
-
-// familyOf asks for labels that no vector has, which creates no series.
-func familyOf[H handle, Vec interface{ With(metrics.Labels) H }](vec Vec, err error) (*writer.Family, error) {
+func familyOf(vec writer.Vector, err error) (*writer.Family, error) {
 	if err != nil {
 		return nil, err
 	}
-	return (*writer.Series)(vec.With(metrics.Labels{"": ""})).Family(), nil
+	return writer.FamilyOf(vec), nil
 }
 
 // LabelName escapes a name as client_golang does for a scraper without UTF-8 names.

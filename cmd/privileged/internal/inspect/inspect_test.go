@@ -24,7 +24,7 @@ import (
 	"github.com/shmetrics/shmetrics/exporter"
 	"github.com/shmetrics/shmetrics/exporter/push"
 	"github.com/shmetrics/shmetrics/internal/schema"
-	"github.com/shmetrics/shmetrics/internal/testseg"
+	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/metrics"
 	"github.com/shmetrics/shmetrics/shm"
 )

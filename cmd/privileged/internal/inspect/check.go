@@ -93,8 +93,8 @@ func (r *report) checkCatalog(c schema.Catalog) {
 		r.Notes = append(r.Notes, plural(n, "family is", "families are")+" unreadable, being damaged or of a later version, and not on the page")
 	}
 	for _, f := range c.Families {
-		if f.Rival != nil {
-			r.Notes = append(r.Notes, fmt.Sprintf("the %v %s is hidden by the later %v %s", f.Type, f.Name, f.Rival.Type, f.Rival.Name))
+		if f.HiddenBy != nil {
+			r.Notes = append(r.Notes, fmt.Sprintf("the %v %s is hidden by the later %v %s", f.Type, f.Name, f.HiddenBy.Type, f.HiddenBy.Name))
 		}
 	}
 }

@@ -109,8 +109,8 @@ func (s *survey) family(from *schema.Family) *Family {
 			f.Refusals[schema.Reason(why).String()] = n
 		}
 	}
-	if from.Rival != nil {
-		f.HiddenBy = from.Rival.Name
+	if from.HiddenBy != nil {
+		f.HiddenBy = from.HiddenBy.Name
 		s.status.Conflicts++
 	}
 	s.families[from] = f

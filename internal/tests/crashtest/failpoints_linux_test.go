@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -19,9 +20,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/shmetrics/shmetrics/internal/failpoint"
-	"github.com/shmetrics/shmetrics/internal/pagetest"
 	"github.com/shmetrics/shmetrics/internal/sweep"
-	"github.com/shmetrics/shmetrics/internal/testseg"
+	"github.com/shmetrics/shmetrics/internal/testutil/pagetest"
+	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
+	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/internal/writer"
 	"github.com/shmetrics/shmetrics/metrics"
 	"github.com/shmetrics/shmetrics/shm"
@@ -163,16 +165,22 @@ func init() {
 	}
 }
 
-// declared returns the failpoints in the module's source.
+var failpointCall = regexp.MustCompile(`failpoint\.Here\("(.+)"\)`)
+
+// declared returns the failpoints of the whole checkout, so that moving a package hides none.
 func declared(t *testing.T) map[string]bool {
 	points := map[string]bool{}
-	for _, pattern := range []string{"../../shm/*.go", "../*/*.go"} {
-		for _, file := range metrics.Must(filepath.Glob(pattern)) {
-			for _, m := range regexp.MustCompile(`failpoint\.Here\("(.+)"\)`).FindAllSubmatch(metrics.Must(os.ReadFile(file)), -1) {
-				points[string(m[1])] = true
-			}
+	err := filepath.WalkDir(metrics.Must(proctest.Root()), func(path string, _ fs.DirEntry, err error) error {
+		if err != nil || filepath.Ext(path) != ".go" || strings.HasSuffix(path, "_test.go") {
+			return err
 		}
-	}
+		source, err := os.ReadFile(path)
+		for _, call := range failpointCall.FindAllSubmatch(source, -1) {
+			points[string(call[1])] = true
+		}
+		return err
+	})
+	testseg.NoError(t, err)
 	if len(points) == 0 {
 		t.Fatal("the source has no failpoints")
 	}

@@ -14,15 +14,15 @@ import (
 
 	"google.golang.org/protobuf/encoding/protojson"
 
-	"github.com/shmetrics/shmetrics/internal/pagetest"
-	"github.com/shmetrics/shmetrics/internal/testseg"
+	"github.com/shmetrics/shmetrics/internal/testutil/pagetest"
+	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/metrics"
 	"github.com/shmetrics/shmetrics/shm"
 )
 
 var newGolden = flag.String("new-golden", "", "write testdata/segments/`NAME`.segment and .jsonl, for a new format version")
 
-const goldenDir = "../../testdata/segments"
+const goldenDir = "../../../testdata/segments"
 
 var families = []string{"requests_total", "capped_total", "temperature", "in_flight", "latency_seconds", "native_seconds", "wide_seconds", "size_bytes", "reshaped", "shmetrics_errors_total"}
 

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/shmetrics/shmetrics/exporter"
-	"github.com/shmetrics/shmetrics/internal/pagetest"
 	"github.com/shmetrics/shmetrics/internal/sweep"
+	"github.com/shmetrics/shmetrics/internal/testutil/pagetest"
 	"github.com/shmetrics/shmetrics/internal/writer"
 	"github.com/shmetrics/shmetrics/metrics"
 	"github.com/shmetrics/shmetrics/shm"
