@@ -25,7 +25,8 @@ const failures = "shmetrics_gatherer_failures_total"
 func one() float64 { return 1 }
 
 func TestComputedValuesAreFresh(t *testing.T) {
-	exp, calls := small(t, exporter.Options{GatherTimeout: proctest.Timeout}), 0.0
+	exp := small(t, exporter.Options{GatherTimeout: proctest.Timeout})
+	calls := 0.0
 	runtimeMetrics := prometheus.NewRegistry()
 	runtimeMetrics.MustRegister(collectors.NewGoCollector(collectors.WithGoCollectorRuntimeMetrics(collectors.MetricsAll)))
 	testseg.NoError(t, errors.Join(
@@ -71,7 +72,8 @@ func TestAddRefusesMistakes(t *testing.T) {
 
 func TestHungValueIsCalledOnceAndLeftOut(t *testing.T) {
 	eachServer(t, func(t *testing.T, serve server) {
-		exp, release := small(t, exporter.Options{GatherTimeout: 50 * time.Millisecond}), make(chan struct{})
+		exp := small(t, exporter.Options{GatherTimeout: 50 * time.Millisecond})
+		release := make(chan struct{})
 		var calls atomic.Int32
 		testseg.NoError(t, exp.AddGaugeFunc("stuck", "", func() float64 { calls.Add(1); <-release; return 1 }))
 		s := serve.start(t, exp)
@@ -95,7 +97,8 @@ func TestHungValueIsCalledOnceAndLeftOut(t *testing.T) {
 }
 
 func TestScraperThatLeavesIsNotTheGatherersFailure(t *testing.T) {
-	exp, release := small(t, exporter.Options{GatherTimeout: time.Hour}), make(chan struct{})
+	exp := small(t, exporter.Options{GatherTimeout: time.Hour})
+	release := make(chan struct{})
 	testseg.NoError(t, exp.AddGaugeFunc("slow", "", func() float64 { <-release; return 1 }))
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()

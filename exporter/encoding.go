@@ -50,7 +50,8 @@ func chooseEncoding(acceptEncoding string) (chosen encoding) {
 			weight = 1
 		}
 		if pool := encodings[name]; pool != nil && weight > best {
-			chosen, best = encoding{name, pool}, weight
+			chosen = encoding{name, pool}
+			best = weight
 		} else if name == "identity" {
 			plain = weight
 		}

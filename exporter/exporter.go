@@ -72,7 +72,8 @@ func open(paths map[string]string, opts Options) (*Exporter, error) {
 			return nil, errors.New("a segment's path is empty")
 		}
 	}
-	opts.Timeout, opts.Logger = cmp.Or(opts.Timeout, time.Minute), cmp.Or(opts.Logger, slog.Default())
+	opts.Timeout = cmp.Or(opts.Timeout, time.Minute)
+	opts.Logger = cmp.Or(opts.Logger, slog.Default())
 	v, err := view.Open(paths, view.Options{ReadOnly: opts.ReadOnly, GatherTimeout: cmp.Or(opts.GatherTimeout, 2*time.Second), Log: opts.Logger})
 	if err != nil {
 		return nil, err
@@ -108,23 +109,24 @@ func (e *Exporter) WritePage(ctx context.Context, w io.Writer, format Format, na
 	return p.write(ctx, w)
 }
 
-// A prepared is a page whose series are chosen and whose values are yet to be read.
-type prepared struct {
+// A preparedPage is a page whose series are chosen and whose values are yet to be read.
+type preparedPage struct {
 	*view.Snapshot
 	view    *view.View
 	opts    page.Options
 	started time.Time
 }
 
-func (e *Exporter) prepare(ctx context.Context, format Format, names []string) (p prepared, err error) {
-	p = prepared{view: view.Of(e), opts: page.Options{Format: page.Format(format), CreatedLines: e.opts.CreatedLines}, started: time.Now()}
-	if p.Snapshot, err = p.view.Snapshot(ctx); err == nil && len(names) > 0 {
+func (e *Exporter) prepare(ctx context.Context, format Format, names []string) (p preparedPage, err error) {
+	p = preparedPage{view: view.Of(e), opts: page.Options{Format: page.Format(format), CreatedLines: e.opts.CreatedLines}, started: time.Now()}
+	p.Snapshot, err = p.view.Snapshot(ctx)
+	if err == nil && len(names) > 0 {
 		p.Keep(names)
 	}
 	return p, err
 }
 
-func (p prepared) write(ctx context.Context, w io.Writer) error {
+func (p preparedPage) write(ctx context.Context, w io.Writer) error {
 	defer func() { p.view.Scraped(time.Since(p.started)) }()
 	return page.Write(ctx, w, p.Snapshot, p.opts)
 }

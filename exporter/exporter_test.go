@@ -15,7 +15,8 @@ import (
 const segment = "shmetrics_segment"
 
 func TestOpenNamesWhatIsWrong(t *testing.T) {
-	path, other := newRegistry(t).Path(), filepath.Join(t.TempDir(), "notes")
+	path := newRegistry(t).Path()
+	other := filepath.Join(t.TempDir(), "notes")
 	testseg.NoError(t, os.WriteFile(other, []byte(strings.Repeat("not a segment\n", 1000)), 0o600))
 	for _, c := range []struct {
 		paths map[string]string
@@ -50,7 +51,8 @@ func openAll(t *testing.T, paths map[string]string) *exporter.Exporter {
 
 func TestSegmentsShareAFamily(t *testing.T) {
 	const odd = "b \"\\\n"
-	a, b := newRegistry(t), newRegistry(t)
+	a := newRegistry(t)
+	b := newRegistry(t)
 	counter(a, "jobs_total").Add(1)
 	counter(b, "jobs_total").Add(2)
 	gauge(b, "only_in_b").Set(3)
@@ -80,7 +82,8 @@ func TestSegmentsShareAFamily(t *testing.T) {
 }
 
 func TestFirstSegmentWinsAConflict(t *testing.T) {
-	a, b := newRegistry(t), newRegistry(t)
+	a := newRegistry(t)
+	b := newRegistry(t)
 	register(a, "counter", "x")
 	register(b, "gauge", "x")
 	register(a, "histogram", "h")
@@ -102,7 +105,8 @@ func TestFirstSegmentWinsAConflict(t *testing.T) {
 }
 
 func TestMissingSegmentComesAndGoes(t *testing.T) {
-	a, late := newRegistry(t), testseg.Path(t)
+	a := newRegistry(t)
+	late := testseg.Path(t)
 	counter(a, "jobs_total").Add(1)
 	exp := openAll(t, map[string]string{"a": a.Path(), "late": late})
 	check := func(up, jobs float64) {

@@ -136,7 +136,8 @@ func TestNameParameter(t *testing.T) {
 
 func TestHeadHasTheHeadersOfGetAndReadsNothing(t *testing.T) {
 	eachServer(t, func(t *testing.T, serve server) {
-		exp, calls := small(t, exporter.Options{}), 0.0
+		exp := small(t, exporter.Options{})
+		calls := 0.0
 		if err := exp.AddCounterFunc("calls_total", "", func() float64 { calls++; return calls }); err != nil {
 			t.Fatal(err)
 		}

@@ -19,7 +19,8 @@ type stalledConn struct {
 }
 
 func (c *stalledConn) Write(p []byte) (int, error) {
-	if c.room -= len(p); c.room > 0 {
+	c.room -= len(p)
+	if c.room > 0 {
 		return len(p), nil
 	}
 	c.stalled()
@@ -77,7 +78,8 @@ func TestMemoryOfAHundredScrapes(t *testing.T) {
 					bound += manySeries * protobufSeriesBytes
 				}
 				held := heldByEach(t, serve, exp, format, encoding)
-				if t.Logf("%s: %d KiB a scrape", encoding, held>>10); held > bound {
+				t.Logf("%s: %d KiB a scrape", encoding, held>>10)
+				if held > bound {
 					t.Errorf("the bound is %d KiB", bound>>10)
 				}
 			}
@@ -99,7 +101,8 @@ func TestMemoryOfAHundredScrapesOfHistograms(t *testing.T) {
 			bound += series * (protobufSeriesBytes + len(metrics.DefBuckets)*protobufBucketBytes)
 		}
 		held := heldByEach(t, fastHTTP(), exp, format, "identity")
-		if t.Logf("%d KiB a scrape", held>>10); held > bound {
+		t.Logf("%d KiB a scrape", held>>10)
+		if held > bound {
 			t.Errorf("the bound is %d KiB", bound>>10)
 		}
 	})

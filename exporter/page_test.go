@@ -57,7 +57,8 @@ func withoutTimes(page string, start time.Time) string {
 }
 
 func TestGoldenPages(t *testing.T) {
-	start, reg := time.Now(), newRegistry(t)
+	start := time.Now()
+	reg := newRegistry(t)
 	writeOneOfEverything(reg)
 	names := strings.Fields("demo_requests_total demo_http_status demo_unused_total demo_number demo_in_flight demo_seconds demo_native demo_bytes")
 	for _, c := range []struct {
@@ -76,12 +77,14 @@ func TestGoldenPages(t *testing.T) {
 		} else {
 			wantOpenMetrics(t, page)
 		}
-		got, path := withoutTimes(string(page), start), "../testdata/pages/"+c.file
+		got := withoutTimes(string(page), start)
+		path := "../testdata/pages/" + c.file
 		if *update {
 			testseg.NoError(t, os.WriteFile(path, []byte(got), 0o644))
 		}
 		golden, err := os.ReadFile(path)
-		if testseg.NoError(t, err); got != string(golden) {
+		testseg.NoError(t, err)
+		if got != string(golden) {
 			t.Errorf("the page differs from %s (-update rewrites it):\n%s", path, got)
 		}
 	}
@@ -139,11 +142,13 @@ func TestOpenMetricsNames(t *testing.T) {
 	} {
 		for _, computed := range []bool{false, true} {
 			t.Run(c.metrics+", computed "+strconv.FormatBool(computed), func(t *testing.T) {
-				reg, gatherer := testseg.Open(t, testseg.Path(t), metrics.Options{Size: 1 << 20}), prometheus.NewRegistry()
+				reg := testseg.Open(t, testseg.Path(t), metrics.Options{Size: 1 << 20})
+				gatherer := prometheus.NewRegistry()
 				var names []string
 				for metric := range strings.SplitSeq(c.metrics, ", ") {
 					kind, name, _ := strings.Cut(metric, " ")
-					if names = append(names, name); computed {
+					names = append(names, name)
+					if computed {
 						gatherer.MustRegister(newCollector(kind, name))
 					} else {
 						register(reg, kind, name)

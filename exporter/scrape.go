@@ -20,7 +20,7 @@ type request struct {
 
 // A scrape is a response whose headers are known. It must be closed.
 type scrape struct {
-	prepared
+	preparedPage
 	exporter *Exporter
 	encoding encoding
 	ctx      context.Context
@@ -75,7 +75,7 @@ func (s *scrape) start(ctx context.Context, format Format, names []string) (err 
 		return errors.New("too many scrapes are under way")
 	}
 	s.ctx, s.cancel = context.WithDeadline(ctx, s.deadline)
-	if s.prepared, err = s.exporter.prepare(s.ctx, format, names); err != nil {
+	if s.preparedPage, err = s.exporter.prepare(s.ctx, format, names); err != nil {
 		s.close()
 	}
 	return err

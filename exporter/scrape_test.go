@@ -67,7 +67,8 @@ func large(t *testing.T, serve server, opts exporter.Options) (site, *metrics.Re
 func TestMaxScrapes(t *testing.T) {
 	eachServer(t, func(t *testing.T, serve server) {
 		s, reg, _ := large(t, serve, exporter.Options{MaxScrapes: 2})
-		first, second := s.dial().send("GET /").begun(), s.dial().send("GET /").begun()
+		first := s.dial().send("GET /").begun()
+		second := s.dial().send("GET /").begun()
 		for range 3 {
 			r := s.do("GET /", asking(exporter.Protobuf, "gzip")...)
 			if r.status != http.StatusServiceUnavailable || r.header.Get("Content-Encoding") != "" ||
@@ -133,10 +134,12 @@ func TestTimeoutCoversTheWholeResponseAndNoMore(t *testing.T) {
 		c := serve.startWith(t, small(t, exporter.Options{}), func(c *net.TCPConn) net.Conn {
 			return &watchedConn{Conn: c, unlimited: &unlimited}
 		}).dial()
-		if c.send("GET /").read(); unlimited.Load() != 0 {
+		c.send("GET /").read()
+		if unlimited.Load() != 0 {
 			t.Fatal("part of the page was written with no deadline")
 		}
-		if c.send("HEAD /").read(); unlimited.Load() == 0 {
+		c.send("HEAD /").read()
+		if unlimited.Load() == 0 {
 			t.Error("the deadline stayed on the connection for the next request")
 		}
 	})
@@ -144,7 +147,8 @@ func TestTimeoutCoversTheWholeResponseAndNoMore(t *testing.T) {
 
 // fasthttp.TimeoutHandler drops a late response without closing its body.
 func TestAbandonedResponseEndsAtTheTimeout(t *testing.T) {
-	reg, handled := newRegistry(t), make(chan struct{})
+	reg := newRegistry(t)
+	handled := make(chan struct{})
 	s := fastHTTP(func(next fasthttp.RequestHandler) fasthttp.RequestHandler {
 		return fasthttp.TimeoutHandler(func(ctx *fasthttp.RequestCtx) {
 			next(ctx)
@@ -240,18 +244,21 @@ func TestScrapesUnderChurnAreValid(t *testing.T) {
 func TestCloseLetsScrapesFinish(t *testing.T) {
 	eachServer(t, func(t *testing.T, serve server) {
 		s, reg, _ := large(t, serve, exporter.Options{})
-		path, c := reg.Path(), s.dial().send("GET /").begun()
+		path := reg.Path()
+		c := s.dial().send("GET /").begun()
 		testseg.NoError(t, errors.Join(reg.Close(), s.Close(), s.Close()))
 		if r := s.do("GET /"); r.status != http.StatusServiceUnavailable || !bytes.Contains(r.body, []byte("closed")) {
 			t.Errorf("a scrape after Close got %d, %.100q", r.status, r.body)
 		}
-		if s.waitUnderway(1); descriptors(path) == 0 {
+		s.waitUnderway(1)
+		if descriptors(path) == 0 {
 			t.Error("the segment was closed under a scrape")
 		}
 		if sum := c.read().page().Sum("many_total"); sum != manySeries {
 			t.Errorf("the scrape under way totals %v", sum)
 		}
-		if s.waitUnderway(0); descriptors(path) != 0 {
+		s.waitUnderway(0)
+		if descriptors(path) != 0 {
 			t.Error("the last scrape left the segment open")
 		}
 	})
@@ -270,7 +277,8 @@ func TestWritePageStopsWithItsWriterOrContext(t *testing.T) {
 		}
 		ctx, cancel := context.WithCancel(t.Context())
 		err = s.WritePage(ctx, writerFunc(func(p []byte) (int, error) { cancel(); return len(p), nil }), format)
-		if cancel(); !errors.Is(err, context.Canceled) {
+		cancel()
+		if !errors.Is(err, context.Canceled) {
 			t.Errorf("%s, cancelled at the first write: %v", formatNames[format], err)
 		}
 	}

@@ -168,7 +168,8 @@ func (s site) dial() *client {
 // send sends a request such as "GET /", in HTTP/1.1 unless it names a version.
 func (c *client) send(request string, headers ...string) *client {
 	c.t.Helper()
-	if c.method = strings.Fields(request)[0]; !strings.Contains(request, " HTTP/") {
+	c.method = strings.Fields(request)[0]
+	if !strings.Contains(request, " HTTP/") {
 		request += " HTTP/1.1"
 	}
 	_, err := io.WriteString(c, strings.Join(append([]string{request, "Host: test"}, headers...), "\r\n")+"\r\n\r\n")

@@ -48,7 +48,8 @@ func TestWideNativeHistogramsLoseNoCount(t *testing.T) {
 				rt.Fatal(err)
 			}
 			want := p.expected(exporter.Protobuf)
-			ours, theirs := got[0].Metric[0].Histogram, want[0].Metric[0].Histogram
+			ours := got[0].Metric[0].Histogram
+			theirs := want[0].Metric[0].Histogram
 			if ours.GetSchema() < theirs.GetSchema() {
 				coarsen(theirs, ours.GetSchema())
 			}

@@ -112,7 +112,8 @@ func (s *subject) operate(t *rapid.T, p *pair) {
 			t.Fatalf("Delete gave %v, want %v", a, b)
 		}
 	case op == 22 && len(raw) > 0:
-		a, b := s.ours.deleteMatches(map[string]string{s.labels[0]: raw[0]}), s.theirs.deleteMatches(map[string]string{s.labels[0]: repaired[0]})
+		a := s.ours.deleteMatches(map[string]string{s.labels[0]: raw[0]})
+		b := s.theirs.deleteMatches(map[string]string{s.labels[0]: repaired[0]})
 		if a != b {
 			t.Fatalf("DeletePartialMatch gave %v, want %v", a, b)
 		}

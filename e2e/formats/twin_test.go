@@ -92,13 +92,16 @@ func (p *pair) addCounter(o metrics.Opts, labels []string) *twin {
 // With one worker, every mode of gauge is a plain one.
 func (p *pair) addGauge(o metrics.Opts, labels []string, mode metrics.GaugeMode) *twin {
 	ours := metrics.Must(p.ours.NewGaugeVec(metrics.GaugeOpts{Name: o.Name, Help: o.Help, ConstLabels: o.ConstLabels, Mode: mode}, labels))
-	theirLabels, slot := labels, []string(nil)
+	theirLabels := labels
+	slot := []string(nil)
 	if mode == metrics.PerWorker {
-		theirLabels, slot = append(slices.Clip(labels), "worker"), []string{"0"}
+		theirLabels = append(slices.Clip(labels), "worker")
+		slot = []string{"0"}
 	}
 	theirs := prometheus.NewGaugeVec(prometheus.GaugeOpts(theirOpts(o)), theirLabels)
 	tw := &twin{labels: labels, ours: vecOf(ours), theirs: vecOf(theirs), write: func(raw, repaired []string, u update) {
-		a, b := ours.WithLabelValues(raw...), theirs.WithLabelValues(slices.Concat(repaired, slot)...)
+		a := ours.WithLabelValues(raw...)
+		b := theirs.WithLabelValues(slices.Concat(repaired, slot)...)
 		if u.set {
 			a.Set(u.value)
 			b.Set(u.value)
@@ -228,8 +231,11 @@ func coarsen(h *dto.Histogram, schema int32) {
 		}
 		return to
 	}
-	h.Schema, h.PositiveSpan, h.PositiveDelta = &schema, spans(native.PositiveSpans), native.PositiveBuckets
-	h.NegativeSpan, h.NegativeDelta = spans(native.NegativeSpans), native.NegativeBuckets
+	h.Schema = &schema
+	h.PositiveSpan = spans(native.PositiveSpans)
+	h.PositiveDelta = native.PositiveBuckets
+	h.NegativeSpan = spans(native.NegativeSpans)
+	h.NegativeDelta = native.NegativeBuckets
 }
 
 // expfmt rejects some OpenMetrics that client_golang prints and Prometheus accepts.
@@ -238,7 +244,8 @@ var stricterThanPrometheus = regexp.MustCompile(`line \d+: invalid (sum "(-|NaN)
 // check fails unless our page is valid, and parses to what client_golang has.
 func (p *pair) check(format exporter.Format, with parser) {
 	p.t.Helper()
-	page, want := p.page(format), factsOf(p.expected(format))
+	page := p.page(format)
+	want := factsOf(p.expected(format))
 	got, err := with.parse(page, format)
 	switch {
 	case err != nil && stricterThanPrometheus.MatchString(err.Error()):

@@ -83,7 +83,8 @@ func TestNativeHistogramsAndExemplars(t *testing.T) {
 		if version == harness.Prometheus2 {
 			features += ",native-histograms"
 		}
-		r, w := startPrometheus(t, harness.Config{Version: version, Flags: []string{features}}), newWorker(t)
+		r := startPrometheus(t, harness.Config{Version: version, Flags: []string{features}})
+		w := newWorker(t)
 		w.requests.WithLabelValues("200", "a", "eu").AddWithExemplar(1, metrics.Labels{"trace_id": "c"})
 		for _, v := range []float64{3, .5} {
 			w.latency.WithLabelValues("a").ObserveWithExemplar(v, metrics.Labels{"trace_id": fmt.Sprint(v)})

@@ -86,7 +86,8 @@ func TestMemoryIsFlatThroughAnOutageUnderChurn(t *testing.T) {
 			if !resting() {
 				return errors.New("pushes are under way")
 			}
-			if heap = liveHeap(); !resting() {
+			heap = liveHeap()
+			if !resting() {
 				return errors.New("a push began")
 			}
 			return nil
@@ -133,7 +134,8 @@ func TestSlowReceiverShowsInTheTraceAndNoSecretDoes(t *testing.T) {
 			t.Errorf("the stage %s took %v s", stage, got)
 		}
 	}
-	status, page := string(get(t, p.url)), string(get(t, p.url+"/metrics"))
+	status := string(get(t, p.url))
+	page := string(get(t, p.url+"/metrics"))
 	if !strings.Contains(status, server.URL+"/slow") || !strings.Contains(status, "no such tenant") {
 		t.Errorf("the status page lacks a target:\n%s", status)
 	}

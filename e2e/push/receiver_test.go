@@ -40,7 +40,9 @@ func startPrometheus(t *testing.T, config harness.Config) *receiver {
 }
 
 func startVictoriaMetrics(t *testing.T) *receiver {
-	binary, dir, addr := proctest.Require(t, "victoria-metrics"), t.TempDir(), proctest.FreeAddr(t)
+	binary := proctest.Require(t, "victoria-metrics")
+	dir := t.TempDir()
+	addr := proctest.FreeAddr(t)
 	var p *proctest.Process
 	r := &receiver{t: t, url: "http://" + addr, log: func() string { return p.Log() }}
 	r.start = func() {
@@ -91,7 +93,8 @@ func (r *receiver) query(query string, without ...model.LabelName) samples {
 		for _, name := range without {
 			delete(s.Metric, name)
 		}
-		if got[s.Metric.String()] = s.Value.String(); s.Histogram != nil {
+		got[s.Metric.String()] = s.Value.String()
+		if s.Histogram != nil {
 			got[s.Metric.String()] = s.Histogram.String()
 		}
 	}

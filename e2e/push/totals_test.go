@@ -34,7 +34,8 @@ var sampleNames = []string{
 }
 
 func newWorker(t *testing.T) *worker {
-	reg, host := testseg.Open(t, testseg.Path(t), metrics.Options{Size: 4 << 20, Prefix: "app_"}), []string{"host"}
+	reg := testseg.Open(t, testseg.Path(t), metrics.Options{Size: 4 << 20, Prefix: "app_"})
+	host := []string{"host"}
 	return &worker{
 		path:     reg.Path(),
 		requests: metrics.Must(reg.NewCounterVec(metrics.CounterOpts{Name: "requests_total"}, []string{"status", "host", "Zone"})),
@@ -76,7 +77,8 @@ type privileged struct {
 }
 
 func startPrivileged(t *testing.T, segment string, flags ...string) *privileged {
-	binary, addr := proctest.Build(t, "cmd/privileged"), proctest.FreeAddr(t)
+	binary := proctest.Build(t, "cmd/privileged")
+	addr := proctest.FreeAddr(t)
 	flags = append([]string{"--segment", segment, "--web.listen-address", addr}, flags...)
 	p := &privileged{proctest.Start(t, binary, flags...), t, "http://" + addr}
 	p.WaitHTTP(p.url + "/metrics")

@@ -51,7 +51,8 @@ func newClients(targets []Target, timeout time.Duration) (clients []*client, _ e
 			return nil, fmt.Errorf("push target %d: %w", i+1, err)
 		}
 		// Two tenants of one receiver may differ only in what the name leaves out.
-		if named[c.name]++; named[c.name] > 1 {
+		named[c.name]++
+		if named[c.name] > 1 {
 			c.name += "#" + strconv.Itoa(named[c.name])
 		}
 		clients = append(clients, c)
@@ -131,12 +132,12 @@ func (c *client) post(ctx context.Context, body []byte) *failure {
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url, bytes.NewReader(body))
 	if err != nil {
-		return c.unanswered(err)
+		return c.failureWithoutResponse(err)
 	}
 	req.Header = protocolHeaders.Clone()
 	resp, err := c.http.Do(req)
 	if err != nil {
-		return c.unanswered(err)
+		return c.failureWithoutResponse(err)
 	}
 	defer resp.Body.Close()
 	text, err := io.ReadAll(io.LimitReader(resp.Body, maxResponse))
@@ -154,7 +155,7 @@ func (c *client) post(ctx context.Context, body []byte) *failure {
 	}
 }
 
-func (c *client) unanswered(err error) *failure {
+func (c *client) failureWithoutResponse(err error) *failure {
 	if token, ok := errors.AsType[*oauth2.RetrieveError](err); ok { // its text has the token server's whole answer
 		return &failure{reason: fmt.Sprintf("the OAuth2 server answered %d %s", token.Response.StatusCode, c.secrets.scrub(token.ErrorCode))}
 	}

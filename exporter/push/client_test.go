@@ -129,7 +129,8 @@ func TestOnlyRedirectsThatKeepTheBodyAreFollowed(t *testing.T) {
 func TestHungTokenServerIsGivenUpOn(t *testing.T) {
 	var hung atomic.Bool
 	host := serve(t, func(w http.ResponseWriter, r *http.Request) {
-		if _, _ = io.Copy(io.Discard, r.Body); !hung.Swap(true) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		if !hung.Swap(true) {
 			<-r.Context().Done()
 		}
 		w.Header().Set("Content-Type", "application/json")

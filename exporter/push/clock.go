@@ -1,6 +1,8 @@
 package push
 
-import "time"
+import (
+	"time"
+)
 
 // A clock gives a shard's timestamps, in Unix milliseconds. Each push gets
 // later ones than the push before, whatever the system's clock does.
@@ -28,9 +30,9 @@ func (c *clock) stamp(now time.Time) int64 {
 // mayBeStored notes a request that was not plainly refused.
 func (c *clock) mayBeStored() { c.stored = c.last }
 
-// outwait lets the system's clock pass the last timestamp, so that a successor's
+// waitUntilPassed lets the system's clock pass the last timestamp, so that a successor's
 // first is later. It does not wait out a step of that clock.
-func (c *clock) outwait() {
+func (c *clock) waitUntilPassed() {
 	if ahead := time.Until(time.UnixMilli(c.last + 1)); ahead < 100*time.Millisecond {
 		time.Sleep(ahead)
 	}

@@ -17,38 +17,39 @@ func newOAuth2Client(cfg config.HTTPClientConfig, timeout time.Duration) (*http.
 		if err != nil {
 			return nil, err
 		}
-		return impatientConn{conn, timeout}, nil
+		return deadlineConn{conn, timeout}, nil
 	}
 	c, err := config.NewClientFromConfig(cfg, clientName, config.WithDialContextFunc(dial))
 	if err == nil {
-		c.Transport = detached{c.Transport, make(chan struct{}, maxShards)}
+		c.Transport = cancellableTransport{c.Transport, make(chan struct{}, maxShards)}
 	}
 	return c, err
 }
 
-// An impatientConn fails when the timeout has passed since its last write.
-type impatientConn struct {
+// A deadlineConn fails when the timeout has passed since its last write.
+type deadlineConn struct {
 	net.Conn
 	timeout time.Duration
 }
 
-func (c impatientConn) Write(b []byte) (int, error) {
+func (c deadlineConn) Write(b []byte) (int, error) {
 	_ = c.SetDeadline(time.Now().Add(c.timeout)) // it fails only if the write will
 	return c.Conn.Write(b)
 }
 
-// detached returns when a request's context ends, whether or not its transport does.
-type detached struct {
+// cancellableTransport returns when a request's context ends, whether or not its transport does.
+type cancellableTransport struct {
 	transport http.RoundTripper
 	underWay  chan struct{} // bounds the round trips that were left behind
 }
 
-func (d detached) RoundTrip(req *http.Request) (*http.Response, error) {
+func (d cancellableTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	type result struct {
 		resp *http.Response
 		err  error
 	}
-	ctx, done := req.Context(), make(chan result)
+	ctx := req.Context()
+	done := make(chan result)
 	select {
 	case d.underWay <- struct{}{}:
 	case <-ctx.Done():

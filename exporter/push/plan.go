@@ -41,7 +41,7 @@ type planner struct {
 	// unhashed are the labels that a series may gain on its way out.
 	unhashed []string
 
-	turn    chan struct{} // held while finding or making a plan
+	lock    chan struct{} // held while finding or making a plan
 	current atomic.Pointer[plan]
 	cursor  tree.Cursor
 	hashes  []uint64 // of the labels at the cursor
@@ -49,7 +49,7 @@ type planner struct {
 
 func newPlanner(v *view.View, opts Options) *planner {
 	unhashed := slices.AppendSeq([]string{model.BucketLabel, model.QuantileLabel, schema.WorkerLabel}, maps.Keys(opts.Labels))
-	return &planner{view: v, shards: uint64(opts.Shards), external: opts.Labels, unhashed: unhashed, turn: make(chan struct{}, 1)}
+	return &planner{view: v, shards: uint64(opts.Shards), external: opts.Labels, unhashed: unhashed, lock: make(chan struct{}, 1)}
 }
 
 // canMerge reports whether the external labels can make two of a family's series
@@ -62,8 +62,8 @@ func (p *planner) canMerge(f *schema.Family) bool {
 
 // acquire returns a plan that has every series made before the task's last trigger. The caller must release it.
 func (p *planner) acquire(ctx context.Context, task flushqueue.Task[int]) (*plan, error) {
-	p.turn <- struct{}{}
-	defer func() { <-p.turn }()
+	p.lock <- struct{}{}
+	defer func() { <-p.lock }()
 	if pl := p.current.Load(); pl != nil && !pl.taken.Before(task.LastTriggered) && task.Started.Sub(pl.taken) < maxPlanAge && pl.join() {
 		return pl, nil
 	}
@@ -122,7 +122,8 @@ func (p *planner) appendShards(shards []byte, leaf *tree.Leaf) []byte {
 			p.hashes = append(p.hashes, 0)
 		}
 		hash := p.hash(name, value)
-		sum, p.hashes[column] = sum-p.hashes[column]+hash, hash
+		sum = sum - p.hashes[column] + hash
+		p.hashes[column] = hash
 	}
 	for _, e := range leaf.Entries {
 		p.cursor.Move(leaf.Labels(e), changed)

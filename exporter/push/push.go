@@ -1,9 +1,3 @@
-// Package push sends an exporter's page to Prometheus remote write 1.0
-// receivers, such as Prometheus, Mimir, Thanos and VictoriaMetrics.
-//
-// Nothing is buffered. Each target has a queue of shard numbers, and a shard's
-// values are read from the segment when its turn comes. An outage therefore
-// costs resolution, but no count and no memory.
 package push
 
 import (
@@ -54,14 +48,16 @@ type Options struct {
 const maxShards = 64
 
 func (o Options) withDefaults() (Options, error) {
-	o.Interval, o.Timeout = cmp.Or(o.Interval, 15*time.Second), cmp.Or(o.Timeout, 30*time.Second)
+	o.Interval = cmp.Or(o.Interval, 15*time.Second)
+	o.Timeout = cmp.Or(o.Timeout, 30*time.Second)
 	if min(o.Interval, o.Timeout) < time.Millisecond { // timestamps are no finer, and would run ahead of the clock
 		return o, fmt.Errorf("the push interval and timeout must be at least 1ms, not %v", min(o.Interval, o.Timeout))
 	}
 	if o.Shards < 0 || o.Shards > maxShards {
 		return o, fmt.Errorf("the number of push shards must be from 1 to %d, not %d", maxShards, o.Shards)
 	}
-	o.Shards, o.Logger = cmp.Or(o.Shards, 4), cmp.Or(o.Logger, slog.Default())
+	o.Shards = cmp.Or(o.Shards, 4)
+	o.Logger = cmp.Or(o.Logger, slog.Default())
 	var err error
 	o.Labels, err = externalLabels(o.Labels)
 	return o, err
@@ -119,7 +115,9 @@ func newPusher(exp *exporter.Exporter, targets []Target, opts Options) (*Pusher,
 	if err != nil {
 		return nil, err
 	}
-	p, own, plans := &Pusher{opts: opts}, prometheus.NewRegistry(), newPlanner(view.Of(exp), opts)
+	p := &Pusher{opts: opts}
+	own := prometheus.NewRegistry()
+	plans := newPlanner(view.Of(exp), opts)
 	for _, c := range clients {
 		p.targets = append(p.targets, newTarget(c, plans, own, opts))
 	}
@@ -214,7 +212,7 @@ func (p *Pusher) close(ctx context.Context) error {
 	for _, t := range p.targets {
 		t.client.http.CloseIdleConnections()
 		for _, s := range t.shards {
-			s.clock.outwait()
+			s.clock.waitUntilPassed()
 		}
 	}
 	return errors.Join(errs...)

@@ -9,21 +9,22 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shmetrics/shmetrics/exporter/internal/remotewrite"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 )
 
 // once answers the first request alone.
-func once(answer func(http.ResponseWriter, *http.Request, cargo)) func(http.ResponseWriter, *http.Request, cargo) {
+func once(answer func(http.ResponseWriter, *http.Request, remotewrite.Kind)) func(http.ResponseWriter, *http.Request, remotewrite.Kind) {
 	var done atomic.Bool
-	return func(w http.ResponseWriter, r *http.Request, c cargo) {
+	return func(w http.ResponseWriter, r *http.Request, c remotewrite.Kind) {
 		if !done.Swap(true) {
 			answer(w, r, c)
 		}
 	}
 }
 
-func throttle(retryAfter string) func(http.ResponseWriter, *http.Request, cargo) {
-	return func(w http.ResponseWriter, _ *http.Request, _ cargo) {
+func throttle(retryAfter string) func(http.ResponseWriter, *http.Request, remotewrite.Kind) {
+	return func(w http.ResponseWriter, _ *http.Request, _ remotewrite.Kind) {
 		w.Header().Set("Retry-After", retryAfter)
 		w.WriteHeader(http.StatusTooManyRequests)
 	}
@@ -31,7 +32,7 @@ func throttle(retryAfter string) func(http.ResponseWriter, *http.Request, cargo)
 
 func TestWhenAFailedPushIsRepeated(t *testing.T) {
 	for name, c := range map[string]struct {
-		answer            func(http.ResponseWriter, *http.Request, cargo)
+		answer            func(http.ResponseWriter, *http.Request, remotewrite.Kind)
 		after             time.Duration
 		retries, rejected float64
 		reason            string
@@ -45,8 +46,9 @@ func TestWhenAFailedPushIsRepeated(t *testing.T) {
 		"4xx":        {refuse(400, "bad\n\x1b[2Jlabel"), interval, 0, 1, "400 Bad Request: bad [2Jlabel"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			withRig(t, func(r *rig) {
-				counter, rc := r.counters("c").WithLabelValues(), &receiver{answer: once(c.answer)}
+			withFixture(t, func(r *fixture) {
+				counter := r.counters("c").WithLabelValues()
+				rc := &receiver{answer: once(c.answer)}
 				r.start(Options{Shards: 1}, rc)
 				r.wait(c.after - time.Millisecond)
 				rc.want()
@@ -68,8 +70,10 @@ func TestWhenAFailedPushIsRepeated(t *testing.T) {
 }
 
 func TestDeadTargetDelaysNoOtherAndCloseMakesALastPush(t *testing.T) {
-	withRig(t, func(r *rig) {
-		counter, dead, live := r.counters("c").WithLabelValues(), &receiver{answer: hang}, &receiver{}
+	withFixture(t, func(r *fixture) {
+		counter := r.counters("c").WithLabelValues()
+		dead := &receiver{answer: hang}
+		live := &receiver{}
 		r.start(Options{}, dead, live)
 		counter.Inc()
 		r.wait(interval)
@@ -79,7 +83,8 @@ func TestDeadTargetDelaysNoOtherAndCloseMakesALastPush(t *testing.T) {
 		counter.Inc()
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 		defer cancel()
-		began, err := time.Now(), r.pusher.Close(ctx)
+		began := time.Now()
+		err := r.pusher.Close(ctx)
 		if err == nil || err.Error() != "last push to http://127.0.0.1/0: context deadline exceeded" || time.Since(began) != time.Second {
 			r.Errorf("Close took %v: %v", time.Since(began), err)
 		}
@@ -90,24 +95,27 @@ func TestDeadTargetDelaysNoOtherAndCloseMakesALastPush(t *testing.T) {
 func TestHowLongCloseWaitsForAFailingTarget(t *testing.T) {
 	for _, c := range []struct {
 		name          string
-		before, after func(http.ResponseWriter, *http.Request, cargo)
+		before, after func(http.ResponseWriter, *http.Request, remotewrite.Kind)
 		want          time.Duration
 		delivered     bool
 	}{
-		{"dead", refuse(503, ""), refuse(503, ""), lastChance, false},
-		{"hung", hang, hang, lastChance, false},
+		{"dead", refuse(503, ""), refuse(503, ""), failingTargetGrace, false},
+		{"hung", hang, hang, failingTargetGrace, false},
 		{"just back", refuse(503, ""), nil, 0, true},
 		{"just died", nil, refuse(503, ""), 30 * time.Second, false},
 		{"just throttled", nil, once(throttle("20")), 20 * time.Second, true},
 	} {
-		withRig(t, func(r *rig) {
-			counter, rc := r.counters("c").WithLabelValues(), &receiver{answer: c.before}
+		withFixture(t, func(r *fixture) {
+			counter := r.counters("c").WithLabelValues()
+			rc := &receiver{answer: c.before}
 			r.start(Options{}, rc)
 			r.wait(50 * time.Second)
 			rc.answerWith(c.after)
 			counter.Inc()
-			began, err := time.Now(), r.pusher.Close(context.Background())
-			took, arrived := time.Since(began).Truncate(time.Second), rc.get("__name__=c").value == 1
+			began := time.Now()
+			err := r.pusher.Close(context.Background())
+			took := time.Since(began).Truncate(time.Second)
+			arrived := rc.get("__name__=c").value == 1
 			if took != c.want || arrived != c.delivered || (err == nil) != c.delivered {
 				r.Errorf("%s: Close took %v, the last push arrived: %v, %v", c.name, took, arrived, err)
 			}
@@ -116,7 +124,7 @@ func TestHowLongCloseWaitsForAFailingTarget(t *testing.T) {
 }
 
 func TestOnePusherForEachExporter(t *testing.T) {
-	withRig(t, func(r *rig) {
+	withFixture(t, func(r *fixture) {
 		r.start(Options{}, &receiver{})
 		if _, err := newPusher(r.exp.Exporter, []Target{{URL: "http://127.0.0.1/1"}}, Options{}); err == nil || !strings.Contains(err.Error(), "has a pusher already") {
 			r.Error(err)
@@ -125,7 +133,7 @@ func TestOnePusherForEachExporter(t *testing.T) {
 }
 
 func TestCloseWithAnEndedContextSendsNothing(t *testing.T) {
-	withRig(t, func(r *rig) {
+	withFixture(t, func(r *fixture) {
 		rc := &receiver{}
 		r.start(Options{}, rc)
 		before := rc.requests
@@ -139,14 +147,15 @@ func TestCloseWithAnEndedContextSendsNothing(t *testing.T) {
 
 // The clock stands still here, and the receiver fails the test on a timestamp that does not rise.
 func TestRestartWithinOneMillisecond(t *testing.T) {
-	withRig(t, func(r *rig) {
+	withFixture(t, func(r *fixture) {
 		r.counters("c").WithLabelValues().Inc()
 		rc := &receiver{}
 		r.start(Options{}, rc)
 		testseg.NoError(r, r.pusher.Close(context.Background()))
 		last := rc.get("__name__=c")
 		r.exp = testseg.Export(r, r.reg.Path())
-		if r.start(Options{}, rc); last.samples != 2 || rc.get("__name__=c").at <= last.at {
+		r.start(Options{}, rc)
+		if last.samples != 2 || rc.get("__name__=c").at <= last.at {
 			r.Errorf("%+v came after %+v", rc.get("__name__=c"), last)
 		}
 	})
@@ -179,9 +188,9 @@ func TestClockSteps(t *testing.T) {
 
 func TestDelayShowsInItsStageAlone(t *testing.T) {
 	const delay = time.Second
-	for stage, inject := range map[string]func(*rig, *receiver){
-		"prepare": func(_ *rig, rc *receiver) { rc.answerWith(once(throttle("1"))) },
-		"encode": func(r *rig, _ *receiver) {
+	for stage, inject := range map[string]func(*fixture, *receiver){
+		"prepare": func(_ *fixture, rc *receiver) { rc.answerWith(once(throttle("1"))) },
+		"encode": func(r *fixture, _ *receiver) {
 			var done atomic.Bool
 			testseg.NoError(r, r.exp.AddGaugeFunc("slow", "", func() float64 {
 				if !done.Swap(true) {
@@ -190,11 +199,11 @@ func TestDelayShowsInItsStageAlone(t *testing.T) {
 				return 0
 			}))
 		},
-		"client_io": func(_ *rig, rc *receiver) {
-			rc.answerWith(once(func(http.ResponseWriter, *http.Request, cargo) { time.Sleep(delay) }))
+		"client_io": func(_ *fixture, rc *receiver) {
+			rc.answerWith(once(func(http.ResponseWriter, *http.Request, remotewrite.Kind) { time.Sleep(delay) }))
 		},
 	} {
-		withRig(t, func(r *rig) {
+		withFixture(t, func(r *fixture) {
 			rc := &receiver{}
 			r.start(Options{Shards: 1}, rc)
 			inject(r, rc)
@@ -206,7 +215,7 @@ func TestDelayShowsInItsStageAlone(t *testing.T) {
 }
 
 func TestLateConsumerShowsAsQueue(t *testing.T) {
-	withRig(t, func(r *rig) {
+	withFixture(t, func(r *fixture) {
 		r.beforeStart = func() {
 			r.pusher.trigger()
 			time.Sleep(time.Second)
@@ -216,7 +225,7 @@ func TestLateConsumerShowsAsQueue(t *testing.T) {
 	})
 }
 
-func (r *rig) wantStages(first string, want map[string]time.Duration) {
+func (r *fixture) wantStages(first string, want map[string]time.Duration) {
 	r.Helper()
 	for _, s := range (&trace{}).stages() {
 		if got := r.own("stage_seconds_sum", "stage", s.name, "first", first); got != want[s.name].Seconds() {
@@ -226,7 +235,7 @@ func (r *rig) wantStages(first string, want map[string]time.Duration) {
 }
 
 func TestTotalCountsFromTheOldestUndeliveredTrigger(t *testing.T) {
-	withRig(t, func(r *rig) {
+	withFixture(t, func(r *fixture) {
 		rc := &receiver{answer: refuse(http.StatusForbidden, "")}
 		r.start(Options{Shards: 1}, rc)
 		for _, first := range []string{"true", "false"} {
@@ -247,7 +256,7 @@ func TestTotalCountsFromTheOldestUndeliveredTrigger(t *testing.T) {
 }
 
 func TestOutageDoesNotFloodTheLog(t *testing.T) {
-	withRig(t, func(r *rig) {
+	withFixture(t, func(r *fixture) {
 		r.start(Options{}, &receiver{answer: refuse(http.StatusBadGateway, "")})
 		r.wait(time.Minute)
 		if log := r.log.String(); strings.Count(log, "\n") > 10 || !strings.Contains(log, "lines_left_out=") {

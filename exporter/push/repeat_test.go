@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/shmetrics/shmetrics/exporter"
+	"github.com/shmetrics/shmetrics/exporter/internal/remotewrite"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/metrics"
 )
@@ -27,7 +28,7 @@ func TestExternalLabelsRepeatNoSeries(t *testing.T) {
 		"shmetrics_segment": {"one", 0}, "worker": {"0", 0}, "le": {"1.0", 0},
 	} {
 		t.Run(name, func(t *testing.T) {
-			withRig(t, func(r *rig) {
+			withFixture(t, func(r *fixture) {
 				second := testseg.Open(r, testseg.Path(r), metrics.Options{Size: 1 << 20})
 				for _, reg := range []*metrics.Registry{r.reg, second} {
 					few := metrics.Must(reg.NewCounterVec(metrics.CounterOpts{Name: "few", MaxSeries: 1}, []string{"b"}))
@@ -45,7 +46,8 @@ func TestExternalLabelsRepeatNoSeries(t *testing.T) {
 				r.other, err = exporter.OpenAll(map[string]string{"one": r.reg.Path(), "two": second.Path()}, exporter.Options{ReadOnly: true, Logger: testseg.Quiet})
 				testseg.NoError(r, err)
 				r.Cleanup(func() { _ = r.other.Close() })
-				gathered, reg := prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: "gathered"}, []string{"g"}), prometheus.NewRegistry()
+				gathered := prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: "gathered"}, []string{"g"})
+				reg := prometheus.NewRegistry()
 				reg.MustRegister(gathered)
 				gathered.WithLabelValues("").Set(1)
 				gathered.WithLabelValues("1").Set(1)
@@ -65,16 +67,17 @@ func TestExternalLabelsRepeatNoSeries(t *testing.T) {
 
 func TestSeriesThatChangeDuringAPush(t *testing.T) {
 	for _, resumed := range []bool{false, true} {
-		withRig(t, func(r *rig) {
+		withFixture(t, func(r *fixture) {
 			const n = 1500 // three requests
-			c, value := r.counters("c", "a"), func(i int) string { return fmt.Sprintf("%01000d", i) }
+			c := r.counters("c", "a")
+			value := func(i int) string { return fmt.Sprintf("%01000d", i) }
 			for i := range n {
 				c.WithLabelValues(value(i)).Inc()
 			}
 			rc := &receiver{}
 			r.start(Options{Shards: 1}, rc)
 			var requests atomic.Int32
-			rc.answerWith(func(w http.ResponseWriter, _ *http.Request, _ cargo) {
+			rc.answerWith(func(w http.ResponseWriter, _ *http.Request, _ remotewrite.Kind) {
 				if requests.Add(1) != 2 {
 					return
 				}

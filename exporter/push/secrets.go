@@ -89,7 +89,7 @@ func (s secrets) scrub(text string) string {
 	var out strings.Builder
 	at := 0
 	for at < len(text) && out.Len() < maxReason {
-		if i := slices.IndexFunc(spellings, func(secret string) bool { return standsAt(text, at, secret) }); i >= 0 {
+		if i := slices.IndexFunc(spellings, func(secret string) bool { return isSecretAt(text, at, secret) }); i >= 0 {
 			out.WriteString(hidden)
 			at += len(spellings[i])
 		} else {
@@ -103,7 +103,7 @@ func (s secrets) scrub(text string) string {
 	return strings.Join(strings.FieldsFunc(strings.ToValidUTF8(out.String(), "?"), func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }), " ")
 }
 
-func standsAt(text string, at int, secret string) bool {
+func isSecretAt(text string, at int, secret string) bool {
 	inWord := func(i int) bool {
 		return i >= 0 && i < len(text) && (unicode.IsLetter(rune(text[i])) || unicode.IsDigit(rune(text[i])))
 	}

@@ -1,15 +1,12 @@
 package push
 
 import (
-	"math"
-	"slices"
 	"strconv"
 
-	"github.com/prometheus/common/model"
-
+	"github.com/shmetrics/shmetrics/exporter/internal/remotewrite"
+	"github.com/shmetrics/shmetrics/exporter/internal/sample"
 	"github.com/shmetrics/shmetrics/exporter/internal/tree"
 	"github.com/shmetrics/shmetrics/exporter/internal/view"
-	"github.com/shmetrics/shmetrics/exporter/internal/wire"
 	"github.com/shmetrics/shmetrics/internal/schema"
 )
 
@@ -19,11 +16,11 @@ func (p *pass) addSegments(pl *plan) error {
 	for _, g := range pl.Groups {
 		for i := range g.Parts {
 			part := &g.Parts[i]
-			p.labels = newLabelSet(pl.planner.external)
+			p.labels = remotewrite.NewLabelSet(pl.planner.external)
 			p.mayRepeat = p.resumed || pl.planner.canMerge(part.Family)
-			bounds := boundTexts(part.Family)
+			p.setLayout(part.Family)
 			for _, leaf := range part.Leaves {
-				if err := p.addLeaf(part, leaf, shards, bounds); err != nil {
+				if err := p.addLeaf(part, leaf, shards); err != nil {
 					return err
 				}
 				shards = shards[len(leaf.Entries):]
@@ -33,101 +30,68 @@ func (p *pass) addSegments(pl *plan) error {
 	return nil
 }
 
-func boundTexts(f *schema.Family) (texts [][]byte) {
-	if f.Type == schema.Histogram {
-		for _, bound := range append(slices.Clip(f.Bounds), math.Inf(1)) {
-			texts = append(texts, boundText(bound))
+// setLayout works out a family's samples once, for all its series.
+func (p *pass) setLayout(f *schema.Family) {
+	p.layout = sample.AppendLayout(p.layout[:0], f.Type, f.Bounds)
+	p.bounds = p.bounds[:0]
+	for _, s := range p.layout {
+		var text []byte
+		if s.Kind == sample.Bucket {
+			text = remotewrite.BoundText(s.Bound)
 		}
+		p.bounds = append(p.bounds, text)
 	}
-	return texts
 }
 
-func (p *pass) addLeaf(part *view.Part, leaf *tree.Leaf, shards []byte, bounds [][]byte) error {
-	mine := &p.leaf
-	mine.Entries = mine.Entries[:0]
+// addLeaf adds the series of a leaf that are in this shard. shards starts with the shard of each.
+func (p *pass) addLeaf(part *view.Part, leaf *tree.Leaf, shards []byte) error {
+	inShard := &p.leaf
+	inShard.Entries = inShard.Entries[:0]
 	for i, shard := range shards[:len(leaf.Entries)] {
 		if int(shard) == p.shard.number {
-			mine.Entries = append(mine.Entries, leaf.Entries[i])
+			inShard.Entries = append(inShard.Entries, leaf.Entries[i])
 		}
 	}
-	p.labels.reset(part.Name)
+	p.labels.Reset(part.Name)
 	p.cursor.Reset()
 	p.columns = p.columns[:0]
 	changed := func(column int, name, value []byte) {
 		if column == len(p.columns) {
-			p.columns = append(p.columns, p.labels.label(string(name)))
+			p.columns = append(p.columns, p.labels.Label(string(name)))
 		}
-		p.columns[column].set(value)
+		p.columns[column].Set(value)
 	}
-	return p.scanner.Leaf(part, mine, func(i int, v *schema.Value) error {
-		p.cursor.Move(leaf.Labels(mine.Entries[i]), changed)
-		p.addValue(part.Family, v, bounds)
+	return p.scanner.Leaf(part, inShard, func(i int, v *schema.Value) error {
+		p.cursor.Move(leaf.Labels(inShard.Entries[i]), changed)
+		p.addValue(part.Family, v)
 		return p.sendFull()
 	})
 }
 
-func (p *pass) addValue(f *schema.Family, v *schema.Value, bounds [][]byte) {
+func (p *pass) addValue(f *schema.Family, v *schema.Value) {
 	switch {
 	case f.Mode == schema.PerWorker:
 		for _, share := range v.Shares {
-			p.labels.label(schema.WorkerLabel).set(strconv.AppendInt(make([]byte, 0, 20), int64(share.Slot), 10))
-			p.float(share.Number)
+			p.labels.Label(schema.WorkerLabel).Set(strconv.AppendInt(make([]byte, 0, 20), int64(share.Slot), 10))
+			p.addFloat(share.Number, nil)
 		}
-	case len(v.Counts) == 0:
-		p.float(v.Number, p.encodeExemplars(v.Exemplars)...)
+	case v.IsScalar():
+		p.addFloat(v.Number, p.exemplars.Convert(v.Exemplars))
 	default:
 		if f.Native {
-			p.labels.setName(f.Name, "")
-			p.native(v.Number, func(b []byte) []byte { return appendNative(b, f, &v.Native) }, p.encodeExemplars(v.Exemplars))
+			p.labels.SetName(f.Name, "")
+			p.addNative(remotewrite.SegmentNative(f, v), p.exemplars.Convert(v.Exemplars))
 		}
-		p.sumAndCount(f.Name, v.Number, float64(v.Counts[len(v.Counts)-1]))
-		if f.Type == schema.Histogram {
-			p.addBuckets(f.Name, v, bounds)
-		}
+		p.addSamples(f.Name, v)
 	}
 }
 
-func (p *pass) sumAndCount(name string, sum, count float64) {
-	p.labels.setName(name, "_sum")
-	p.float(sum)
-	p.labels.setName(name, "_count")
-	p.float(count)
-}
-
-func (p *pass) addBuckets(name string, v *schema.Value, bounds [][]byte) {
-	p.labels.setName(name, "_bucket")
-	le, exemplars := p.labels.label(model.BucketLabel), v.Exemplars
-	defer le.set(nil)
-	for i, count := range v.Counts {
-		n := 0
-		// With only native buckets, exemplars are by slot, and all belong to +Inf.
-		for n < len(exemplars) && (exemplars[n].Bucket == i || len(v.Counts) == 1) {
-			n++
+// addSamples adds the classic samples of a histogram or a summary.
+func (p *pass) addSamples(name string, v *schema.Value) {
+	for i, s := range p.layout {
+		if i == 0 || s.Kind != p.layout[i-1].Kind {
+			p.setKind(name, s.Kind)
 		}
-		le.set(bounds[i])
-		p.float(float64(count), p.encodeExemplars(exemplars[:n])...)
-		exemplars = exemplars[n:]
+		p.addSample(p.bounds[i], s.Value(v), p.exemplars.Convert(s.Exemplars(v)))
 	}
-}
-
-// encodeExemplars returns a slice that the next call overwrites.
-func (p *pass) encodeExemplars(from []schema.Exemplar) []exemplar {
-	p.encoded, p.text = p.encoded[:0], p.text[:0]
-	for i := range from {
-		start := len(p.text)
-		for name, value := range from[i].Labels() {
-			if len(value) > 0 {
-				p.text = wire.Label(p.text, exemplarLabel, name, value)
-			}
-		}
-		p.encoded = append(p.encoded, exemplar{p.text[start:], from[i].Value, from[i].Time / 1000})
-	}
-	return p.encoded
-}
-
-func appendNative(b []byte, f *schema.Family, n *schema.Native) []byte {
-	b = wire.Sint(wire.Uint(b, histogramCount, n.Count), histogramSchema, int64(n.Resolution))
-	b = wire.Uint(wire.Double(b, histogramZeroThreshold, f.ZeroThreshold), histogramZeroCount, n.ZeroCount)
-	b = wire.NativeSide(b, histogramNegative, n.Side(schema.Negative))
-	return wire.NativeSide(b, histogramPositive, n.Side(schema.Positive))
 }

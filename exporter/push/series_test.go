@@ -14,12 +14,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	dto "github.com/prometheus/client_model/go"
 
+	"github.com/shmetrics/shmetrics/exporter/internal/remotewrite"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/metrics"
 )
 
 func TestLabels(t *testing.T) {
-	withRig(t, func(r *rig) {
+	withFixture(t, func(r *fixture) {
 		c := r.counters("c", "z", "job", "A")
 		c.WithLabelValues("a", "own", "up").Add(1)
 		c.WithLabelValues("a", "", "").Add(2)
@@ -32,7 +33,7 @@ func TestLabels(t *testing.T) {
 		few.WithLabelValues("1").Inc()
 		few.WithLabelValues("2").Add(8)
 		metrics.Must(r.reg.NewGauge(metrics.GaugeOpts{Name: "each", Mode: metrics.PerWorker})).Set(9)
-		metrics.Must(r.reg.NewGauge(metrics.GaugeOpts{Name: "nan"})).Set(math.Float64frombits(staleBits))
+		metrics.Must(r.reg.NewGauge(metrics.GaugeOpts{Name: "nan"})).Set(math.Float64frombits(remotewrite.StaleBits))
 		metrics.Must(r.reg.NewHistogram(metrics.HistogramOpts{Name: "h", Buckets: []float64{0, 1, 1e6}})).Observe(.5)
 
 		rc := &receiver{}
@@ -46,26 +47,30 @@ func TestLabels(t *testing.T) {
 }
 
 func TestLargePageGoesInBoundedRequestsFromOneSnapshot(t *testing.T) {
-	withRig(t, func(r *rig) {
-		c, want := r.counters("c", "a", "b"), []string(nil)
+	withFixture(t, func(r *fixture) {
+		c := r.counters("c", "a", "b")
+		want := []string(nil)
 		for i := range 6000 {
-			a, b := fmt.Sprintf("%0500d", i/7), strconv.Itoa(i%7)
+			a := fmt.Sprintf("%0500d", i/7)
+			b := strconv.Itoa(i % 7)
 			c.WithLabelValues(a, b).Add(float64(i))
 			want = append(want, fmt.Sprintf("c a=%s b=%s %d", a, b, i))
 		}
 		var snapshots atomic.Int32
 		testseg.NoError(r, r.exp.AddGaugeFunc("snapshots", "", func() float64 { return float64(snapshots.Add(1)) }))
-		slow := func(http.ResponseWriter, *http.Request, cargo) { time.Sleep(time.Millisecond) }
-		one, two := &receiver{answer: slow}, &receiver{answer: slow}
+		slow := func(http.ResponseWriter, *http.Request, remotewrite.Kind) { time.Sleep(time.Millisecond) }
+		one := &receiver{answer: slow}
+		two := &receiver{answer: slow}
 		r.start(Options{}, one, two)
 		r.wait(time.Second)
 		for _, rc := range []*receiver{one, two} {
-			if rc.want(append(want, "snapshots 1")...); rc.largest > fullSize+1024 {
+			rc.want(append(want, "snapshots 1")...)
+			if rc.largest > fullSize+1024 {
 				r.Errorf("a request had %d bytes", rc.largest)
 			}
 		}
 		for _, s := range r.pusher.targets[0].shards {
-			if n := s.ledger.series(); n < 1000 || n > 2000 {
+			if n := s.sent.count(); n < 1000 || n > 2000 {
 				r.Errorf("shard %d has %d of 6,000 series", s.number, n)
 			}
 		}
@@ -73,18 +78,19 @@ func TestLargePageGoesInBoundedRequestsFromOneSnapshot(t *testing.T) {
 }
 
 func TestHugeHistogramIsSplit(t *testing.T) {
-	withRig(t, func(r *rig) {
+	withFixture(t, func(r *fixture) {
 		h := metrics.Must(r.reg.NewHistogramVec(metrics.HistogramOpts{Name: "h", Buckets: metrics.LinearBuckets(1, 1, 500)}, []string{"a"}))
 		h.WithLabelValues(strings.Repeat("x", 8000)).Observe(1)
 		rc := &receiver{}
-		if r.start(Options{}, rc); len(rc.live()) != 503 || rc.largest > splitSize+9000 {
+		r.start(Options{}, rc)
+		if len(rc.live()) != 503 || rc.largest > splitSize+9000 {
 			r.Errorf("%d samples came in requests of up to %d bytes", len(rc.live()), rc.largest)
 		}
 	})
 }
 
 func TestEndedSeriesGetOneMarker(t *testing.T) {
-	withRig(t, func(r *rig) {
+	withFixture(t, func(r *fixture) {
 		c := r.counters("c", "a")
 		h := metrics.Must(r.reg.NewHistogramVec(metrics.HistogramOpts{Name: "h", NativeHistogramBucketFactor: 2}, []string{"a"}))
 		c.WithLabelValues("stays").Inc()
@@ -110,7 +116,7 @@ func TestEndedSeriesGetOneMarker(t *testing.T) {
 }
 
 func TestRedefinedFamilyKeepsItsSeries(t *testing.T) {
-	withRig(t, func(r *rig) {
+	withFixture(t, func(r *fixture) {
 		old := r.counters("x_count", "a", "b", "job")
 		for i := range 50 {
 			old.WithLabelValues(strconv.Itoa(i), "b", "outer").Inc()
@@ -134,7 +140,7 @@ func TestRedefinedFamilyKeepsItsSeries(t *testing.T) {
 
 func TestOutageUnderChurnKeepsOnlyTheLastDelivery(t *testing.T) {
 	for _, status := range []int{http.StatusServiceUnavailable, http.StatusUnauthorized} {
-		withRig(t, func(r *rig) {
+		withFixture(t, func(r *fixture) {
 			c := r.counters("c", "a")
 			c.WithLabelValues("before").Inc()
 			rc := &receiver{}
@@ -147,7 +153,8 @@ func TestOutageUnderChurnKeepsOnlyTheLastDelivery(t *testing.T) {
 			}
 			rc.answerWith(nil)
 			r.wait(interval)
-			if rc.want("c a=19 1"); rc.get("__name__=c a=before").markers != 1 || rc.get("__name__=c a=7").samples != 0 {
+			rc.want("c a=19 1")
+			if rc.get("__name__=c a=before").markers != 1 || rc.get("__name__=c a=7").samples != 0 {
 				r.Errorf("after %d: only the series that the receiver knew should have a marker", status)
 			}
 		})
@@ -155,7 +162,7 @@ func TestOutageUnderChurnKeepsOnlyTheLastDelivery(t *testing.T) {
 }
 
 func TestExemplarsAreSentOnce(t *testing.T) {
-	withRig(t, func(r *rig) {
+	withFixture(t, func(r *fixture) {
 		c := r.counters("c").WithLabelValues()
 		h := metrics.Must(r.reg.NewHistogram(metrics.HistogramOpts{Name: "h", Buckets: []float64{1, 2}, NativeHistogramBucketFactor: 2}))
 		for _, v := range []float64{2, 1} {
@@ -178,7 +185,7 @@ func TestExemplarsAreSentOnce(t *testing.T) {
 }
 
 func TestMetadataIsSentEachMinute(t *testing.T) {
-	withRig(t, func(r *rig) {
+	withFixture(t, func(r *fixture) {
 		metrics.Must(r.reg.NewSummary(metrics.SummaryOpts{Name: "s", Help: "Sizes."})).Observe(1)
 		testseg.NoError(r, r.exp.AddGatherer("u", prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) {
 			return []*dto.MetricFamily{{Name: new("u"), Type: dto.MetricType_UNTYPED.Enum(), Metric: []*dto.Metric{{Untyped: &dto.Untyped{Value: new(4.0)}}}}}, nil
@@ -200,10 +207,10 @@ func TestRefusedNativeHistogramsCostNoClassicSample(t *testing.T) {
 		text    string
 		healthy bool
 	}{{500, "native histograms are disabled", true}, {500, "what is this", false}, {400, "what is this", false}} {
-		withRig(t, func(r *rig) {
+		withFixture(t, func(r *fixture) {
 			h := metrics.Must(r.reg.NewHistogram(metrics.HistogramOpts{Name: "h", Buckets: []float64{1}, NativeHistogramBucketFactor: 2}))
-			rc := &receiver{answer: func(w http.ResponseWriter, _ *http.Request, carries cargo) {
-				if carries == natives {
+			rc := &receiver{answer: func(w http.ResponseWriter, _ *http.Request, carries remotewrite.Kind) {
+				if carries == remotewrite.Natives {
 					http.Error(w, c.text, c.status)
 				}
 			}}
@@ -216,7 +223,8 @@ func TestRefusedNativeHistogramsCostNoClassicSample(t *testing.T) {
 				r.Errorf("%+v gave %+v and logged\n%s", c, st, &r.log)
 			}
 			rc.answerWith(nil)
-			if r.wait(nativePause); rc.get("__name__=h").value != 3 {
+			r.wait(nativePause)
+			if rc.get("__name__=h").value != 3 {
 				r.Errorf("%+v: native histograms did not resume", c)
 			}
 		})
@@ -224,15 +232,16 @@ func TestRefusedNativeHistogramsCostNoClassicSample(t *testing.T) {
 }
 
 func TestThrottledShardIsFinished(t *testing.T) {
-	withRig(t, func(r *rig) {
-		c, want := r.counters("c", "a"), []string(nil)
+	withFixture(t, func(r *fixture) {
+		c := r.counters("c", "a")
+		want := []string(nil)
 		for i := range 2000 {
 			c.WithLabelValues(fmt.Sprintf("%01000d", i)).Inc()
 			want = append(want, fmt.Sprintf("c a=%01000d 1", i))
 		}
 		var requests atomic.Int32
-		rc := &receiver{answer: func(w http.ResponseWriter, req *http.Request, carries cargo) {
-			if carries == floats && requests.Add(1)%2 == 0 {
+		rc := &receiver{answer: func(w http.ResponseWriter, req *http.Request, carries remotewrite.Kind) {
+			if carries == remotewrite.Floats && requests.Add(1)%2 == 0 {
 				throttle("1")(w, req, carries)
 			}
 		}}

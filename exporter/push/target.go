@@ -20,10 +20,10 @@ const (
 	maxBackoff = 30 * time.Second
 	// nativePause is how long a receiver that has native histograms off is spared them.
 	nativePause = 10 * time.Minute
-	// lastChance is how long a target that is failing already may hold up Close
+	// failingTargetGrace is how long a target that is failing already may hold up Close
 	// without accepting anything. It is below a scrape's usual timeout, since
 	// scrapers wait for the successor of an exporter that is restarted.
-	lastChance = 5 * time.Second
+	failingTargetGrace = 5 * time.Second
 )
 
 // A target is one receiver's queue and shards. Targets share only plans, so one cannot delay another.
@@ -47,7 +47,7 @@ type target struct {
 type shard struct {
 	number       int
 	clock        clock
-	ledger       ledger
+	sent         sentSeries
 	unfinished   *progress
 	metadataSent time.Time
 	outcome
@@ -55,7 +55,7 @@ type shard struct {
 
 type outcome struct {
 	delivered time.Time
-	problem   string // of the latest push
+	lastError string // of the latest push
 }
 
 func newTarget(c *client, plans *planner, own prometheus.Registerer, opts Options) *target {
@@ -79,7 +79,7 @@ func (t *target) consume(ctx context.Context, lane int) {
 			return // Close has given up, and says so
 		}
 		t.tracer.record(tr, err)
-		t.settle(s, tr.finished, err)
+		t.finishTask(s, tr.finished, err)
 	}
 }
 
@@ -97,13 +97,13 @@ func (t *target) push(ctx context.Context, s *shard, tr *trace) error {
 	return err
 }
 
-// settle ends a shard's task.
-func (t *target) settle(s *shard, finished time.Time, err error) {
+// finishTask ends a shard's task.
+func (t *target) finishTask(s *shard, finished time.Time, err error) {
 	t.mu.Lock()
 	if err == nil {
 		s.outcome = outcome{delivered: finished}
 	} else {
-		s.problem = err.Error()
+		s.lastError = err.Error()
 	}
 	t.mu.Unlock()
 	switch f, _ := errors.AsType[*failure](err); {
@@ -136,7 +136,7 @@ func (t *target) status() Status {
 		if i == 0 || s.delivered.Before(st.LastSuccess) {
 			st.LastSuccess = s.delivered
 		}
-		st.LastError = cmp.Or(st.LastError, s.problem)
+		st.LastError = cmp.Or(st.LastError, s.lastError)
 	}
 	return st
 }
@@ -147,15 +147,15 @@ func (t *target) stop(ctx context.Context) error {
 	defer giveUp()
 	if t.status().LastError != "" {
 		before := t.accepted.Load()
-		defer time.AfterFunc(lastChance, func() {
+		defer time.AfterFunc(failingTargetGrace, func() {
 			if t.accepted.Load() == before {
 				giveUp()
 			}
 		}).Stop()
 	}
 	err := t.queue.Stop(ctx)
-	if problem := t.status().LastError; problem != "" {
-		err = errors.New(problem)
+	if lastError := t.status().LastError; lastError != "" {
+		err = errors.New(lastError)
 	} else if err != nil && ctx.Err() != nil {
 		err = ctx.Err()
 	}

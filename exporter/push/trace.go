@@ -61,7 +61,8 @@ func (t *tracer) record(tr *trace, err error) {
 		return // an empty shard says nothing about the target
 	}
 	stages := tr.stages()
-	observed, total := stages[:], stages[len(stages)-1].took
+	observed := stages[:]
+	total := stages[len(stages)-1].took
 	if err != nil {
 		observed = observed[:len(observed)-1] // the total is still growing
 	}

@@ -1,11 +1,12 @@
 package page
 
 import (
-	"bytes"
 	"encoding/binary"
 	"math"
 	"math/bits"
 	"strconv"
+
+	"github.com/shmetrics/shmetrics/exporter/internal/sample"
 )
 
 // appendNumber prints the shortest text that reads back as v, and integers in full.
@@ -35,12 +36,10 @@ func appendCount(buf []byte, n uint64) []byte {
 
 // appendBound prints le as client_golang does, since to Prometheus 2 it is just a label.
 func appendBound(buf []byte, bound float64, f Format) []byte {
-	start := len(buf)
-	buf = strconv.AppendFloat(buf, bound, 'g', -1, 64)
-	if f == OpenMetrics && !bytes.ContainsAny(buf[start:], "e.I") {
-		buf = append(buf, ".0"...)
+	if f == OpenMetrics {
+		return sample.AppendBound(buf, bound)
 	}
-	return buf
+	return strconv.AppendFloat(buf, bound, 'g', -1, 64)
 }
 
 func appendSeconds(buf []byte, micros int64) []byte {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"sync"
 
+	"github.com/shmetrics/shmetrics/exporter/internal/sample"
 	"github.com/shmetrics/shmetrics/exporter/internal/tree"
 	"github.com/shmetrics/shmetrics/exporter/internal/view"
 	"github.com/shmetrics/shmetrics/internal/schema"
@@ -36,7 +37,8 @@ type printer struct {
 	snapshot *view.Snapshot
 	scanner  view.Scanner
 	buf      []byte
-	labels   tree.Labels
+	labels   tree.Labels     // scratch space
+	layout   []sample.Sample // of the part that is being printed
 
 	text  textState
 	proto protoState
@@ -47,19 +49,23 @@ var printers = sync.Pool{New: func() any { return &printer{buf: make([]byte, 0, 
 // Write prints a page in pieces, reading each value as it goes.
 func Write(ctx context.Context, w io.Writer, s *view.Snapshot, opts Options) error {
 	p := printers.Get().(*printer)
-	p.Options, p.w, p.snapshot, p.buf = opts, w, s, p.buf[:0]
+	p.Options = opts
+	p.w = w
+	p.snapshot = s
+	p.buf = p.buf[:0]
 	defer func() {
-		p.w, p.snapshot = nil, nil
+		p.w = nil
+		p.snapshot = nil
 		printers.Put(p)
 	}()
 	detail := [...]schema.Detail{OpenMetrics: schema.WithExemplars, Protobuf: schema.WithExemplars | schema.WithNative}
 	p.scanner.Start(ctx, detail[opts.Format])
-	group := p.textGroup
+	printGroup := p.textGroup
 	if opts.Format == Protobuf {
-		group = p.protoGroup
+		printGroup = p.protoGroup
 	}
 	for _, g := range s.Groups {
-		if err := group(g); err != nil {
+		if err := printGroup(g); err != nil {
 			return err
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/encoding/protodelim"
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/shmetrics/shmetrics/exporter/internal/sample"
 	"github.com/shmetrics/shmetrics/exporter/internal/tree"
 	"github.com/shmetrics/shmetrics/exporter/internal/view"
 	"github.com/shmetrics/shmetrics/exporter/internal/wire"
@@ -60,8 +61,12 @@ func (p *printer) protoGroup(g *view.Group) error {
 		return p.flushIfFull()
 	}
 	s := &p.proto
-	s.values, s.size = s.values[:0], 0
-	defer func() { clear(s.leaves); s.leaves = s.leaves[:0] }()
+	s.values = s.values[:0]
+	s.size = 0
+	defer func() {
+		clear(s.leaves) // a pooled printer must not keep the labels alive
+		s.leaves = s.leaves[:0]
+	}()
 	for i := range g.Parts {
 		if err := p.readProtoPart(&g.Parts[i]); err != nil {
 			return err
@@ -83,13 +88,15 @@ func appendProtoLabels(buf []byte, labels tree.Labels) []byte {
 	return buf
 }
 
+// sampleHead is the size of what precedes a sample's fields in protoState.values.
 const sampleHead = 1 + 4
 
 func (p *printer) readProtoPart(part *view.Part) error {
 	s := &p.proto
+	p.layout = sample.AppendLayout(p.layout[:0], part.Type, part.Bounds)
 	for _, leaf := range part.Leaves {
 		labels := leaf.Derive(appendProtoLabels)
-		sample := func(i int, fields func([]byte) []byte) {
+		addSample := func(i int, fields func([]byte) []byte) {
 			start := len(s.values) + sampleHead
 			s.values = fields(append(s.values, byte(i), 0, 0, 0, 0))
 			binary.LittleEndian.PutUint32(s.values[start-4:], uint32(len(s.values)-start))
@@ -97,11 +104,11 @@ func (p *printer) readProtoPart(part *view.Part) error {
 		}
 		if err := p.scanner.Leaf(part, leaf, func(i int, v *schema.Value) error {
 			if part.Mode != schema.PerWorker {
-				sample(i, func(b []byte) []byte { return appendProtoValue(b, part.Family, v) })
+				addSample(i, func(b []byte) []byte { return appendProtoValue(b, part.Family, p.layout, v) })
 				return nil
 			}
 			for _, share := range v.Shares {
-				sample(i, func(b []byte) []byte {
+				addSample(i, func(b []byte) []byte {
 					return appendGauge(wire.Label(b, metricLabel, schema.WorkerLabel, strconv.Itoa(share.Slot)), share.Number)
 				})
 			}
@@ -115,7 +122,8 @@ func (p *printer) readProtoPart(part *view.Part) error {
 }
 
 func (p *printer) sendProtoSamples() error {
-	values, at := p.proto.values, 0
+	values := p.proto.values
+	at := 0
 	for _, leaf := range p.proto.leaves {
 		for at < leaf.end {
 			labels := leaf.labels.At(int(values[at]))

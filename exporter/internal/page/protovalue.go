@@ -1,21 +1,21 @@
 package page
 
 import (
-	"math"
-
+	"github.com/shmetrics/shmetrics/exporter/internal/sample"
 	"github.com/shmetrics/shmetrics/exporter/internal/wire"
 	"github.com/shmetrics/shmetrics/internal/schema"
 )
 
 // appendProtoValue appends the field of a Metric that holds its value.
-func appendProtoValue(b []byte, f *schema.Family, v *schema.Value) []byte {
+func appendProtoValue(b []byte, f *schema.Family, layout []sample.Sample, v *schema.Value) []byte {
 	var start int
 	switch f.Type {
 	case schema.Gauge:
 		return appendGauge(b, v.Number)
 	case schema.Counter:
 		b, start = wire.Open(b, metricCounter)
-		if b = wire.Double(b, numberValue, v.Number); len(v.Exemplars) > 0 {
+		b = wire.Double(b, numberValue, v.Number)
+		if len(v.Exemplars) > 0 {
 			b = appendProtoExemplar(b, counterExemplar, &v.Exemplars[0])
 		}
 		b = appendTime(b, counterCreated, v.Created*1000)
@@ -24,7 +24,8 @@ func appendProtoValue(b []byte, f *schema.Family, v *schema.Value) []byte {
 		b = appendTime(appendCountAndSum(b, v), summaryCreated, v.Created*1000)
 	default:
 		b, start = wire.Open(b, metricHistogram)
-		if b = appendClassic(appendCountAndSum(b, v), f, v); f.Native {
+		b = appendClassic(appendCountAndSum(b, v), f, layout, v)
+		if f.Native {
 			b = appendNative(b, f, v)
 		}
 		b = appendTime(b, histogramCreated, v.Created*1000)
@@ -37,25 +38,27 @@ func appendGauge(b []byte, v float64) []byte {
 }
 
 func appendCountAndSum(b []byte, v *schema.Value) []byte {
-	return wire.Double(wire.Uint(b, sampleCount, v.Counts[len(v.Counts)-1]), sampleSum, v.Number)
+	return wire.Double(wire.Uint(b, sampleCount, v.Count()), sampleSum, v.Number)
 }
 
-func appendClassic(b []byte, f *schema.Family, v *schema.Value) []byte {
-	if f.Native && len(f.Bounds) == 0 {
+func appendClassic(b []byte, f *schema.Family, layout []sample.Sample, v *schema.Value) []byte {
+	if f.Native && !v.HasBounds() {
 		return b
 	}
-	exemplars := v.Exemplars
 	for i, count := range v.Counts {
-		bound, hasExemplar := math.Inf(1), len(exemplars) > 0 && exemplars[0].Bucket == i
-		if i < len(f.Bounds) {
-			bound = f.Bounds[i]
-		} else if !hasExemplar {
-			break // +Inf is implied
+		var exemplars []schema.Exemplar
+		if len(v.Exemplars) > 0 {
+			exemplars = layout[i].Exemplars(v)
+		}
+		if i == len(f.Bounds) && len(exemplars) == 0 {
+			break // the count implies +Inf
 		}
 		var start int
 		b, start = wire.Open(b, histogramBucket)
-		if b = wire.Double(wire.Uint(b, bucketCount, count), bucketBound, bound); hasExemplar {
-			b, exemplars = appendProtoExemplar(b, bucketExemplar, &exemplars[0]), exemplars[1:]
+		b = wire.Uint(b, bucketCount, count)
+		b = wire.Double(b, bucketBound, layout[i].Bound)
+		if len(exemplars) > 0 {
+			b = appendProtoExemplar(b, bucketExemplar, &exemplars[0])
 		}
 		b = wire.Close(b, start)
 	}

@@ -2,7 +2,7 @@ package page
 
 import (
 	"bytes"
-	"math"
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,6 +11,7 @@ import (
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
 
+	"github.com/shmetrics/shmetrics/exporter/internal/sample"
 	"github.com/shmetrics/shmetrics/exporter/internal/tree"
 	"github.com/shmetrics/shmetrics/exporter/internal/view"
 	"github.com/shmetrics/shmetrics/internal/schema"
@@ -18,13 +19,13 @@ import (
 
 // textState is what the series of one family share.
 type textState struct {
-	name    string
-	family  string // the name in HELP and TYPE
-	header  []byte // empty once printed; a family with no series gets none
-	typed   bool   // false for a counter that OpenMetrics must call unknown
-	created bool
-	bounds  []byte // `0.5"} ` for each bucket
-	ends    []int  // in bounds
+	name      string
+	family    string   // the name in HELP and TYPE
+	header    []byte   // empty once printed; a family with no series gets none
+	typed     bool     // false for a counter that OpenMetrics must call unknown
+	created   bool     // each series gets a _created line
+	bounds    [][]byte // the end of each bucket's labels, such as `0.5"} `
+	boundText []byte   // holds the bounds
 }
 
 // openMetricsCounter returns a counter's family name, which lacks the _total.
@@ -39,7 +40,9 @@ func (p *printer) openMetricsCounter(name string) (family string, typed bool) {
 
 func (p *printer) textGroup(g *view.Group) error {
 	t := &p.text
-	t.name, t.family, t.typed = g.Name, g.Name, true
+	t.name = g.Name
+	t.family = g.Name
+	t.typed = true
 	if p.Format == OpenMetrics && g.Type == schema.Counter {
 		t.family, t.typed = p.openMetricsCounter(g.Name)
 	}
@@ -59,7 +62,8 @@ func (p *printer) textGroup(g *view.Group) error {
 
 func (p *printer) prepareHeader(g *view.Group) {
 	t := &p.text
-	h, kind := t.header[:0], g.Type.String()
+	h := t.header[:0]
+	kind := g.Type.String()
 	if g.Help != "" {
 		h = append(append(append(h, "# HELP "...), t.family...), ' ')
 		h = append(tree.AppendEscaped(h, []byte(g.Help), p.Format == OpenMetrics), '\n')
@@ -67,20 +71,19 @@ func (p *printer) prepareHeader(g *view.Group) {
 	if !t.typed {
 		kind = "unknown"
 	}
-	t.header = append(append(append(append(append(h, "# TYPE "...), t.family...), ' '), kind...), '\n')
+	h = append(append(h, "# TYPE "...), t.family...)
+	t.header = append(append(append(h, ' '), kind...), '\n')
 }
 
 func (p *printer) textPart(part *view.Part) error {
 	t := &p.text
-	t.bounds, t.ends = t.bounds[:0], append(t.ends[:0], 0)
-	for _, bound := range append(slices.Clip(part.Bounds), math.Inf(1)) {
-		t.bounds = append(appendBound(t.bounds, bound, p.Format), `"} `...)
-		t.ends = append(t.ends, len(t.bounds))
-	}
+	p.layout = sample.AppendLayout(p.layout[:0], part.Type, part.Bounds)
+	p.prepareBounds()
 	for _, leaf := range part.Leaves {
 		if err := p.scanner.Leaf(part, leaf, func(i int, v *schema.Value) error {
 			if len(t.header) > 0 {
-				p.buf, t.header = append(p.buf, t.header...), t.header[:0]
+				p.buf = append(p.buf, t.header...)
+				t.header = t.header[:0]
 			}
 			p.textSeries(part.Family, leaf.Labels(leaf.Entries[i]), v)
 			return p.flushIfFull()
@@ -91,26 +94,41 @@ func (p *printer) textPart(part *view.Part) error {
 	return nil
 }
 
+// prepareBounds prints the layout's bounds once, for all of a part's series.
+func (p *printer) prepareBounds() {
+	t := &p.text
+	t.bounds = t.bounds[:0]
+	t.boundText = t.boundText[:0]
+	for _, s := range p.layout {
+		if s.Kind == sample.Bucket {
+			start := len(t.boundText)
+			t.boundText = append(appendBound(t.boundText, s.Bound, p.Format), `"} `...)
+			t.bounds = append(t.bounds, t.boundText[start:])
+		}
+	}
+}
+
 func (p *printer) textSeries(f *schema.Family, labels tree.Labels, v *schema.Value) {
-	t, buf := &p.text, p.buf
+	t := &p.text
+	buf := p.buf
 	switch {
 	case f.Mode == schema.PerWorker:
 		for _, share := range v.Shares {
 			p.labels = append(p.labels[:0], labels...).Append(schema.WorkerLabel, []byte(strconv.Itoa(share.Slot)))
 			buf = append(appendNumber(appendName(buf, t.name, "", p.labels), share.Number), '\n')
 		}
-	case len(v.Counts) == 0:
+	case v.IsScalar():
 		buf = appendNumber(appendName(buf, t.name, "", labels), v.Number)
 		if len(v.Exemplars) > 0 && t.typed {
 			buf = p.appendExemplar(buf, &v.Exemplars[0])
 		}
 		buf = append(buf, '\n')
 	default:
-		if f.Type == schema.Histogram {
-			buf = p.appendBuckets(buf, labels, v)
+		buf = p.appendBuckets(buf, labels, v)
+		for _, s := range p.layout[len(t.bounds):] {
+			buf = appendName(buf, t.name, s.Kind.Suffix(), labels)
+			buf = append(appendNumber(buf, s.Value(v)), '\n')
 		}
-		buf = append(appendNumber(appendName(buf, t.name, "_sum", labels), v.Number), '\n')
-		buf = append(appendCount(appendName(buf, t.name, "_count", labels), v.Counts[len(v.Counts)-1]), '\n')
 	}
 	if t.created {
 		buf = append(appendSeconds(appendName(buf, t.family, "_created", labels), v.Created*1000), '\n')
@@ -120,7 +138,8 @@ func (p *printer) textSeries(f *schema.Family, labels tree.Labels, v *schema.Val
 
 // appendName prints a line up to its value.
 func appendName(buf []byte, name, suffix string, labels tree.Labels) []byte {
-	if buf = append(buf, name...); suffix != "" {
+	buf = append(buf, name...)
+	if suffix != "" {
 		buf = append(buf, suffix...)
 	}
 	if len(labels) == 0 {
@@ -131,24 +150,35 @@ func appendName(buf []byte, name, suffix string, labels tree.Labels) []byte {
 
 func (p *printer) appendBuckets(buf []byte, labels tree.Labels, v *schema.Value) []byte {
 	t := &p.text
-	head := append(append(append(p.labels[:0], t.name...), "_bucket{"...), labels...)
+	if len(t.bounds) == 0 {
+		return buf
+	}
+	// All the lines are the same up to the bound.
+	head := append(append(p.labels[:0], t.name...), sample.Bucket.Suffix()...)
+	head = append(append(head, '{'), labels...)
 	if len(labels) > 0 {
 		head = append(head, ',')
 	}
 	head = append(head, `le="`...)
 	p.labels = head
-	exemplars := v.Exemplars
-	if len(v.Counts) == 1 && len(exemplars) > 1 { // they are by slot, and +Inf has room for one
-		exemplars[0] = slices.MaxFunc(exemplars, func(a, b schema.Exemplar) int { return int(a.Time - b.Time) })
-	}
-	for i, count := range v.Counts {
-		buf = appendCount(append(append(buf, head...), t.bounds[t.ends[i]:t.ends[i+1]]...), count)
-		if len(exemplars) > 0 && (exemplars[0].Bucket == i || len(v.Counts) == 1) {
-			buf, exemplars = p.appendExemplar(buf, &exemplars[0]), exemplars[1:]
+	for i, bound := range t.bounds {
+		buf = append(append(buf, head...), bound...)
+		buf = appendCount(buf, v.Counts[i])
+		if len(v.Exemplars) > 0 {
+			buf = p.appendLatestExemplar(buf, p.layout[i].Exemplars(v))
 		}
 		buf = append(buf, '\n')
 	}
 	return buf
+}
+
+// appendLatestExemplar picks one, since a line has room for no more.
+func (p *printer) appendLatestExemplar(buf []byte, exemplars []schema.Exemplar) []byte {
+	if len(exemplars) == 0 {
+		return buf
+	}
+	latest := slices.MaxFunc(exemplars, func(a, b schema.Exemplar) int { return cmp.Compare(a.Time, b.Time) })
+	return p.appendExemplar(buf, &latest)
 }
 
 func (p *printer) appendExemplar(buf []byte, e *schema.Exemplar) []byte {

@@ -31,11 +31,13 @@ func (c *Cursor) Move(l Labels, changed func(column int, name, value []byte)) {
 // first returns the first label, and the length of its text.
 func (c *Cursor) first(l Labels) (name, value []byte, end int) {
 	equals := bytes.IndexByte(l, '=')
-	name, text := l[:equals], l[equals+2:]
+	name = l[:equals]
+	text := l[equals+2:]
 	for text[end] != '"' && text[end] != '\\' {
 		end++
 	}
-	if value = text[:end]; text[end] == '\\' {
+	value = text[:end]
+	if text[end] == '\\' {
 		c.unescaped, end = unescape(c.unescaped[:0], text)
 		value = c.unescaped
 	}

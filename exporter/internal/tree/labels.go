@@ -27,7 +27,8 @@ func AppendEscaped(buf, text []byte, quotes bool) []byte {
 		} else if c != '\\' && (c != '"' || !quotes) {
 			continue
 		}
-		buf, plain = append(append(buf, text[plain:i]...), '\\', c), i+1
+		buf = append(append(buf, text[plain:i]...), '\\', c)
+		plain = i + 1
 	}
 	return append(buf, text[plain:]...)
 }
@@ -38,14 +39,16 @@ func (l Labels) All() iter.Seq2[[]byte, []byte] {
 		var unescaped []byte
 		for rest := []byte(l); len(rest) > 0; {
 			equals := bytes.IndexByte(rest, '=')
-			name, text := rest[:equals], rest[equals+2:]
+			name := rest[:equals]
+			text := rest[equals+2:]
 			end := bytes.IndexByte(text, '"')
 			value := text[:end]
 			if bytes.IndexByte(value, '\\') >= 0 {
 				unescaped, end = unescape(unescaped[:0], text)
 				value = unescaped
 			}
-			if rest = text[min(end+2, len(text)):]; !yield(name, value) {
+			rest = text[min(end+2, len(text)):]
+			if !yield(name, value) {
 				return
 			}
 		}
@@ -74,7 +77,8 @@ func escapedByte(c byte) byte {
 
 // compare orders labels of the same names by their values.
 func compare(a, b Labels) int {
-	i, n := 0, min(len(a), len(b))
+	i := 0
+	n := min(len(a), len(b))
 	for ; i+8 <= n; i += 8 {
 		if diff := binary.LittleEndian.Uint64(a[i:]) ^ binary.LittleEndian.Uint64(b[i:]); diff != 0 {
 			i += bits.TrailingZeros64(diff) / 8

@@ -26,11 +26,11 @@ type Entry struct {
 
 // A Leaf is a run of series.
 type Leaf struct {
-	Entries []Entry
-	text    []byte // only ever appended to, so copies of a leaf can share it
-	untidy  int    // entries whose text is out of order or unused
-	era     uint64
-	derived atomic.Pointer[Derived]
+	Entries    []Entry
+	text       []byte // only ever appended to, so copies of a leaf can share it
+	unpacked   int    // entries whose text is out of order or unused
+	generation uint64
+	derived    atomic.Pointer[Derived]
 }
 
 // Labels returns an entry's labels.
@@ -60,26 +60,28 @@ func (l *Leaf) Derive(encode func([]byte, Labels) []byte) *Derived {
 	return d
 }
 
-// Eras tell the trees that share them which leaves a reader may be looking at.
-type Eras struct{ now, firstUnshared uint64 }
+// Generations tell trees which leaves a reader may be looking at. Each leaf has
+// the generation in which it was made. Those before firstUnshared must not change.
+type Generations struct{ current, firstUnshared uint64 }
 
 // Begin precedes a batch of changes. shared says whether any result of Leaves is still in use.
-func (e *Eras) Begin(shared bool) {
-	if e.firstUnshared = 0; shared {
-		e.now++
-		e.firstUnshared = e.now
+func (e *Generations) Begin(shared bool) {
+	e.firstUnshared = 0
+	if shared {
+		e.current++
+		e.firstUnshared = e.current
 	}
 }
 
 // A Tree holds series whose labels have the same names. It is not safe for concurrent use.
 type Tree struct {
-	eras   *Eras
-	leaves []*Leaf
-	lows   []Labels // no entry of leaves[i] is below lows[i]; the first is unused
+	generations *Generations
+	leaves      []*Leaf
+	lowerBounds []Labels // no entry of leaves[i] is below lowerBounds[i]; the first is unused
 }
 
 // New returns an empty tree.
-func New(eras *Eras) Tree { return Tree{eras: eras} }
+func New(generations *Generations) Tree { return Tree{generations: generations} }
 
 // Leaves appends the leaves, in order.
 func (t *Tree) Leaves(buf []*Leaf) []*Leaf { return append(buf, t.leaves...) }
@@ -92,11 +94,11 @@ func (t *Tree) Len() (n int) {
 	return n
 }
 
-// own returns leaf i, fit to be changed.
-func (t *Tree) own(i int) *Leaf {
+// writableLeaf returns leaf i, which it first replaces with a copy if a reader may see it.
+func (t *Tree) writableLeaf(i int) *Leaf {
 	l := t.leaves[i]
-	if l.era < t.eras.firstUnshared {
-		l = &Leaf{Entries: append(make([]Entry, 0, len(l.Entries)+4), l.Entries...), text: l.text, untidy: l.untidy, era: t.eras.now}
+	if l.generation < t.generations.firstUnshared {
+		l = &Leaf{Entries: append(make([]Entry, 0, len(l.Entries)+4), l.Entries...), text: l.text, unpacked: l.unpacked, generation: t.generations.current}
 		t.leaves[i] = l
 	} else if l.derived.Load() != nil {
 		l.derived.Store(nil)
@@ -107,24 +109,26 @@ func (t *Tree) own(i int) *Leaf {
 // Put adds a series, in place of any with the same labels. It keeps a copy of them.
 func (t *Tree) Put(labels Labels, r shm.Record) {
 	if len(t.leaves) == 0 {
-		t.leaves, t.lows = []*Leaf{{era: t.eras.now}}, []Labels{nil}
+		t.leaves = []*Leaf{{generation: t.generations.current}}
+		t.lowerBounds = []Labels{nil}
 	}
-	i := sort.Search(len(t.lows)-1, func(i int) bool { return compare(labels, t.lows[i+1]) < 0 })
-	l := t.own(i)
+	i := sort.Search(len(t.lowerBounds)-1, func(i int) bool { return compare(labels, t.lowerBounds[i+1]) < 0 })
+	l := t.writableLeaf(i)
 	at, found := sort.Find(len(l.Entries), func(i int) int { return compare(labels, l.Labels(l.Entries[i])) })
 	if found {
 		l.Entries[at].Record = r
 		return
 	}
 	start := uint32(len(l.text))
-	l.text, l.untidy = append(l.text, labels...), l.untidy+1
+	l.text = append(l.text, labels...)
+	l.unpacked = l.unpacked + 1
 	l.Entries = slices.Insert(l.Entries, at, Entry{r, start, uint32(len(l.text))})
 	if len(l.Entries) > maxEntries {
 		half := len(l.Entries) / 2
 		right := t.packed(l, l.Entries[half:], half)
 		t.leaves[i] = t.packed(l, l.Entries[:half], half)
 		t.leaves = slices.Insert(t.leaves, i+1, right)
-		t.lows = slices.Insert(t.lows, i+1, slices.Clone(right.Labels(right.Entries[0])))
+		t.lowerBounds = slices.Insert(t.lowerBounds, i+1, slices.Clone(right.Labels(right.Entries[0])))
 	}
 }
 
@@ -134,12 +138,12 @@ func (t *Tree) packed(from *Leaf, entries []Entry, more int) *Leaf {
 	for _, e := range entries {
 		size += int(e.end - e.start)
 	}
-	l := &Leaf{era: t.eras.now, Entries: make([]Entry, 0, len(entries)+more), text: make([]byte, 0, size+size*more/len(entries))}
-	l.take(from, entries)
+	l := &Leaf{generation: t.generations.current, Entries: make([]Entry, 0, len(entries)+more), text: make([]byte, 0, size+size*more/len(entries))}
+	l.appendEntries(from, entries)
 	return l
 }
 
-func (l *Leaf) take(from *Leaf, entries []Entry) {
+func (l *Leaf) appendEntries(from *Leaf, entries []Entry) {
 	for _, e := range entries {
 		start := uint32(len(l.text))
 		l.text = append(l.text, from.Labels(e)...)
@@ -147,11 +151,11 @@ func (l *Leaf) take(from *Leaf, entries []Entry) {
 	}
 }
 
-// Tidy repacks the leaves that have changed much, so that a scrape reads
+// Repack repacks the leaves that have changed much, so that a scrape reads
 // memory in order and little of it is spare.
-func (t *Tree) Tidy(loop *yield.Loop) error {
+func (t *Tree) Repack(loop *yield.Loop) error {
 	for i, l := range t.leaves {
-		if l.untidy > len(l.Entries)/4 || cap(l.Entries) > len(l.Entries)+len(l.Entries)/2+8 {
+		if l.unpacked > len(l.Entries)/4 || cap(l.Entries) > len(l.Entries)+len(l.Entries)/2+8 {
 			t.leaves[i] = t.packed(l, l.Entries, len(l.Entries)/16)
 			if err := loop.Steps(len(l.Entries)); err != nil {
 				return err
@@ -163,7 +167,7 @@ func (t *Tree) Tidy(loop *yield.Loop) error {
 
 // Prune removes the entries whose records are gone, and joins small leaves.
 func (t *Tree) Prune(loop *yield.Loop, alive func(shm.Record) bool) error {
-	pruned := Tree{eras: t.eras}
+	pruned := Tree{generations: t.generations}
 	var kept []Entry
 	for i, l := range t.leaves {
 		kept = slices.DeleteFunc(append(kept[:0], l.Entries...), func(e Entry) bool { return !alive(e.Record) })
@@ -174,13 +178,14 @@ func (t *Tree) Prune(loop *yield.Loop, alive func(shm.Record) bool) error {
 		case len(kept) == 0:
 		case last >= 0 && len(pruned.leaves[last].Entries)+len(kept) <= maxEntries/2:
 			joined := t.packed(pruned.leaves[last], pruned.leaves[last].Entries, len(kept))
-			joined.take(l, kept)
+			joined.appendEntries(l, kept)
 			pruned.leaves[last] = joined
 		default:
 			if len(kept) < len(l.Entries) {
 				l = t.packed(l, kept, len(kept)/16)
 			}
-			pruned.leaves, pruned.lows = append(pruned.leaves, l), append(pruned.lows, t.lows[i])
+			pruned.leaves = append(pruned.leaves, l)
+			pruned.lowerBounds = append(pruned.lowerBounds, t.lowerBounds[i])
 		}
 	}
 	*t = pruned

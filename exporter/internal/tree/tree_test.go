@@ -31,7 +31,8 @@ func TestLabelsKeepTheirValuesAndTheirOrder(t *testing.T) {
 	values := rapid.SliceOfN(rapid.StringOfN(rapid.RuneFrom([]rune("\\\"\nn !,=\x00é")), 0, 4, -1), 2, 2)
 	rapid.Check(t, func(t *rapid.T) {
 		for range 50 {
-			a, b := values.Draw(t, "a"), values.Draw(t, "b")
+			a := values.Draw(t, "a")
+			b := values.Draw(t, "b")
 			if got := valuesOf(labelsOf(a...)); !slices.Equal(got, a) {
 				t.Fatalf("%q came back as %q", a, got)
 			}
@@ -70,15 +71,19 @@ func TestATreeAgreesWithAMapAndLeavesReadersAlone(t *testing.T) {
 		r, _, _ := seg.Insert([]byte{i}, shm.Spec{})
 		records = append(records, r)
 	}
-	record, loop := rapid.SampledFrom(records), yield.New(context.Background())
+	record := rapid.SampledFrom(records)
+	loop := yield.New(context.Background())
 	rapid.Check(t, func(t *rapid.T) {
-		var eras Eras
-		tree, model := New(&eras), map[string]shm.Record{}
+		var generations Generations
+		tree := New(&generations)
+		model := map[string]shm.Record{}
 		var held []*Leaf
 		var heldContents []pair
 		t.Repeat(map[string]func(*rapid.T){
 			"put": func(t *rapid.T) {
-				first, stride, r := rapid.IntRange(0, 999).Draw(t, "first"), rapid.IntRange(1, 999).Draw(t, "stride"), record.Draw(t, "record")
+				first := rapid.IntRange(0, 999).Draw(t, "first")
+				stride := rapid.IntRange(1, 999).Draw(t, "stride")
+				r := record.Draw(t, "record")
 				for i := range rapid.IntRange(1, 300).Draw(t, "count") {
 					value := fmt.Sprint((first + i*stride) % 1000)
 					tree.Put(labelsOf(value), r)
@@ -90,9 +95,12 @@ func TestATreeAgreesWithAMapAndLeavesReadersAlone(t *testing.T) {
 				_ = tree.Prune(&loop, func(r shm.Record) bool { return r != dead })
 				maps.DeleteFunc(model, func(_ string, r shm.Record) bool { return r == dead })
 			},
-			"tidy":    func(*rapid.T) { _ = tree.Tidy(&loop) },
-			"hold":    func(*rapid.T) { held = tree.Leaves(nil); heldContents = contents(held) },
-			"release": func(*rapid.T) { held, heldContents = nil, nil },
+			"repack": func(*rapid.T) { _ = tree.Repack(&loop) },
+			"hold":   func(*rapid.T) { held = tree.Leaves(nil); heldContents = contents(held) },
+			"release": func(*rapid.T) {
+				held = nil
+				heldContents = nil
+			},
 			"": func(t *rapid.T) {
 				var want []pair
 				for _, value := range slices.Sorted(maps.Keys(model)) {
@@ -101,7 +109,7 @@ func TestATreeAgreesWithAMapAndLeavesReadersAlone(t *testing.T) {
 				if !slices.Equal(contents(tree.Leaves(nil)), want) || !slices.Equal(contents(held), heldContents) {
 					t.Fatal("the tree is not the map, or a reader's leaves have changed")
 				}
-				eras.Begin(held != nil)
+				generations.Begin(held != nil)
 			},
 		})
 	})

@@ -11,6 +11,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	dto "github.com/prometheus/client_model/go"
+	"golang.org/x/time/rate"
 
 	"github.com/shmetrics/shmetrics/internal/schema"
 )
@@ -18,15 +19,16 @@ import (
 // A gatherer computes values at scrape time. It has at most one call under
 // way, which scrapes share: one that hangs costs one goroutine and one wait.
 type gatherer struct {
-	name     string
-	source   prometheus.Gatherer
-	log      *slog.Logger
-	failures atomic.Uint64
-	logged   atomic.Int64 // Unix seconds
-	running  *call        // under View.mu
+	name       string
+	source     prometheus.Gatherer
+	log        *slog.Logger
+	failures   atomic.Uint64
+	failureLog rate.Sometimes
+	running    *gatherCall // under View.mu
 }
 
-type call struct {
+// A gatherCall is one run of a gatherer. Its families may be read once done is closed.
+type gatherCall struct {
 	*gatherer
 	deadline time.Time
 	done     chan struct{}
@@ -41,16 +43,16 @@ func (v *View) AddGatherer(name string, g prometheus.Gatherer) error {
 	if name == "" || slices.ContainsFunc(v.gatherers, func(other *gatherer) bool { return other.name == name }) {
 		return fmt.Errorf("the gatherer's name %q is empty or taken", name)
 	}
-	v.gatherers = append(v.gatherers, &gatherer{name: name, source: g, log: v.opts.Log})
+	v.gatherers = append(v.gatherers, &gatherer{name: name, source: g, log: v.opts.Log, failureLog: rate.Sometimes{Interval: logInterval}})
 	return nil
 }
 
-func (v *View) startGatherers() (calls []*call) {
+func (v *View) startGatherers() (calls []*gatherCall) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	for _, g := range v.gatherers {
 		if g.running == nil {
-			c := &call{gatherer: g, deadline: time.Now().Add(v.opts.GatherTimeout), done: make(chan struct{})}
+			c := &gatherCall{gatherer: g, deadline: time.Now().Add(v.opts.GatherTimeout), done: make(chan struct{})}
 			g.running = c
 			go func() {
 				defer close(c.done)
@@ -69,14 +71,14 @@ func (v *View) finished(g *gatherer) {
 	g.running = nil
 }
 
-func (c *call) run() {
+func (c *gatherCall) run() {
 	err := errors.New("it ended its goroutine")
 	defer func() {
 		if r := recover(); r != nil {
 			err = fmt.Errorf("panic: %v", r)
 		}
 		if err != nil {
-			c.failed(err)
+			c.reportFailure(err)
 		}
 	}()
 	// Gatherers sorts, and drops most that is invalid.
@@ -92,7 +94,7 @@ func (c *call) run() {
 }
 
 // wait returns nothing if the call is late, or if the scraper has left.
-func (c *call) wait(ctx context.Context) []*dto.MetricFamily {
+func (c *gatherCall) wait(ctx context.Context) []*dto.MetricFamily {
 	select {
 	case <-c.done:
 	case <-time.After(time.Until(c.deadline)):
@@ -103,14 +105,14 @@ func (c *call) wait(ctx context.Context) []*dto.MetricFamily {
 	case <-c.done:
 		return c.families
 	default:
-		c.failed(errors.New("it has not returned in time"))
+		c.reportFailure(errors.New("it has not returned in time"))
 		return nil
 	}
 }
 
-func (g *gatherer) failed(err error) {
+func (g *gatherer) reportFailure(err error) {
 	g.failures.Add(1)
-	if last, now := g.logged.Load(), time.Now().Unix(); now >= last+60 && g.logged.CompareAndSwap(last, now) {
+	g.failureLog.Do(func() {
 		g.log.Warn("Values computed at scrape time were left out", "gatherer", g.name, "err", err)
-	}
+	})
 }

@@ -10,41 +10,43 @@ import (
 	"github.com/shmetrics/shmetrics/internal/schema"
 )
 
-// An own is one of the exporter's metrics about itself.
-type own struct{ name, help string }
+// An ownMetric is one of the exporter's metrics about itself.
+type ownMetric struct{ name, help string }
 
 var (
-	ownUp        = own{"shmetrics_segment_up", "Whether the segment exists and could be read."}
-	ownSize      = own{"shmetrics_segment_size_bytes", "Size of the segment's file."}
-	ownUsed      = own{"shmetrics_segment_used_bytes", "Bytes that records take, deleted ones until they are swept."}
-	ownFree      = own{"shmetrics_segment_free_bytes", "Bytes left for new series."}
-	ownWorkers   = own{"shmetrics_workers", "Workers attached to the segment."}
-	ownKeys      = own{"shmetrics_keys_added_total", "Keys ever added to the segment: its key_count."}
-	ownDeletes   = own{"shmetrics_keys_deleted_total", "Keys ever deleted from the segment: its delete_count."}
-	ownConflicts = own{"shmetrics_conflicts", "Families hidden because a later one has their name."}
-	ownDamage    = own{"shmetrics_damaged_records_total", "Times that a damaged record or chain was met and skipped."}
-	ownSweep     = own{"shmetrics_last_sweep_timestamp_seconds", "When any process last swept the segment; 0 if none has."}
-	ownSeries    = own{"shmetrics_family_series", "Series in the family, without its overflow series."}
-	ownRefusals  = own{"shmetrics_refusals_total", "Updates that did not reach their own series."}
-	ownDuration  = own{"shmetrics_scrape_duration_seconds", "How long the previous scrape took."}
-	ownRejected  = own{"shmetrics_scrapes_rejected_total", "Scrapes turned away because too many were under way."}
-	ownFailures  = own{"shmetrics_gatherer_failures_total", "Times that values computed at scrape time hung, panicked or were invalid."}
+	ownUp        = ownMetric{"shmetrics_segment_up", "Whether the segment exists and could be read."}
+	ownSize      = ownMetric{"shmetrics_segment_size_bytes", "Size of the segment's file."}
+	ownUsed      = ownMetric{"shmetrics_segment_used_bytes", "Bytes that records take, deleted ones until they are swept."}
+	ownFree      = ownMetric{"shmetrics_segment_free_bytes", "Bytes left for new series."}
+	ownWorkers   = ownMetric{"shmetrics_workers", "Workers attached to the segment."}
+	ownKeys      = ownMetric{"shmetrics_keys_added_total", "Keys ever added to the segment: its key_count."}
+	ownDeletes   = ownMetric{"shmetrics_keys_deleted_total", "Keys ever deleted from the segment: its delete_count."}
+	ownConflicts = ownMetric{"shmetrics_conflicts", "Families hidden because a later one has their name."}
+	ownDamage    = ownMetric{"shmetrics_damaged_records_total", "Times that a damaged record or chain was met and skipped."}
+	ownSweep     = ownMetric{"shmetrics_last_sweep_timestamp_seconds", "When any process last swept the segment; 0 if none has."}
+	ownSeries    = ownMetric{"shmetrics_family_series", "Series in the family, without its overflow series."}
+	ownRefusals  = ownMetric{"shmetrics_refusals_total", "Updates that did not reach their own series."}
+	ownDuration  = ownMetric{"shmetrics_scrape_duration_seconds", "How long the previous scrape took."}
+	ownRejected  = ownMetric{"shmetrics_scrapes_rejected_total", "Scrapes turned away because too many were under way."}
+	ownFailures  = ownMetric{"shmetrics_gatherer_failures_total", "Times that values computed at scrape time hung, panicked or were invalid."}
 
-	owns = []own{ownUp, ownSize, ownUsed, ownFree, ownWorkers, ownKeys, ownDeletes, ownConflicts,
+	ownMetrics = []ownMetric{ownUp, ownSize, ownUsed, ownFree, ownWorkers, ownKeys, ownDeletes, ownConflicts,
 		ownDamage, ownSweep, ownSeries, ownRefusals, ownDuration, ownRejected, ownFailures}
 )
 
-func isOwn(name string) bool {
-	return strings.HasPrefix(name, schema.ReservedPrefix) && slices.ContainsFunc(owns, func(o own) bool { return o.name == name })
+func isOwnMetric(name string) bool {
+	return strings.HasPrefix(name, schema.ReservedPrefix) && slices.ContainsFunc(ownMetrics, func(o ownMetric) bool { return o.name == name })
 }
 
-type ownPage map[own]*dto.MetricFamily
+type ownPage map[ownMetric]*dto.MetricFamily
 
 // add adds a sample. Labels are names and values by turns; one with no value is left out.
-func (p ownPage) add(o own, value float64, labels ...string) {
-	m, kind := &dto.Metric{}, dto.MetricType_GAUGE
+func (p ownPage) add(o ownMetric, value float64, labels ...string) {
+	m := &dto.Metric{}
+	kind := dto.MetricType_GAUGE
 	if strings.HasSuffix(o.name, "_total") {
-		m.Counter, kind = &dto.Counter{Value: &value}, dto.MetricType_COUNTER
+		m.Counter = &dto.Counter{Value: &value}
+		kind = dto.MetricType_COUNTER
 	} else {
 		m.Gauge = &dto.Gauge{Value: &value}
 	}
@@ -59,7 +61,7 @@ func (p ownPage) add(o own, value float64, labels ...string) {
 	p[o].Metric = append(p[o].Metric, m)
 }
 
-func (v *View) ownFamilies(statuses []*status, calls []*call) ownPage {
+func (v *View) ownFamilies(statuses []*segmentStatus, calls []*gatherCall) ownPage {
 	p := ownPage{}
 	for _, st := range statuses {
 		p.addSegment(st)
@@ -72,8 +74,8 @@ func (v *View) ownFamilies(statuses []*status, calls []*call) ownPage {
 	return p
 }
 
-func (p ownPage) addSegment(st *status) {
-	add := func(o own, value float64, labels ...string) {
+func (p ownPage) addSegment(st *segmentStatus) {
+	add := func(o ownMetric, value float64, labels ...string) {
 		p.add(o, value, append(labels, schema.SegmentLabel, st.name)...)
 	}
 	add(ownDamage, float64(st.damage.Load()))

@@ -17,9 +17,9 @@ import (
 // A Snapshot says which series a page has, in order. Their values are read as
 // they are printed. It holds no lock, so its reader may be as slow as it likes.
 type Snapshot struct {
-	Groups  []*Group // by name
-	owners  map[string]*Group
-	mirrors []*mirror
+	Groups  []*Group          // by name
+	owners  map[string]*Group // by each name that a group takes on the page
+	indexes []*segmentIndex
 }
 
 // A Group is one family of the page: either Parts, or Gathered.
@@ -34,12 +34,12 @@ type Group struct {
 type Part struct {
 	*schema.Family
 	Leaves  []*tree.Leaf
-	mirror  *mirror
+	index   *segmentIndex
 	workers map[shm.WorkerID]int
 }
 
-// status is what one source says of itself.
-type status struct {
+// A segmentStatus holds what the exporter's own metrics say about one segment.
+type segmentStatus struct {
 	*source
 	up            bool
 	usage         shm.Usage
@@ -54,25 +54,25 @@ type status struct {
 func (v *View) Snapshot(ctx context.Context) (*Snapshot, error) {
 	calls := v.startGatherers()
 	s := &Snapshot{owners: map[string]*Group{}}
-	statuses := make([]*status, len(v.sources))
+	statuses := make([]*segmentStatus, len(v.sources))
 	for i, src := range v.sources {
-		statuses[i] = &status{source: src}
-		if err := src.with(ctx, func(m *mirror, families []*schema.Family) { s.take(statuses[i], m, families) }); err != nil {
+		statuses[i] = &segmentStatus{source: src}
+		if err := src.withIndex(ctx, func(idx *segmentIndex, families []*schema.Family) { s.addSegment(statuses[i], idx, families) }); err != nil {
 			s.Release()
 			return nil, err
 		}
 	}
 	for _, st := range statuses {
 		for _, p := range st.parts {
-			if p.HiddenBy != nil || isOwn(p.Name) || !s.addPart(p) {
+			if p.HiddenBy != nil || isOwnMetric(p.Name) || !s.addPart(p) {
 				st.conflicts++
 			}
 		}
 	}
 	for _, c := range calls {
 		for _, family := range c.wait(ctx) {
-			if isOwn(family.GetName()) || !s.addGathered(family) {
-				c.failed(errors.New("the page has the name " + family.GetName() + " already"))
+			if isOwnMetric(family.GetName()) || !s.addGathered(family) {
+				c.reportFailure(errors.New("the page has the name " + family.GetName() + " already"))
 			}
 		}
 	}
@@ -87,31 +87,35 @@ func (v *View) Snapshot(ctx context.Context) (*Snapshot, error) {
 	return s, nil
 }
 
-func (s *Snapshot) take(st *status, m *mirror, families []*schema.Family) {
-	workers := m.seg.Workers()
-	st.usage, st.workers = m.seg.Usage(), len(workers)
-	st.keys, st.deletes = m.index.KeyCount(), m.index.DeleteCount()
-	if last := m.seg.LastSweep(); !last.IsZero() {
+// addSegment fills in the status, and keeps the index open until Release.
+func (s *Snapshot) addSegment(st *segmentStatus, idx *segmentIndex, families []*schema.Family) {
+	workers := idx.seg.Workers()
+	st.usage = idx.seg.Usage()
+	st.workers = len(workers)
+	st.keys = idx.keys.KeyCount()
+	st.deletes = idx.keys.DeleteCount()
+	if last := idx.seg.LastSweep(); !last.IsZero() {
 		st.lastSweep = float64(last.UnixMilli()) / 1e3
 	}
 	// Nothing below reads the segment, so no fault can leave it half done.
 	slots := schema.Slots(workers)
 	for _, f := range families {
-		trees := m.families[f.ID]
-		st.parts = append(st.parts, Part{f, trees.overflow.Leaves(trees.series.Leaves(nil)), m, slots})
+		trees := idx.families[f.ID]
+		st.parts = append(st.parts, Part{f, trees.overflow.Leaves(trees.series.Leaves(nil)), idx, slots})
 	}
-	st.up, s.mirrors = true, append(s.mirrors, m)
-	m.users.Add(1)
-	m.readers.Add(1)
+	st.up = true
+	s.indexes = append(s.indexes, idx)
+	idx.users.Add(1)
+	idx.readers.Add(1)
 }
 
 // Release ends the use of a snapshot.
 func (s *Snapshot) Release() {
-	for _, m := range s.mirrors {
-		m.readers.Add(-1)
-		m.release()
+	for _, idx := range s.indexes {
+		idx.readers.Add(-1)
+		idx.release()
 	}
-	s.mirrors = nil
+	s.indexes = nil
 }
 
 // Has reports whether a family or a sample of the page may have this name.
@@ -168,7 +172,8 @@ type Scanner struct {
 
 // Start readies the scanner for a pass that ends early when ctx does.
 func (sc *Scanner) Start(ctx context.Context, detail schema.Detail) {
-	sc.loop, sc.reader.Detail = yield.New(ctx), detail
+	sc.loop = yield.New(ctx)
+	sc.reader.Detail = detail
 }
 
 // Steps counts n operations on series that are done outside Leaf.
@@ -181,8 +186,9 @@ const readAhead = 16
 // Leaf calls fn for each of a leaf's series that has something to show, with
 // its index among the entries. It fails if fn does, or if the context has ended.
 func (sc *Scanner) Leaf(p *Part, leaf *tree.Leaf, fn func(i int, v *schema.Value) error) (err error) {
-	seg := p.mirror.seg
-	sc.reader.Segment, sc.reader.Workers = seg, p.workers
+	seg := p.index.seg
+	sc.reader.Segment = seg
+	sc.reader.Workers = p.workers
 	for _, e := range leaf.Entries[:min(readAhead, len(leaf.Entries))] {
 		seg.Internals().Prefetch(e.Record)
 	}
@@ -196,11 +202,11 @@ func (sc *Scanner) Leaf(p *Part, leaf *tree.Leaf, fn func(i int, v *schema.Value
 				if v, bad := sc.reader.Read(p.Family, leaf.Entries[i].Record); bad == nil && !v.Hidden {
 					err = fn(i, v)
 				} else if bad != nil && !errors.Is(bad, shm.ErrGone) {
-					p.mirror.damaged(bad)
+					p.index.reportDamage(bad)
 				}
 			}
 		}); fault != nil {
-			p.mirror.damaged(fault)
+			p.index.reportDamage(fault)
 		}
 	}
 	if err != nil {

@@ -10,6 +10,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/internal/sweep"
 	"github.com/shmetrics/shmetrics/shm"
@@ -22,19 +24,19 @@ type source struct {
 	log        *slog.Logger
 
 	damage    atomic.Uint64
-	quietTill atomic.Int64 // Unix seconds before which no more damage is logged
+	damageLog rate.Sometimes
 
-	mu      sync.Mutex
-	mirror  *mirror // nil while there is no segment
-	closed  bool
-	problem string // the last failure to open that was logged
+	mu        sync.Mutex
+	index     *segmentIndex // nil while there is no segment
+	closed    bool
+	openError string // the last failure to open that was logged
 }
 
-func (s *source) damaged(err error) {
+func (s *source) reportDamage(err error) {
 	s.damage.Add(1)
-	if till, now := s.quietTill.Load(), time.Now().Unix(); now >= till && s.quietTill.CompareAndSwap(till, now+60) {
+	s.damageLog.Do(func() {
 		s.log.Warn("The segment is damaged; serving what is sound", "path", s.path, "err", err)
-	}
+	})
 }
 
 func (s *source) open() (*shm.Segment, error) {
@@ -49,7 +51,7 @@ func (s *source) open() (*shm.Segment, error) {
 
 // follow attaches to what is at the path now. The caller holds mu.
 func (s *source) follow() error {
-	old := s.mirror
+	old := s.index
 	if old != nil && !old.seg.Replaced() {
 		return nil
 	}
@@ -57,8 +59,10 @@ func (s *source) follow() error {
 	if errors.Is(err, fs.ErrNotExist) && old != nil && old.hasWorkers() {
 		return nil // they have yet to notice, and still write there
 	}
-	if s.mirror = nil; err == nil {
-		s.mirror, s.problem = newMirror(seg, s.name, s.damaged), ""
+	s.index = nil
+	if err == nil {
+		s.index = newSegmentIndex(seg, s.name, s.reportDamage)
+		s.openError = ""
 		s.log.Info("Attached to the segment", "path", s.path)
 	}
 	if old != nil {
@@ -67,17 +71,17 @@ func (s *source) follow() error {
 	return err
 }
 
-func (m *mirror) hasWorkers() (some bool) {
-	_ = m.seg.Guard(func() { some = len(m.seg.Workers()) > 0 })
+func (idx *segmentIndex) hasWorkers() (some bool) {
+	_ = idx.seg.Guard(func() { some = len(idx.seg.Workers()) > 0 })
 	return some
 }
 
-// report logs a failure to open, once for as long as it lasts.
-func (s *source) report(err error) {
-	if err == nil || err.Error() == s.problem {
+// logOpenError logs a failure to open, once for as long as it lasts.
+func (s *source) logOpenError(err error) {
+	if err == nil || err.Error() == s.openError {
 		return
 	}
-	s.problem = err.Error()
+	s.openError = err.Error()
 	if errors.Is(err, fs.ErrNotExist) {
 		s.log.Info("Waiting for a worker to create the segment", "path", s.path)
 		return
@@ -88,20 +92,21 @@ func (s *source) report(err error) {
 	s.log.Error("Cannot read the segment", "err", err)
 }
 
-// with syncs, and calls fn under the lock if there is a segment. fn may read it.
-func (s *source) with(ctx context.Context, fn func(*mirror, []*schema.Family)) error {
+// withIndex syncs the index, and calls fn under the lock if there is a segment. fn may read it.
+func (s *source) withIndex(ctx context.Context, fn func(*segmentIndex, []*schema.Family)) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
 		return shm.ErrClosed
 	}
-	if s.report(s.follow()); s.mirror == nil {
+	s.logOpenError(s.follow())
+	if s.index == nil {
 		return nil
 	}
-	_ = s.mirror.guarded(func() error {
-		families, err := s.mirror.sync(ctx)
+	_ = s.index.guarded(func() error {
+		families, err := s.index.sync(ctx)
 		if err == nil {
-			fn(s.mirror, families)
+			fn(s.index, families)
 		}
 		return err
 	})
@@ -112,9 +117,9 @@ func (s *source) with(ctx context.Context, fn func(*mirror, []*schema.Family)) e
 // short, and the index within the ring.
 const syncInterval = time.Second
 
-// tend keeps the trees current between scrapes, and sweeps.
-func (s *source) tend(ctx context.Context) {
-	var swept *mirror
+// maintain keeps the trees current between scrapes, and sweeps.
+func (s *source) maintain(ctx context.Context) {
+	var swept *segmentIndex
 	var sweeper *sweep.Sweeper
 	for wait := syncInterval; ; {
 		select {
@@ -122,34 +127,37 @@ func (s *source) tend(ctx context.Context) {
 			return
 		case <-time.After(wait):
 		}
-		var m *mirror
+		var idx *segmentIndex
 		interval := sweep.Interval(0)
-		_ = s.with(ctx, func(current *mirror, families []*schema.Family) {
+		_ = s.withIndex(ctx, func(current *segmentIndex, families []*schema.Family) {
 			for _, f := range families {
 				interval = min(interval, sweep.Interval(f.TTL))
 			}
-			m = current
-			m.users.Add(1)
+			idx = current
+			idx.users.Add(1)
 		})
-		if wait = min(interval, syncInterval); m == nil {
+		wait = min(interval, syncInterval)
+		if idx == nil {
 			continue
 		}
-		if m != swept {
-			swept, sweeper = m, sweep.New(m.seg)
+		if idx != swept {
+			swept = idx
+			sweeper = sweep.New(idx.seg)
 		}
 		// A reader's sweep fails at once, and workers do it instead.
 		if damaged, _ := sweeper.RunIfDue(ctx, interval*3/4); damaged > 0 {
-			s.damaged(errors.Join(shm.ErrCorrupt, errors.New("a sweep met a broken list")))
+			s.reportDamage(errors.Join(shm.ErrCorrupt, errors.New("a sweep met a broken list")))
 		}
-		m.release()
+		idx.release()
 	}
 }
 
 func (s *source) close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.closed = true; s.mirror != nil {
-		s.mirror.release()
-		s.mirror = nil
+	s.closed = true
+	if s.index != nil {
+		s.index.release()
+		s.index = nil
 	}
 }

@@ -81,7 +81,8 @@ func validateValue(t dto.MetricType, m *dto.Metric) error {
 }
 
 func validateBuckets(h *dto.Histogram) error {
-	total, below := cmp.Or(h.GetSampleCountFloat(), float64(h.GetSampleCount())), 0.0
+	total := cmp.Or(h.GetSampleCountFloat(), float64(h.GetSampleCount()))
+	below := 0.0
 	for i, b := range h.Bucket {
 		count := cmp.Or(b.GetCumulativeCountFloat(), float64(b.GetCumulativeCount()))
 		if i > 0 && !(b.GetUpperBound() > h.Bucket[i-1].GetUpperBound()) || count < below || count > total ||

@@ -17,6 +17,9 @@ import (
 	"github.com/shmetrics/shmetrics/shm"
 )
 
+// logInterval is the least time between two warnings about one segment or gatherer.
+const logInterval = time.Minute
+
 // Options configure a View. All are required.
 type Options struct {
 	ReadOnly      bool
@@ -35,9 +38,9 @@ type View struct {
 	lastScrape atomic.Int64 // nanoseconds that it took
 	rejected   atomic.Uint64
 
-	closed  context.Context
-	stop    context.CancelFunc
-	tending sync.WaitGroup
+	closed      context.Context
+	stop        context.CancelFunc
+	maintainers sync.WaitGroup
 }
 
 // Open follows the paths. Their keys are the values of the segment label; an empty one gives no label.
@@ -46,6 +49,7 @@ func Open(paths map[string]string, opts Options) (*View, error) {
 	v.closed, v.stop = context.WithCancel(context.Background())
 	for _, name := range slices.Sorted(maps.Keys(paths)) {
 		s := &source{name: name, path: paths[name], readOnly: opts.ReadOnly, log: opts.Log}
+		s.damageLog.Interval = logInterval
 		v.sources = append(v.sources, s)
 		// A missing segment may yet come and a damaged one be replaced. The rest are mistakes of the caller's.
 		err := s.follow()
@@ -53,10 +57,10 @@ func Open(paths map[string]string, opts Options) (*View, error) {
 			v.Close()
 			return nil, err
 		}
-		s.report(err)
+		s.logOpenError(err)
 	}
 	for _, s := range v.sources {
-		v.tending.Go(func() { s.tend(v.closed) })
+		v.maintainers.Go(func() { s.maintain(v.closed) })
 	}
 	return v, nil
 }
@@ -64,7 +68,7 @@ func Open(paths map[string]string, opts Options) (*View, error) {
 // Close lets go of the segments. Snapshots stay readable until they are released.
 func (v *View) Close() {
 	v.stop()
-	v.tending.Wait()
+	v.maintainers.Wait()
 	for _, s := range v.sources {
 		s.close()
 	}
@@ -80,7 +84,7 @@ func (v *View) Rejected() { v.rejected.Add(1) }
 func (v *View) EachWorker(fn func(segment string, w shm.Worker)) {
 	for _, s := range v.sources {
 		var workers []shm.Worker
-		_ = s.with(v.closed, func(m *mirror, _ []*schema.Family) { workers = m.seg.Workers() })
+		_ = s.withIndex(v.closed, func(idx *segmentIndex, _ []*schema.Family) { workers = idx.seg.Workers() })
 		for _, w := range workers {
 			fn(s.name, w)
 		}

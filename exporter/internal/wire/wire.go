@@ -87,12 +87,15 @@ func NativeSide(b []byte, spans Field, buckets []schema.NativeBucket) []byte {
 		for n < len(rest) && rest[n].Index == rest[0].Index+int32(n) {
 			n++
 		}
-		b, next, rest = Span(b, spans, rest[0].Index-next, n), rest[0].Index+int32(n), rest[n:]
+		b = Span(b, spans, rest[0].Index-next, n)
+		next = rest[0].Index + int32(n)
+		rest = rest[n:]
 	}
 	b, start := Open(b, spans+1)
 	last := int64(0)
 	for _, bucket := range buckets {
-		b, last = binary.AppendVarint(b, int64(bucket.Count)-last), int64(bucket.Count)
+		b = binary.AppendVarint(b, int64(bucket.Count)-last)
+		last = int64(bucket.Count)
 	}
 	return Close(b, start)
 }

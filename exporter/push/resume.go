@@ -1,6 +1,10 @@
 package push
 
-import "time"
+import (
+	"time"
+
+	"github.com/shmetrics/shmetrics/exporter/internal/remotewrite"
+)
 
 // maxResume is how long a push may be taken up again. It bounds what a receiver
 // that takes only a little at a time can make a shard remember.
@@ -11,7 +15,7 @@ const maxResume = 5 * time.Minute
 // the start of a large shard again and again, and never its end.
 type progress struct {
 	began  time.Time
-	ledger ledger
+	sent   sentSeries
 	marked []seriesID // the series whose stale markers arrived
 }
 
@@ -22,8 +26,10 @@ func (p *pass) resume() {
 	if from == nil || time.Since(from.began) > maxResume {
 		return
 	}
-	p.progress, p.accepted, p.resumed = *from, true, true
-	p.seen.addAll(&from.ledger)
+	p.progress = *from
+	p.accepted = true
+	p.resumed = true
+	p.seen.addAll(&from.sent)
 	for _, id := range from.marked {
 		p.seen.add(id)
 	}
@@ -32,6 +38,6 @@ func (p *pass) resume() {
 // suspend leaves the retry what it needs. Native histograms are sent again.
 func (p *pass) suspend() {
 	if p.accepted {
-		p.shard.unfinished = &progress{p.began, ledger{p.ledger.only(floats), p.ledger.exemplars}, p.marked}
+		p.shard.unfinished = &progress{p.began, sentSeries{p.sent.only(remotewrite.Floats), p.sent.exemplars}, p.marked}
 	}
 }

@@ -21,14 +21,15 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/shmetrics/shmetrics/exporter"
+	"github.com/shmetrics/shmetrics/exporter/internal/remotewrite"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/metrics"
 )
 
 const interval = 15 * time.Second
 
-// A rig is a worker, an exporter, a pusher and its receivers, on a fake clock.
-type rig struct {
+// A fixture is a worker, an exporter, a pusher and its receivers, on a fake clock.
+type fixture struct {
 	*testing.T
 	reg    *metrics.Registry
 	exp    *testseg.Exporter
@@ -39,21 +40,22 @@ type rig struct {
 	beforeStart func()
 }
 
-func withRig(t *testing.T, test func(*rig)) {
+func withFixture(t *testing.T, test func(*fixture)) {
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(time.Until(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)))
 		reg := testseg.Open(t, testseg.Path(t), metrics.Options{Size: 8 << 20})
-		test(&rig{T: t, reg: reg, exp: testseg.Export(t, reg.Path())})
+		test(&fixture{T: t, reg: reg, exp: testseg.Export(t, reg.Path())})
 	})
 }
 
 // start makes the first push to each receiver.
-func (r *rig) start(opts Options, receivers ...*receiver) {
+func (r *fixture) start(opts Options, receivers ...*receiver) {
 	var targets []Target
 	for i := range receivers {
 		targets = append(targets, Target{URL: fmt.Sprintf("http://127.0.0.1/%d", i)})
 	}
-	if opts.Logger = slog.New(slog.NewTextHandler(&r.log, nil)); opts.Labels == nil {
+	opts.Logger = slog.New(slog.NewTextHandler(&r.log, nil))
+	if opts.Labels == nil {
 		opts.Labels = map[string]string{"job": "", "instance": ""}
 	}
 	var err error
@@ -61,7 +63,8 @@ func (r *rig) start(opts Options, receivers ...*receiver) {
 	testseg.NoError(r, err)
 	for i, rc := range receivers {
 		if rc.t == nil {
-			rc.t, rc.series = r.T, map[string]*stored{}
+			rc.t = r.T
+			rc.series = map[string]*stored{}
 		}
 		r.pusher.targets[i].client.http.Transport = rc
 	}
@@ -73,17 +76,17 @@ func (r *rig) start(opts Options, receivers ...*receiver) {
 	synctest.Wait()
 }
 
-func (r *rig) wait(d time.Duration) {
+func (r *fixture) wait(d time.Duration) {
 	time.Sleep(d)
 	synctest.Wait()
 }
 
-func (r *rig) counters(name string, labels ...string) *metrics.CounterVec {
+func (r *fixture) counters(name string, labels ...string) *metrics.CounterVec {
 	return metrics.Must(r.reg.NewCounterVec(metrics.CounterOpts{Name: name}, labels))
 }
 
 // own returns one of the first target's metrics.
-func (r *rig) own(name string, labelPairs ...string) float64 {
+func (r *fixture) own(name string, labelPairs ...string) float64 {
 	v, _ := r.exp.Page().Value("shmetrics_push_"+name, append(labelPairs, "target", "http://127.0.0.1/0")...)
 	return v
 }
@@ -110,7 +113,7 @@ type receiver struct {
 	t  *testing.T
 	mu sync.Mutex
 	// answer may write a refusal.
-	answer   func(w http.ResponseWriter, r *http.Request, carries cargo)
+	answer   func(w http.ResponseWriter, r *http.Request, carries remotewrite.Kind)
 	series   map[string]*stored // by labels, as in `__name__=x a=1`
 	metadata []string
 	requests int
@@ -124,20 +127,20 @@ type stored struct {
 	markers            int
 }
 
-func (s *stored) stale() bool { return math.Float64bits(s.value) == staleBits }
+func (s *stored) stale() bool { return math.Float64bits(s.value) == remotewrite.StaleBits }
 
-func (rc *receiver) answerWith(answer func(http.ResponseWriter, *http.Request, cargo)) *receiver {
+func (rc *receiver) answerWith(answer func(http.ResponseWriter, *http.Request, remotewrite.Kind)) *receiver {
 	rc.mu.Lock()
 	defer rc.mu.Unlock()
 	rc.answer = answer
 	return rc
 }
 
-func refuse(status int, text string) func(http.ResponseWriter, *http.Request, cargo) {
-	return func(w http.ResponseWriter, _ *http.Request, _ cargo) { http.Error(w, text, status) }
+func refuse(status int, text string) func(http.ResponseWriter, *http.Request, remotewrite.Kind) {
+	return func(w http.ResponseWriter, _ *http.Request, _ remotewrite.Kind) { http.Error(w, text, status) }
 }
 
-func hang(_ http.ResponseWriter, r *http.Request, _ cargo) { <-r.Context().Done() }
+func hang(_ http.ResponseWriter, r *http.Request, _ remotewrite.Kind) { <-r.Context().Done() }
 
 func (rc *receiver) RoundTrip(req *http.Request) (*http.Response, error) {
 	compressed, _ := io.ReadAll(req.Body)
@@ -145,17 +148,20 @@ func (rc *receiver) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		rc.t.Error(err)
 	}
-	request, carries := decode(body), metadata
+	request := decode(body)
+	carries := remotewrite.Metadata
 	for _, series := range request[1] {
 		if fields := decode(series); fields[4] != nil {
-			carries = natives
-		} else if carries == metadata {
-			carries = floats
+			carries = remotewrite.Natives
+		} else if carries == remotewrite.Metadata {
+			carries = remotewrite.Floats
 		}
 	}
 	rc.mu.Lock()
-	answer, w := rc.answer, httptest.NewRecorder()
-	rc.requests, rc.largest = rc.requests+1, max(rc.largest, len(body))
+	answer := rc.answer
+	w := httptest.NewRecorder()
+	rc.requests = rc.requests + 1
+	rc.largest = max(rc.largest, len(body))
 	rc.mu.Unlock()
 	if answer != nil {
 		answer(w, req, carries)
@@ -199,11 +205,13 @@ func (rc *receiver) key(labels [][]byte) string {
 	var pairs []string
 	last := ""
 	for _, l := range labels {
-		name, value := string(decode(l)[1][0]), string(decode(l)[2][0])
+		name := string(decode(l)[1][0])
+		value := string(decode(l)[2][0])
 		if name <= last || value == "" {
 			rc.t.Errorf("the label %s=%q follows %s", name, value, last)
 		}
-		pairs, last = append(pairs, name+"="+value), name
+		pairs = append(pairs, name+"="+value)
+		last = name
 	}
 	return strings.Join(pairs, " ")
 }
@@ -212,7 +220,10 @@ func (rc *receiver) append(key string, s *stored, value float64, at int64) {
 	if at <= s.at {
 		rc.t.Errorf("%s has a sample at %d after one at %d", key, at, s.at)
 	}
-	if s.value, s.at, s.samples = value, at, s.samples+1; s.stale() {
+	s.value = value
+	s.at = at
+	s.samples = s.samples + 1
+	if s.stale() {
 		s.markers++
 	}
 }
@@ -258,7 +269,8 @@ func decode(b []byte) message {
 		if kind == protowire.BytesType {
 			value, _ = protowire.ConsumeBytes(value)
 		}
-		m[number], b = append(m[number], value), b[n+size:]
+		m[number] = append(m[number], value)
+		b = b[n+size:]
 	}
 	return m
 }
