@@ -37,7 +37,8 @@ func (c *chains) replace(bucket uint32, records []shm.Record, buckets uint32) {
 	}
 	for _, r := range slices.Backward(records) {
 		if c.free == 0 {
-			c.records, c.next = append(c.records, shm.Record{}), append(c.next, 0)
+			c.records = append(c.records, shm.Record{})
+			c.next = append(c.next, 0)
 			c.free = nodeID(len(c.next))
 		}
 		c.move(&c.free, &c.heads[bucket], r)
@@ -48,5 +49,7 @@ func (c *chains) replace(bucket uint32, records []shm.Record, buckets uint32) {
 func (c *chains) move(from, to *nodeID, r shm.Record) {
 	id := *from
 	*from = c.next[id-1]
-	c.records[id-1], c.next[id-1], *to = r, *to, id
+	c.records[id-1] = r
+	c.next[id-1] = *to
+	*to = id
 }

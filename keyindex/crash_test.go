@@ -15,7 +15,8 @@ func TestAKeyThatIsLiveButUncountedIsListed(t *testing.T) {
 	seg := newSegment(t, shm.MinSize)
 	var listed []shm.Record
 	defer failpoint.Once("log/before-count", func() { listed, _ = keyindex.New(seg, keyindex.Options{}).List(ctx) })()
-	if addKeys(t, seg, 0, 1); len(listed) != 1 {
+	addKeys(t, seg, 0, 1)
+	if len(listed) != 1 {
 		t.Errorf("listed %v", listed)
 	}
 }

@@ -147,11 +147,13 @@ func (x *Index) sync(loop *yield.Loop) error {
 	}
 	// A change whose maker was killed before counting it is in use all the same.
 	if b, ok := x.seg.Internals().Changed(keys + deletes); ok {
-		if err := x.reread(loop, b); err != nil {
+		if err := x.syncChain(loop, b); err != nil {
 			return err
 		}
 	}
-	x.keys, x.deletes, x.synced = keys, deletes, true
+	x.keys = keys
+	x.deletes = deletes
+	x.synced = true
 	return nil
 }
 
@@ -179,7 +181,7 @@ func (x *Index) syncRange(loop *yield.Loop, from, to uint64) error {
 	// A key that comes and goes names its chain many times.
 	slices.Sort(x.buckets)
 	for _, b := range slices.Compact(x.buckets) {
-		if err := errors.Join(x.reread(loop, b), loop.Step()); err != nil {
+		if err := errors.Join(x.syncChain(loop, b), loop.Step()); err != nil {
 			return err
 		}
 	}
@@ -188,7 +190,7 @@ func (x *Index) syncRange(loop *yield.Loop, from, to uint64) error {
 
 func (x *Index) syncAll(loop *yield.Loop) error {
 	for b := range x.seg.Internals().Buckets() {
-		err := x.reread(loop, b)
+		err := x.syncChain(loop, b)
 		if err == nil && b%scansPerStep == 0 {
 			err = loop.Step()
 		}
@@ -199,21 +201,23 @@ func (x *Index) syncAll(loop *yield.Loop) error {
 	return nil
 }
 
-// reread brings one chain up to date. Each record that came or went is an operation.
-func (x *Index) reread(loop *yield.Loop, bucket uint32) error {
+// syncChain brings one chain up to date. Each record that came or went is an operation.
+func (x *Index) syncChain(loop *yield.Loop, bucket uint32) error {
 	var damage error
-	if x.found, damage = x.seg.Internals().Chain(bucket, x.found[:0]); damage != nil && x.opts.Damaged != nil {
+	x.found, damage = x.seg.Internals().Chain(bucket, x.found[:0])
+	if damage != nil && x.opts.Damaged != nil {
 		x.opts.Damaged(damage)
 	}
-	if x.known = x.chains.list(bucket, x.known[:0]); slices.Equal(x.known, x.found) {
+	x.known = x.chains.list(bucket, x.known[:0])
+	if slices.Equal(x.known, x.found) {
 		return nil
 	}
 	x.chains.replace(bucket, x.found, x.seg.Internals().Buckets())
-	return loop.Steps(tell(x.opts.Removed, x.known, x.found) + tell(x.opts.Added, x.found, x.known))
+	return loop.Steps(reportMissing(x.opts.Removed, x.known, x.found) + reportMissing(x.opts.Added, x.found, x.known))
 }
 
-// tell passes fn those of some that are not among others, and counts them.
-func tell(fn func(shm.Record), some, others []shm.Record) (n int) {
+// reportMissing calls fn for each record in some that others lacks, and returns how many there were.
+func reportMissing(fn func(shm.Record), some, others []shm.Record) (n int) {
 	among := func(r shm.Record) bool { return slices.Contains(others, r) }
 	if len(others) > 32 { // only someone who knows the hash's key makes such a chain
 		set := make(map[shm.Record]bool, len(others))
@@ -224,7 +228,8 @@ func tell(fn func(shm.Record), some, others []shm.Record) (n int) {
 	}
 	for _, r := range some {
 		if !among(r) {
-			if n++; fn != nil {
+			n++
+			if fn != nil {
 				fn(r)
 			}
 		}

@@ -10,6 +10,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/keyindex"
 	"github.com/shmetrics/shmetrics/shm"
@@ -50,33 +51,40 @@ func TestOneDeleteCostsOthersOneStep(t *testing.T) {
 	x, n := watch(seg)
 	testseg.NoError(t, x.Sync(ctx))
 	*n = tally{}
-	if existed, err := keyindex.New(seg, keyindex.Options{}).Remove([]byte("key7")); !existed || err != nil {
-		t.Fatal(existed, err)
-	}
+	existed, err := keyindex.New(seg, keyindex.Options{}).Remove([]byte("key7"))
+	expect.True(t, existed)
+	expect.NoError(t, err)
 	testseg.NoError(t, x.Sync(ctx))
-	if *n != (tally{removed: 1}) || x.KeyCount() != 50_000 || x.DeleteCount() != 1 {
-		t.Errorf("the sync did %+v, and counts %d and %d", *n, x.KeyCount(), x.DeleteCount())
-	}
+	expect.Equal(t, *n, (tally{removed: 1}))
+	expect.Equal(t, x.KeyCount(), 50_000)
+	expect.Equal(t, x.DeleteCount(), 1)
 }
 
 func TestLoopsYieldEvery200Operations(t *testing.T) {
 	for name, keys := range map[string]int{"through the ring": 10_000, "a whole ring behind": 40_000} {
+		t.Log(name)
 		seg := newSegment(t, 0)
 		addKeys(t, seg, 0, keys)
-		longest, run, yields := 0, 0, 0
+		longest := 0
+		run := 0
+		yields := 0
 		x := keyindex.New(seg, keyindex.Options{
 			Added: func(shm.Record) { run++; longest = max(longest, run) },
-			Yield: func() { run, yields = 0, yields+1 },
+			Yield: func() {
+				run = 0
+				yields++
+			},
 		})
 		testseg.NoError(t, x.Sync(ctx))
 		// A chain is read whole, so a run may end a few records late.
-		if longest > 210 || yields < keys/200 || yields > keys/100 {
-			t.Errorf("%s: %d yields for %d keys, at most %d apart", name, yields, keys, longest)
-		}
+		expect.True(t, longest <= 210)
+		expect.True(t, yields >= keys/200)
+		expect.True(t, yields <= keys/100)
 		yields = 0
-		if list, err := x.List(ctx); len(list) != keys || err != nil || yields != keys/200 {
-			t.Errorf("%s: List gave %d keys with %d yields: %v", name, len(list), yields, err)
-		}
+		list, err := x.List(ctx)
+		expect.Equal(t, len(list), keys)
+		expect.NoError(t, err)
+		expect.Equal(t, yields, keys/200)
 	}
 }
 
@@ -86,10 +94,12 @@ func TestACancelledSyncIsMadeUpFor(t *testing.T) {
 	x, n := watch(seg)
 	ended, cancel := context.WithCancel(ctx)
 	cancel()
-	if err := x.Sync(ended); !errors.Is(err, context.Canceled) || n.yields != 1 || x.KeyCount() != 0 {
-		t.Errorf("%v after %+v", err, *n)
-	}
-	if testseg.NoError(t, x.Sync(ctx)); n.added != 1000 {
+	err := x.Sync(ended)
+	expect.ErrorIs(t, err, context.Canceled)
+	expect.Equal(t, n.yields, 1)
+	expect.Equal(t, x.KeyCount(), 0)
+	testseg.NoError(t, x.Sync(ctx))
+	if n.added != 1000 {
 		t.Errorf("%d keys were added", n.added)
 	}
 }
@@ -100,7 +110,8 @@ func TestSyncRange(t *testing.T) {
 	x, n := watch(seg)
 	for range 2 {
 		// Two of the keys may share a chain.
-		if testseg.NoError(t, x.SyncRange(ctx, 3, 5)); n.added < 3 || n.added > 4 {
+		testseg.NoError(t, x.SyncRange(ctx, 3, 5))
+		if n.added < 3 || n.added > 4 {
 			t.Errorf("changes 3 to 5 added %d keys", n.added)
 		}
 	}
@@ -129,13 +140,16 @@ func TestIndexesAgreeWithAMap(t *testing.T) {
 			if err != nil || changed != (model[key] != add) {
 				t.Fatalf("add %v of %s: %v, %v", add, key, changed, err)
 			}
-			if delete(model, key); add {
+			delete(model, key)
+			if add {
 				model[key] = true
 			}
 		}
 		t.Repeat(map[string]func(*rapid.T){
 			"change a run of keys, perhaps longer than the ring": func(t *rapid.T) {
-				x, first, add := indexes.Draw(t, "index"), rapid.IntRange(0, 200).Draw(t, "first"), rapid.Bool().Draw(t, "add")
+				x := indexes.Draw(t, "index")
+				first := rapid.IntRange(0, 200).Draw(t, "first")
+				add := rapid.Bool().Draw(t, "add")
 				for i := range rapid.IntRange(1, 300).Draw(t, "keys") {
 					toggle(t, x, fmt.Sprint(first+i), add)
 				}
@@ -147,7 +161,8 @@ func TestIndexesAgreeWithAMap(t *testing.T) {
 					key, _ := seg.Key(r, nil)
 					keys = append(keys, string(key))
 				}
-				if slices.Sort(keys); err != nil || !slices.Equal(keys, slices.Sorted(maps.Keys(model))) {
+				slices.Sort(keys)
+				if err != nil || !slices.Equal(keys, slices.Sorted(maps.Keys(model))) {
 					t.Fatalf("listed %d keys of %d: %v", len(keys), len(model), err)
 				}
 			},

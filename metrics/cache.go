@@ -40,7 +40,9 @@ type slot struct {
 const admitOneIn = 16
 
 func (c *cache) init(limit, skip int) {
-	c.limit, c.skip, c.seed = limit, skip, [2]uint64{rand.Uint64(), rand.Uint64()}
+	c.limit = limit
+	c.skip = skip
+	c.seed = [2]uint64{rand.Uint64(), rand.Uint64()}
 	c.table.Store(&table{make([]slot, 4)})
 }
 
@@ -53,9 +55,11 @@ func (c *cache) hash(values []string) uint64 {
 			for rest := v; len(rest) > 16; rest = rest[16:] {
 				h = mix(word64(rest)^c.seed[1], word64(rest[8:])^h)
 			}
-			a, b = word64(v[max(n-16, 0):]), word64(v[n-8:])
+			a = word64(v[max(n-16, 0):])
+			b = word64(v[n-8:])
 		case n >= 4:
-			a, b = word32(v), word32(v[n-4:])
+			a = word32(v)
+			b = word32(v[n-4:])
 		case n > 0:
 			a = uint64(v[0]) | uint64(v[n/2])<<8 | uint64(v[n-1])<<16
 		}
@@ -85,15 +89,15 @@ func (c *cache) get(hash uint64, values []string) *writer.Series {
 	for i := hash; ; i++ {
 		slot := &slots[i&uint64(len(slots)-1)]
 		s := slot.series.Load()
-		if s == nil || slot.hash.Load() == hash && c.holds(s.Key(), values) {
+		if s == nil || slot.hash.Load() == hash && c.keyMatches(s.Key(), values) {
 			return s
 		}
 	}
 }
 
-// holds reports whether a key ends in exactly these values. A wrong number of
-// them that hide a terminator could pass for the right one, so callers count too.
-func (c *cache) holds(key []byte, values []string) bool {
+// keyMatches reports whether a key ends in exactly these values. Callers must
+// check the number of values: one that contains a terminator could pass for two.
+func (c *cache) keyMatches(key []byte, values []string) bool {
 	key = key[c.skip:]
 	for _, v := range values {
 		if len(key) <= len(v) || key[len(v)] != schema.Terminator || string(key[:len(v)]) != v {
@@ -104,7 +108,7 @@ func (c *cache) holds(key []byte, values []string) bool {
 	return len(key) == 0
 }
 
-// put offers a handle, and returns the one to use.
+// put offers a handle to the cache. It returns the cached handle for that key if there is one, and otherwise s.
 func (c *cache) put(hash uint64, s *writer.Series) *writer.Series {
 	if c.full.Load() && rand.Uint32()%admitOneIn != 0 {
 		return s
@@ -123,7 +127,8 @@ func (c *cache) put(hash uint64, s *writer.Series) *writer.Series {
 		c.table.Store(t)
 	}
 	t.probe(hash, s.Key()).set(hash, s)
-	if c.len++; c.len == c.limit {
+	c.len++
+	if c.len == c.limit {
 		c.full.Store(true)
 	}
 	return s

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/writer"
 )
 
@@ -35,7 +36,8 @@ func TestTheCacheIsBoundedAndEvictsGradually(t *testing.T) {
 			v.WithLabelValues("x", fmt.Sprint(i)).Inc()
 		}
 	}
-	cached, late := 0, 0
+	cached := 0
+	late := 0
 	for i := range sets {
 		values := []string{"x", fmt.Sprint(i)}
 		if v.cache.get(v.cache.hash(values), values) != nil {
@@ -43,9 +45,8 @@ func TestTheCacheIsBoundedAndEvictsGradually(t *testing.T) {
 			late += min(i/limit, 1)
 		}
 	}
-	if cached != limit || late == 0 {
-		t.Errorf("%d handles can be found, %d of them from after the cache filled; want %d", cached, late, limit)
-	}
+	expect.Equal(t, cached, limit)
+	expect.True(t, late != 0)
 	for i := range sets {
 		if got := v.WithLabelValues("x", fmt.Sprint(i)).Value(); got != 3 {
 			t.Fatalf("set %d = %v, want 3", i, got)

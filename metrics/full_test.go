@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/internal/writer"
 	"github.com/shmetrics/shmetrics/metrics"
@@ -86,15 +87,17 @@ func TestAFullSegmentIsHarmless(t *testing.T) {
 	}
 
 	page := exp.Proto()
-	if page.Sum("c_total") != float64(offered) || page.Sum("h_count") != 8000 || page.Sum("late_total") != 1 || page.Sum("in_flight") != 2 {
-		t.Errorf("totals: %v, %v, %v, %v", page.Sum("c_total"), page.Sum("h_count"), page.Sum("late_total"), page.Sum("in_flight"))
-	}
+	expect.Equal(t, page.Sum("c_total"), float64(offered))
+	expect.Equal(t, page.Sum("h_count"), 8000)
+	expect.Equal(t, page.Sum("late_total"), 1)
+	expect.Equal(t, page.Sum("in_flight"), 2)
 	exp.Want(1, "c_total", "host", "0")
 	exp.Want(float64(offered-page.Count("c_total")+1), "shmetrics_refusals_total", "family", "c_total", "reason", "segment_full")
 	testseg.NoError(t, reg.Close())
-	if lines := strings.Count(log.String(), "\n"); lines == 0 || lines > 20 || !strings.Contains(log.String(), "segment_full") {
-		t.Errorf("the log has %d lines: %.300s", lines, &log)
-	}
+	lines := strings.Count(log.String(), "\n")
+	expect.True(t, lines != 0)
+	expect.True(t, lines <= 20)
+	expect.Contains(t, log.String(), "segment_full")
 }
 
 // The live series are kept at four fifths of the room, and replaced at random.
@@ -113,20 +116,27 @@ func TestChurnLevelsOff(t *testing.T) {
 	}
 	var live []series
 	random := rand.New(rand.NewPCG(3, 4))
-	created, held := 0, 0
+	created := 0
+	held := 0
 	for turnover := 0; turnover < 100*room; created++ {
 		s := series{label: fmt.Sprintf("%0*x", 1+random.IntN(600), created), delete: c.DeleteLabelValues}
-		if s.bytes = 56 + len(s.label); random.IntN(5) == 0 {
-			s.bytes, s.delete = s.bytes+160, h.DeleteLabelValues
+		s.bytes = 56 + len(s.label)
+		if random.IntN(5) == 0 {
+			s.bytes = s.bytes + 160
+			s.delete = h.DeleteLabelValues
 			h.WithLabelValues(s.label).Observe(1)
 		} else {
 			c.WithLabelValues(s.label).Inc()
 		}
-		live, held, turnover = append(live, s), held+s.bytes, turnover+s.bytes
+		live = append(live, s)
+		held = held + s.bytes
+		turnover = turnover + s.bytes
 		for held > room*4/5 {
 			i := random.IntN(len(live))
 			live[i].delete(live[i].label)
-			held, live[i], live = held-live[i].bytes, live[len(live)-1], live[:len(live)-1]
+			held = held - live[i].bytes
+			live[i] = live[len(live)-1]
+			live = live[:len(live)-1]
 		}
 	}
 	refused := exp.Page().Sum("shmetrics_refusals_total")

@@ -8,6 +8,7 @@ import (
 
 	"github.com/shmetrics/shmetrics/exporter"
 	"github.com/shmetrics/shmetrics/internal/sweep"
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/metrics"
@@ -31,11 +32,11 @@ func eventually(t *testing.T, exp *testseg.Exporter, want float64, name string, 
 func TestAnOldHandleBringsItsSeriesBack(t *testing.T) {
 	reg, exp := testseg.New(t)
 	opts := metrics.GaugeOpts{Name: "g"}
-	handle, elsewhere := gauges(reg, opts, "a").WithLabelValues("x"), gauges(peer(t, reg), opts, "a")
+	handle := gauges(reg, opts, "a").WithLabelValues("x")
+	elsewhere := gauges(peer(t, reg), opts, "a")
 	handle.Set(5)
-	if !elsewhere.DeleteLabelValues("x") || elsewhere.Delete(metrics.Labels{"a": "x"}) {
-		t.Error("delete does not say whether the series existed")
-	}
+	expect.True(t, elsewhere.DeleteLabelValues("x"))
+	expect.False(t, elsewhere.Delete(metrics.Labels{"a": "x"}))
 	exp.WantCount(0, "g")
 	testseg.Sweep(t, reg.Path(), 0)
 	elsewhere.WithLabelValues("y").Set(5) // in the same memory
@@ -49,7 +50,8 @@ func TestTTL(t *testing.T) {
 		reg, exp := testseg.New(t)
 		h := histograms(reg, metrics.HistogramOpts{Name: "h", TTL: ttl, Buckets: []float64{1, 2}}, "a")
 		counters(reg, metrics.CounterOpts{Name: "for_ever_total"}).WithLabelValues().Inc()
-		busy, idle := h.WithLabelValues("busy"), h.WithLabelValues("idle")
+		busy := h.WithLabelValues("busy")
+		idle := h.WithLabelValues("idle")
 		busy.Observe(0)
 		idle.Observe(0)
 		testseg.Sweep(t, reg.Path(), 0)
@@ -183,12 +185,14 @@ func TestSettingsChangeWithoutANewFamily(t *testing.T) {
 	var used []int64
 	for i, help := range []string{"One.", "Two.", "", "One."} {
 		counters(peer(t, reg), metrics.CounterOpts{Name: "c_total", Help: help, MaxSeries: i}).WithLabelValues().Inc()
-		if exp.Want(float64(i+1), "c_total"); exp.Page().Families["c_total"].GetHelp() != help {
+		exp.Want(float64(i+1), "c_total")
+		if exp.Page().Families["c_total"].GetHelp() != help {
 			t.Errorf("the help is not %q", help)
 		}
 		used = append(used, testseg.Sweep(t, reg.Path(), 0))
 	}
-	if exp.Want(0, "shmetrics_conflicts"); used[3] != used[0] {
+	exp.Want(0, "shmetrics_conflicts")
+	if used[3] != used[0] {
 		t.Errorf("bytes in use: %v", used)
 	}
 }
@@ -223,7 +227,8 @@ func TestARetiredFamilyIsPutBack(t *testing.T) {
 		testseg.Sweep(t, reg.Path(), i*2*sweep.Grace)
 	}
 	c.WithLabelValues("x").Inc()
-	if exp.Want(1, "c_total", "a", "x"); exp.Page().Families["c_total"].GetHelp() != "Back." {
+	exp.Want(1, "c_total", "a", "x")
+	if exp.Page().Families["c_total"].GetHelp() != "Back." {
 		t.Error("the help was lost")
 	}
 }
@@ -265,7 +270,8 @@ func TestWorkersAndExporterFollowARemovedFile(t *testing.T) {
 func TestAFailedReloadGivesTheNameToTheLatestOfTheOthers(t *testing.T) {
 	for range 10 {
 		reg, exp := testseg.New(t)
-		draining, serving := counters(reg, metrics.CounterOpts{Name: "x"}, "a"), counters(peer(t, reg), metrics.CounterOpts{Name: "x"}, "b")
+		draining := counters(reg, metrics.CounterOpts{Name: "x"}, "a")
+		serving := counters(peer(t, reg), metrics.CounterOpts{Name: "x"}, "b")
 		failed := peer(t, reg)
 		gauges(failed, metrics.GaugeOpts{Name: "x"})
 		testseg.NoError(t, failed.Close())
@@ -280,7 +286,8 @@ func TestAFailedReloadGivesTheNameToTheLatestOfTheOthers(t *testing.T) {
 func TestAnIdleSeriesOfAClosedPrivateRegistryIsDropped(t *testing.T) {
 	reg := metrics.Must(metrics.NewPrivate(metrics.Options{Size: 1 << 20}))
 	opts := metrics.CounterOpts{Name: "c_total", MaxSeries: 1, TTL: time.Hour}
-	handle, other := counters(reg, opts, "a").WithLabelValues("x"), peer(t, reg)
+	handle := counters(reg, opts, "a").WithLabelValues("x")
+	other := peer(t, reg)
 	testseg.Sweep(t, reg.Path(), 0)
 	counters(other, opts, "a")
 	testseg.NoError(t, reg.Close())

@@ -59,9 +59,11 @@ func TestRegistriesAgreeWithAMap(outer *testing.T) {
 		add func(float64)
 	}
 	rapid.Check(outer, func(t *rapid.T) {
-		first, tb := metrics.Must(metrics.NewPrivate(metrics.Options{Size: 256 << 10})), scoped{outer, t}
+		first := metrics.Must(metrics.NewPrivate(metrics.Options{Size: 256 << 10}))
+		tb := scoped{outer, t}
 		t.Cleanup(func() { testseg.Check(tb, first.Path()); _ = first.Close() })
-		exp, kinds := testseg.Export(tb, first.Path()), kindsOf(first)
+		exp := testseg.Export(tb, first.Path())
+		kinds := kindsOf(first)
 		for range 2 {
 			kinds = append(kinds, kindsOf(testseg.Open(tb, first.Path(), metrics.Options{LookupMaxSize: 2}))...)
 		}
@@ -117,7 +119,8 @@ func TestRegistriesAgreeWithAMap(outer *testing.T) {
 			},
 			"sweep": func(*rapid.T) { testseg.Sweep(tb, first.Path(), 0) },
 			"scrape": func(t *rapid.T) {
-				got, page := map[key]float64{}, exp.Proto()
+				got := map[key]float64{}
+				page := exp.Proto()
 				for _, k := range kinds[:len(kinds)/3] {
 					for _, s := range page.Samples(k.sample) {
 						got[key{k.sample, s.Labels["a"], s.Labels["b"]}] = s.Value

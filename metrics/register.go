@@ -66,7 +66,8 @@ func (o Opts) validate() error {
 // register completes a definition from opts, and sets v up for it.
 func (r *Registry) register(v *vec, d schema.Definition, maxBuckets int, opts Opts, labels []string) error {
 	constant := slices.Sorted(maps.Keys(opts.ConstLabels))
-	d.Name, d.Labels = r.prefix+opts.fullName(), slices.Concat(constant, labels)
+	d.Name = r.prefix + opts.fullName()
+	d.Labels = slices.Concat(constant, labels)
 	for i, name := range d.Labels {
 		d.Labels[i] = strings.Clone(name)
 	}

@@ -9,6 +9,7 @@ import (
 	"unsafe"
 
 	"github.com/shmetrics/shmetrics/exporter"
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/pagetest"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/metrics"
@@ -51,9 +52,8 @@ func TestInvalidUTF8IsRepairedBeforeTheKeyIsFormed(t *testing.T) {
 	exp.Want(4, "c_total", "a", "x\ufffd", "b", "y")
 	exp.Want(1, "c_total", "a", "x", "b", "y")
 	exp.WantCount(3, "c_total")
-	if !vec.DeleteLabelValues("x\xfd", "y") || vec.DeletePartialMatch(metrics.Labels{"b": "\x80y"}) != 1 {
-		t.Error("deleting does not repair as writing does")
-	}
+	expect.True(t, vec.DeleteLabelValues("x\xfd", "y"))
+	expect.Equal(t, vec.DeletePartialMatch(metrics.Labels{"b": "\x80y"}), 1)
 }
 
 func TestOverwrittenLabelBytesChangeNothing(t *testing.T) {
@@ -124,7 +124,8 @@ func TestValuesPrintWithFullPrecision(t *testing.T) {
 	for _, step := range []float64{1, 1 << 40, 1, 0.25, 1, 1 << 62, 1e300, math.Inf(1), 1} {
 		counter.Add(step)
 		want += step
-		if exp.Want(want, "c_total"); counter.Value() != want {
+		exp.Want(want, "c_total")
+		if counter.Value() != want {
 			t.Errorf("Value = %v, want %v", counter.Value(), want)
 		}
 	}
@@ -160,7 +161,8 @@ func TestUpdatesDoNotAllocate(t *testing.T) {
 	h := histograms(reg, metrics.HistogramOpts{Name: "h"}, labels...)
 	native := histograms(reg, metrics.HistogramOpts{Name: "n", NativeHistogramBucketFactor: 1.1}, labels...)
 	s := metrics.Must(reg.NewSummaryVec(metrics.SummaryOpts{Name: "s"}, labels))
-	handle, status := c.WithLabelValues("a", "b", "c"), []byte("200")
+	handle := c.WithLabelValues("a", "b", "c")
+	status := []byte("200")
 	for name, update := range map[string]func(){
 		"handle":    func() { handle.Inc(); handle.Add(0.5) },
 		"counter":   func() { c.WithLabelValues("example.com", "/api", string(status)).Inc() },
@@ -191,9 +193,9 @@ func TestUpdatesAfterCloseAreHarmless(t *testing.T) {
 	}
 	c.WithLabelValues("y").Inc()
 	c.Reset()
-	if err := failure(reg.NewCounter(metrics.CounterOpts{Name: "late"})); err == nil || !strings.Contains(err.Error(), "closed") {
-		t.Errorf("registering: %v", err)
-	}
+	err := failure(reg.NewCounter(metrics.CounterOpts{Name: "late"}))
+	expect.True(t, err != nil)
+	expect.Contains(t, err.Error(), "closed")
 	exp.Want(1, "c_total", "a", "x")
 	exp.WantCount(1, "c_total")
 	exp.Want(1, "h_count")

@@ -9,12 +9,14 @@ import (
 )
 
 // The bitmap has one bit for each word of the file. A block takes the lowest
-// run of free words that fits. That packs survivors together; a search that
-// went on from the last block would scatter them, and starve large blocks.
+// run of free words that fits, which keeps long-lived blocks together. A search
+// that went on from the last block would scatter them, and leave no run for a
+// large block.
 //
-// Workers only set bits and the sweeper only clears them. If a worker gave a
-// block back, a sweeper could find it in its snapshot, in nobody's note and in
-// no chain, and free it under its next owner.
+// Workers only set bits, and only the sweeper clears them. Suppose that a worker
+// gave a block back itself. A sweeper could find the block in its snapshot of
+// the bitmap, but in no list and in no worker's slot. It would take the block
+// for a leak, and free it under its next owner.
 
 // A Priority says how far into the reserve, the last 1/32 of the heap, a block may go.
 type Priority uint8
@@ -49,9 +51,10 @@ func classOf(words offset) (class int, size offset) {
 	return exactWords + (shift-3)*8 + int(eighths) - 9, eighths << shift
 }
 
-// A cursor says that no run of its class's size starts before a place. At the
-// heap's end it spares every worker the search of a full segment. Its
-// generation keeps a search from before a sweep from moving it.
+// A cursor is where the search for a block of one size class starts: no free run
+// of that size starts earlier. In a full segment it stands at the heap's end, so
+// that nobody searches. It also holds a generation, which rises when blocks are
+// freed. A search that began before that can then no longer move the cursor.
 type cursor uint64
 
 func (c cursor) place() offset           { return offset(c) }
@@ -73,8 +76,8 @@ func maskWords(sp span) iter.Seq2[offset, uint64] {
 	}
 }
 
-// allocate takes a block, which stays noted in this worker's slot until
-// release. The caller holds allocMu.
+// allocate takes a block. The block stays in this worker's slot as its pending
+// allocation until clearPendingAlloc. The caller holds allocMu.
 func (s *Segment) allocate(words offset, p Priority) (span, error) {
 	class, size := classOf(words)
 	if spare := s.spare; spare.length == size && spare.end() <= s.limit(p) {
@@ -108,7 +111,8 @@ func (s *Segment) findRun(from, limit, size offset) (run span, found bool) {
 	for at := run.first; run.end() <= limit; {
 		w := s.bitmap(at/64).Load() >> (at % 64)
 		free := min(offset(bits.TrailingZeros64(w)), 64-at%64)
-		if at += free; at >= run.end() {
+		at += free
+		if at >= run.end() {
 			return run, true
 		}
 		if w != 0 {
@@ -119,17 +123,19 @@ func (s *Segment) findRun(from, limit, size offset) (run span, found bool) {
 	return run, false
 }
 
-// claim sets a run's bits. Losing a race halfway leaves a part to the sweeper.
+// claim sets a run's bits, and reports whether it got them all. If another worker
+// takes some first, the bits that were set so far are a leak for the sweeper to free.
 func (s *Segment) claim(run span) bool {
 	s.spare = span{}
-	s.slot(s.self.Slot)[slotNote].Store(run.pack())
+	s.slot(s.self.Slot)[slotPendingAlloc].Store(run.pack())
 	for i, mask := range maskWords(run) {
-		// A death from here until the block is linked leaks it. The note dies with us.
+		// A death from here until the block is linked leaks it. The sweeper
+		// ignores a dead worker's pending allocation, and so frees the block.
 		failpoint.Here("alloc/before-claim")
 		for {
 			w := s.bitmap(i).Load()
 			if w&mask != 0 {
-				s.release()
+				s.clearPendingAlloc()
 				return false
 			}
 			if s.bitmap(i).CompareAndSwap(w, w|mask) {
@@ -141,5 +147,5 @@ func (s *Segment) claim(run span) bool {
 	return true
 }
 
-// release withdraws the note once its block is linked.
-func (s *Segment) release() { s.slot(s.self.Slot)[slotNote].Store(0) }
+// clearPendingAlloc tells the sweeper that this worker's block is linked.
+func (s *Segment) clearPendingAlloc() { s.slot(s.self.Slot)[slotPendingAlloc].Store(0) }

@@ -21,10 +21,12 @@ import (
 type Cells struct {
 	cells []atomic.Uint64
 	salt  uint64
-	// Writable needs both: the record live, and its part unchanged.
+	// The cells are writable while both of these hold. record is the record's state.
+	// part is the extension's state, or the record's link to its extensions.
 	record, part watch
 }
 
+// A watch is a shared word, and the value that it must hold.
 type watch struct {
 	word *atomic.Uint64
 	want uint64
@@ -50,14 +52,14 @@ func (s *Segment) ExtensionCells(r Record, e Extension) Cells {
 }
 
 var (
-	nowhere [MaxCells]atomic.Uint64
-	never   = watch{new(atomic.Uint64), 1}
+	unwritableCells [MaxCells]atomic.Uint64
+	neverWritable   = watch{new(atomic.Uint64), 1}
 )
 
 // Unwritable returns n cells that belong to no record.
 func Unwritable(n int) Cells {
 	// With a salt, no guess can swap them.
-	return Cells{cells: nowhere[:n], salt: uint64(newIncarnation()), record: never, part: never}
+	return Cells{cells: unwritableCells[:n], salt: uint64(newIncarnation()), record: neverWritable, part: neverWritable}
 }
 
 // Load returns cell i. The value means nothing unless Writable then says yes.

@@ -9,8 +9,8 @@ import (
 	"github.com/shmetrics/shmetrics/internal/yield"
 )
 
-// maxRestarts bounds a reader whose list never holds still. Each restart
-// follows another process's progress, so honest writers come nowhere near.
+// maxRestarts bounds a reader whose list keeps changing. Each restart needs the
+// sweeper to free a member of that list, so only a crafted file gets this far.
 const maxRestarts = 1 << 16
 
 // A cycleGuard ends the walk of a list that leads back into itself, and puts
@@ -24,7 +24,8 @@ func (g *cycleGuard) visit(at offset) error {
 	if at == g.mark {
 		return damageAt(at, "a list is circular")
 	}
-	if g.steps++; g.steps&(g.steps-1) == 0 {
+	g.steps++
+	if g.steps&(g.steps-1) == 0 {
 		g.mark = at
 	}
 	return nil
@@ -67,10 +68,10 @@ func (s *Segment) search(b bucketID, match func(Record, state) bool) (Record, li
 			return found, seen, err
 		}
 	}
-	return Record{}, 0, errRestless
+	return Record{}, 0, errListNeverStable
 }
 
-var errRestless = errors.Join(ErrCorrupt, errors.New("a list never stops changing"))
+var errListNeverStable = errors.Join(ErrCorrupt, errors.New("a list never stops changing"))
 
 // A member is a linked record, dead or not.
 type member struct {
@@ -83,9 +84,12 @@ type member struct {
 func (s *Segment) members(b bucketID, buf []member) ([]member, error) {
 	var scratch [256]byte
 	for range maxRestarts {
-		list, seen, misplaced := buf, link(s.bucket(b).Load()), offset(0)
+		list := buf
+		seen := link(s.bucket(b).Load())
+		misplaced := offset(0)
 		err := s.walk(seen.head(), func(r Record, st state) bool {
-			// The hash vouches for the key and the size, and keeps chains from sharing a tail.
+			// A key that hashes to this bucket is intact, and so is its size.
+			// The check also stops at a link that leads into another chain.
 			if s.bucketOf(s.appendKey(scratch[:0], r)) != b {
 				misplaced = r.at
 				return false
@@ -101,7 +105,7 @@ func (s *Segment) members(b bucketID, buf []member) ([]member, error) {
 		}
 		return list, err
 	}
-	return buf, errRestless
+	return buf, errListNeverStable
 }
 
 // liveMembers appends the live records of one bucket to buf. If the chain is
@@ -126,7 +130,8 @@ func (s *Segment) Catalog(ctx context.Context) (records []Record, damage error) 
 	for b := range bucketID(s.layout.catalogBuckets()) {
 		before := len(records)
 		var err error
-		if records, err = s.liveMembers(b, records); err != nil {
+		records, err = s.liveMembers(b, records)
+		if err != nil {
 			damage = err
 		}
 		if err := loop.Steps(len(records) - before); err != nil {

@@ -28,12 +28,12 @@ type checker struct {
 	report  Report
 	loop    yield.Loop
 	garbage []uint64
-	blocks  []placed
+	blocks  []sizedBlock
 	chain   []member
 	exts    []Extension
 }
 
-type placed struct {
+type sizedBlock struct {
 	block
 	length offset
 }
@@ -57,7 +57,7 @@ func (c *checker) fault(err error) {
 func (c *checker) run() error {
 	c.checkRing()
 	c.garbage = c.snapshotBitmap()
-	c.eachNote(func(sp span) { clearBits(c.garbage, sp) })
+	c.eachPendingAlloc(func(sp span) { clearBits(c.garbage, sp) })
 	for b := range bucketID(c.buckets()) {
 		if link(c.bucket(b).Load()).head() == 0 {
 			continue
@@ -123,7 +123,7 @@ func (c *checker) checkExtensions(r Record) (err error) {
 // checkBlock verifies a block that was linked a moment ago. Its state is zeroed
 // before anything else, so what was read before an unchanged state is its own.
 func (c *checker) checkBlock(b block, sp span, dead bool) (err error) {
-	c.blocks = append(c.blocks, placed{b, sp.length})
+	c.blocks = append(c.blocks, sizedBlock{b, sp.length})
 	for i, mask := range maskWords(sp) {
 		if c.bitmap(i).Load()&mask != mask {
 			err = damageAt(b.at, "a block lies in memory that is marked free")
@@ -137,19 +137,19 @@ func (c *checker) checkBlock(b block, sp span, dead bool) (err error) {
 	if !dead {
 		clearBits(c.garbage, sp)
 	}
-	if !c.unfreed(b) {
+	if !c.notFreed(b) {
 		return nil
 	}
 	return err
 }
 
-func (c *checker) unfreed(b block) bool { return c.state(b).incarnation() == b.incarnation }
+func (c *checker) notFreed(b block) bool { return c.state(b).incarnation() == b.incarnation }
 
 func (c *checker) checkOverlaps() {
-	slices.SortFunc(c.blocks, func(a, b placed) int { return cmp.Compare(a.at, b.at) })
+	slices.SortFunc(c.blocks, func(a, b sizedBlock) int { return cmp.Compare(a.at, b.at) })
 	for i := 1; i < len(c.blocks); i++ {
 		// Blocks seen at different times may have followed each other in one place.
-		if a, b := c.blocks[i-1], c.blocks[i]; a.at+a.length > b.at && c.unfreed(a.block) && c.unfreed(b.block) {
+		if a, b := c.blocks[i-1], c.blocks[i]; a.at+a.length > b.at && c.notFreed(a.block) && c.notFreed(b.block) {
 			c.fault(damageAt(b.at, "two blocks overlap"))
 		}
 	}
@@ -158,7 +158,7 @@ func (c *checker) checkOverlaps() {
 func (c *checker) checkFreeMemory() error {
 	for i, mask := range maskWords(c.layout.heap) {
 		for free := mask &^ c.bitmap(i).Load(); free != 0; free &= free - 1 {
-			if at := i*64 + offset(bits.TrailingZeros64(free)); c.staysDirty(at) {
+			if at := i*64 + offset(bits.TrailingZeros64(free)); c.staysNonZero(at) {
 				c.fault(damageAt(at, "free memory is not zero"))
 				break
 			}
@@ -170,8 +170,8 @@ func (c *checker) checkFreeMemory() error {
 	return nil
 }
 
-// staysDirty looks many times, since a word can be taken, written and freed between two loads.
-func (c *checker) staysDirty(at offset) bool {
+// staysNonZero reports whether a free word is not zero. It looks many times, since a word can be taken, written and freed between two loads.
+func (c *checker) staysNonZero(at offset) bool {
 	for range 64 {
 		if c.words[at].Load() == 0 || c.bitmap(at/64).Load()>>(at%64)&1 != 0 {
 			return false

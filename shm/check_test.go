@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 )
 
 func TestCheckNamesEachKindOfDamage(t *testing.T) {
@@ -30,7 +32,7 @@ func TestCheckNamesEachKindOfDamage(t *testing.T) {
 		"two blocks overlap": func(s *Segment, r Record, e Extension) {
 			insert(s, "next", 1)
 			e.cells++
-			s.words[e.at+blockShape].Store(uint64(newShape(e.sealed(r, e.Kind()), e.cells)))
+			s.words[e.at+blockShape].Store(uint64(newShape(e.detailFor(r, e.Kind()), e.cells)))
 		},
 		"alive twice": func(s *Segment, r Record, _ Extension) {
 			s.Delete(r)
@@ -82,16 +84,16 @@ func TestCheckRaisesNoFalseAlarmUnderWrites(t *testing.T) {
 func TestADamagedChainCancelsTheSearchForLeaks(t *testing.T) {
 	s := unchecked(t)
 	keys := colliding(s, 2)
-	cutOff, head := insert(s, keys[0], 7), insert(s, keys[1], 8)
+	cutOff := insert(s, keys[0], 7)
+	head := insert(s, keys[1], 8)
 	word := &s.words[head.at+blockShape]
 	intact := word.Swap(uint64(shape(word.Load()).withNext(1)))
-	if sweep(s) != 1 || !s.Alive(cutOff) {
-		t.Error("the sweep did not count the damage, or freed what lay behind it")
-	}
+	expect.Equal(t, sweep(s), 1)
+	expect.True(t, s.Alive(cutOff))
 	if _, _, err := s.Insert([]byte(keys[0]), Spec{}); !errors.Is(err, ErrCorrupt) {
 		t.Errorf("a broken chain passed for an absent key: %v", err)
 	}
-	if word.Store(intact); value(s, cutOff) != 7 || check(s).Faults != nil {
-		t.Error("the mended segment is not whole")
-	}
+	word.Store(intact)
+	expect.Equal(t, value(s, cutOff), 7)
+	expect.Empty(t, check(s).Faults)
 }

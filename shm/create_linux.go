@@ -24,7 +24,7 @@ func create(path string, opts Options) error {
 		return err
 	}
 	folder := filepath.Dir(path)
-	defer takeTurn(folder)()
+	defer lockFolder(folder)()
 	if _, err := os.Lstat(path); err == nil {
 		return nil
 	}
@@ -53,10 +53,10 @@ func create(path string, opts Options) error {
 	return os.NewSyscallError("linkat", err)
 }
 
-// takeTurn lets first openers create one at a time, since a small tmpfs has no
+// lockFolder lets first openers create one at a time, since a small tmpfs has no
 // room for a copy each. Nothing else rests on it, so the wait is short: the
 // holder may be stopped.
-func takeTurn(folder string) (done func()) {
+func lockFolder(folder string) (done func()) {
 	dir, err := os.Open(folder)
 	if err != nil {
 		return func() {}

@@ -31,7 +31,7 @@ func (s *Segment) Insert(key []byte, spec Spec) (r Record, created bool, err err
 	if len(key) > MaxKeyLen || uint(spec.Cells) > MaxCells {
 		return Record{}, false, fmt.Errorf("%w: a key of %d bytes with %d cells", ErrTooLarge, len(key), spec.Cells)
 	}
-	if err := s.may(asWorker); err != nil {
+	if err := s.requireAccess(asWorker); err != nil {
 		return Record{}, false, err
 	}
 	b := s.bucketOf(key)
@@ -48,7 +48,9 @@ func (s *Segment) Insert(key []byte, spec Spec) (r Record, created bool, err err
 	return r, created, nil
 }
 
-// link puts a new record at the head of a chain that lacked the key when its link was seen.
+// link puts a new record at the head of a chain. seen is the chain's link from a
+// moment when it lacked the key. If another process adds the key first, link
+// returns that record, and false.
 func (s *Segment) link(b bucketID, seen link, key []byte, spec Spec) (Record, bool, error) {
 	s.allocMu.Lock()
 	defer s.allocMu.Unlock()
@@ -63,27 +65,28 @@ func (s *Segment) link(b bucketID, seen link, key []byte, spec Spec) (Record, bo
 	r.at = room.first
 	s.fill(r.block, phaseNew, r.salt(), spec.Init)
 	for i := range wordsFor(len(key)) {
-		prepare(&s.words[r.keyAt()+i], firstWord(key[i*wordSize:]))
+		storeUnlinked(&s.words[r.keyAt()+i], firstWord(key[i*wordSize:]))
 	}
 	for {
-		prepare(&s.words[r.at+blockShape], uint64(newShape(r.detail, r.cells).withNext(seen.head())))
+		storeUnlinked(&s.words[r.at+blockShape], uint64(newShape(r.detail, r.cells).withNext(seen.head())))
 		// A death here leaves the block unreachable; the sweeper frees it.
 		failpoint.Here("insert/before-link")
 		if s.bucket(b).CompareAndSwap(uint64(seen), uint64(seen.withHead(r.at))) {
 			failpoint.Here("insert/before-release")
-			s.release()
+			s.clearPendingAlloc()
 			return r, true, nil
 		}
 		var winner Record
-		if winner, seen, err = s.find(b, key); !errors.Is(err, ErrGone) {
+		winner, seen, err = s.find(b, key)
+		if !errors.Is(err, ErrGone) {
 			s.spare = room
 			return winner, false, err
 		}
 	}
 }
 
-// home returns the bucket of a record, or false if it is gone.
-func (s *Segment) home(r Record) (bucketID, bool) {
+// bucketOfRecord returns the bucket of a record, or false if it is gone.
+func (s *Segment) bucketOfRecord(r Record) (bucketID, bool) {
 	var scratch [256]byte
 	key, err := s.Key(r, scratch[:0])
 	return s.bucketOf(key), err == nil
@@ -97,13 +100,13 @@ func (s *Segment) Touch(r Record) bool {
 		switch st := s.state(r.block); {
 		case st == r.incarnation|phaseLive:
 			return true
-		case s.may(asSweeper) != nil:
+		case s.requireAccess(asSweeper) != nil:
 			return false
 		case st == r.incarnation|phaseIdle:
 			failpoint.Here("touch/before-clear")
 			s.setPhase(r.block, phaseIdle, phaseLive)
 		default:
-			if b, ok := s.home(r); ok {
+			if b, ok := s.bucketOfRecord(r); ok {
 				s.publish(r, b)
 			}
 		}
@@ -113,11 +116,11 @@ func (s *Segment) Touch(r Record) bool {
 
 // Delete removes a record, and reports whether this call was the one to do so.
 func (s *Segment) Delete(r Record) bool {
-	if s.may(asSweeper) != nil {
+	if s.requireAccess(asSweeper) != nil {
 		return false
 	}
 	for s.Touch(r) {
-		if deletes, ok := s.kill(r, phaseLive); ok {
+		if deletes, ok := s.markDead(r, phaseLive); ok {
 			// Otherwise a loop of insertions and deletions would fill the segment between two sweeps.
 			if deletes%reclaimEvery == 0 {
 				s.reclaim()
@@ -128,9 +131,9 @@ func (s *Segment) Delete(r Record) bool {
 	return false
 }
 
-// kill deletes a record if it is in the given phase, and returns the new delete_count.
-func (s *Segment) kill(r Record, from state) (deletes uint64, ok bool) {
-	b, ok := s.home(r)
+// markDead deletes a record if it is in the given phase, and returns the new delete_count.
+func (s *Segment) markDead(r Record, from state) (deletes uint64, ok bool) {
+	b, ok := s.bucketOfRecord(r)
 	failpoint.Here("delete/before-kill")
 	if !ok || !s.setPhase(r.block, from, phaseDead) {
 		return 0, false

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 )
 
 func TestCollidingKeysStayApart(t *testing.T) {
@@ -76,9 +78,10 @@ func TestRacingInsertersAgree(t *testing.T) {
 		}
 	}
 	report := check(first)
-	if added, _ := first.Counts(); added != keys || report.Records != keys || report.Faults != nil {
-		t.Errorf("key_count = %d with %+v, want %d", added, report, keys)
-	}
+	added, _ := first.Counts()
+	expect.Equal(t, added, keys)
+	expect.Equal(t, report.Records, keys)
+	expect.Empty(t, report.Faults)
 }
 
 func fillUp(s *Segment, p Priority) (n int) {
@@ -95,10 +98,11 @@ func TestFullEvictsNothingAndKeepsAReserve(t *testing.T) {
 	if free := s.Usage().Free; free >= 40 {
 		t.Errorf("full with %d bytes free", free)
 	}
-	urgent, essential := fillUp(s, Urgent), fillUp(s, Essential)
-	if urgent == 0 || essential == 0 || check(s).Records != n+urgent+essential {
-		t.Errorf("%d ordinary, %d urgent and %d essential records gave %+v", n, urgent, essential, check(s))
-	}
+	urgent := fillUp(s, Urgent)
+	essential := fillUp(s, Essential)
+	expect.True(t, urgent != 0)
+	expect.True(t, essential != 0)
+	expect.Equal(t, check(s).Records, n+urgent+essential)
 	// An insertion frees what was deleted, with no sweep.
 	s.Delete(must(s.Lookup([]byte("0-7"))))
 	insert(s, "again", 1)
@@ -132,7 +136,8 @@ func TestSurvivorsDoNotStarveLargeBlocks(t *testing.T) {
 			sweep(s)
 		}
 	}
-	free, large := s.Usage().Free, int64(0)
+	free := s.Usage().Free
+	large := int64(0)
 	for i := 0; ; i++ {
 		r, _, err := s.Insert(fmt.Append(nil, "large", i), Spec{Cells: 200})
 		if err != nil {
@@ -148,15 +153,17 @@ func TestSurvivorsDoNotStarveLargeBlocks(t *testing.T) {
 func TestExtensionsGoWithTheirRecord(t *testing.T) {
 	s := sound(t)
 	r := insert(s, "key", 1)
-	first, second := extend(s, r, 1, 10), extend(s, r, 2, 20)
+	first := extend(s, r, 1, 10)
+	second := extend(s, r, 2, 20)
 	if again := extend(s, r, 1, 99); again != first {
 		t.Error("one kind and tag gave two extensions")
 	}
 	must(sweepWith(s, func(p *Pass, r Record) { p.Drop(r, first) }))
 	var v [1]uint64
-	if list := must(s.Extensions(r, nil)); len(list) != 1 || list[0] != second || !errors.Is(s.ReadExtension(first, 0, v[:]), ErrGone) {
-		t.Errorf("after a drop the record has %v", list)
-	}
+	list := must(s.Extensions(r, nil))
+	expect.Equal(t, len(list), 1)
+	expect.Equal(t, list[0], second)
+	expect.ErrorIs(t, s.ReadExtension(first, 0, v[:]), ErrGone)
 	if cells := s.ExtensionCells(r, first); cells.Writable() {
 		t.Error("a dropped extension is writable")
 	}
@@ -164,22 +171,24 @@ func TestExtensionsGoWithTheirRecord(t *testing.T) {
 	if _, _, err := s.Extend(r, 1, 3, Spec{}); !errors.Is(err, ErrGone) {
 		t.Errorf("extending a deleted record: %v", err)
 	}
-	if sweep(s); s.Usage().Used != 0 {
+	sweep(s)
+	if s.Usage().Used != 0 {
 		t.Errorf("%d bytes are still in use", s.Usage().Used)
 	}
 }
 
 func TestOnlyAnIdleRecordExpires(t *testing.T) {
 	s := sound(t)
-	kept, lost := insert(s, "kept", 1), insert(s, "lost", 1)
+	kept := insert(s, "kept", 1)
+	lost := insert(s, "lost", 1)
 	must(sweepWith(s, (*Pass).MarkIdle))
-	if cells := s.Cells(kept); cells.Writable() || !s.Touch(kept) || !cells.Writable() {
-		t.Error("the mark does not stop writes until Touch")
-	}
+	cells := s.Cells(kept)
+	expect.False(t, cells.Writable())
+	expect.True(t, s.Touch(kept))
+	expect.True(t, cells.Writable())
 	must(sweepWith(s, func(p *Pass, r Record) { p.Expire(r) }))
-	if !s.Alive(kept) || s.Alive(lost) {
-		t.Errorf("alive: touched %v, untouched %v", s.Alive(kept), s.Alive(lost))
-	}
+	expect.True(t, s.Alive(kept))
+	expect.False(t, s.Alive(lost))
 }
 
 func TestAReaderWritesNothing(t *testing.T) {
@@ -189,13 +198,13 @@ func TestAReaderWritesNothing(t *testing.T) {
 	defer reader.Close()
 	_, _, err := reader.Insert([]byte("other"), Spec{})
 	cells := reader.Cells(r)
-	if _, swept := sweepWith(reader, nil); !errors.Is(err, ErrReadOnly) || !errors.Is(swept, ErrReadOnly) || reader.Delete(r) || cells.Writable() {
-		t.Errorf("insert: %v; sweep: %v", err, swept)
-	}
-	if reader.Touch(r) || cells.Swap(0, 0, 1) {
-		t.Error("a reader's cells pass for writable")
-	}
-	if !bytes.Equal(must(reader.Key(r, nil)), []byte("key")) || len(reader.Workers()) != 1 {
-		t.Error("the reader does not see the record and its one worker")
-	}
+	_, swept := sweepWith(reader, nil)
+	expect.ErrorIs(t, err, ErrReadOnly)
+	expect.ErrorIs(t, swept, ErrReadOnly)
+	expect.False(t, reader.Delete(r))
+	expect.False(t, cells.Writable())
+	expect.False(t, reader.Touch(r))
+	expect.False(t, cells.Swap(0, 0, 1))
+	expect.True(t, bytes.Equal(must(reader.Key(r, nil)), []byte("key")))
+	expect.Equal(t, len(reader.Workers()), 1)
 }

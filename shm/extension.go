@@ -24,20 +24,21 @@ func (e Extension) Size() int { return int(e.span().length) * wordSize }
 
 func (e Extension) span() span { return e.spanWith(0) }
 
-// sealed returns the detail for a kind. Its check byte stands in for a key's
-// hash, so that a damaged size or link does not make the sweeper free the
-// neighbours, or another record's extensions.
-func (e Extension) sealed(owner Record, kind uint8) uint16 {
+// detailFor returns an extension's detail: its kind and a check byte.
+// A record is checked by its key's hash, but an extension has no key. Without the
+// check byte, a damaged size would make the sweeper free the neighbouring blocks,
+// and a damaged link another record's extensions.
+func (e Extension) detailFor(owner Record, kind uint8) uint16 {
 	check := kind ^ uint8(e.cells) ^ uint8(e.cells>>8) ^ uint8(e.incarnation>>56) ^ uint8(owner.incarnation>>56)
 	return uint16(check)<<8 | uint16(kind)
 }
 
 func (s *Segment) extensionLink(r Record) link {
-	return link(s.words[r.at+blockThird].Load() ^ r.salt())
+	return link(s.words[r.at+blockLinkOrTag].Load() ^ r.salt())
 }
 
 func (s *Segment) swapExtensionLink(r Record, old, next link) bool {
-	return s.words[r.at+blockThird].CompareAndSwap(uint64(old)^r.salt(), uint64(next)^r.salt())
+	return s.words[r.at+blockLinkOrTag].CompareAndSwap(uint64(old)^r.salt(), uint64(next)^r.salt())
 }
 
 // Extended reports, more cheaply than Extensions, whether a live record has any.
@@ -53,8 +54,8 @@ func (s *Segment) Extensions(r Record, buf []Extension) ([]Extension, error) {
 	return list, err
 }
 
-// extensions lists what a record had at one moment, and the link of that
-// moment. They mean something only if the record was not freed meanwhile.
+// extensions lists the extensions that a record had at one moment, and returns
+// its link from that moment. The caller must check that the record was not freed meanwhile.
 func (s *Segment) extensions(r Record, buf []Extension) ([]Extension, link, error) {
 	for range maxRestarts {
 		seen := s.extensionLink(r)
@@ -63,7 +64,7 @@ func (s *Segment) extensions(r Record, buf []Extension) ([]Extension, link, erro
 			return list, seen, err
 		}
 	}
-	return buf, 0, errRestless
+	return buf, 0, errListNeverStable
 }
 
 func (s *Segment) walkExtensions(r Record, head offset, buf []Extension) ([]Extension, error) {
@@ -78,11 +79,12 @@ func (s *Segment) walkExtensions(r Record, head offset, buf []Extension) ([]Exte
 		if err != nil {
 			return buf, err
 		}
-		e := Extension{b, s.words[at+blockThird].Load()}
-		if st.phase() != phaseLive || e.detail != e.sealed(r, e.Kind()) || e.cells > MaxCells || !s.layout.heap.holds(e.span()) {
+		e := Extension{b, s.words[at+blockLinkOrTag].Load()}
+		if st.phase() != phaseLive || e.detail != e.detailFor(r, e.Kind()) || e.cells > MaxCells || !s.layout.heap.holds(e.span()) {
 			return buf, damageAt(at, "an extension fails its check")
 		}
-		list, at = append(list, e), next
+		list = append(list, e)
+		at = next
 	}
 	return list, nil
 }
@@ -120,7 +122,7 @@ func (s *Segment) Extend(r Record, kind uint8, tag uint64, spec Spec) (e Extensi
 	}
 	s.allocMu.Lock()
 	defer s.allocMu.Unlock()
-	if err := s.may(asWorker); err != nil {
+	if err := s.requireAccess(asWorker); err != nil {
 		return e, false, err
 	}
 	e = Extension{block{cells: uint16(spec.Cells), incarnation: newIncarnation()}, tag}
@@ -128,19 +130,21 @@ func (s *Segment) Extend(r Record, kind uint8, tag uint64, spec Spec) (e Extensi
 	if err != nil {
 		return Extension{}, false, err
 	}
-	e.at, e.detail = room.first, e.sealed(r, kind)
+	e.at = room.first
+	e.detail = e.detailFor(r, kind)
 	s.fill(e.block, phaseLive, tag, spec.Init)
 	for {
-		prepare(&s.words[e.at+blockShape], uint64(newShape(e.detail, e.cells).withNext(seen.head())))
+		storeUnlinked(&s.words[e.at+blockShape], uint64(newShape(e.detail, e.cells).withNext(seen.head())))
 		// A death here leaks the block. So does a swap onto a record that is being freed.
 		failpoint.Here("extend/before-link")
 		if s.swapExtensionLink(r, seen, seen.withHead(e.at)) {
 			failpoint.Here("extend/before-release")
-			s.release()
+			s.clearPendingAlloc()
 			return e, true, nil
 		}
 		var winner Extension
-		if winner, seen, err = s.findExtension(r, kind, tag); err != nil || winner.at != 0 {
+		winner, seen, err = s.findExtension(r, kind, tag)
+		if err != nil || winner.at != 0 {
 			s.spare = room
 			return winner, false, err
 		}

@@ -16,8 +16,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// errAgain says that the path changed under an opener.
-var errAgain = errors.New("the file keeps being replaced")
+// errPathChanged says that the path changed under an opener.
+var errPathChanged = errors.New("the file keeps being replaced")
 
 func attachFile(path string, how access, opts Options) (s *Segment, err error) {
 	if path == "" {
@@ -27,17 +27,19 @@ func attachFile(path string, how access, opts Options) (s *Segment, err error) {
 		return nil, err
 	}
 	// Following the file must survive a change of directory.
-	if path, err = filepath.Abs(path); err != nil {
+	path, err = filepath.Abs(path)
+	if err != nil {
 		return nil, err
 	}
 	for range 100 {
 		s, err = openFile(path, how)
 		if how == asWorker && errors.Is(err, fs.ErrNotExist) {
-			if err = create(path, opts); err == nil {
-				err = errAgain
+			err = create(path, opts)
+			if err == nil {
+				err = errPathChanged
 			}
 		}
-		if !errors.Is(err, errAgain) {
+		if !errors.Is(err, errPathChanged) {
 			break
 		}
 	}
@@ -63,24 +65,27 @@ func openFile(path string, how access) (*Segment, error) {
 }
 
 func (f *fileStore) open(how access) (h header, err error) {
-	if f.file, f.info, err = openRegular(f.path, how); err != nil {
+	f.file, f.info, err = openRegular(f.path, how)
+	if err != nil {
 		return h, err
 	}
-	if h, err = readHeader(f.file); err != nil {
+	h, err = readHeader(f.file)
+	if err != nil {
 		return h, err
 	}
 	if how == asWorker {
-		if err := f.requireWhole(h.size()); err != nil {
+		if err := f.requireAllPages(h.size()); err != nil {
 			return h, err
 		}
 	}
 	if how != asReader {
 		var again os.FileInfo
-		if f.holder, again, err = openRegular(f.path, how); err != nil {
+		f.holder, again, err = openRegular(f.path, how)
+		if err != nil {
 			return h, err
 		}
 		if !os.SameFile(f.info, again) {
-			return h, errAgain
+			return h, errPathChanged
 		}
 	}
 	m, err := mapFile(f.file, h.size(), how != asReader)
@@ -91,8 +96,8 @@ func (f *fileStore) open(how access) (h header, err error) {
 	return h, f.blank(pageEnd(f.info.Size()), f.size)
 }
 
-// requireWhole makes sure that no write of a worker can fault.
-func (f *fileStore) requireWhole(size int64) error {
+// requireAllPages makes sure that no write of a worker can fault.
+func (f *fileStore) requireAllPages(size int64) error {
 	if f.info.Size() < size {
 		return fmt.Errorf("%w from %d bytes to %d", errTruncated, size, f.info.Size())
 	}
@@ -135,7 +140,7 @@ func (s *Segment) adoptAfterReboot() error {
 	}
 	// If somebody has adopted it meanwhile, it is in use and stays.
 	if len(report.Faults) == 0 || s.words[hBoot].Load() == bootID() {
-		(&freer{Segment: s}).rewindCursors() // Check cannot vouch for them
+		(&freer{Segment: s}).rewindCursors() // Check does not verify them
 		s.words[hBoot].Store(bootID())
 		return nil
 	}
@@ -150,7 +155,7 @@ func (s *Segment) adoptAfterReboot() error {
 			return fmt.Errorf("%w, and cannot be set aside: %w", report.Faults[0], err)
 		}
 	}
-	return errAgain
+	return errPathChanged
 }
 
 var bootID = sync.OnceValue(func() uint64 {

@@ -14,6 +14,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 )
 
 func TestOpenNamesTheCauseAndTouchesNothing(t *testing.T) {
@@ -37,9 +39,10 @@ func TestOpenNamesTheCauseAndTouchesNothing(t *testing.T) {
 	} {
 		path := filepath.Join(t.TempDir(), name)
 		must(0, os.WriteFile(path, c.content, 0o600))
-		if _, err := Open(path, Options{}); !errors.Is(err, c.want) || !strings.Contains(err.Error(), c.says) || !strings.Contains(err.Error(), path) {
-			t.Errorf("%s: %v", name, err)
-		}
+		_, err := Open(path, Options{})
+		expect.ErrorIs(t, err, c.want)
+		expect.Contains(t, err.Error(), c.says)
+		expect.Contains(t, err.Error(), path)
 		if !bytes.Equal(must(os.ReadFile(path)), c.content) {
 			t.Errorf("%s: the file was changed", name)
 		}
@@ -89,9 +92,10 @@ func TestModeAndSize(t *testing.T) {
 		opts.Size = MinSize + 1
 		path := filepath.Join(t.TempDir(), "segment")
 		s := another(t, attachForTest(t, must(Open(path, opts)), nil))
-		if info := must(os.Stat(path)); info.Mode() != want || info.Size() != MinSize+pageSize || s.Usage().Size != info.Size() {
-			t.Errorf("%+v gave %v and %d bytes", opts, info.Mode(), info.Size())
-		}
+		info := must(os.Stat(path))
+		expect.Equal(t, info.Mode(), want)
+		expect.Equal(t, info.Size(), MinSize+pageSize)
+		expect.Equal(t, s.Usage().Size, info.Size())
 	}
 }
 
@@ -106,9 +110,9 @@ func smallTmpfs(t *testing.T) string {
 
 func TestATmpfsTooSmallIsAnError(t *testing.T) {
 	dir := smallTmpfs(t)
-	if _, err := Open(filepath.Join(dir, "big"), Options{}); !errors.Is(err, unix.ENOSPC) || len(must(os.ReadDir(dir))) != 0 {
-		t.Errorf("a new segment: %v", err)
-	}
+	_, err := Open(filepath.Join(dir, "big"), Options{})
+	expect.ErrorIs(t, err, unix.ENOSPC)
+	expect.Equal(t, len(must(os.ReadDir(dir))), 0)
 	sparse := filepath.Join(dir, "sparse")
 	must(0, errors.Join(os.WriteFile(sparse, newHeader(DefaultSize, bootID()).bytes(), 0o600), os.Truncate(sparse, DefaultSize)))
 	if _, err := Open(sparse, Options{}); !errors.Is(err, unix.ENOSPC) {
@@ -143,9 +147,9 @@ func TestAfterARebootOnlyASoundFileIsKept(t *testing.T) {
 		next := another(t, s)
 		_, err := next.Lookup([]byte("key"))
 		_, aside := os.Stat(s.Path() + ".damaged")
-		if (err != nil) != torn || (aside == nil) != torn || next.words[hBoot].Load() != bootID() {
-			t.Errorf("torn %v: lookup %v, set aside %v", torn, err, aside)
-		}
+		expect.Equal(t, (err != nil), torn)
+		expect.Equal(t, (aside == nil), torn)
+		expect.Equal(t, next.words[hBoot].Load(), bootID())
 	}
 }
 
@@ -170,12 +174,14 @@ func TestAfterARebootAStaleCursorHidesNoSpace(t *testing.T) {
 func TestHandlesOutliveClose(t *testing.T) {
 	s := sound(t)
 	r := insert(s, "key", 7)
-	cells, other := s.Cells(r), another(t, s)
+	cells := s.Cells(r)
+	other := another(t, s)
 	old := cells.Load(0)
 	must(0, s.Close())
-	if cells.Writable() || cells.Swap(0, old, 8) || s.Alive(r) || value(other, r) != 7 {
-		t.Error("a closed attachment still reaches the file")
-	}
+	expect.False(t, cells.Writable())
+	expect.False(t, cells.Swap(0, old, 8))
+	expect.False(t, s.Alive(r))
+	expect.Equal(t, value(other, r), 7)
 	if _, _, err := s.Insert([]byte("key"), Spec{}); !errors.Is(err, ErrClosed) {
 		t.Errorf("insert: %v", err)
 	}
@@ -183,15 +189,19 @@ func TestHandlesOutliveClose(t *testing.T) {
 
 func TestWorkersSeeThemselvesAndReuseSlots(t *testing.T) {
 	first := sound(t)
-	second, third := another(t, first), another(t, first)
+	second := another(t, first)
+	third := another(t, first)
 	gone := second.Self()
 	must(0, second.Close())
-	if live := first.Workers(); len(live) != 2 || live[0] != first.Self() || live[1] != third.Self() || live[0].PID != os.Getpid() {
-		t.Errorf("live workers: %v", live)
-	}
-	if next := another(t, first).Self(); next.Slot != gone.Slot || next.ID == gone.ID || first.WorkerAlive(gone.ID) {
-		t.Errorf("%v followed %v", next, gone)
-	}
+	live := first.Workers()
+	expect.Equal(t, len(live), 2)
+	expect.Equal(t, live[0], first.Self())
+	expect.Equal(t, live[1], third.Self())
+	expect.Equal(t, live[0].PID, os.Getpid())
+	next := another(t, first).Self()
+	expect.Equal(t, next.Slot, gone.Slot)
+	expect.True(t, next.ID != gone.ID)
+	expect.False(t, first.WorkerAlive(gone.ID))
 	for range first.slots() - 3 {
 		another(t, first)
 	}
@@ -217,14 +227,16 @@ func TestOneSweeperAtATime(t *testing.T) {
 func TestTruncationIsAnErrorAndNoFault(t *testing.T) {
 	s := unchecked(t)
 	fillUp(s, Ordinary)
-	first, last := must(s.Lookup([]byte("0-0"))), must(s.Lookup([]byte("0-1300")))
+	first := must(s.Lookup([]byte("0-0")))
+	last := must(s.Lookup([]byte("0-1300")))
 	must(0, os.Truncate(s.Path(), MinSize/2))
-	if err := s.Guard(func() { s.Alive(last) }); !errors.Is(err, ErrCorrupt) || !s.Replaced() {
-		t.Errorf("guard: %v", err)
-	}
-	if _, err := sweepWith(s, nil); s.Alive(last) || !s.Alive(first) || !errors.Is(err, ErrCorrupt) {
-		t.Errorf("afterwards, sweep: %v", err)
-	}
+	err := s.Guard(func() { s.Alive(last) })
+	expect.ErrorIs(t, err, ErrCorrupt)
+	expect.True(t, s.Replaced())
+	_, err = sweepWith(s, nil)
+	expect.False(t, s.Alive(last))
+	expect.True(t, s.Alive(first))
+	expect.ErrorIs(t, err, ErrCorrupt)
 }
 
 func TestAFileThatWasTruncatedAndWrittenBackCountsAsReplaced(t *testing.T) {
@@ -233,12 +245,13 @@ func TestAFileThatWasTruncatedAndWrittenBackCountsAsReplaced(t *testing.T) {
 	old := another(t, s)
 	must(0, os.Truncate(s.Path(), 0))
 	fault := s.Guard(func() { s.Counts() })
-	if must(0, os.WriteFile(s.Path(), backup, 0o600)); fault == nil || !s.Replaced() {
-		t.Errorf("fault: %v; replaced: %v", fault, s.Replaced())
-	}
+	must(0, os.WriteFile(s.Path(), backup, 0o600))
+	expect.True(t, fault != nil)
+	expect.True(t, s.Replaced())
 	// The backup's next id is one that old holds.
 	next := another(t, s)
-	if must(0, old.Close()); !next.WorkerAlive(next.Self().ID) {
+	must(0, old.Close())
+	if !next.WorkerAlive(next.Self().ID) {
 		t.Error("a live worker reads as dead")
 	}
 }

@@ -5,25 +5,26 @@ import (
 )
 
 // A freer is the holder of the sweep lock, who alone unlinks and frees. The
-// lock is never taken away, so a freer that was stopped resumes with its view
-// of the lists intact but for pushes at their heads.
+// lock is never taken away. So a freer that was stopped finds its lists as it
+// left them, except for members that were added at their heads.
 type freer struct {
 	*Segment
-	// inherited means that an earlier freer died at work, perhaps between an
-	// unlink and its bump, or between a free and the rewind.
-	inherited bool
-	lowest    offset // no word below was freed
-	chain     []member
-	exts      []Extension
+	// predecessorDied means that an earlier freer died at work. It may have
+	// unlinked a block without raising the list's version, or freed one without
+	// rewinding the cursors.
+	predecessorDied bool
+	lowest          offset // no word below was freed
+	chain           []member
+	exts            []Extension
 }
 
-// asFreer runs fn under the sweep lock, or fails with ErrBusy.
-func (s *Segment) asFreer(fn func(*freer) error) error {
+// withSweepLock runs fn under the sweep lock, or fails with ErrBusy.
+func (s *Segment) withSweepLock(fn func(*freer) error) error {
 	if !s.sweepMu.TryLock() {
 		return ErrBusy
 	}
 	defer s.sweepMu.Unlock()
-	if err := s.may(asSweeper); err != nil {
+	if err := s.requireAccess(asSweeper); err != nil {
 		return err
 	}
 	if mine, err := s.store.tryLock(lockSweep); err != nil {
@@ -32,20 +33,21 @@ func (s *Segment) asFreer(fn func(*freer) error) error {
 		return ErrBusy
 	}
 	defer s.store.unlock(lockSweep)
-	f := &freer{Segment: s, inherited: s.words[hSweeping].Swap(1) != 0, lowest: s.layout.heap.end()}
-	if f.inherited {
+	f := &freer{Segment: s, predecessorDied: s.words[hSweeping].Swap(1) != 0, lowest: s.layout.heap.end()}
+	if f.predecessorDied {
 		f.lowest = 0
 	}
 	err := fn(f)
 	failpoint.Here("sweep/before-rewind")
 	f.rewindCursors()
-	if !f.inherited {
+	if !f.predecessorDied {
 		s.words[hSweeping].Store(0)
 	}
 	return err
 }
 
-// rewindCursors lets every size class see what was freed, with the free words before it.
+// rewindCursors moves each size class's cursor back to the lowest freed word. It goes
+// one block further, since a run may start in the free words before that one.
 func (f *freer) rewindCursors() {
 	if f.lowest == f.layout.heap.end() {
 		return
@@ -53,7 +55,8 @@ func (f *freer) rewindCursors() {
 	for words := offset(1); words <= maxBlockWords; words++ {
 		var class int
 		class, words = classOf(words)
-		hint, to := &f.words[hCursors+class], f.lowest-min(f.lowest, words)
+		hint := &f.words[hCursors+class]
+		to := f.lowest - min(f.lowest, words)
 		for seen := hint.Load(); !hint.CompareAndSwap(seen, uint64(cursor(seen).rewound(to))); {
 			seen = hint.Load()
 		}
@@ -87,9 +90,9 @@ func (f *freer) extensionList(r Record) list {
 	}
 }
 
-// bump sends every walker of the list back to its head.
-func (l list) bump() {
-	for seen := l.load(); !l.swap(seen, seen.bumped()); {
+// raiseVersion sends every walker of the list back to its head.
+func (l list) raiseVersion() {
+	for seen := l.load(); !l.swap(seen, seen.withNextVersion()); {
 		seen = l.load()
 	}
 }
@@ -101,10 +104,11 @@ func (f *freer) unlink(l list, after, victim offset) (offset, error) {
 	for after == 0 {
 		failpoint.Here("sweep/before-unlink")
 		if seen := l.load(); seen.head() != victim {
-			if after = seen.head(); after == 0 {
+			after = seen.head()
+			if after == 0 {
 				return 0, damageAt(victim, "a block left its list")
 			}
-		} else if l.swap(seen, seen.withHead(next).bumped()) {
+		} else if l.swap(seen, seen.withHead(next).withNextVersion()) {
 			return 0, nil
 		}
 	}
@@ -123,9 +127,10 @@ func (f *freer) unlink(l list, after, victim offset) (offset, error) {
 	}
 	word := &f.words[after+blockShape]
 	word.Store(uint64(shape(word.Load()).withNext(next)))
-	// A death here leaves walkers standing on a leaked block, unwarned.
+	// A death here leaks the block while walkers may still be reading it. The next
+	// freer raises every list's version before it frees leaks.
 	failpoint.Here("sweep/before-bump")
-	l.bump()
+	l.raiseVersion()
 	return after, nil
 }
 
@@ -152,13 +157,15 @@ func (f *freer) freeDead(b bucketID, freed func(span) error) (n int, err error) 
 			after = m.at
 			continue
 		}
-		if after, err = f.unlink(f.chainList(b), after, m.at); err != nil {
+		after, err = f.unlink(f.chainList(b), after, m.at)
+		if err != nil {
 			return n, err
 		}
 		// The extensions of a damaged list are left as leaks.
 		f.exts, _, _ = f.extensions(m.Record, f.exts[:0])
 		f.free(m.span())
-		n, err = n+1, freed(m.span())
+		n = n + 1
+		err = freed(m.span())
 		for _, e := range f.exts {
 			f.free(e.span())
 			_ = freed(e.span())

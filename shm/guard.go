@@ -17,7 +17,7 @@ func (s *Segment) Guard(fn func()) (err error) {
 		if r == nil {
 			return
 		}
-		if fault, ok := r.(interface{ Addr() uintptr }); !ok || !s.store.absorb(fault.Addr()) {
+		if fault, ok := r.(interface{ Addr() uintptr }); !ok || !s.store.recoverFault(fault.Addr()) {
 			panic(r)
 		}
 		s.truncated.Store(true)

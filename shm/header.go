@@ -13,7 +13,8 @@ const headerBytes = len(header{}) * wordSize
 
 func newHeader(size int64, boot uint64) header {
 	h := header{hMagic: magic, hVersion: formatVersion, hSize: uint64(size), hBoot: boot}
-	h[hHashKey], h[hHashKey+1] = rand.Uint64(), rand.Uint64()
+	h[hHashKey] = rand.Uint64()
+	h[hHashKey+1] = rand.Uint64()
 	for i, t := range layoutOf(size).tables() {
 		h[hTables+i] = t.pack()
 	}

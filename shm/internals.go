@@ -34,7 +34,7 @@ func (in internals) Changed(n uint64) (bucket uint32, ok bool) {
 // the record's extensions change. Call it before Extensions, and what that
 // returns holds for as long as the cells are writable.
 func (in internals) CellsUntilExtended(r Record) Cells {
-	word := &in.s.words[r.at+blockThird]
+	word := &in.s.words[r.at+blockLinkOrTag]
 	return in.s.writer(r, r.block, watch{word, word.Load()})
 }
 
@@ -45,8 +45,8 @@ func (in internals) CellsFrom(r Record, e Extension, first int) Cells {
 	return c
 }
 
-// Raw lays the first cell bare. It holds its value XOR salt, the following cells come
-// after it, and they are writable while each of watch holds its want.
+// Raw returns the address of the first cell, which the others follow. Each holds
+// its value XOR salt. They are writable while each word in watch holds its want.
 func (internals) Raw(c *Cells) (cell *atomic.Uint64, salt uint64, watch [2]*atomic.Uint64, want [2]uint64) {
 	return &c.cells[0], c.salt, [2]*atomic.Uint64{c.record.word, c.part.word}, [2]uint64{c.record.want, c.part.want}
 }
@@ -59,7 +59,7 @@ func (in internals) Prefetch(r Record) {
 // Stamp orders events across processes. It returns the time in Unix
 // microseconds, raised if need be above after and every stamp given before.
 func (in internals) Stamp(after uint64) (uint64, error) {
-	if err := in.s.may(asSweeper); err != nil {
+	if err := in.s.requireAccess(asSweeper); err != nil {
 		return 0, err
 	}
 	for word := &in.s.words[hStamp]; ; {

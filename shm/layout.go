@@ -55,11 +55,11 @@ const (
 
 // The words of a worker's slot.
 const (
-	slotID    = 0
-	slotNote  = 1 // the span that the worker is allocating
-	slotPID   = 2
-	slotPIDNS = 3 // inode of the PID namespace in which slotPID holds
-	slotWords = 4
+	slotID           = 0
+	slotPendingAlloc = 1 // the block that the worker has allocated and not yet linked
+	slotPID          = 2
+	slotPIDNS        = 3 // inode of the PID namespace in which slotPID holds
+	slotWords        = 4
 )
 
 // A span is a run of words.
@@ -108,19 +108,22 @@ func roundSize(size int64) (int64, error) {
 	return (size + pageSize - 1) &^ (pageSize - 1), nil
 }
 
-// A link heads a list: a bucket's chain, or a record's extensions. Its version
-// rises before any member is freed, so a walk that finds the version unchanged
-// at its end has seen only members. A push leaves the version alone, or busy
-// writers would keep every walker starting over.
+// A link is the head of a list: a bucket's chain, or a record's extensions.
+// It holds the first member's offset and a version.
+//
+// The version rises before any member is freed. So a walk that finds the version
+// unchanged at its end has read no freed memory. Adding a member leaves the
+// version alone: otherwise busy writers would keep every walker starting over.
 type link uint64
 
 func (l link) head() offset            { return offset(l) }
 func (l link) withHead(o offset) link  { return l>>32<<32 | link(o) }
-func (l link) bumped() link            { return l + 1<<32 }
+func (l link) withNextVersion() link   { return l + 1<<32 }
 func (l link) sameVersion(o link) bool { return l>>32 == o>>32 }
 
-// A state is the first word of a block: 62 random bits that no other block
-// shares, the incarnation, and a phase. Freed memory is zero, and so dead.
+// A state is the first word of a block. It holds the block's incarnation and its
+// phase. The incarnation is 62 random bits, which tell the block from any other
+// that has used the same memory. Freed memory is zero, and so reads as dead.
 type state uint64
 
 const (
@@ -139,10 +142,10 @@ func (s state) is(incarnation state) bool { return (s^incarnation)-phaseNew < ph
 
 // The words of a block. Cells follow, and then a record's key.
 const (
-	blockState = 0
-	blockShape = 1 // next<<32 | detail<<16 | cells; the sweeper's once linked
-	blockThird = 2 // a record's salted link to its extensions; an extension's tag
-	blockCells = 3
+	blockState     = 0
+	blockShape     = 1 // next<<32 | detail<<16 | cells; once linked, only the sweeper writes it
+	blockLinkOrTag = 2 // a record's salted link to its extensions; an extension's tag
+	blockCells     = 3
 )
 
 // A shape is a block's second word. Its detail is a record's key length, or an

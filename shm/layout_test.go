@@ -1,6 +1,10 @@
 package shm
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
+)
 
 // These figures are the format: docs/format.md gives the same.
 func TestLayoutIsPinned(t *testing.T) {
@@ -12,26 +16,28 @@ func TestLayoutIsPinned(t *testing.T) {
 			t.Errorf("layout of %d bytes = %v, want %v", size, got, want)
 		}
 	}
-	if l := layoutOf(MaxSize); l.buckets.length > 1<<hintShift || int64(l.heap.end())*wordSize != MaxSize {
-		t.Errorf("the largest segment does not fit the format's fields: %v", l)
-	}
+	l := layoutOf(MaxSize)
+	expect.True(t, l.buckets.length <= 1<<hintShift)
+	expect.Equal(t, int64(l.heap.end())*wordSize, MaxSize)
 	if string(newHeader(MinSize, 0).bytes()[:8]) != "SHMETRIC" {
 		t.Error("the magic has changed")
 	}
 }
 
 func TestSizeClasses(t *testing.T) {
-	lastClass, lastSize := -1, offset(0)
+	lastClass := -1
+	lastSize := offset(0)
 	for words := offset(1); words <= maxBlockWords; words++ {
 		class, size := classOf(words)
-		if size < words || size > words+words/8 || (size != lastSize) != (class == lastClass+1) || class > lastClass+1 {
-			t.Fatalf("%d words: class %d of %d, after class %d of %d", words, class, size, lastClass, lastSize)
-		}
-		lastClass, lastSize = class, size
+		expect.True(t, size >= words)
+		expect.True(t, size <= words+words/8)
+		expect.Equal(t, (size != lastSize), (class == lastClass+1))
+		expect.True(t, class <= lastClass+1)
+		lastClass = class
+		lastSize = size
 	}
-	if hCursors+lastClass >= headerWords || blockCells+MaxCells+wordsFor(MaxKeyLen) > maxBlockWords {
-		t.Error("the largest block has no cursor")
-	}
+	expect.True(t, hCursors+lastClass < headerWords)
+	expect.True(t, blockCells+MaxCells+wordsFor(MaxKeyLen) <= maxBlockWords)
 }
 
 // The sums are those of CPython 3.11's siphash13 with a zero key.

@@ -38,7 +38,8 @@ func (m mapping) offsetOf(addr uintptr) (uintptr, bool) {
 
 // blank replaces the pages from one byte to another with private zeros.
 func (m mapping) blank(from, to uintptr) error {
-	if to = min(to, m.size); from >= to {
+	to = min(to, m.size)
+	if from >= to {
 		return nil
 	}
 	_, err := unix.MmapPtr(-1, 0, unsafe.Add(m.base, from), to-from, unix.PROT_READ|unix.PROT_WRITE,

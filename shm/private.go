@@ -80,8 +80,8 @@ func (p *privateStore) locked(l lock) bool {
 	return p.locks[l] != nil
 }
 
-func (*privateStore) replaced(hashKey) bool { return false }
-func (*privateStore) absorb(uintptr) bool   { return false }
+func (*privateStore) replaced(hashKey) bool     { return false }
+func (*privateStore) recoverFault(uintptr) bool { return false }
 
 func (p *privateStore) close() error {
 	private.Lock()
@@ -91,7 +91,8 @@ func (p *privateStore) close() error {
 			delete(p.locks, l)
 		}
 	}
-	if p.attached--; p.attached == 0 {
+	p.attached--
+	if p.attached == 0 {
 		delete(private.segments, p.path)
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/shmetrics/shmetrics/internal/failpoint"
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 )
 
 // during runs op, and meanwhile when op reaches a failpoint, as if op's process were stopped there.
@@ -67,10 +68,12 @@ func TestAPausedWriterMissesReusedMemory(t *testing.T) {
 func TestAWriterPausedBeforeItsLoadMissesReusedMemory(t *testing.T) {
 	s := sound(t)
 	r := insert(s, "victim", 5)
-	cells, next := s.Cells(r), successor(t, s, r, 5)
-	if cells.Update(0, func(n uint64) uint64 { return n + 1 }) || value(s, next) != 5 || s.Delete(r) || !s.Alive(next) {
-		t.Error("a stale record reached its successor")
-	}
+	cells := s.Cells(r)
+	next := successor(t, s, r, 5)
+	expect.False(t, cells.Update(0, func(n uint64) uint64 { return n + 1 }))
+	expect.Equal(t, value(s, next), 5)
+	expect.False(t, s.Delete(r))
+	expect.True(t, s.Alive(next))
 }
 
 func TestFreedMemoryIsDead(t *testing.T) {
@@ -78,14 +81,16 @@ func TestFreedMemoryIsDead(t *testing.T) {
 	r := insert(s, "victim", 5)
 	s.Delete(r)
 	sweep(s)
-	if s.state(r.block) != 0 || state(0).is(0) || s.Alive(r) || s.Touch(r) {
-		t.Error("a zero state passes for a live one")
-	}
+	expect.Equal(t, s.state(r.block), 0)
+	expect.False(t, state(0).is(0))
+	expect.False(t, s.Alive(r))
+	expect.False(t, s.Touch(r))
 }
 
 func TestAPausedExtenderMissesReusedMemory(t *testing.T) {
 	s := sound(t)
-	other, r := another(t, s), insert(s, "victim", 5)
+	other := another(t, s)
+	r := insert(s, "victim", 5)
 	var next Record
 	during(t, "extend/before-link", func() {
 		if _, _, err := s.Extend(r, 1, 1, Spec{Cells: 1}); !errors.Is(err, ErrGone) {
@@ -126,7 +131,8 @@ func TestAWalkerOnAFreedRecordStartsOver(t *testing.T) {
 	for _, sweeperDies := range []bool{false, true} {
 		s := sound(t)
 		keys := colliding(s, 3)
-		tail, middle := insert(s, keys[0], 1), insert(s, keys[1], 1)
+		tail := insert(s, keys[0], 1)
+		middle := insert(s, keys[1], 1)
 		insert(s, keys[2], 1)
 		secondStep(t, "walk/before-record", func() {
 			if r, err := s.Lookup([]byte(keys[0])); r != tail {
@@ -147,8 +153,11 @@ func TestAWalkerOnAFreedRecordStartsOver(t *testing.T) {
 
 func TestAWalkerOnADroppedExtensionStartsOver(t *testing.T) {
 	s := sound(t)
-	r, other := insert(s, "key"), insert(s, "other")
-	tail, middle, head := extend(s, r, 1, 1), extend(s, r, 2, 2), extend(s, r, 3, 3)
+	r := insert(s, "key")
+	other := insert(s, "other")
+	tail := extend(s, r, 1, 1)
+	middle := extend(s, r, 2, 2)
+	head := extend(s, r, 3, 3)
 	secondStep(t, "walk/before-extension", func() {
 		if list, err := s.Extensions(r, nil); !slices.Equal(list, []Extension{head, tail}) {
 			t.Errorf("extensions: %v, %v", list, err)
@@ -162,7 +171,8 @@ func TestAWalkerOnADroppedExtensionStartsOver(t *testing.T) {
 				}
 			}))
 		})
-		if sweep(s); extend(s, other, 9, 9).at != middle.at {
+		sweep(s)
+		if extend(s, other, 9, 9).at != middle.at {
 			t.Fatal("the memory was not reused")
 		}
 	})
@@ -175,7 +185,9 @@ func TestTheSweeperNeverFreesWhatIsBeingInserted(t *testing.T) {
 		for _, ends := range append(slices.Clone(sweeperSteps), "") {
 			s := sound(t)
 			worker := another(t, s)
-			parked, resume, done := make(chan struct{}), make(chan struct{}), make(chan Record)
+			parked := make(chan struct{})
+			resume := make(chan struct{})
+			done := make(chan Record)
 			begin := func() {
 				go func() { done <- insert(worker, "key", 7) }()
 				<-parked
@@ -206,7 +218,8 @@ func TestTheSweeperNeverFreesWhatIsBeingInserted(t *testing.T) {
 				close(resume)
 				r = <-done
 			}
-			if stop(); !s.Alive(r) || value(s, r) != 7 {
+			stop()
+			if !s.Alive(r) || value(s, r) != 7 {
 				t.Errorf("an insertion from %q to %q was swept", begins, ends)
 			}
 		}
@@ -220,7 +233,8 @@ func TestADeadWorkersBlockComesBack(t *testing.T) {
 	if check(s).Garbage == 0 {
 		t.Fatal("nothing leaked")
 	}
-	if sweep(s); s.Usage().Used != 0 {
+	sweep(s)
+	if s.Usage().Used != 0 {
 		t.Errorf("%d bytes are still in use", s.Usage().Used)
 	}
 }
@@ -263,9 +277,8 @@ func TestALoggerPausedForALapSpoilsNothing(t *testing.T) {
 		}
 	})
 	keys, deletes := s.Counts()
-	if keys != lap+1 || deletes != lap {
-		t.Fatalf("counts = %d, %d", keys, deletes)
-	}
+	expect.Equal(t, keys, lap+1)
+	expect.Equal(t, deletes, lap)
 	for n := keys + deletes - lap; n < keys+deletes; n++ {
 		if _, ok := s.change(n); !ok {
 			t.Fatalf("change %d was overwritten", n)
@@ -275,20 +288,24 @@ func TestALoggerPausedForALapSpoilsNothing(t *testing.T) {
 
 func TestPushesDoNotSendWalkersBack(t *testing.T) {
 	s := sound(t)
-	other, keys := another(t, s), colliding(s, 20)
+	other := another(t, s)
+	keys := colliding(s, 20)
 	r := insert(s, keys[0], 1)
 	extend(s, r, 0, 1)
-	pushes, pushing := 0, false
+	pushes := 0
+	pushing := false
 	defer failpoint.Each(func(at string) {
 		if strings.HasPrefix(at, "walk/") && !pushing && pushes < len(keys)-1 {
-			pushes, pushing = pushes+1, true
+			pushes = pushes + 1
+			pushing = true
 			insert(other, keys[pushes], 1)
 			extend(other, r, uint64(pushes), 1)
 			pushing = false
 		}
 	})()
 	must(s.liveMembers(s.bucketOf([]byte(keys[0])), nil))
-	if must(s.Extensions(r, nil)); pushes != 1+2 {
+	must(s.Extensions(r, nil))
+	if pushes != 1+2 {
 		t.Errorf("walks of one record and of two extensions took %d steps", pushes)
 	}
 }

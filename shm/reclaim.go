@@ -3,14 +3,14 @@ package shm
 import "errors"
 
 const (
-	reclaimEvery = 128 // deletions between two tries
-	// A try starts on no further chain after any of these.
+	reclaimEvery = 128 // deletions between two calls of reclaim
+	// One call of freeRecent starts on no further chain once it has reached any of these.
 	reclaimRecords = 256  // freed
 	reclaimMembers = 8192 // of chains, read
 	reclaimChanges = 4096 // ring entries, read
 )
 
-// unreclaimed returns how many deletions no freer has seen to.
+// unreclaimed returns how many deleted records may be waiting to be freed.
 func (s *Segment) unreclaimed() uint64 {
 	return s.words[hDeleteCount].Load() - s.words[hReclaimedDeletes].Load()
 }
@@ -20,7 +20,7 @@ func (s *Segment) reclaim() (some bool) {
 	if s.unreclaimed() == 0 {
 		return false // spares a full segment the system call
 	}
-	_ = s.asFreer(func(f *freer) error {
+	_ = s.withSweepLock(func(f *freer) error {
 		return f.freeRecent(func(span) error {
 			some = true
 			return nil
@@ -36,7 +36,8 @@ func (f *freer) freeRecent(freed func(span) error, read func(members int) error)
 	keys, deletes := f.Counts()
 	end := keys + deletes
 	n := max(f.words[hReclaimedChanges].Load(), end-min(end, uint64(f.layout.ring.length)))
-	records, members := 0, 0
+	records := 0
+	members := 0
 	for stop := min(end, n+reclaimChanges); n < stop && records < reclaimRecords && members < reclaimMembers; n++ {
 		c, ok := f.change(n)
 		if !ok || !c.deleted() {
@@ -62,7 +63,7 @@ func (f *freer) freeRecent(freed func(span) error, read func(members int) error)
 }
 
 // reclaimedUpTo records that a walk has freed every deletion up to these counts.
-// A position past them is kept, unless it is one that the ring has not reached.
+// It keeps a later position, unless that lies beyond the ring's end and so is damage.
 func (f *freer) reclaimedUpTo(keys, deletes uint64) {
 	keysNow, deletesNow := f.Counts()
 	if at := f.words[hReclaimedChanges].Load(); at < keys+deletes || at > keysNow+deletesNow {

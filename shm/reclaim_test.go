@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"testing"
 
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/yield"
 )
 
@@ -43,19 +44,18 @@ func TestATryReadsABoundedNumberOfRecords(t *testing.T) {
 		}
 	})
 	read := 0
-	must(0, s.asFreer(func(f *freer) error {
+	must(0, s.withSweepLock(func(f *freer) error {
 		return f.freeRecent(func(span) error { return nil }, func(members int) error {
 			read += members
 			return nil
 		})
 	}))
-	if read < reclaimMembers || read >= reclaimMembers+residents {
-		t.Errorf("one try read %d records", read)
-	}
+	expect.True(t, read >= reclaimMembers)
+	expect.True(t, read < reclaimMembers+residents)
 	s.words[hReclaimedChanges].Store(0)
 	yields := 0
 	ctx := yield.WithHook(t.Context(), func() { yields++ })
-	must(0, s.Sweep(ctx, func(p *Pass) error { return p.keepUp(0) }))
+	must(0, s.Sweep(ctx, func(p *Pass) error { return p.freeRecentDeletions(0) }))
 	if yields < reclaimMembers/yield.Every {
 		t.Errorf("a try within a pass yielded %d times", yields)
 	}
@@ -72,31 +72,35 @@ func withResidents(t *testing.T, n int) *Segment {
 
 func TestChurnDuringAWalkFindsRoom(t *testing.T) {
 	const residents = 4000
-	s, churned := withResidents(t, residents), 0
+	s := withResidents(t, residents)
+	churned := 0
 	var changes, deletes uint64 // how far the walk had freed, at its last visit
 	must(sweepWith(s, func(*Pass, Record) {
-		changes, deletes = s.words[hReclaimedChanges].Load(), s.words[hReclaimedDeletes].Load()
+		changes = s.words[hReclaimedChanges].Load()
+		deletes = s.words[hReclaimedDeletes].Load()
 		for range 4 { // in all, twice the segment's size
 			passing, _, err := s.Insert([]byte(strconv.Itoa(churned)), Spec{Cells: 12})
-			if churned++; err != nil {
+			churned++
+			if err != nil {
 				t.Fatalf("insertion %d: %v", churned, err)
 			}
 			s.Delete(passing)
 		}
 	}))
-	if report := check(s); report.Faults != nil || report.Records != residents || churned != 4*residents {
-		t.Errorf("after %d insertions: %+v", churned, report)
-	}
-	if changes == 0 || deletes == 0 {
-		t.Errorf("the walk noted change %d and deletion %d on the way", changes, deletes)
-	}
-	if c, d := s.words[hReclaimedChanges].Load(), s.words[hReclaimedDeletes].Load(); c < changes || d < deletes {
-		t.Errorf("the walk went back from change %d to %d, and from deletion %d to %d", changes, c, deletes, d)
-	}
+	report := check(s)
+	expect.Empty(t, report.Faults)
+	expect.Equal(t, report.Records, residents)
+	expect.Equal(t, churned, 4*residents)
+	expect.True(t, changes != 0)
+	expect.True(t, deletes != 0)
+	c, d := s.words[hReclaimedChanges].Load(), s.words[hReclaimedDeletes].Load()
+	expect.True(t, c >= changes)
+	expect.True(t, d >= deletes)
 }
 
 func TestAWalkOffersWhatItExpiresBeforeItEnds(t *testing.T) {
-	s, inserted := withResidents(t, 0), false
+	s := withResidents(t, 0)
+	inserted := false
 	fillUp(s, Ordinary)
 	expired := 0
 	must(sweepWith(s, func(p *Pass, r Record) {
@@ -119,7 +123,7 @@ func TestAWalkRepairsAPlaceBeyondTheRing(t *testing.T) {
 	s.words[hReclaimedChanges].Store(1 << 60)
 	s.words[hReclaimedDeletes].Store(1 << 60)
 	sweep(s)
-	if changes, deletes := s.words[hReclaimedChanges].Load(), s.words[hReclaimedDeletes].Load(); changes != 2 || deletes != 1 {
-		t.Errorf("reclaimed up to change %d and deletion %d", changes, deletes)
-	}
+	changes, deletes := s.words[hReclaimedChanges].Load(), s.words[hReclaimedDeletes].Load()
+	expect.Equal(t, changes, 2)
+	expect.Equal(t, deletes, 1)
 }

@@ -16,7 +16,7 @@ const (
 	MaxCells  = 6000
 )
 
-// A block is what records and extensions share.
+// A block is a run of heap words that holds a record or an extension.
 type block struct {
 	at          offset
 	cells       uint16
@@ -72,27 +72,28 @@ type Spec struct {
 }
 
 // fill writes all of an unlinked block but its shape and key.
-func (s *Segment) fill(b block, phase state, third uint64, init []uint64) {
-	prepare(&s.words[b.at+blockState], uint64(b.incarnation|phase))
+func (s *Segment) fill(b block, phase state, linkOrTag uint64, init []uint64) {
+	storeUnlinked(&s.words[b.at+blockState], uint64(b.incarnation|phase))
 	failpoint.Here("alloc/half-filled")
-	prepare(&s.words[b.at+blockThird], third)
+	storeUnlinked(&s.words[b.at+blockLinkOrTag], linkOrTag)
 	cells := s.cellsOf(b)
 	for i := range cells {
 		v := b.salt()
 		if i < len(init) {
 			v ^= init[i]
 		}
-		prepare(&cells[i], v)
+		storeUnlinked(&cells[i], v)
 	}
 }
 
-// prepare writes a word of an unlinked block. An atomic store is a full barrier,
-// and those would be most of an insertion's time. The swap that links the block
-// orders these for all who find it, and whoever still looks at the memory from
-// its last use checks a state or a version afterwards.
+// storeUnlinked writes a word of an unlinked block. It is a plain store:
+// an atomic one is a full barrier, and would be most of an insertion's time.
+// The swap that links the block orders these stores for all who find it there.
+// Whoever still reads the memory from its last use checks a state or a version
+// afterwards, and so discards what it read.
 //
 //go:norace
-func prepare(word *atomic.Uint64, v uint64) { *(*uint64)(unsafe.Pointer(word)) = v }
+func storeUnlinked(word *atomic.Uint64, v uint64) { *(*uint64)(unsafe.Pointer(word)) = v }
 
 // blockAt reads the head of a block to which a list points. The memory may
 // have been reused, so the caller checks the list's link before believing it.
@@ -100,7 +101,8 @@ func (s *Segment) blockAt(at offset) (block, state, offset, error) {
 	if !s.layout.heap.holds(span{at, blockCells}) {
 		return block{}, 0, 0, damageAt(at, "a link points outside the heap")
 	}
-	st, sh := state(s.words[at+blockState].Load()), shape(s.words[at+blockShape].Load())
+	st := state(s.words[at+blockState].Load())
+	sh := shape(s.words[at+blockShape].Load())
 	if st.incarnation() == 0 {
 		return block{}, 0, 0, damageAt(at, "a link points to free memory")
 	}
@@ -166,7 +168,8 @@ func (s *Segment) read(b block, from int, dst []uint64) error {
 	blank := false
 	for i := range dst {
 		w := cells[from+i].Load()
-		dst[i], blank = w^b.salt(), blank || w == 0
+		dst[i] = w ^ b.salt()
+		blank = blank || w == 0
 	}
 	// Only now do we know that the loads were of this block's memory.
 	failpoint.Here("read/before-check")

@@ -46,7 +46,8 @@ func (s *Segment) entry(n uint64) (*atomic.Uint64, change) {
 // Delete may leave that one deletion uncounted.
 func (s *Segment) Counts() (keys, deletes uint64) {
 	for range maxRestarts {
-		keys, deletes = s.words[hKeyCount].Load(), s.words[hDeleteCount].Load()
+		keys = s.words[hKeyCount].Load()
+		deletes = s.words[hDeleteCount].Load()
 		if s.words[hKeyCount].Load() == keys {
 			break
 		}
@@ -104,9 +105,10 @@ func (s *Segment) isNext(n uint64) bool {
 	return keys+deletes == n
 }
 
-// finishAddition does the second step for another process. Should the hint
-// fit a second new record, that one goes uncounted but not unseen: it was
-// linked before the count rose, and readers read the whole chain after.
+// finishAddition does the second step for another process.
+// The hint may also fit another new record in the chain. That record is then made
+// live without being counted. Readers still find it: it was linked before the
+// count rose, and they read the whole chain afterwards.
 func (s *Segment) finishAddition(c change, n uint64) {
 	if c.deleted() || int(c.bucket()) >= s.buckets() {
 		return

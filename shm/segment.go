@@ -33,8 +33,8 @@ type Segment struct {
 	closed    atomic.Bool
 	truncated atomic.Bool // part of the file is gone, and reads as zeros
 
-	allocMu sync.Mutex // held from noting a block until it is linked
-	spare   span       // a block that lost its race, still noted; under allocMu
+	allocMu sync.Mutex // held from allocating a block until it is linked
+	spare   span       // a block that lost the race to be linked, and is still pending; under allocMu
 	sweepMu sync.Mutex // a file lock does not exclude its own holder
 }
 
@@ -55,8 +55,8 @@ type store interface {
 	locked(l lock) bool
 	// replaced reports whether the path now names something else.
 	replaced(key hashKey) bool
-	// absorb makes a faulting address readable, if it is the store's.
-	absorb(addr uintptr) bool
+	// recoverFault makes a faulting address readable, if it is the store's.
+	recoverFault(addr uintptr) bool
 	close() error
 }
 
@@ -117,8 +117,8 @@ func (s *Segment) Close() error {
 	return s.store.close()
 }
 
-// may reports why the attachment cannot make a write that needs the given access.
-func (s *Segment) may(need access) error {
+// requireAccess fails if the attachment cannot make a write that needs the given access.
+func (s *Segment) requireAccess(need access) error {
 	switch {
 	case s.closed.Load():
 		return ErrClosed
@@ -145,7 +145,8 @@ func (s *Segment) Usage() Usage {
 		}
 		return n * wordSize
 	}
-	heap, limit := s.layout.heap, s.limit(Ordinary)
+	heap := s.layout.heap
+	limit := s.limit(Ordinary)
 	ordinary := count(heap.first, limit)
 	return Usage{
 		Size: int64(len(s.words)) * wordSize,

@@ -17,8 +17,9 @@ type fileStore struct {
 	mapping
 	path string
 	info os.FileInfo
-	// file is mapped and asks about locks. It holds none: its own would read as
-	// free to it, and the mapping would keep them alive.
+	// file is mapped and asks about locks. It holds no lock itself, for two reasons:
+	// the kernel reports a descriptor's own locks as free, and the mapping would
+	// keep the locks after the descriptor was closed.
 	file *os.File
 	// holder holds the locks. It is nil for a reader.
 	holder *os.File
@@ -64,7 +65,7 @@ func (f *fileStore) replaced(key hashKey) bool {
 	return err != nil || h.hashKey() != key
 }
 
-func (f *fileStore) absorb(addr uintptr) bool {
+func (f *fileStore) recoverFault(addr uintptr) bool {
 	at, ours := f.offsetOf(addr)
 	if !ours {
 		return false

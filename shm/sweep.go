@@ -23,7 +23,7 @@ type Pass struct {
 // knows that there is nothing to do. It never waits for the lock, but fails
 // with ErrBusy.
 func (s *Segment) Sweep(ctx context.Context, fn func(*Pass) error) error {
-	return s.asFreer(func(f *freer) error {
+	return s.withSweepLock(func(f *freer) error {
 		err := fn(&Pass{f: f, loop: yield.New(ctx)})
 		if err == nil {
 			s.words[hLastSweep].Store(uint64(time.Now().UnixMilli()))
@@ -43,16 +43,18 @@ func (s *Segment) LastSweep() time.Time {
 // Walk calls visit, if not nil, for each live record. It frees deleted records,
 // those that visit expires among them, and what dead workers left unlinked. It
 // returns how many damaged lists it met. With any, unlinked blocks stay: they
-// may be what the damage cut off.
+// requireAccess be what the damage cut off.
 func (p *Pass) Walk(visit func(Record)) (damaged int, err error) {
 	f := p.f
 	keys, deletes := f.Counts()
-	// The order matters. A block in the snapshot was noted before it was taken,
-	// and stays noted until it is linked: so it is in a note read after the
-	// snapshot, or in a chain read after the notes, or nobody's.
-	p.leaked, p.damaged = f.snapshotBitmap(), 0
+	// The order matters: first the bitmap, then the pending allocations, then the
+	// lists. A worker records a block as pending before it sets the block's bits,
+	// and until it has linked the block. So a block in the snapshot is found in
+	// one of the two later steps, or it is a leak.
+	p.leaked = f.snapshotBitmap()
+	p.damaged = 0
 	failpoint.Here("sweep/before-notes")
-	f.eachNote(p.account)
+	f.eachPendingAlloc(p.account)
 	failpoint.Here("sweep/before-walk")
 	for b := range bucketID(f.buckets()) {
 		if err := p.sweepChain(b, visit); errors.Is(err, ErrCorrupt) {
@@ -62,7 +64,7 @@ func (p *Pass) Walk(visit func(Record)) (damaged int, err error) {
 		}
 	}
 	if p.damaged == 0 {
-		f.inherited = false // every list has been bumped
+		f.predecessorDied = false // every list's version has been raised
 		failpoint.Here("sweep/before-leaks")
 		if err := p.freeLeaks(); err != nil {
 			return 0, err
@@ -87,17 +89,19 @@ func clearBits(bitmap []uint64, sp span) {
 	}
 }
 
-// eachNote visits the blocks that live workers are about to link.
-func (s *Segment) eachNote(fn func(span)) {
+// eachPendingAlloc visits the blocks that live workers are about to link.
+func (s *Segment) eachPendingAlloc(fn func(span)) {
 	for i := range s.slotsUsed() {
 		slot := s.slot(i)
-		id, note := WorkerID(slot[slotID].Load()), unpackSpan(slot[slotNote].Load())
+		id := WorkerID(slot[slotID].Load())
+		note := unpackSpan(slot[slotPendingAlloc].Load())
 		if s.layout.heap.holds(note) && s.WorkerAlive(id) {
 			fn(note)
 		}
 	}
 }
 
+// account notes that a block is no leak.
 func (p *Pass) account(sp span) { clearBits(p.leaked, sp) }
 
 // emptyBucketsPerStep makes a stretch of empty buckets count as one operation.
@@ -106,12 +110,12 @@ const emptyBucketsPerStep = 64
 func (p *Pass) sweepChain(b bucketID, visit func(Record)) error {
 	f := p.f
 	if b%emptyBucketsPerStep == 0 {
-		if err := errors.Join(p.loop.Step(), p.keepUp(b)); err != nil {
+		if err := errors.Join(p.loop.Step(), p.freeRecentDeletions(b)); err != nil {
 			return err
 		}
 	}
-	if f.inherited {
-		f.chainList(b).bump()
+	if f.predecessorDied {
+		f.chainList(b).raiseVersion()
 	}
 	if link(f.bucket(b).Load()).head() == 0 {
 		return nil
@@ -121,11 +125,11 @@ func (p *Pass) sweepChain(b bucketID, visit func(Record)) error {
 	}
 	for i := range f.chain {
 		m := &f.chain[i]
-		if f.inherited {
-			f.extensionList(m.Record).bump()
+		if f.predecessorDied {
+			f.extensionList(m.Record).raiseVersion()
 		}
 		if !m.dead {
-			m.dead = !p.keep(b, m.Record, visit)
+			m.dead = !p.visitRecord(b, m.Record, visit)
 		}
 		if err := p.loop.Step(); err != nil {
 			return err
@@ -140,12 +144,12 @@ func (p *Pass) freed(sp span) error {
 	return p.loop.Step()
 }
 
-// offerEvery is the most buckets that a walk covers before it offers what can be freed.
+// offerEvery is the most buckets that a walk covers before it lets workers have what it has freed.
 const offerEvery = 64 * emptyBucketsPerStep
 
-// keepUp does the freeing that others cannot while this pass has the lock.
+// freeRecentDeletions does the freeing that others cannot while this pass has the lock.
 // Otherwise fast churn would fill the segment during a long walk.
-func (p *Pass) keepUp(b bucketID) error {
+func (p *Pass) freeRecentDeletions(b bucketID) error {
 	if b%offerEvery != 0 && p.f.unreclaimed() < reclaimEvery {
 		return nil
 	}
@@ -153,13 +157,14 @@ func (p *Pass) keepUp(b bucketID) error {
 	return p.f.freeRecent(p.freed, p.loop.Steps)
 }
 
-// keep accounts for a record and visits it, and reports whether it still lives.
-func (p *Pass) keep(b bucketID, r Record, visit func(Record)) bool {
+// visitRecord accounts for a record and visits it, and reports whether it still lives.
+func (p *Pass) visitRecord(b bucketID, r Record, visit func(Record)) bool {
 	f := p.f
 	f.publish(r, b)
 	p.account(r.span())
 	var err error
-	if f.exts, _, err = f.extensions(r, f.exts[:0]); err != nil {
+	f.exts, _, err = f.extensions(r, f.exts[:0])
+	if err != nil {
 		p.damaged++
 	}
 	for _, e := range f.exts {
@@ -209,7 +214,7 @@ func (p *Pass) Set(r Record, cell int, fn func(old uint64) uint64) {
 
 // Expire deletes the record if it is still idle, and reports whether it did.
 func (p *Pass) Expire(r Record) bool {
-	_, ok := p.f.kill(r, phaseIdle)
+	_, ok := p.f.markDead(r, phaseIdle)
 	return ok
 }
 

@@ -78,7 +78,7 @@ func (s *Segment) occupy(w Worker) {
 		}
 	}
 	slot := s.slot(w.Slot)
-	slot[slotNote].Store(0)
+	slot[slotPendingAlloc].Store(0)
 	slot[slotPID].Store(uint64(w.PID))
 	slot[slotPIDNS].Store(pidNamespace())
 	// A death here leaves the slot with the id of an earlier, dead worker.

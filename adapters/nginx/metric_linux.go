@@ -24,8 +24,8 @@ type metric struct {
 	reset  func()
 	bounds *C.double // the family's, where C may keep a pointer to them
 
-	loans  map[C.uint64_t]writer.Loan // by the id of each series that the host holds
-	lastID C.uint64_t
+	targets map[C.uint64_t]writer.ForeignTarget // by the id of each series that the host holds
+	lastID  C.uint64_t
 }
 
 func metricOf(handle C.shmetrics_metric) *metric { return cgo.Handle(handle).Value().(*metric) }
@@ -71,7 +71,7 @@ func newMetric(vec vector, err error) (*metric, error) {
 	family := writer.FamilyOf(vec)
 	bounds := (*C.double)(C.malloc(C.size_t(len(family.Bounds)) * C.sizeof_double))
 	copy(unsafe.Slice((*float64)(bounds), len(family.Bounds)), family.Bounds)
-	return &metric{family: family, reset: vec.Reset, bounds: bounds, loans: map[C.uint64_t]writer.Loan{}}, nil
+	return &metric{family: family, reset: vec.Reset, bounds: bounds, targets: map[C.uint64_t]writer.ForeignTarget{}}, nil
 }
 
 // key appends a series' key to buf. It returns false for a wrong number of values.

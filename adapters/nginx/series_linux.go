@@ -35,9 +35,9 @@ func goBind(handle C.shmetrics_metric, values *C.shmetrics_text, count C.size_t,
 // lend points s at the series' present cells. They are in a mapping that is
 // never removed, and not in Go's heap, so C may keep the pointers.
 func (m *metric) lend(series *writer.Series, s *C.shmetrics_series) {
-	loan := series.Lend()
-	m.loans[s.id] = loan
-	raw, _ := loan.Raw() // all nil if there are no cells to write
+	target := series.ForeignTarget()
+	m.targets[s.id] = target
+	raw, _ := target.Raw() // all nil if there are no cells to write
 	s.cells, s.salt = word(raw.Cell), C.uint64_t(raw.Salt)
 	for i := range raw.Watch {
 		s.watch[i], s.want[i] = word(raw.Watch[i]), C.uint64_t(raw.Want[i])
@@ -48,7 +48,7 @@ func word(w *atomic.Uint64) *C.uint64_t { return (*C.uint64_t)(unsafe.Pointer(w)
 
 //export goRelease
 func goRelease(s *C.shmetrics_series) C.int {
-	delete(metricOf(s.metric).loans, s.id)
+	delete(metricOf(s.metric).targets, s.id)
 	s.cells = nil
 	return C.SHMETRICS_OK
 }
@@ -58,23 +58,23 @@ func goRelease(s *C.shmetrics_series) C.int {
 //export goUpdate
 func goUpdate(s *C.shmetrics_series, update C.int, operand C.double) C.int {
 	m := metricOf(s.metric)
-	loan, v := m.loans[s.id], float64(operand)
+	target, v := m.targets[s.id], float64(operand)
 	if s.patience <= 0 {
-		loan.Collided()
+		target.ReportLostSwaps()
 		s.patience = writer.MissesPerReport
 	}
 	switch update {
 	case C.COUNTER_ADD:
-		loan.Series.AddCount(v)
+		target.Series.AddCount(v)
 	case C.GAUGE_ADD:
-		loan.Series.AddGauge(v)
+		target.Series.AddGauge(v)
 	case C.GAUGE_SET:
-		loan.Series.Set(v)
+		target.Series.Set(v)
 	case C.OBSERVE:
-		loan.Series.Observe(v)
+		target.Series.Observe(v)
 	case C.FINISH_SUM:
-		loan.FinishSum(v)
+		target.FinishSum(v)
 	}
-	m.lend(loan.Series, s)
+	m.lend(target.Series, s)
 	return C.SHMETRICS_OK
 }

@@ -50,8 +50,9 @@ const (
 	MaxStripes      = 64
 )
 
-// A Count is a counter's cell: an integer for as long as every step was one,
-// and after that a float, marked by the sign bit that it has no use for.
+// A Count is a counter's cell. It is an integer for as long as every step was a
+// whole number. After that it is a float with the sign bit set: a counter is
+// never negative, so that bit is free to tell the two apart.
 type Count uint64
 
 // WholeLimit is the first Count that is not an integer.
@@ -81,10 +82,10 @@ func (c Count) Plus(step float64) Count {
 type Clock uint64
 
 const (
-	clockEpoch = 1735689600000 // 2025-01-01, in Unix milliseconds
-	idleMask   = 1<<24 - 1
-	coarse     = 1 << 23
-	tickMask   = coarse - 1
+	clockEpoch  = 1735689600000 // 2025-01-01, in Unix milliseconds
+	idleMask    = 1<<24 - 1
+	coarseTicks = 1 << 23
+	tickMask    = coarseTicks - 1
 )
 
 // WithCreated sets the time of creation.
@@ -100,12 +101,13 @@ func (c Clock) Created() int64 {
 	return int64(c>>24) + clockEpoch
 }
 
-// tick returns a unit in which the idle time cannot wrap within a few limits.
+// tick returns the unit of the idle time for a TTL, and the bit that names that
+// unit. In that unit the idle time does not wrap within several TTLs.
 func tick(limit time.Duration) (unit time.Duration, mark Clock) {
 	if limit <= 24*time.Hour {
 		return 100 * time.Millisecond, 0
 	}
-	return 5 * time.Minute, coarse
+	return 5 * time.Minute, coarseTicks
 }
 
 // MaxTTL is the longest TTL, about a quarter of what coarse ticks can tell apart.
@@ -126,5 +128,5 @@ func (c Clock) WithIdle(t time.Time, limit time.Duration) Clock {
 func (c Clock) IdleFor(now time.Time, limit time.Duration) (time.Duration, bool) {
 	unit, mark := tick(limit)
 	ticks := (Clock(now.UnixNano()/int64(unit)) + 2 - c) & tickMask
-	return time.Duration(max(ticks, 2)-2) * unit, c&tickMask != 0 && c&coarse == mark && ticks < tickMask/2
+	return time.Duration(max(ticks, 2)-2) * unit, c&tickMask != 0 && c&coarseTicks == mark && ticks < tickMask/2
 }

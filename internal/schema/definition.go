@@ -183,7 +183,8 @@ func decodeDefinition(b []byte) (d Definition, err error) {
 		return d, errors.New("the definition is cut short")
 	}
 	d = Definition{Type: Type(b[0]), Mode: Mode(b[1]), Native: b[2] != 0, Resolution: int8(b[3])}
-	bounds, rest := int(binary.LittleEndian.Uint16(b[4:])), b[definitionHead:]
+	bounds := int(binary.LittleEndian.Uint16(b[4:]))
+	rest := b[definitionHead:]
 	d.ZeroThreshold = math.Float64frombits(binary.LittleEndian.Uint64(b[6:]))
 	for ; bounds > 0 && len(rest) >= 8; bounds, rest = bounds-1, rest[8:] {
 		d.Bounds = append(d.Bounds, math.Float64frombits(binary.LittleEndian.Uint64(rest)))

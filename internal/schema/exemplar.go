@@ -47,13 +47,16 @@ func (e *Exemplar) Labels() iter.Seq2[[]byte, []byte] {
 // valid reports whether a page may show the labels, whose names must ascend.
 func (e *Exemplar) valid() bool {
 	var last []byte
-	pairs, runes := 0, 0
+	pairs := 0
+	runes := 0
 	for name, value := range e.Labels() {
 		if !model.LegacyValidation.IsValidLabelName(string(name)) ||
 			strings.HasPrefix(string(name), model.ReservedLabelPrefix) || bytes.Compare(last, name) >= 0 {
 			return false
 		}
-		last, pairs, runes = name, pairs+1, runes+len(name)+utf8.RuneCount(value)
+		last = name
+		pairs = pairs + 1
+		runes = runes + len(name) + utf8.RuneCount(value)
 	}
 	return runes <= MaxExemplarRunes && ValidValues(e.labels, 2*pairs)
 }
@@ -67,7 +70,8 @@ func PackExemplar(cells []uint64, bucket int, value float64, at time.Time, label
 	}
 	b := binary.LittleEndian.AppendUint64(make([]byte, 0, 128), math.Float64bits(value))
 	b = binary.LittleEndian.AppendUint64(b, uint64(at.UnixMicro()))
-	if packed = packBytes(cells, append(b, labels...)); len(packed) <= smallExemplar {
+	packed = packBytes(cells, append(b, labels...))
+	if len(packed) <= smallExemplar {
 		return packed, uint64(bucket) << 1, smallExemplar, true
 	}
 	return packed, uint64(bucket)<<1 | 1, largeExemplar, true

@@ -37,12 +37,15 @@ const (
 	CellMaxSeries   = 2
 	CellMaxBuckets  = 3
 	CellSeriesCount = 4
-	cellRefusals    = 4 // plus a Reason; there is room for 11
+	cellRefusals    = 5 // the first of one for each Reason
 	cellDefinition  = 16
 )
 
-// Cell returns where a family counts refusals for this reason.
-func (r Reason) Cell() int { return cellRefusals + int(r) }
+// SettingCells is how many cells, from the first, a registration writes.
+const SettingCells = CellMaxBuckets + 1
+
+// Cell returns where a family counts refusals for this reason, which is not Accepted.
+func (r Reason) Cell() int { return cellRefusals + int(r-SegmentFull) }
 
 // Settings are what a new registration can change without making a new family.
 type Settings struct {
@@ -53,7 +56,7 @@ type Settings struct {
 }
 
 // Cells returns the settings by their cells' numbers, with the registration's stamp.
-func (s Settings) Cells(stamp uint64) [CellSeriesCount]uint64 {
+func (s Settings) Cells(stamp uint64) [SettingCells]uint64 {
 	return [...]uint64{CellRegistered: stamp, CellTTL: uint64(s.TTL), CellMaxSeries: uint64(s.MaxSeries), CellMaxBuckets: uint64(s.MaxBuckets)}
 }
 
@@ -76,22 +79,26 @@ func HelpSpec(help string) shm.Spec {
 // rise, and wrap, so that the sweeper can tell how much changed while it counted.
 type SeriesCount uint64
 
-func tally(added, removed uint32) SeriesCount { return SeriesCount(added)<<32 | SeriesCount(removed) }
-func (t SeriesCount) added() uint32           { return uint32(t >> 32) }
-func (t SeriesCount) removed() uint32         { return uint32(t) }
+func newSeriesCount(added, removed uint32) SeriesCount {
+	return SeriesCount(added)<<32 | SeriesCount(removed)
+}
+func (t SeriesCount) added() uint32   { return uint32(t >> 32) }
+func (t SeriesCount) removed() uint32 { return uint32(t) }
 
 // Series returns the number of series.
 func (t SeriesCount) Series() int { return int(int32(t.added() - t.removed())) }
 
 // Plus counts series that were added and removed.
 func (t SeriesCount) Plus(added, removed int) SeriesCount {
-	return tally(t.added()+uint32(added), t.removed()+uint32(removed))
+	return newSeriesCount(t.added()+uint32(added), t.removed()+uint32(removed))
 }
 
-// Corrected returns t moved just enough to agree with a walk that began at
-// before and met so many series.
+// Corrected returns t moved just enough to agree with a walk that met so many
+// series. before is the count from when the walk began. The walk may or may not
+// have met the series that were added or removed since.
 func (t SeriesCount) Corrected(before SeriesCount, met int) SeriesCount {
-	low, high := met-int(t.removed()-before.removed()), met+int(t.added()-before.added())
+	low := met - int(t.removed()-before.removed())
+	high := met + int(t.added()-before.added())
 	return t.Plus(max(max(low, 0)-t.Series(), 0), max(t.Series()-high, 0))
 }
 
@@ -122,7 +129,8 @@ func ReadFamily(seg *shm.Segment, r shm.Record) (f Family, err error) {
 	if !ok {
 		return f, ErrForeign
 	}
-	f.ID, f.Record = id, r
+	f.ID = id
+	f.Record = r
 	cells := make([]uint64, max(r.Len()-1-cellDefinition, 0))
 	if err := seg.Read(r, cellDefinition, cells); err != nil {
 		return f, err
@@ -145,9 +153,11 @@ func (f *Family) Refresh(seg *shm.Segment) error {
 	if err := seg.Read(f.Record, 0, cells[:]); err != nil {
 		return err
 	}
-	f.Registered, f.SeriesCount = cells[CellRegistered], SeriesCount(cells[CellSeriesCount])
+	f.Registered = cells[CellRegistered]
+	f.SeriesCount = SeriesCount(cells[CellSeriesCount])
 	f.TTL = min(max(time.Duration(cells[CellTTL]), 0), MaxTTL)
-	f.MaxSeries, f.MaxBuckets = int(int32(cells[CellMaxSeries])), int(int32(cells[CellMaxBuckets]))
+	f.MaxSeries = int(int32(cells[CellMaxSeries]))
+	f.MaxBuckets = int(int32(cells[CellMaxBuckets]))
 	copy(f.Refusals[1:], cells[Reason(1).Cell():])
 	f.readHelp(seg)
 	return nil
@@ -175,7 +185,8 @@ func (f *Family) readHelp(seg *shm.Segment) {
 func LatestHelp(exts []shm.Extension) (latest shm.Extension, ok bool) {
 	for _, e := range exts {
 		if e.Kind() == KindHelp && e.Tag() >= latest.Tag() {
-			latest, ok = e, true
+			latest = e
+			ok = true
 		}
 	}
 	return latest, ok
@@ -189,7 +200,7 @@ type Catalog struct {
 	Damage     []error
 }
 
-// ReadCatalog reads every family and settles their conflicts. It fails only if ctx ends.
+// ReadCatalog reads every family and resolves their conflicts. It fails only if ctx ends.
 func ReadCatalog(ctx context.Context, seg *shm.Segment) (c Catalog, err error) {
 	records, err := seg.Catalog(ctx)
 	if errors.Is(err, shm.ErrCorrupt) {
@@ -213,7 +224,8 @@ func ReadCatalog(ctx context.Context, seg *shm.Segment) (c Catalog, err error) {
 	return c, nil
 }
 
-// ResolveConflicts sorts families, latest registration first, and sets their rivals.
+// ResolveConflicts sorts families, latest registration first, and sets HiddenBy
+// in each one that wants a name which a later one has.
 func ResolveConflicts(families []*Family) {
 	slices.SortFunc(families, func(a, b *Family) int {
 		return cmp.Or(cmp.Compare(b.Registered, a.Registered), bytes.Compare(a.ID[:], b.ID[:]))

@@ -84,7 +84,8 @@ func ValidValues(values []byte, n int) bool {
 		if !utf8.Valid(v) {
 			return false
 		}
-		n, left = n-1, left-len(v)-1
+		n = n - 1
+		left = left - len(v) - 1
 	}
 	return n == 0 && left == 0
 }
@@ -105,7 +106,8 @@ func unpackBytes(buf []byte, cells []uint64) ([]byte, bool) {
 	if len(cells) == 0 || int(uint16(cells[0])) > 8*len(cells[1:]) {
 		return buf, false
 	}
-	start, n := len(buf), int(uint16(cells[0]))
+	start := len(buf)
+	n := int(uint16(cells[0]))
 	for _, word := range cells[1 : 1+(n+7)/8] {
 		buf = binary.LittleEndian.AppendUint64(buf, word)
 	}

@@ -28,8 +28,8 @@ const (
 	Negative
 )
 
-// A Place is the bucket of an observation at the finest resolution.
-type Place struct {
+// A NativeIndex is the bucket of an observation at the finest resolution.
+type NativeIndex struct {
 	Sign  Sign
 	index int32
 }
@@ -49,15 +49,16 @@ var fractions = func() (f [1 << MaxResolution]float64) {
 	return f
 }()
 
-// PlaceOf finds the native bucket of a value that is not NaN.
-func (d *Definition) PlaceOf(v float64) Place {
-	p := Place{Sign: Positive}
+// NativeIndexOf finds the native bucket of a value that is not NaN.
+func (d *Definition) NativeIndexOf(v float64) NativeIndex {
+	p := NativeIndex{Sign: Positive}
 	if v < 0 {
-		p.Sign, v = Negative, -v
+		p.Sign = Negative
+		v = -v
 	}
 	switch {
 	case v <= d.ZeroThreshold:
-		return Place{}
+		return NativeIndex{}
 	case math.IsInf(v, 0):
 		p.index = lastIndex
 	default:
@@ -89,15 +90,16 @@ func (c Chunk) resolution() int8 { return int8(c >> 32) }
 func (c Chunk) first() int32     { return int32(c) }
 
 // Cell returns the cell of p in a chunk of n cells, if it has one.
-func (c Chunk) Cell(p Place, n int) (int, bool) {
+func (c Chunk) Cell(p NativeIndex, n int) (int, bool) {
 	i := int(coarsen(p.index, MaxResolution-c.resolution()) - c.first())
 	return i, c.sign() == p.Sign && uint(i) < uint(n)
 }
 
-// NextChunk returns the chunk for p, and its cells, in a series that has so
-// many already. Past a number of them each eight are half as fine as the last,
-// until 20 cover every float. That bounds a series' memory.
-func (d *Definition) NextChunk(p Place, have, maxBuckets int) (Chunk, int) {
+// NextChunk returns the chunk to add for p, and its number of cells. have is how
+// many chunks the series has. Once it has many, every eight further chunks halve
+// the resolution. At the coarsest, 20 chunks cover every float, which bounds a
+// series' memory.
+func (d *Definition) NextChunk(p NativeIndex, have, maxBuckets int) (Chunk, int) {
 	if p.Sign == Zero {
 		return newChunk(Zero, MaxResolution, 0), 1
 	}
@@ -111,7 +113,8 @@ func SpareChunk(s Sign) (Chunk, int) {
 	if s == Zero {
 		return newChunk(Zero, MaxResolution, 0), 1
 	}
-	first, last := coarsen(firstIndex, MaxResolution-MinResolution), coarsen(lastIndex, MaxResolution-MinResolution)
+	first := coarsen(firstIndex, MaxResolution-MinResolution)
+	last := coarsen(lastIndex, MaxResolution-MinResolution)
 	return newChunk(s, MinResolution, first), int(last-first) + 1
 }
 
@@ -160,7 +163,8 @@ func (n *Native) merge(limit int) {
 	for {
 		for i := range n.Buckets {
 			b := &n.Buckets[i]
-			b.Index, b.resolution = coarsen(b.Index, b.resolution-n.Resolution), n.Resolution
+			b.Index = coarsen(b.Index, b.resolution-n.Resolution)
+			b.resolution = n.Resolution
 		}
 		slices.SortFunc(n.Buckets, func(a, b NativeBucket) int {
 			return cmp.Or(cmp.Compare(a.Sign, b.Sign), cmp.Compare(a.Index, b.Index))
@@ -173,7 +177,8 @@ func (n *Native) merge(limit int) {
 				merged = append(merged, b)
 			}
 		}
-		if n.Buckets = merged; len(merged) <= limit || n.Resolution == MinResolution {
+		n.Buckets = merged
+		if len(merged) <= limit || n.Resolution == MinResolution {
 			return
 		}
 		n.Resolution--

@@ -64,7 +64,7 @@ type Reader struct {
 	Detail  Detail
 
 	value Value
-	plain Value // the rest of it stays empty
+	plain Value // for counters with no extension; its lists stay empty
 	cells []uint64
 	exts  []shm.Extension
 	text  []byte
@@ -92,8 +92,10 @@ func (r *Reader) Read(f *Family, series shm.Record) (*Value, error) {
 	}
 	// Most series are counters with no extension.
 	v := &r.plain
-	v.Number, v.Created = Count(cells[0]).Float(), Clock(cells[1]).Created()
-	if v.Hidden = v.Created == 0; !(v.Number >= 0) {
+	v.Number = Count(cells[0]).Float()
+	v.Created = Clock(cells[1]).Created()
+	v.Hidden = v.Created == 0
+	if !(v.Number >= 0) {
 		return nil, errBadValue
 	}
 	return v, nil
@@ -109,9 +111,13 @@ func (r *Reader) read(f *Family, series shm.Record) (*Value, error) {
 		return nil, err
 	}
 	v := &r.value
-	v.Number, v.Created = 0, Clock(cells[n]).Created()
+	v.Number = 0
+	v.Created = Clock(cells[n]).Created()
 	v.Hidden = v.Created == 0
-	v.Counts, v.Shares, v.Exemplars, r.text = v.Counts[:0], v.Shares[:0], v.Exemplars[:0], r.text[:0]
+	v.Counts = v.Counts[:0]
+	v.Shares = v.Shares[:0]
+	v.Exemplars = v.Exemplars[:0]
+	r.text = r.text[:0]
 	v.Native = Native{Resolution: f.Resolution, Buckets: v.Native.Buckets[:0]}
 	if !v.add(f.Type, cells[:n]) {
 		return nil, errBadValue
@@ -140,7 +146,8 @@ func (v *Value) add(t Type, cells []uint64) bool {
 		v.Number = math.Float64frombits(cells[0])
 	default:
 		v.Number += math.Float64frombits(cells[CellSum])
-		counts, all := cells[CellFirstBucket:], uint64(0)
+		counts := cells[CellFirstBucket:]
+		all := uint64(0)
 		if len(v.Counts) == 0 {
 			v.Counts = append(v.Counts, counts...)
 		} else {
@@ -157,7 +164,8 @@ func (v *Value) add(t Type, cells []uint64) bool {
 }
 
 func (r *Reader) readExtensions(f *Family, series shm.Record) (err error) {
-	if r.exts, err = r.Segment.Extensions(series, r.exts[:0]); err != nil {
+	r.exts, err = r.Segment.Extensions(series, r.exts[:0])
+	if err != nil {
 		return err
 	}
 	// The list's order never changes. In another order a float total could
@@ -168,7 +176,7 @@ func (r *Reader) readExtensions(f *Family, series shm.Record) (err error) {
 		}
 		cells := r.buffer(e.Len())
 		if err := r.Segment.ReadExtension(e, 0, cells); err == nil {
-			if !r.take(f, e, cells) {
+			if !r.addExtension(f, e, cells) {
 				return errBadValue
 			}
 		} else if e.Kind() != KindShare || !errors.Is(err, shm.ErrGone) { // that worker has just died
@@ -197,7 +205,7 @@ func (r *Reader) wants(f *Family, e shm.Extension) bool {
 	return false
 }
 
-func (r *Reader) take(f *Family, e shm.Extension, cells []uint64) (sound bool) {
+func (r *Reader) addExtension(f *Family, e shm.Extension, cells []uint64) (sound bool) {
 	v := &r.value
 	switch e.Kind() {
 	case KindStripe:
@@ -210,7 +218,8 @@ func (r *Reader) take(f *Family, e shm.Extension, cells []uint64) (sound bool) {
 		v.Shares = append(v.Shares, Share{r.Workers[shm.WorkerID(e.Tag())], math.Float64frombits(cells[0])})
 	case KindExemplar:
 		var x Exemplar
-		if x, r.text, sound = unpackExemplar(r.text, e.Tag(), cells); sound {
+		x, r.text, sound = unpackExemplar(r.text, e.Tag(), cells)
+		if sound {
 			v.Exemplars = append(v.Exemplars, x)
 		}
 	default:

@@ -13,12 +13,12 @@ import (
 
 type pass struct {
 	*shm.Pass
-	seg      *shm.Segment
-	now      func() time.Time
-	catalog  schema.Catalog
-	families map[schema.ID]*family
-	alive    map[shm.WorkerID]bool
-	waiting  bool // some series will expire unless it is written
+	seg           *shm.Segment
+	now           func() time.Time
+	catalog       schema.Catalog
+	families      map[schema.ID]*family
+	alive         map[shm.WorkerID]bool
+	expiryPending bool // some series will expire unless it is written
 
 	key  []byte
 	exts []shm.Extension
@@ -42,7 +42,7 @@ func newPass(s *Sweeper, locked *shm.Pass, catalog schema.Catalog) *pass {
 
 // reviewFamilies marks every family idle, for its workers to contradict. It
 // reports whether time alone may have made work for a walk.
-func (p *pass) reviewFamilies() (timed bool) {
+func (p *pass) reviewFamilies() (timeMadeWork bool) {
 	for _, f := range p.families {
 		f.idle = p.idleFor(f.Record, Grace)
 	}
@@ -56,9 +56,9 @@ func (p *pass) reviewFamilies() (timed bool) {
 				f.HiddenBy = nil
 			}
 		}
-		timed = timed || f.ttl() != 0 || f.idle >= Grace && f.SeriesCount.Series() <= 0
+		timeMadeWork = timeMadeWork || f.ttl() != 0 || f.idle >= Grace && f.SeriesCount.Series() <= 0
 	}
-	return timed
+	return timeMadeWork
 }
 
 // ttl returns how long the family's series last unwritten; zero is for ever.
@@ -104,20 +104,21 @@ func (p *pass) visit(r shm.Record) {
 	if !ok || r.Len() == 0 || p.catalog.Unreadable[id] {
 		return // what this version does not understand stays as it is
 	}
-	held := p.dropUnused(r)
-	f, overflow := p.families[id], schema.IsOverflow(values)
+	hasLiveShare := p.dropUnused(r)
+	f := p.families[id]
+	overflow := schema.IsOverflow(values)
 	switch {
 	case f == nil:
 		// Its family is newer than the catalog, or about to be put back, or gone for good.
 		if len(p.catalog.Damage) == 0 {
-			p.expire(r, Grace, held)
+			p.expire(r, Grace, hasLiveShare)
 		}
 	case overflow && p.clock(r).Created() == 0: // only room, kept while the family is
 	case overflow:
-		f.overflow = !p.expire(r, f.ttl(), held)
+		f.overflow = !p.expire(r, f.ttl(), hasLiveShare)
 	default:
 		f.series++
-		if p.expire(r, f.ttl(), held) {
+		if p.expire(r, f.ttl(), hasLiveShare) {
 			// A death here leaves the tally high until the next walk.
 			failpoint.Here("expire/before-tally")
 			p.Set(f.Record, schema.CellSeriesCount, func(t uint64) uint64 { return uint64(schema.SeriesCount(t).Plus(0, 1)) })
@@ -125,20 +126,20 @@ func (p *pass) visit(r shm.Record) {
 	}
 }
 
-func (p *pass) expire(r shm.Record, ttl time.Duration, held bool) bool {
+func (p *pass) expire(r shm.Record, ttl time.Duration, hasLiveShare bool) bool {
 	if ttl == 0 {
 		return false
 	}
-	if p.idleFor(r, ttl) >= ttl && !held && p.Expire(r) {
+	if p.idleFor(r, ttl) >= ttl && !hasLiveShare && p.Expire(r) {
 		return true
 	}
-	p.waiting = true
+	p.expiryPending = true
 	return false
 }
 
 // dropUnused frees dead workers' shares and outdated help. It reports whether a
 // live worker has a share that is not zero.
-func (p *pass) dropUnused(r shm.Record) (held bool) {
+func (p *pass) dropUnused(r shm.Record) (hasLiveShare bool) {
 	if !p.seg.Extended(r) {
 		return false
 	}
@@ -153,10 +154,10 @@ func (p *pass) dropUnused(r shm.Record) (held bool) {
 		case !p.workerAlive(shm.WorkerID(e.Tag())):
 			p.Drop(r, e)
 		case p.seg.ReadExtension(e, 0, share[:]) == nil:
-			held = held || math.Float64frombits(share[0]) != 0
+			hasLiveShare = hasLiveShare || math.Float64frombits(share[0]) != 0
 		}
 	}
-	return held
+	return hasLiveShare
 }
 
 // workerAlive asks only after the worker's share was seen: a list taken
@@ -170,8 +171,8 @@ func (p *pass) workerAlive(id shm.WorkerID) bool {
 	return alive
 }
 
-// settleFamilies corrects tallies and retires empty families, if the walk saw everything.
-func (p *pass) settleFamilies(complete bool) {
+// updateFamilies corrects tallies and retires empty families, if the walk saw everything.
+func (p *pass) updateFamilies(complete bool) {
 	if !complete {
 		return
 	}

@@ -1,5 +1,3 @@
-// Package sweep decides what a sweep removes: expired series, dead workers'
-// shares, and families that nobody uses. The exporter and workers run the same.
 package sweep
 
 import (
@@ -36,8 +34,8 @@ type Sweeper struct {
 	// Now is the clock by which records expire.
 	Now func() time.Time
 
-	settled   activity // as before the last walk, if that left nothing waiting
-	notBefore time.Time
+	lastWalked activity // as before the last walk, if that left nothing waiting
+	notBefore  time.Time
 }
 
 // New returns a sweeper of seg.
@@ -47,12 +45,12 @@ func New(seg *shm.Segment) *Sweeper { return &Sweeper{seg: seg, Now: time.Now} }
 type activity struct {
 	keys, deletes uint64
 	used          int64
-	tallies       schema.SeriesCount
+	seriesCounts  schema.SeriesCount
 	workers       []shm.Worker
 }
 
 func (a activity) equal(b activity) bool {
-	return a.keys == b.keys && a.deletes == b.deletes && a.used == b.used && a.tallies == b.tallies && slices.Equal(a.workers, b.workers)
+	return a.keys == b.keys && a.deletes == b.deletes && a.used == b.used && a.seriesCounts == b.seriesCounts && slices.Equal(a.workers, b.workers)
 }
 
 // RunIfDue runs a pass if no process has ended one within the interval. Passes
@@ -93,19 +91,20 @@ func (s *Sweeper) run(ctx context.Context, locked *shm.Pass) (damaged int, err e
 		return 0, err
 	}
 	for _, f := range catalog.Families {
-		now.tallies += f.SeriesCount
+		now.seriesCounts += f.SeriesCount
 	}
 	p := newPass(s, locked, catalog)
-	if !p.reviewFamilies() && now.equal(s.settled) {
+	if !p.reviewFamilies() && now.equal(s.lastWalked) {
 		return 0, nil
 	}
-	s.settled = activity{}
-	if damaged, err = locked.Walk(p.visit); err != nil {
+	s.lastWalked = activity{}
+	damaged, err = locked.Walk(p.visit)
+	if err != nil {
 		return damaged, err
 	}
-	p.settleFamilies(damaged == 0)
-	if !p.waiting {
-		s.settled = now
+	p.updateFamilies(damaged == 0)
+	if !p.expiryPending {
+		s.lastWalked = now
 	}
 	return damaged, nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/shmetrics/shmetrics/exporter"
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/internal/sweep"
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/internal/writer"
 	"github.com/shmetrics/shmetrics/internal/yield"
@@ -43,11 +44,12 @@ func TestAnIdleSegmentIsNotWalked(t *testing.T) {
 	reg, _, _ := populated(t)
 	seg, sweeper := sweeperOf(t, reg)
 	run := func(ctx context.Context) { metrics.Must(sweeper.Run(ctx)) }
-	if first, second := yields(run), yields(run); first < series/yield.Every || second != 0 {
-		t.Errorf("passes yielded %d and %d times", first, second)
-	}
+	first, second := yields(run), yields(run)
+	expect.True(t, first >= series/yield.Every)
+	expect.Equal(t, second, 0)
 	c := metrics.Must(testseg.Open(t, seg.Path(), metrics.Options{}).NewCounterVec(metrics.CounterOpts{Name: "c_total"}, []string{"k"}))
-	if c.DeleteLabelValues("1"); yields(run) == 0 {
+	c.DeleteLabelValues("1")
+	if yields(run) == 0 {
 		t.Error("a deletion did not bring a walk")
 	}
 }
@@ -94,10 +96,11 @@ func TestRecordsOfOtherFormsAreLeftAlone(t *testing.T) {
 	}
 	testseg.Sweep(t, seg.Path(), 0)
 	testseg.Sweep(t, seg.Path(), 2*sweep.Grace)
-	for i, r := range records {
+	for _, r := range records {
 		var cell [1]uint64
-		if err := seg.Read(r, 0, cell[:]); err != nil || cell[0] != 42 || !seg.Extended(r) {
-			t.Errorf("record %d holds %d (%v); it has its extension: %v", i, cell[0], err, seg.Extended(r))
-		}
+		err := seg.Read(r, 0, cell[:])
+		expect.NoError(t, err)
+		expect.Equal(t, cell[0], 42)
+		expect.True(t, seg.Extended(r))
 	}
 }

@@ -6,12 +6,13 @@ import (
 )
 
 // Inc adds one to a counter.
-func (s *Series) Inc() { either(s, (*Series).tryInc, (*Series).incOnProcessor) }
+func (s *Series) Inc() { inlineFastPath(s, (*Series).tryInc, (*Series).incOnProcessor) }
 
-// either gets the usual increment inlined into its caller, where a call would
-// double its cost. The compiler charges little for calling a parameter, and
-// inlines it once it knows which function that is.
-func either(s *Series, try func(*Series) bool, otherwise func(*Series)) {
+// inlineFastPath calls try, and otherwise if that fails. It exists to get the usual
+// increment inlined into the user's code, since a call would double its cost.
+// The compiler's inlining budget charges little for calling a parameter. It then
+// inlines that call too, once it knows which function the parameter is.
+func inlineFastPath(s *Series, try func(*Series) bool, otherwise func(*Series)) {
 	if !try(s) {
 		otherwise(s)
 	}
@@ -19,26 +20,28 @@ func either(s *Series, try func(*Series) bool, otherwise func(*Series)) {
 
 func (s *Series) tryInc() bool { return s.bound.Load().increment() }
 
-// increment swaps from a guess instead of loading the cell, since on some
+// increment adds one by swapping from a guess, without loading the cell. On some
 // processors a load just after a locked write of the same word costs half as
-// much again. It fails at every 256th value, so that the slow way notices what
-// this does not look for: a new stripe, and a count too large to stay whole.
+// much again.
+//
+// It fails on purpose at every 256th value. The slow path then notices two things
+// that this one does not check: a new stripe, and a count too large for an integer.
 //
 //go:norace
-func (l *lane) increment() bool {
-	old := l.guess
+func (target *writeTarget) increment() bool {
+	old := target.guess
 	if uint8(old) == 0 {
 		return false
 	}
-	l.guess++
-	return l.Increment(old)
+	target.guess++
+	return target.Increment(old)
 }
 
 func (s *Series) incOnProcessor() {
 	id := processor.Pin() // as ID, with one call fewer
 	processor.Unpin()
-	if lanes := s.bound.Load().lanes; lanes != nil {
-		if l := lanes.of(id).Load(); l != nil && l.increment() {
+	if perProcessor := s.bound.Load().perProcessor; perProcessor != nil {
+		if target := perProcessor.of(id).Load(); target != nil && target.increment() {
 			return
 		}
 	}
@@ -48,9 +51,9 @@ func (s *Series) incOnProcessor() {
 //go:norace
 func (s *Series) incSlowly() {
 	b := s.bound.Load()
-	l := b.current()
-	if uint8(l.guess) != 0 && l.Writable() {
-		s.missed(b, l)
+	target := b.current()
+	if uint8(target.guess) != 0 && target.Writable() {
+		s.noteLostSwap(b, target)
 	}
 	s.add(1)
 }
@@ -75,20 +78,20 @@ func (s *Series) add(step float64) *binding {
 		return uint64(sum)
 	})
 	if why != schema.Accepted {
-		s.divert(why, func(overflow *Series) { overflow.add(step) })
+		s.sendToOverflow(why, func(overflow *Series) { overflow.add(step) })
 		return nil
 	}
-	b.current().expect(sum)
+	b.current().setGuess(sum)
 	return b
 }
 
-// expect sets the guess. It takes only a value of this series, never one
-// loaded unchecked: that could be what the memory's next owner holds.
+// setGuess remembers a value that this series' cell has held. A value that was
+// loaded without a check will not do: it could belong to the memory's next owner.
 //
 //go:norace
-func (l *lane) expect(c schema.Count) {
+func (target *writeTarget) setGuess(c schema.Count) {
 	if c >= schema.WholeLimit/2 {
 		c = 0
 	}
-	l.guess = uint64(c)
+	target.guess = uint64(c)
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/shmetrics/shmetrics/internal/schema"
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/shm"
 )
 
@@ -16,18 +17,20 @@ func TestARightGuessStillNoticesAnIdleMarkAndADeletion(t *testing.T) {
 	if err := store.Segment().Sweep(t.Context(), func(p *shm.Pass) error { p.MarkIdle(r); return nil }); err != nil {
 		t.Fatal(err)
 	}
-	if s.Inc(); store.Segment().Idle(r) {
+	s.Inc()
+	if store.Segment().Idle(r) {
 		t.Error("the idle mark stayed")
 	}
 	s.family.Delete(s.key)
-	if s.Inc(); s.Read(0) == nil || s.Read(0).Number != 1 {
-		t.Error("the increment went to the deleted record")
-	}
+	s.Inc()
+	expect.True(t, s.Read(0) != nil)
+	expect.Equal(t, s.Read(0).Number, 1)
 }
 
 func TestAnIncrementNeverTakesAFloatForAnInteger(t *testing.T) {
 	for _, start := range []float64{0.1, 1<<62 - 512, 1 << 62, 1<<63 - 1024, math.MaxFloat64} {
-		s, want := only(t, attach(t, ""), aCounter, schema.Settings{}), schema.Count(0).Plus(start)
+		s := only(t, attach(t, ""), aCounter, schema.Settings{})
+		want := schema.Count(0).Plus(start)
 		s.AddCount(start)
 		for range 2000 {
 			s.Inc()

@@ -10,15 +10,15 @@ import (
 
 // Delete removes one series, and reports whether it existed.
 func (f *Family) Delete(key []byte) bool {
-	p, err := f.here()
+	p, err := f.liveRecord()
 	if err != nil {
 		return false
 	}
 	existed, _ := p.index.Remove(key)
 	if existed {
-		// A death here leaves the tally high until the next sweep.
+		// A death here leaves the series count high until the next sweep.
 		failpoint.Here("delete/before-tally")
-		p.discount()
+		p.uncountSeries()
 	}
 	return existed
 }
@@ -26,7 +26,7 @@ func (f *Family) Delete(key []byte) bool {
 // DeleteMatching removes the series whose label values, as in a key, satisfy
 // match. It returns how many.
 func (f *Family) DeleteMatching(ctx context.Context, match func(values []byte) bool) (deleted int) {
-	p, err := f.here()
+	p, err := f.liveRecord()
 	if err != nil {
 		return 0
 	}
@@ -36,7 +36,7 @@ func (f *Family) DeleteMatching(ctx context.Context, match func(values []byte) b
 	for _, r := range records {
 		key, _ = p.Key(r, key[:0])
 		if id, values, ok := schema.SplitKey(key); ok && id == f.id && !schema.IsOverflow(values) && match(values) && p.Delete(r) {
-			p.discount()
+			p.uncountSeries()
 			deleted++
 		}
 		if loop.Step() != nil {
@@ -49,8 +49,8 @@ func (f *Family) DeleteMatching(ctx context.Context, match func(values []byte) b
 // ResetOverflow empties the overflow series, and keeps its room.
 func (f *Family) ResetOverflow() {
 	f.overflow.Revive()
-	if b := f.overflow.bound.Load(); b.home != nil && b.written() {
-		b.home.Delete(b.record)
+	if b := f.overflow.bound.Load(); b.attachment != nil && b.written() {
+		b.attachment.Delete(b.record)
 		f.overflow.Revive()
 	}
 }

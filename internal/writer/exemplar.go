@@ -40,7 +40,8 @@ func (s *Series) setExemplar(b *binding, slot int, v float64, labels map[string]
 	if b == nil || labels == nil {
 		return
 	}
-	names, text := make([]string, 0, 8), make([]byte, 0, 128)
+	names := make([]string, 0, 8)
+	text := make([]byte, 0, 128)
 	for name := range labels {
 		names = append(names, name)
 	}
@@ -53,13 +54,13 @@ func (s *Series) setExemplar(b *binding, slot int, v float64, labels map[string]
 		s.family.Refuse(schema.BadExemplar)
 		return
 	}
-	e, created, err := b.home.Extend(b.record, schema.KindExemplar, tag, shm.Spec{Cells: size, Init: packed})
+	e, created, err := b.attachment.Extend(b.record, schema.KindExemplar, tag, shm.Spec{Cells: size, Init: packed})
 	if created || err != nil {
 		return // with no room, the value is counted and the exemplar is not worth a refusal
 	}
 	for i, word := range packed {
 		// A death here leaves a mixture, which readers leave out until the next exemplar.
 		failpoint.Here("exemplar/before-cell")
-		b.finishExtension(e, i, func(uint64) uint64 { return word })
+		b.finishInExtension(e, i, func(uint64) uint64 { return word })
 	}
 }

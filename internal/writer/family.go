@@ -15,9 +15,9 @@ import (
 // A Family is a registered definition.
 type Family struct {
 	*schema.Definition
-	id    schema.ID
-	store *Store
-	place atomic.Pointer[place]
+	id     schema.ID
+	store  *Store
+	stored atomic.Pointer[familyRecord]
 
 	buckets bucketIndex
 
@@ -28,14 +28,14 @@ type Family struct {
 	overflow *Series
 }
 
-// A place is a family's record in one segment.
-type place struct {
-	*home
+// A familyRecord is a family's record in one segment.
+type familyRecord struct {
+	*attachment
 	record shm.Record
 	cells  shm.Cells
 	help   shm.Extension // the latest when the settings were last put
-	// helpless means that the help found no room, so that the old one stays for now.
-	helpless bool
+	// helpPending means that the help found no room, so that the old one stays for now.
+	helpPending bool
 }
 
 func newFamily(s *Store, d *schema.Definition) *Family {
@@ -53,28 +53,29 @@ func (f *Family) register(settings schema.Settings) (err error) {
 		return err
 	}
 	f.mu.Lock()
-	f.settings, f.stamp = settings, stamp
+	f.settings = settings
+	f.stamp = stamp
 	f.mu.Unlock()
-	if _, err := f.put(); err != nil {
+	if _, err := f.ensureRecord(); err != nil {
 		return err
 	}
 	f.overflow.Revive()
 	return nil
 }
 
-// put makes sure of the family's record. Its settings replace only an earlier registration's.
-func (f *Family) put() (*place, error) {
+// ensureRecord makes sure of the family's record. Its settings replace only an earlier registration's.
+func (f *Family) ensureRecord() (*familyRecord, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for {
-		h := f.store.home.Load()
-		r, _, err := h.index.Add(f.id.FamilyKey(), schema.FamilySpec(f.Definition, f.settings, f.stamp))
+		seg := f.store.current.Load()
+		r, _, err := seg.index.Add(f.id.FamilyKey(), schema.FamilySpec(f.Definition, f.settings, f.stamp))
 		if err != nil {
 			return nil, err
 		}
-		_, _ = h.Internals().Stamp(f.stamp) // it may be from another file, under a clock that has since been put back
-		help := latestHelp(h, r)
-		found, err := schema.ReadFamily(h.Segment, r)
+		_, _ = seg.Internals().Stamp(f.stamp) // it may be from another file, under a clock that has since been put back
+		help := latestHelp(seg, r)
+		found, err := schema.ReadFamily(seg.Segment, r)
 		switch {
 		case errors.Is(err, shm.ErrGone):
 			continue
@@ -83,16 +84,16 @@ func (f *Family) put() (*place, error) {
 		case !found.Equal(f.Definition):
 			return nil, fmt.Errorf("its definition has the same hash as that of %s", found.Name)
 		}
-		p := &place{home: h, record: r, cells: h.Cells(r), help: help}
+		p := &familyRecord{attachment: seg, record: r, cells: seg.Cells(r), help: help}
 		if found.Registered <= f.stamp {
-			f.putSettings(p, found.Help)
+			f.writeSettings(p, found.Help)
 		}
-		f.place.Store(p)
+		f.stored.Store(p)
 		return p, nil
 	}
 }
 
-func (f *Family) putSettings(p *place, oldHelp string) {
+func (f *Family) writeSettings(p *familyRecord, oldHelp string) {
 	for cell, v := range f.settings.Cells(f.stamp) {
 		// A death here leaves a mixture of two registrations' settings, until the next.
 		failpoint.Here("register/before-setting")
@@ -108,53 +109,53 @@ func (f *Family) putSettings(p *place, oldHelp string) {
 	}
 	if oldHelp != f.settings.Help {
 		_, _, err := p.Extend(p.record, schema.KindHelp, f.stamp, schema.HelpSpec(f.settings.Help))
-		p.helpless = err != nil
+		p.helpPending = err != nil
 	}
 }
 
-// here returns the family's record, after clearing its idle mark or putting it back.
-func (f *Family) here() (*place, error) {
-	if p := f.place.Load(); p.home == f.store.home.Load() && p.Touch(p.record) {
+// liveRecord returns the family's record, after clearing its idle mark or putting it back.
+func (f *Family) liveRecord() (*familyRecord, error) {
+	if p := f.stored.Load(); p.attachment == f.store.current.Load() && p.Touch(p.record) {
 		return p, nil
 	}
-	return f.put()
+	return f.ensureRecord()
 }
 
-// attend tells the sweeper that a live worker has the family, and keeps its overflow's room.
-func (f *Family) attend() {
-	p, err := f.here()
+// keepAlive tells the sweeper that a live worker has the family, and keeps its overflow's room.
+func (f *Family) keepAlive() {
+	p, err := f.liveRecord()
 	if err != nil {
 		return
 	}
 	f.overflow.Revive()
-	if f.unsettled(p) {
-		_, _ = f.put()
+	if f.settingsOutdated(p) {
+		_, _ = f.ensureRecord()
 	}
 }
 
-func latestHelp(h *home, r shm.Record) shm.Extension {
+func latestHelp(seg *attachment, r shm.Record) shm.Extension {
 	var scratch [4]shm.Extension
-	exts, _ := h.Extensions(r, scratch[:0])
+	exts, _ := seg.Extensions(r, scratch[:0])
 	e, _ := schema.LatestHelp(exts)
 	return e
 }
 
-// unsettled reports whether f's is the latest registration, and its help found
+// settingsOutdated reports whether f's is the latest registration, and its help found
 // no room or an earlier one that was paused may have written over its settings.
-func (f *Family) unsettled(p *place) bool {
+func (f *Family) settingsOutdated(p *familyRecord) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	var cells [schema.CellSeriesCount]uint64
+	var cells [schema.SettingCells]uint64
 	return p.Read(p.record, 0, cells[:]) == nil && cells[schema.CellRegistered] == f.stamp &&
-		(p.helpless || cells != f.settings.Cells(f.stamp) || latestHelp(p.home, p.record) != p.help)
+		(p.helpPending || cells != f.settings.Cells(f.stamp) || latestHelp(p.attachment, p.record) != p.help)
 }
 
-func (p *place) update(cell int, fn func(uint64) uint64) {
+func (p *familyRecord) update(cell int, fn func(uint64) uint64) {
 	for !p.cells.Update(cell, fn) && p.Touch(p.record) {
 	}
 }
 
-func (p *place) setting(cell int) int {
+func (p *familyRecord) setting(cell int) int {
 	var v [1]uint64
 	if p.Read(p.record, cell, v[:]) != nil {
 		return 0
@@ -162,11 +163,13 @@ func (p *place) setting(cell int) int {
 	return int(v[0])
 }
 
-// admit counts one more series, unless that would exceed MaxSeries.
-func (p *place) admit() bool {
-	limit, admitted := p.setting(schema.CellMaxSeries), true
+// countNewSeries counts one more series, unless that would exceed MaxSeries.
+func (p *familyRecord) countNewSeries() bool {
+	limit := p.setting(schema.CellMaxSeries)
+	admitted := true
 	p.update(schema.CellSeriesCount, func(t uint64) uint64 {
-		if admitted = limit == 0 || schema.SeriesCount(t).Series() < limit; admitted {
+		admitted = limit == 0 || schema.SeriesCount(t).Series() < limit
+		if admitted {
 			return uint64(schema.SeriesCount(t).Plus(1, 0))
 		}
 		return t
@@ -174,38 +177,39 @@ func (p *place) admit() bool {
 	return admitted
 }
 
-func (p *place) discount() {
+func (p *familyRecord) uncountSeries() {
 	p.update(schema.CellSeriesCount, func(t uint64) uint64 { return uint64(schema.SeriesCount(t).Plus(0, 1)) })
 }
 
-// record finds or creates the record of a series.
-func (f *Family) record(key []byte) (*home, shm.Record, schema.Reason) {
-	h := f.store.home.Load()
-	r, err := h.Lookup(key)
-	if err != nil || !h.Touch(r) {
-		p, err := f.here()
+// seriesRecord finds or creates the record of a series.
+func (f *Family) seriesRecord(key []byte) (*attachment, shm.Record, schema.Reason) {
+	seg := f.store.current.Load()
+	r, err := seg.Lookup(key)
+	if err != nil || !seg.Touch(r) {
+		p, err := f.liveRecord()
 		if err != nil {
 			return nil, r, schema.SegmentFull
 		}
 		var why schema.Reason
-		if r, why = f.create(p, key); why != schema.Accepted {
+		r, why = f.create(p, key)
+		if why != schema.Accepted {
 			return nil, r, why
 		}
-		h = p.home
+		seg = p.attachment
 	}
 	// The sweeper may have retired the family before it saw this series. A
 	// death here leaves the series to the next worker that binds it, or to expire.
 	failpoint.Here("create/before-family")
-	_, _ = f.here()
-	return h, r, schema.Accepted
+	_, _ = f.liveRecord()
+	return seg, r, schema.Accepted
 }
 
-func (f *Family) create(p *place, key []byte) (shm.Record, schema.Reason) {
+func (f *Family) create(p *familyRecord, key []byte) (shm.Record, schema.Reason) {
 	n := f.ValueCells()
 	if _, values, _ := schema.SplitKey(key); schema.IsOverflow(values) {
 		return f.createOverflow(p, key)
 	}
-	if !p.admit() {
+	if !p.countNewSeries() {
 		// The series that took the last place may be this very one.
 		if r, err := p.Lookup(key); err == nil && p.Touch(r) {
 			return r, schema.Accepted
@@ -221,7 +225,7 @@ func (f *Family) create(p *place, key []byte) (shm.Record, schema.Reason) {
 	}
 	r, created, err := p.index.Add(key, spec)
 	if !created {
-		p.discount()
+		p.uncountSeries()
 	}
 	if err != nil {
 		return r, schema.SegmentFull
@@ -229,7 +233,7 @@ func (f *Family) create(p *place, key []byte) (shm.Record, schema.Reason) {
 	return r, schema.Accepted
 }
 
-func (f *Family) createOverflow(p *place, key []byte) (shm.Record, schema.Reason) {
+func (f *Family) createOverflow(p *familyRecord, key []byte) (shm.Record, schema.Reason) {
 	r, _, err := p.index.Add(key, shm.Spec{Cells: f.ValueCells() + 1, Priority: shm.Essential})
 	if err != nil {
 		return r, schema.SegmentFull
@@ -239,15 +243,15 @@ func (f *Family) createOverflow(p *place, key []byte) (shm.Record, schema.Reason
 
 // Refuse counts an update that did not reach its own series.
 func (f *Family) Refuse(why schema.Reason) {
-	p, err := f.here()
+	p, err := f.liveRecord()
 	if errors.Is(err, shm.ErrClosed) {
 		return
 	}
 	if err == nil {
 		p.update(why.Cell(), func(n uint64) uint64 { return n + 1 })
 	}
-	if why == schema.SegmentFull && !f.store.cramped.Load() {
-		f.store.cramped.Store(true)
+	if why == schema.SegmentFull && !f.store.foundNoRoom.Load() {
+		f.store.foundNoRoom.Store(true)
 	}
 	f.store.report.refusal(f, why)
 }

@@ -11,7 +11,7 @@ import (
 
 func TestAttendingToASettledFamilyAllocatesNothing(t *testing.T) {
 	f := only(t, attach(t, ""), aCounter, schema.Settings{Help: "Help.", TTL: time.Hour}).family
-	if n := testing.AllocsPerRun(100, f.attend); n != 0 {
+	if n := testing.AllocsPerRun(100, f.keepAlive); n != 0 {
 		t.Errorf("%v allocations", n)
 	}
 }
@@ -19,7 +19,8 @@ func TestAttendingToASettledFamilyAllocatesNothing(t *testing.T) {
 func TestHelpThatFoundNoRoomIsPutLater(t *testing.T) {
 	store := attach(t, "")
 	only(t, store, aCounter, schema.Settings{Help: "Old."})
-	later, seg := attach(t, store.Segment().Path()), store.Segment()
+	later := attach(t, store.Segment().Path())
+	seg := store.Segment()
 	var filler []shm.Record
 	for i := 0; ; i++ {
 		r, _, err := seg.Insert([]byte{1, byte(i), byte(i >> 8)}, shm.Spec{Priority: shm.Essential})
@@ -32,7 +33,7 @@ func TestHelpThatFoundNoRoomIsPutLater(t *testing.T) {
 	f := only(t, later, aCounter, schema.Settings{Help: help}).family
 	want := func(help string) {
 		t.Helper()
-		if found, err := schema.ReadFamily(later.Segment(), f.place.Load().record); err != nil || found.Help != help {
+		if found, err := schema.ReadFamily(later.Segment(), f.stored.Load().record); err != nil || found.Help != help {
 			t.Fatalf("the help is %q, not %q (%v)", found.Help, help, err)
 		}
 	}
@@ -40,6 +41,6 @@ func TestHelpThatFoundNoRoomIsPutLater(t *testing.T) {
 	for _, r := range filler {
 		seg.Delete(r)
 	}
-	f.attend()
+	f.keepAlive()
 	want(help)
 }

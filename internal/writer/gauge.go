@@ -11,14 +11,14 @@ import (
 // Set sets a gauge, or this worker's share of it.
 func (s *Series) Set(v float64) {
 	if why := s.updateGauge(func(uint64) uint64 { return math.Float64bits(v) }); why != schema.Accepted {
-		s.divert(why, nil)
+		s.sendToOverflow(why, nil)
 	}
 }
 
 // AddGauge adds to a gauge, or to this worker's share of it.
 func (s *Series) AddGauge(step float64) {
 	if why := s.updateGauge(plusFloat(step)); why != schema.Accepted {
-		s.divert(why, func(overflow *Series) { overflow.AddGauge(step) })
+		s.sendToOverflow(why, func(overflow *Series) { overflow.AddGauge(step) })
 	}
 }
 
@@ -32,8 +32,8 @@ func (s *Series) updateGauge(fn func(uint64) uint64) schema.Reason {
 		if b.Update(0, fn) {
 			return schema.Accepted
 		}
-		if s.family.Mode == schema.Shared || b.home != s.family.store.home.Load() || !b.home.Touch(b.record) {
-			if why := s.mend(b, &b.lane); why != schema.Accepted {
+		if s.family.Mode == schema.Shared || b.attachment != s.family.store.current.Load() || !b.attachment.Touch(b.record) {
+			if why := s.makeWritable(b, &b.writeTarget); why != schema.Accepted {
 				return why
 			}
 		} else if !b.Writable() {
@@ -55,9 +55,9 @@ func (s *Series) bindShare(b *binding, first uint64) (created bool, err error) {
 	if s == s.family.overflow {
 		spec.Priority = shm.Critical // it takes what found no room as Urgent
 	}
-	share, created, err := b.home.Extend(b.record, schema.KindShare, uint64(b.home.Self().ID), spec)
+	share, created, err := b.attachment.Extend(b.record, schema.KindShare, uint64(b.attachment.Self().ID), spec)
 	if err == nil {
-		s.bound.CompareAndSwap(b, &binding{lane: lane{Cells: b.home.ExtensionCells(b.record, share)}, home: b.home, record: b.record})
+		s.bound.CompareAndSwap(b, &binding{writeTarget: writeTarget{Cells: b.attachment.ExtensionCells(b.record, share)}, attachment: b.attachment, record: b.record})
 	}
 	return created, err
 }

@@ -15,18 +15,19 @@ func (s *Series) Observe(v float64) {
 		return
 	}
 	b := s.bound.Load()
-	l := b.current()
+	target := b.current()
 	countCell := schema.CellFirstBucket + f.buckets.of(v)
-	count, sum := l.Load(countCell), l.Load(schema.CellSum)
-	if !l.Writable() || !l.Swap(countCell, count, count+1) {
+	count := target.Load(countCell)
+	sum := target.Load(schema.CellSum)
+	if !target.Writable() || !target.Swap(countCell, count, count+1) {
 		s.observe(v)
 		return
 	}
 	// A death here leaves the observation counted and out of the sum.
 	failpoint.Here("observe/before-sum")
-	if !l.Swap(schema.CellSum, sum, math.Float64bits(math.Float64frombits(sum)+v)) {
-		s.missed(b, l)
-		s.finishIn(b, schema.CellSum, plusFloat(v))
+	if !target.Swap(schema.CellSum, sum, math.Float64bits(math.Float64frombits(sum)+v)) {
+		s.noteLostSwap(b, target)
+		s.finishInTarget(b, schema.CellSum, plusFloat(v))
 	}
 }
 
@@ -44,22 +45,22 @@ func (s *Series) observe(v float64) *binding {
 	bucket := schema.CellFirstBucket + f.buckets.of(v)
 	if !f.Native {
 		b, why = s.update(bucket, plus(1))
-	} else if b, why = s.countNative(f.PlaceOf(v), 1); why == schema.Accepted {
+	} else if b, why = s.countNative(f.NativeIndexOf(v), 1); why == schema.Accepted {
 		// A death here leaves the observation in the native buckets only.
 		failpoint.Here("observe/before-classic")
-		s.finishIn(b, bucket, plus(1))
+		s.finishInTarget(b, bucket, plus(1))
 	}
 	if why != schema.Accepted {
-		s.divert(why, func(overflow *Series) { overflow.observe(v) })
+		s.sendToOverflow(why, func(overflow *Series) { overflow.observe(v) })
 		return nil
 	}
-	s.finishIn(b, schema.CellSum, plusFloat(v))
+	s.finishInTarget(b, schema.CellSum, plusFloat(v))
 	return b
 }
 
-// finishIn makes a later write of an update, in the binding's lane if it can.
-func (s *Series) finishIn(b *binding, cell int, fn func(uint64) uint64) {
+// finishInTarget is finishInRecord, but tries the binding's own target first.
+func (s *Series) finishInTarget(b *binding, cell int, fn func(uint64) uint64) {
 	if !s.updateIn(b, b.current(), cell, fn) {
-		b.finish(cell, fn)
+		b.finishInRecord(cell, fn)
 	}
 }

@@ -36,22 +36,22 @@ func (s *Series) Merge(counts []uint64, sum float64, native []NativeCount) {
 	}
 	b, why := s.makeRoom(native)
 	if why != schema.Accepted {
-		s.divert(why, func(overflow *Series) { overflow.Merge(counts, sum, native) })
+		s.sendToOverflow(why, func(overflow *Series) { overflow.Merge(counts, sum, native) })
 		return
 	}
 	for _, n := range native {
 		if n.Count != 0 {
-			b.finishNative(f.PlaceOf(n.Value), n.Count)
+			b.finishNative(f.NativeIndexOf(n.Value), n.Count)
 		}
 	}
 	// A death here leaves the observations in the native buckets only.
 	failpoint.Here("merge/before-classic")
 	for i, n := range counts {
 		if n != 0 {
-			s.finishIn(b, schema.CellFirstBucket+i, plus(n))
+			s.finishInTarget(b, schema.CellFirstBucket+i, plus(n))
 		}
 	}
-	s.finishIn(b, schema.CellSum, plusFloat(sum))
+	s.finishInTarget(b, schema.CellSum, plusFloat(sum))
 }
 
 // makeRoom returns a binding that has all of a batch's native buckets, so that
@@ -63,7 +63,8 @@ func (s *Series) makeRoom(native []NativeCount) (*binding, schema.Reason) {
 			continue
 		}
 		before := b.record
-		if b, why = s.countNative(s.family.PlaceOf(native[i].Value), 0); b != nil && b.record != before {
+		b, why = s.countNative(s.family.NativeIndexOf(native[i].Value), 0)
+		if b != nil && b.record != before {
 			i = -1 // the series was deleted, with the room made so far
 		}
 	}
@@ -72,7 +73,7 @@ func (s *Series) makeRoom(native []NativeCount) (*binding, schema.Reason) {
 
 // SetExemplar replaces an exemplar, for a value that was counted some other way.
 func (s *Series) SetExemplar(v float64, labels map[string]string) {
-	if b := s.bound.Load(); b.home != nil && !math.IsNaN(v) {
+	if b := s.bound.Load(); b.attachment != nil && !math.IsNaN(v) {
 		s.setExemplar(b, s.family.exemplarSlot(v), v, labels)
 	}
 }

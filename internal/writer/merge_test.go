@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/shmetrics/shmetrics/internal/schema"
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/internal/writer"
 	"github.com/shmetrics/shmetrics/metrics"
@@ -22,16 +23,18 @@ func natives(reg *metrics.Registry) *metrics.HistogramVec {
 
 func TestAMergeThatFindsNoRoomGoesWholeToTheOverflow(t *testing.T) {
 	reg, exp := testseg.New(t)
-	h, filler := (*writer.Series)(natives(reg).WithLabelValues("a")), counters(reg, metrics.CounterOpts{})
+	h := (*writer.Series)(natives(reg).WithLabelValues("a"))
+	filler := counters(reg, metrics.CounterOpts{})
 	for i := 0; (*writer.Series)(filler.WithLabelValues(strconv.Itoa(i))).Bound(); i++ {
 	}
 	h.Merge([]uint64{5, 0}, 7, []writer.NativeCount{{Value: 1, Count: 5}})
 	page := exp.Proto()
 	bucket, _ := page.Value("n_bucket", schema.OverflowLabel, "true", "le", "10")
 	sum, _ := page.Value("n_sum", schema.OverflowLabel, "true")
-	if bucket != 5 || sum != 7 || page.Sum("n_count") != 5 || page.Sum("n_sum") != 7 {
-		t.Errorf("the family is %v", page.Families["n"])
-	}
+	expect.Equal(t, bucket, 5)
+	expect.Equal(t, sum, 7)
+	expect.Equal(t, page.Sum("n_count"), 5)
+	expect.Equal(t, page.Sum("n_sum"), 7)
 }
 
 func TestWideningKeepsAHistogramWhoseSumIsNaN(t *testing.T) {

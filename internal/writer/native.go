@@ -16,7 +16,7 @@ type chunk struct {
 func chunksOf(b *binding, exts []shm.Extension) (chunks []chunk) {
 	for _, e := range exts {
 		if e.Kind() == schema.KindNative {
-			chunks = append(chunks, chunk{e, b.home.ExtensionCells(b.record, e)})
+			chunks = append(chunks, chunk{e, b.attachment.ExtensionCells(b.record, e)})
 		}
 	}
 	return chunks
@@ -30,14 +30,14 @@ func (b *binding) chunks() []chunk {
 }
 
 // countNative adds to a native bucket, and returns the binding that took it.
-func (s *Series) countNative(p schema.Place, n uint64) (*binding, schema.Reason) {
+func (s *Series) countNative(p schema.NativeIndex, n uint64) (*binding, schema.Reason) {
 	for {
 		b := s.bound.Load()
 		c, cell := findChunk(b.chunks(), p)
 		switch {
 		case c != nil && c.cells.Update(cell, plus(n)):
 			return b, schema.Accepted
-		case b.home == s.family.store.home.Load() && b.home.Touch(b.record):
+		case b.attachment == s.family.store.current.Load() && b.attachment.Touch(b.record):
 			if c != nil && c.cells.Writable() {
 				continue // it was only an idle mark
 			}
@@ -54,7 +54,7 @@ func (s *Series) countNative(p schema.Place, n uint64) (*binding, schema.Reason)
 	}
 }
 
-func findChunk(chunks []chunk, p schema.Place) (*chunk, int) {
+func findChunk(chunks []chunk, p schema.NativeIndex) (*chunk, int) {
 	for i := range chunks {
 		if cell, ok := schema.Chunk(chunks[i].Tag()).Cell(p, chunks[i].Len()); ok {
 			return &chunks[i], cell
@@ -64,8 +64,8 @@ func findChunk(chunks []chunk, p schema.Place) (*chunk, int) {
 }
 
 // addChunk makes sure that the record has a chunk for p.
-func (s *Series) addChunk(b *binding, p schema.Place) error {
-	exts, err := b.home.Extensions(b.record, nil)
+func (s *Series) addChunk(b *binding, p schema.NativeIndex) error {
+	exts, err := b.attachment.Extensions(b.record, nil)
 	if err != nil {
 		return err
 	}
@@ -73,39 +73,39 @@ func (s *Series) addChunk(b *binding, p schema.Place) error {
 	if c, _ := findChunk(chunks, p); c != nil {
 		return nil
 	}
-	tag, size := s.family.NextChunk(p, len(chunks), s.family.place.Load().setting(schema.CellMaxBuckets))
+	tag, size := s.family.NextChunk(p, len(chunks), s.family.stored.Load().setting(schema.CellMaxBuckets))
 	spec := shm.Spec{Cells: size}
 	if s == s.family.overflow {
 		spec.Priority = shm.Urgent
 	}
-	_, _, err = b.home.Extend(b.record, schema.KindNative, uint64(tag), spec)
+	_, _, err = b.attachment.Extend(b.record, schema.KindNative, uint64(tag), spec)
 	return err
 }
 
 // reserveSpareChunks gives an overflow series room for any observation, at the coarsest resolution.
-func reserveSpareChunks(h *home, r shm.Record) {
+func reserveSpareChunks(seg *attachment, r shm.Record) {
 	for _, sign := range []schema.Sign{schema.Zero, schema.Positive, schema.Negative} {
-		_, _, _ = spareChunk(h, r, sign) // countSpare tries again
+		_, _, _ = spareChunk(seg, r, sign) // countSpare tries again
 	}
 }
 
-func spareChunk(h *home, r shm.Record, sign schema.Sign) (shm.Extension, bool, error) {
+func spareChunk(seg *attachment, r shm.Record, sign schema.Sign) (shm.Extension, bool, error) {
 	tag, size := schema.SpareChunk(sign)
-	return h.Extend(r, schema.KindNativeSpare, uint64(tag), shm.Spec{Cells: size, Priority: shm.Essential})
+	return seg.Extend(r, schema.KindNativeSpare, uint64(tag), shm.Spec{Cells: size, Priority: shm.Essential})
 }
 
-func countSpare(b *binding, p schema.Place, n uint64) bool {
-	e, _, err := spareChunk(b.home, b.record, p.Sign)
+func countSpare(b *binding, p schema.NativeIndex, n uint64) bool {
+	e, _, err := spareChunk(b.attachment, b.record, p.Sign)
 	if err != nil {
 		return false
 	}
 	cell, _ := schema.Chunk(e.Tag()).Cell(p, e.Len())
-	return b.finishExtension(e, cell, plus(n)) || !b.home.Alive(b.record)
+	return b.finishInExtension(e, cell, plus(n)) || !b.attachment.Alive(b.record)
 }
 
-// finishNative is finish for a native bucket that countNative has made room for.
-func (b *binding) finishNative(p schema.Place, n uint64) {
-	if c, cell := findChunk(b.chunks(), p); c == nil || !b.finishExtension(c.Extension, cell, plus(n)) {
+// finishNative is finishInRecord for a native bucket that countNative has made room for.
+func (b *binding) finishNative(p schema.NativeIndex, n uint64) {
+	if c, cell := findChunk(b.chunks(), p); c == nil || !b.finishInExtension(c.Extension, cell, plus(n)) {
 		countSpare(b, p, n)
 	}
 }

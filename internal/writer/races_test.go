@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/shmetrics/shmetrics/internal/failpoint"
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/internal/writer"
@@ -44,8 +45,12 @@ func TestAMergeGoesWholeToOneLifeOfItsSeries(t *testing.T) {
 	vec.WithLabelValues("a").Observe(1) // so that the series goes between the first chunk and the second
 	fired := failpoint.Once("extend/before-link", func() { vec.DeleteLabelValues("a") })
 	h.Merge([]uint64{5, 1}, 1e9, []writer.NativeCount{{Value: 1, Count: 5}, {Value: 1e9, Count: 1}})
-	text, proto := exp.Page(), exp.Proto()
-	if got := proto.Families["n"].Metric[0].Histogram; !fired() || text.Sum("n_count") != 6 || got.GetSampleCount() != 6 || got.GetSampleSum() != 1e9 || got.GetSchema() != 0 {
-		t.Errorf("text has %v, and protobuf %v", text.Families["n"], proto.Families["n"])
-	}
+	text := exp.Page()
+	proto := exp.Proto()
+	got := proto.Families["n"].Metric[0].Histogram
+	expect.True(t, fired())
+	expect.Equal(t, text.Sum("n_count"), 6)
+	expect.Equal(t, got.GetSampleCount(), 6)
+	expect.Equal(t, got.GetSampleSum(), 1e9)
+	expect.Equal(t, got.GetSchema(), 0)
 }

@@ -2,29 +2,41 @@ package writer
 
 import (
 	"log/slog"
-	"sync/atomic"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/shmetrics/shmetrics/internal/schema"
 )
 
-// logEvery is the least time between two log lines with one reason.
+// logEvery is the least time between two log lines of one kind.
 const logEvery = 10 * time.Second
-
-var started = time.Now()
 
 // A reporter counts refusals in the error counter, and logs a few.
 type reporter struct {
-	log     *slog.Logger
-	errors  *Series // nil if there was no room for it
-	quietTo [schema.Reasons]atomic.Int64
+	log    *slog.Logger
+	errors *Series // nil if there was no room for it
+
+	refusalLimits [schema.Reasons]rate.Sometimes
+	warningLimit  rate.Sometimes
 }
 
-func (r *reporter) due(why schema.Reason) bool {
-	until, now := r.quietTo[why].Load(), time.Since(started)
-	return int64(now) >= until && r.quietTo[why].CompareAndSwap(until, int64(now+logEvery))
+func newReporter(log *slog.Logger) *reporter {
+	r := &reporter{log: log, warningLimit: rate.Sometimes{Interval: logEvery}}
+	for why := range r.refusalLimits {
+		r.refusalLimits[why].Interval = logEvery
+	}
+	return r
 }
 
+// due reports whether it is time for another line. The caller logs outside the
+// limit's lock, so that a slow log holds up no other goroutine.
+func due(limit *rate.Sometimes) (yes bool) {
+	limit.Do(func() { yes = true })
+	return yes
+}
+
+// count adds one to the error counter, unless f is that counter's own family.
 func (r *reporter) count(f *Family) {
 	if r.errors != nil && r.errors.family != f {
 		r.errors.Inc()
@@ -33,13 +45,14 @@ func (r *reporter) count(f *Family) {
 
 func (r *reporter) refusal(f *Family, why schema.Reason) {
 	r.count(f)
-	if r.due(why) {
+	if due(&r.refusalLimits[why]) {
 		r.log.Warn("Metric update refused; shmetrics_refusals_total counts them all", "metric", f.Name, "reason", why.String())
 	}
 }
 
-func (r *reporter) trouble(what string, err error) {
-	if r.due(schema.Accepted) {
+// warn logs a failure of the background work.
+func (r *reporter) warn(what string, err error) {
+	if due(&r.warningLimit) {
 		r.log.Warn(what, "err", err)
 	}
 }

@@ -8,17 +8,17 @@ import (
 	"github.com/shmetrics/shmetrics/shm"
 )
 
-// A Series is a handle: a key, and the record that it was last bound to. It
-// stays valid for good, and binds again whenever that record is gone.
+// A Series is a handle: a key, and the record that the key was last bound to.
+// A handle never becomes invalid. It binds again whenever its record is gone.
 type Series struct {
 	bound   atomic.Pointer[binding]
-	first   binding // saves a cache miss and an allocation
+	first   binding // the first binding is stored inline, which saves a cache miss and an allocation
 	family  *Family
 	refusal schema.Reason // why it can never be bound
 	key     []byte
 }
 
-// newSeries copies the key, and for the same reasons puts a short one right after the handle.
+// newSeries copies the key. A short key shares the handle's allocation, which saves a cache miss.
 func newSeries(f *Family, key []byte) *Series {
 	var s *Series
 	var room []byte
@@ -28,30 +28,33 @@ func newSeries(f *Family, key []byte) *Series {
 			Series
 			key [56]byte
 		})
-		s, room = &both.Series, both.key[:0]
+		s = &both.Series
+		room = both.key[:0]
 	case len(key) <= 120:
 		both := new(struct {
 			Series
 			key [120]byte
 		})
-		s, room = &both.Series, both.key[:0]
+		s = &both.Series
+		room = both.key[:0]
 	default:
 		s = new(Series)
 	}
-	s.family, s.key = f, append(room, key...)
+	s.family = f
+	s.key = append(room, key...)
 	return s
 }
 
 // A binding is a series' record as it was at one moment. It is replaced, not changed.
 type binding struct {
-	lane                   // the record's own cells, a stripe, or this worker's share
-	lanes  *processorLanes // or nil
-	native *[]chunk        // or nil; few series pay for a slice
-	home   *home           // nil if unbound
-	record shm.Record
+	writeTarget                    // the record's own cells, a stripe, or this worker's share
+	perProcessor *processorTargets // or nil
+	native       *[]chunk          // or nil; few series pay for a slice
+	attachment   *attachment       // nil if unbound
+	record       shm.Record
 }
 
-var unbound = &binding{lane: lane{Cells: shm.Unwritable(shm.MaxCells)}}
+var unbound = &binding{writeTarget: writeTarget{Cells: shm.Unwritable(shm.MaxCells)}}
 
 // Key appends the family's part of a series' key to buf.
 func (f *Family) Key(buf []byte) []byte { return append(buf, f.id[:]...) }
@@ -63,9 +66,9 @@ func (f *Family) Series(key []byte) *Series {
 	}
 	s := newSeries(f, key)
 	b := unbound
-	if h, r, why := f.record(key); why == schema.Accepted {
+	if seg, r, why := f.seriesRecord(key); why == schema.Accepted {
 		b = &s.first
-		s.bind(b, h, r, nil)
+		s.bind(b, seg, r, nil)
 	}
 	s.bound.Store(b)
 	return s
@@ -97,7 +100,7 @@ func (s *Series) Revive() {
 }
 
 func (s *Series) revive(b *binding) {
-	if b.home != s.family.store.home.Load() || !b.home.Alive(b.record) {
+	if b.attachment != s.family.store.current.Load() || !b.attachment.Alive(b.record) {
 		s.rebind(b)
 	}
 }
@@ -107,93 +110,98 @@ func (s *Series) rebind(old *binding) schema.Reason {
 	if s.refusal != schema.Accepted {
 		return s.refusal
 	}
-	h, r := old.home, old.record
-	if h != s.family.store.home.Load() || !h.Touch(r) {
+	seg := old.attachment
+	r := old.record
+	if seg != s.family.store.current.Load() || !seg.Touch(r) {
 		var why schema.Reason
-		if h, r, why = s.family.record(s.key); why != schema.Accepted {
+		seg, r, why = s.family.seriesRecord(s.key)
+		if why != schema.Accepted {
 			return why
 		}
 	}
 	b := new(binding)
-	s.bind(b, h, r, old)
+	s.bind(b, seg, r, old)
 	s.bound.CompareAndSwap(old, b)
 	return schema.Accepted
 }
 
-// mend makes a series writable again after l was not, if it can.
-func (s *Series) mend(b *binding, l *lane) schema.Reason {
+// makeWritable clears an idle mark or binds again, after a write to target has failed.
+func (s *Series) makeWritable(b *binding, target *writeTarget) schema.Reason {
 	// An idle mark comes every sweep, and needs no new binding.
-	if b.home != nil && b.home.Touch(b.record) && l.Writable() {
+	if b.attachment != nil && b.attachment.Touch(b.record) && target.Writable() {
 		return schema.Accepted
 	}
 	return s.rebind(b)
 }
 
-func (s *Series) bind(b *binding, h *home, r shm.Record, old *binding) {
+func (s *Series) bind(b *binding, seg *attachment, r shm.Record, old *binding) {
 	f := s.family
-	b.home, b.record = h, r
+	b.attachment = seg
+	b.record = r
 	switch {
 	case f.Mode != schema.Shared:
 		b.Cells = shm.Unwritable(1) // until the first write makes a share
 		return
 	case f.Type == schema.Gauge:
-		b.Cells = h.Cells(r)
+		b.Cells = seg.Cells(r)
 		return
 	case f.Native && s == f.overflow:
-		reserveSpareChunks(h, r)
+		reserveSpareChunks(seg, r)
 	}
 	// Once anybody adds a stripe, every writer must leave the record's own
 	// cells: they share a cache line with the state that all writers read.
-	b.Cells = h.Internals().CellsUntilExtended(r)
-	if !h.Extended(r) {
+	b.Cells = seg.Internals().CellsUntilExtended(r)
+	if !seg.Extended(r) {
 		return
 	}
-	exts, _ := h.Extensions(r, nil)
-	b.takeStripe(exts, old)
+	exts, _ := seg.Extensions(r, nil)
+	b.chooseStripe(exts, old)
 	if chunks := chunksOf(b, exts); chunks != nil {
 		b.native = new(chunks)
 	}
 }
 
-// divert gives an update that found no room to the overflow series, and counts
-// the refusal. update is nil for one that makes no sense there.
-func (s *Series) divert(why schema.Reason, update func(overflow *Series)) {
+// sendToOverflow counts a refusal. If the reason is a lack of room, it also applies
+// update to the overflow series. update is nil if it has no meaning there.
+func (s *Series) sendToOverflow(why schema.Reason, update func(overflow *Series)) {
 	f := s.family
 	if s == f.overflow {
 		return // counted already
 	}
 	if update != nil && (why == schema.SegmentFull || why == schema.MaxSeries) {
 		update(f.overflow)
-		// A death here leaves the update out of sight until the next one.
-		f.overflow.show()
+		// A death here leaves the overflow series off the page until its next update.
+		f.overflow.markWritten()
 	}
 	f.Refuse(why)
 }
 
-// show puts an overflow series on the page.
-func (s *Series) show() {
-	if b := s.bound.Load(); b.home != nil && !b.written() {
-		b.finish(schema.ClockCell(b.record), func(c uint64) uint64 { return uint64(schema.Clock(c).WithCreated(time.Now())) })
+// markWritten puts an overflow series on the page.
+func (s *Series) markWritten() {
+	if b := s.bound.Load(); b.attachment != nil && !b.written() {
+		b.finishInRecord(schema.ClockCell(b.record), func(c uint64) uint64 { return uint64(schema.Clock(c).WithCreated(time.Now())) })
 	}
 }
 
-// written reports whether an overflow series has been.
+// written reports whether an overflow series has received an update.
 func (b *binding) written() bool {
 	var clock [1]uint64
-	return b.home.Read(b.record, schema.ClockCell(b.record), clock[:]) == nil && schema.Clock(clock[0]).Created() != 0
+	return b.attachment.Read(b.record, schema.ClockCell(b.record), clock[:]) == nil && schema.Clock(clock[0]).Created() != 0
 }
 
-// finish makes a later write of an update in the record that took its first.
-// If that is gone, so is the update.
-func (b *binding) finish(cell int, fn func(uint64) uint64) {
-	for own := b.home.Cells(b.record); !own.Update(cell, fn) && b.home.Touch(b.record); {
+// finishInRecord makes the second or a later write of one update, such as an
+// observation's sum. It writes the record that took the first write. If that
+// record is gone, the first write went with it, and this one is dropped too.
+func (b *binding) finishInRecord(cell int, fn func(uint64) uint64) {
+	for own := b.attachment.Cells(b.record); !own.Update(cell, fn) && b.attachment.Touch(b.record); {
 	}
 }
 
-// finishExtension is finish for an extension's cell. It returns false if that or the record is gone.
-func (b *binding) finishExtension(e shm.Extension, cell int, fn func(uint64) uint64) bool {
-	for cells := b.home.ExtensionCells(b.record, e); !cells.Update(cell, fn); {
-		if !b.home.Touch(b.record) || b.home.ReadExtension(e, 0, nil) != nil {
+// finishInExtension is finishInRecord for an extension's cell.
+// It returns false if the extension or the record is gone.
+func (b *binding) finishInExtension(e shm.Extension, cell int, fn func(uint64) uint64) bool {
+	for cells := b.attachment.ExtensionCells(b.record, e); !cells.Update(cell, fn); {
+		if !b.attachment.Touch(b.record) || b.attachment.ReadExtension(e, 0, nil) != nil {
 			return false
 		}
 	}
@@ -203,7 +211,7 @@ func (b *binding) finishExtension(e shm.Extension, cell int, fn func(uint64) uin
 // Read returns the series as a scrape would see it, or nil if it does not exist.
 func (s *Series) Read(detail schema.Detail) *schema.Value {
 	f := s.family
-	p, err := f.here()
+	p, err := f.liveRecord()
 	if err != nil {
 		return nil
 	}

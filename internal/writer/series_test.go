@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/shmetrics/shmetrics/internal/schema"
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/shm"
 )
 
@@ -53,7 +54,7 @@ var aCounter = schema.Definition{Name: "c", Type: schema.Counter}
 
 func extensionBytes(s *Series) (n int) {
 	b := s.bound.Load()
-	exts, _ := b.home.Extensions(b.record, nil)
+	exts, _ := b.attachment.Extensions(b.record, nil)
 	for _, e := range exts {
 		n += e.Size()
 	}
@@ -77,7 +78,8 @@ func TestExemplarsAreNeverTorn(t *testing.T) {
 	for seen := 0; seen < 5000; {
 		for _, e := range s.Read(schema.WithExemplars).Exemplars {
 			for _, id := range e.Labels() {
-				if seen++; string(id) != labels[e.Value] {
+				seen++
+				if string(id) != labels[e.Value] {
 					t.Fatalf("step %v has the label %q", e.Value, id)
 				}
 			}
@@ -99,8 +101,9 @@ func TestANativeHistogramsMemoryIsBounded(t *testing.T) {
 		for _, v := range values {
 			s.Observe(v)
 		}
-		if n := s.Read(schema.WithNative).Native; n.Count != 20_000 || n.Resolution != schema.MinResolution || extensionBytes(s) > most {
-			t.Errorf("%d observations at schema %d in %d bytes", n.Count, n.Resolution, extensionBytes(s))
-		}
+		n := s.Read(schema.WithNative).Native
+		expect.Equal(t, n.Count, 20_000)
+		expect.Equal(t, n.Resolution, schema.MinResolution)
+		expect.True(t, extensionBytes(s) <= most)
 	}
 }

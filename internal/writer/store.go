@@ -1,5 +1,3 @@
-// Package writer is a worker's side of a segment: it registers families, binds
-// series to records, and updates them. The package metrics gives it types.
 package writer
 
 import (
@@ -21,12 +19,12 @@ import (
 
 // A Store is one worker.
 type Store struct {
-	home   atomic.Pointer[home]
-	create shm.Options // for a file that has to be made again
-	report reporter
-	// cramped means that a series found no room since the last tick. A sweep may
+	current atomic.Pointer[attachment]
+	create  shm.Options // for a file that has to be made again
+	report  *reporter
+	// foundNoRoom means that a series found no room since the last tick. A sweep may
 	// free what an insertion could not: leaks, and deletions that the ring has forgotten.
-	cramped atomic.Bool
+	foundNoRoom atomic.Bool
 
 	mu       sync.Mutex
 	families map[string]*Family // by each name that one takes on the page
@@ -39,20 +37,22 @@ type Store struct {
 	done chan struct{}
 }
 
-// A home is the segment in use. It changes when the file is replaced.
-type home struct {
+// A attachment is the segment in use. It changes when the file is replaced.
+type attachment struct {
 	*shm.Segment
 	index *keyindex.Index
 }
 
-func newHome(seg *shm.Segment) *home { return &home{seg, keyindex.New(seg, keyindex.Options{})} }
+func newAttachment(seg *shm.Segment) *attachment {
+	return &attachment{seg, keyindex.New(seg, keyindex.Options{})}
+}
 
 // NewStore takes over seg, and registers the error counter under the given name.
 func NewStore(seg *shm.Segment, create shm.Options, errorCounter string, log *slog.Logger) (*Store, error) {
 	s := &Store{create: create, families: map[string]*Family{}, interval: sweep.Interval(0),
 		wake: make(chan struct{}, 1), done: make(chan struct{})}
-	s.report.log = log
-	s.home.Store(newHome(seg))
+	s.report = newReporter(log)
+	s.current.Store(newAttachment(seg))
 	f, err := s.Register(schema.Definition{Name: errorCounter, Type: schema.Counter},
 		schema.Settings{Help: "Updates and registrations that workers refused."})
 	// A segment with no room even for this must not keep a server from starting.
@@ -64,12 +64,12 @@ func NewStore(seg *shm.Segment, create shm.Options, errorCounter string, log *sl
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
-	go s.tend(ctx)
+	go s.maintain(ctx)
 	return s, nil
 }
 
 // Segment returns the segment in use.
-func (s *Store) Segment() *shm.Segment { return s.home.Load().Segment }
+func (s *Store) Segment() *shm.Segment { return s.current.Load().Segment }
 
 // CountError adds one to the error counter.
 func (s *Store) CountError() { s.report.count(nil) }
@@ -131,11 +131,11 @@ func (s *Store) Close() error {
 	return s.Segment().Close()
 }
 
-// tendInterval is the longest that the background goroutine sleeps.
-const tendInterval = time.Second
+// maintenanceInterval is the longest that the background goroutine sleeps.
+const maintenanceInterval = time.Second
 
-// tend follows the file, vouches for this worker's families, and sweeps if nobody else does.
-func (s *Store) tend(ctx context.Context) {
+// maintain follows the file, vouches for this worker's families, and sweeps if nobody else does.
+func (s *Store) maintain(ctx context.Context) {
 	defer close(s.done)
 	sweeper := sweep.New(s.Segment())
 	for interval := sweep.Interval(0); ; {
@@ -143,23 +143,23 @@ func (s *Store) tend(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-s.wake:
-		case <-time.After(min(interval, tendInterval)):
+		case <-time.After(min(interval, maintenanceInterval)):
 		}
 		old := s.Segment()
 		if old.Replaced() && s.move(old) {
 			sweeper = sweep.New(s.Segment())
 		}
-		interval = s.attend()
+		interval = s.keepAlive()
 		if old != s.Segment() {
 			_ = old.Close() // its handles now read as deleted, and bind again
 		}
 		// Twice the interval leaves the work to an exporter that is doing it.
 		due := 2 * interval
-		if s.cramped.Swap(false) {
-			due = min(due, tendInterval/2)
+		if s.foundNoRoom.Swap(false) {
+			due = min(due, maintenanceInterval/2)
 		}
 		if _, err := sweeper.RunIfDue(ctx, due); err != nil && !errors.Is(err, shm.ErrBusy) && ctx.Err() == nil {
-			s.report.trouble("Cannot sweep the metrics segment", err)
+			s.report.warn("Cannot sweep the metrics segment", err)
 		}
 	}
 }
@@ -167,21 +167,22 @@ func (s *Store) tend(ctx context.Context) {
 func (s *Store) move(old *shm.Segment) bool {
 	seg, err := shm.Open(old.Path(), s.create)
 	if err != nil {
-		s.report.trouble("The metrics segment was removed, and cannot be opened again", err)
+		s.report.warn("The metrics segment was removed, and cannot be opened again", err)
 		return false
 	}
 	s.report.log.Warn("The metrics segment was removed or replaced; continuing in the new one", "path", seg.Path())
-	s.home.Store(newHome(seg))
+	s.current.Store(newAttachment(seg))
 	return true
 }
 
-func (s *Store) attend() (sweepInterval time.Duration) {
+func (s *Store) keepAlive() (sweepInterval time.Duration) {
 	s.mu.Lock()
-	families, interval := slices.Collect(maps.Values(s.families)), s.interval
+	families := slices.Collect(maps.Values(s.families))
+	interval := s.interval
 	s.mu.Unlock()
 	_ = s.Segment().Guard(func() { // the sweep reports a truncated file
 		for _, f := range families {
-			f.attend()
+			f.keepAlive()
 		}
 		if e := s.report.errors; e != nil {
 			e.Revive()

@@ -9,35 +9,40 @@ import (
 	"time"
 
 	"github.com/shmetrics/shmetrics/internal/schema"
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/shm"
 )
 
 // move does what contention would, and makes the handle notice.
 func move(s *Series) {
 	b := s.bound.Load()
-	s.spread(b, b.current())
+	s.switchStripe(b, b.current())
 	s.rebind(s.bound.Load())
 }
 
 func TestEveryWriterLeavesTheRecordOnceItHasAStripe(t *testing.T) {
 	store := attach(t, "")
 	d := schema.Definition{Name: "h", Type: schema.Histogram, Bounds: []float64{1}}
-	a, b := only(t, store, d, schema.Settings{}), only(t, attach(t, store.Segment().Path()), d, schema.Settings{})
+	a := only(t, store, d, schema.Settings{})
+	b := only(t, attach(t, store.Segment().Path()), d, schema.Settings{})
 	a.Observe(1)
-	if b.Observe(2); extensionBytes(a) != 0 {
+	b.Observe(2)
+	if extensionBytes(a) != 0 {
 		t.Error("a series that is merely shared has a stripe")
 	}
 	move(a)
-	if b.Observe(4); b.bound.Load().current().stripe == 0 {
+	b.Observe(4)
+	if b.bound.Load().current().stripe == 0 {
 		t.Error("the other writer stayed")
 	}
 	for range 10 * schema.MaxStripes {
 		move(a)
 		a.Observe(1)
 	}
-	if v := b.Read(0); v.Number != 647 || v.Counts[0] != 641 || v.Counts[1] != 643 {
-		t.Errorf("sum %v, counts %v", v.Number, v.Counts)
-	}
+	v := b.Read(0)
+	expect.Equal(t, v.Number, 647)
+	expect.Equal(t, v.Counts[0], 641)
+	expect.Equal(t, v.Counts[1], 643)
 	if most := schema.MaxStripes * 8 * (3 + schema.StripePadBefore + 3 + schema.StripePadAfter); extensionBytes(a) > most {
 		t.Errorf("stripes take %d bytes", extensionBytes(a))
 	}
@@ -45,22 +50,24 @@ func TestEveryWriterLeavesTheRecordOnceItHasAStripe(t *testing.T) {
 
 func TestIncrementsLeaveTheRecordToo(t *testing.T) {
 	store := attach(t, "")
-	a, b := only(t, store, aCounter, schema.Settings{}), only(t, attach(t, store.Segment().Path()), aCounter, schema.Settings{})
+	a := only(t, store, aCounter, schema.Settings{})
+	b := only(t, attach(t, store.Segment().Path()), aCounter, schema.Settings{})
 	b.Inc()
 	move(a)
 	for range 256 {
 		b.Inc()
 	}
-	if b.bound.Load().stripe == 0 || a.Read(0).Number != 257 {
-		t.Errorf("the writer is on stripe %d, and the total is %v", b.bound.Load().stripe, a.Read(0).Number)
-	}
+	expect.True(t, b.bound.Load().stripe != 0)
+	expect.Equal(t, a.Read(0).Number, 257)
 }
 
 func TestWrongGuessesMakeAStripe(t *testing.T) {
 	store := attach(t, "")
-	a, b := only(t, store, aCounter, schema.Settings{}), only(t, attach(t, store.Segment().Path()), aCounter, schema.Settings{})
+	a := only(t, store, aCounter, schema.Settings{})
+	b := only(t, attach(t, store.Segment().Path()), aCounter, schema.Settings{})
 	for i := 0; extensionBytes(a) == 0; i++ { // by turns, so that no other swap is lost
-		if a.Inc(); i > 1e6 {
+		a.Inc()
+		if i > 1e6 {
 			t.Fatal("two busy writers still share the record")
 		}
 		b.Inc()
@@ -69,21 +76,23 @@ func TestWrongGuessesMakeAStripe(t *testing.T) {
 
 func TestAWriterKeepsItsStripeForTheLifeOfItsRecord(t *testing.T) {
 	store := attach(t, "")
-	s, other := only(t, store, aCounter, schema.Settings{}), only(t, attach(t, store.Segment().Path()), aCounter, schema.Settings{})
+	s := only(t, store, aCounter, schema.Settings{})
+	other := only(t, attach(t, store.Segment().Path()), aCounter, schema.Settings{})
 	move(s)
 	move(s)
-	s.divide(s.bound.Load())
+	s.splitPerProcessor(s.bound.Load())
 	for range 40 {
-		if s.rebind(s.bound.Load()); s.bound.Load().stripe != 2 || s.bound.Load().lanes == nil {
+		s.rebind(s.bound.Load())
+		if s.bound.Load().stripe != 2 || s.bound.Load().perProcessor == nil {
 			t.Fatal("binding again forgot the stripe, or the processors' lanes")
 		}
 	}
 	s.family.Delete(s.key)
 	other.Inc()
 	move(other)
-	if s.Inc(); s.bound.Load().lanes != nil || s.Read(0).Number != 2 {
-		t.Error("the lanes of a deleted record were kept")
-	}
+	s.Inc()
+	expect.True(t, s.bound.Load().perProcessor == nil)
+	expect.Equal(t, s.Read(0).Number, 2)
 }
 
 func TestProcessorsGetLanesOnlyWhenSeveralMiss(t *testing.T) {
@@ -95,25 +104,25 @@ func TestProcessorsGetLanesOnlyWhenSeveralMiss(t *testing.T) {
 			if several {
 				l.processor = math.MaxUint8
 			}
-			s.missed(b, l)
+			s.noteLostSwap(b, l)
 		}
-		return s.bound.Load().lanes != nil
+		return s.bound.Load().perProcessor != nil
 	}
-	if crowdOut(false); crowdOut(false) || s.bound.Load().stripe != 2 {
-		t.Error("a process that misses on one processor did not move as a whole")
-	}
+	crowdOut(false)
+	expect.False(t, crowdOut(false))
+	expect.Equal(t, s.bound.Load().stripe, 2)
 	if !crowdOut(true) {
 		t.Error("processors that all miss still share a lane")
 	}
 }
 
 func TestOnlyFrequentMissesAreCrowding(t *testing.T) {
-	slow := lane{since: uint32((time.Since(started) - time.Second).Microseconds()), misses: crowdedMisses - 1}
-	if slow.miss() != noCrowd {
+	slow := writeTarget{since: uint32((time.Since(started) - time.Second).Microseconds()), misses: contendedMisses - 1}
+	if slow.countMiss() != noContention {
 		t.Error("misses spread over a second are crowding")
 	}
-	var l lane
-	for i := 1; l.miss() == noCrowd; i++ {
+	var l writeTarget
+	for i := 1; l.countMiss() == noContention; i++ {
 		if i > 1e6 {
 			t.Fatal("constant misses are never crowding")
 		}
@@ -144,16 +153,17 @@ func TestWithNoRoomForAStripeTheRecordServes(t *testing.T) {
 		_, _, err = store.Segment().Insert([]byte{1, byte(i), byte(i >> 8)}, shm.Spec{})
 	}
 	move(s)
-	if s.Inc(); s.Read(0).Number != 1 || extensionBytes(s) != 0 {
-		t.Error("the count was lost, or the reserve was spent on a stripe")
-	}
+	s.Inc()
+	expect.Equal(t, s.Read(0).Number, 1)
+	expect.Equal(t, extensionBytes(s), 0)
 }
 
 func TestStripesDoNotOutliveTheirAttachment(t *testing.T) {
 	store := attach(t, "")
-	s, old := only(t, store, aCounter, schema.Settings{}), store.Segment()
+	s := only(t, store, aCounter, schema.Settings{})
+	old := store.Segment()
 	move(s)
-	s.divide(s.bound.Load())
+	s.splitPerProcessor(s.bound.Load())
 	for range 1000 { // on every processor that will have us
 		s.Inc()
 	}
@@ -163,13 +173,15 @@ func TestStripesDoNotOutliveTheirAttachment(t *testing.T) {
 	for deadline := time.Now().Add(time.Minute); s.bound.Load().Writable() && time.Now().Before(deadline); {
 		time.Sleep(10 * time.Millisecond)
 	}
-	if s.rebind(s.bound.Load()); store.Segment() == old {
+	s.rebind(s.bound.Load())
+	if store.Segment() == old {
 		t.Fatal("the worker did not move")
 	}
-	if s.bound.Load().lanes != nil {
+	if s.bound.Load().perProcessor != nil {
 		t.Fatal("the lanes in the closed mapping were kept")
 	}
-	if s.Inc(); s.Read(0).Number != 1001 {
+	s.Inc()
+	if s.Read(0).Number != 1001 {
 		t.Errorf("the total is %v", s.Read(0).Number)
 	}
 }
@@ -179,11 +191,11 @@ func TestAWriterOutlivesADroppedExtension(t *testing.T) {
 	s := attach(t, "")
 	striped := only(t, s, aCounter, schema.Settings{})
 	native := only(t, s, schema.Definition{Name: "n", Type: schema.Histogram, Native: true}, schema.Settings{MaxBuckets: 100})
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1)) // so that there is one lane
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1)) // so that there is one target
 	move(striped)
-	striped.divide(striped.bound.Load())
+	striped.splitPerProcessor(striped.bound.Load())
 	b := striped.bound.Load()
-	striped.spread(b, b.current()) // to a stripe that is not the binding's
+	striped.switchStripe(b, b.current()) // to a stripe that is not the binding's
 	striped.Inc()
 	native.Observe(1)
 	seg := s.Segment()
@@ -202,7 +214,7 @@ func TestAWriterOutlivesADroppedExtension(t *testing.T) {
 	}
 	striped.Inc()
 	native.Observe(1)
-	if c, n := striped.Read(0).Number, native.Read(schema.WithNative).Native.Count; c != 1 || n != 1 {
-		t.Errorf("the stripe that is left has %v, and the new chunk %v", c, n)
-	}
+	c, n := striped.Read(0).Number, native.Read(schema.WithNative).Native.Count
+	expect.Equal(t, c, 1)
+	expect.Equal(t, n, 1)
 }

@@ -19,46 +19,50 @@ func (f *Family) Catalog() map[string][]*schema.Family {
 	return byName
 }
 
-// Widen is for sources that learn their label names as they go. It returns the
-// family to write in f's place: one with f's labels, the given ones, and those
-// of every namesake that differs in nothing else. Since labels are only ever
-// added, workers that keep calling it come to agree.
+// Widen adds labels to a family, for sources that learn their label names as they go.
+// sameName is the segment's families that have f's name.
 //
-// It moves the namesakes' totals there. An empty label is the same as none, so
-// to a scraper each is the series that it was. Gauges must be set again.
-func (f *Family) Widen(labels []string, namesakes []*schema.Family) (*Family, error) {
-	kin := slices.DeleteFunc(slices.Clone(namesakes), func(k *schema.Family) bool { return !f.akin(k.Definition) })
+// It returns the family to write in f's place. That has f's labels, the given
+// labels, and the labels of each family that differs from f in nothing else.
+// Labels are only ever added, so workers that keep calling Widen come to agree.
+//
+// Widen moves the narrower families' totals into the result. To a scraper each
+// stays the same series, since an empty label is the same as none. Gauges are not
+// moved, and must be set again.
+func (f *Family) Widen(labels []string, sameName []*schema.Family) (*Family, error) {
+	related := slices.DeleteFunc(slices.Clone(sameName), func(k *schema.Family) bool { return !f.differsOnlyInLabels(k.Definition) })
 	d := *f.Definition
 	d.Labels = slices.Concat(f.Labels, labels)
-	for _, k := range kin {
+	for _, k := range related {
 		d.Labels = append(d.Labels, k.Labels...)
 	}
 	slices.Sort(d.Labels)
 	d.Labels = slices.Compact(d.Labels)
 
 	wide := f
-	if hidden := len(kin) > 0 && kin[0].ID != f.id; hidden || !slices.Equal(d.Labels, f.Labels) {
+	if hidden := len(related) > 0 && related[0].ID != f.id; hidden || !slices.Equal(d.Labels, f.Labels) {
 		var err error
-		if wide, err = f.supersede(&d); err != nil {
+		wide, err = f.replaceWith(&d)
+		if err != nil {
 			return f, err
 		}
 	}
-	for _, k := range kin {
+	for _, k := range related {
 		if k.ID != wide.id && k.SeriesCount.Series() > 0 {
-			wide.absorb(k)
+			wide.moveSeriesFrom(k)
 		}
 	}
 	return wide, nil
 }
 
-func (f *Family) akin(d *schema.Definition) bool {
+func (f *Family) differsOnlyInLabels(d *schema.Definition) bool {
 	relabelled := *d
 	relabelled.Labels = f.Labels
 	return f.Equal(&relabelled)
 }
 
-// supersede registers d, which has f's names, with f's settings.
-func (f *Family) supersede(d *schema.Definition) (*Family, error) {
+// replaceWith registers d, which has f's names, with f's settings.
+func (f *Family) replaceWith(d *schema.Definition) (*Family, error) {
 	if err := d.Validate(); err != nil {
 		return nil, err
 	}
@@ -78,40 +82,43 @@ func (f *Family) supersede(d *schema.Definition) (*Family, error) {
 	return next, nil
 }
 
-// absorb moves the series of a narrower family into f. Of several workers that
-// try, the one whose Delete succeeds adds the value. What another writes between
-// that one's Read and Delete is lost; what it writes later, it moves itself.
-func (f *Family) absorb(old *schema.Family) {
-	ctx, h := context.Background(), f.store.home.Load()
-	records, _ := h.index.List(ctx)
-	reader := schema.Reader{Segment: h.Segment, Detail: schema.WithNative}
+// moveSeriesFrom moves the series of a narrower family into f. Several workers may
+// try at once: the one whose Delete succeeds adds the value. An update between its
+// Read and its Delete is lost. A later update creates the narrow series again, and
+// its writer moves that in turn.
+func (f *Family) moveSeriesFrom(old *schema.Family) {
+	ctx := context.Background()
+	seg := f.store.current.Load()
+	records, _ := seg.index.List(ctx)
+	reader := schema.Reader{Segment: seg.Segment, Detail: schema.WithNative}
 	loop := yield.New(ctx)
 	var key []byte
 	for _, r := range records {
 		_ = loop.Step() // the context never ends
-		key, _ = h.Key(r, key[:0])
+		key, _ = seg.Key(r, key[:0])
 		id, values, ok := schema.SplitKey(key)
 		if !ok || id != old.ID {
 			continue
 		}
 		v, err := reader.Read(old, r)
-		if err != nil || v.Created == 0 || !h.Delete(r) {
+		if err != nil || v.Created == 0 || !seg.Delete(r) {
 			continue
 		}
 		// A death here loses this series' total.
 		failpoint.Here("widen/before-add")
 		if schema.IsOverflow(values) {
 			f.overflow.addValue(v)
-			f.overflow.show()
+			f.overflow.markWritten()
 			continue
 		}
-		(&place{home: h, record: old.Record, cells: h.Cells(old.Record)}).discount()
+		(&familyRecord{attachment: seg, record: old.Record, cells: seg.Cells(old.Record)}).uncountSeries()
 		f.Series(f.widenedKey(old.Labels, values)).addValue(v)
 	}
 }
 
 func (f *Family) widenedKey(names []string, encoded []byte) []byte {
-	values, i := make([]string, len(f.Labels)), 0
+	values := make([]string, len(f.Labels))
+	i := 0
 	for value := range schema.Values(encoded) {
 		values[slices.Index(f.Labels, names[i])] = string(value)
 		i++

@@ -37,7 +37,8 @@ func (l *Loop) Step() error { return l.Steps(1) }
 
 // Steps counts n operations that were done as a batch.
 func (l *Loop) Steps(n int) error {
-	if l.ops += n; l.ops < Every {
+	l.ops += n
+	if l.ops < Every {
 		return nil
 	}
 	return l.pause()

@@ -21,6 +21,7 @@ import (
 
 	"github.com/shmetrics/shmetrics/internal/failpoint"
 	"github.com/shmetrics/shmetrics/internal/sweep"
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/pagetest"
 	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
@@ -40,7 +41,8 @@ type world struct {
 const ttl = time.Hour
 
 func newWorld(path, help string) *world {
-	reg, k := open(path, 256<<10), []string{"k"}
+	reg := open(path, 256<<10)
+	k := []string{"k"}
 	return &world{
 		reg:      reg,
 		counter:  metrics.Must(reg.NewCounterVec(metrics.CounterOpts{Name: "c_total", Help: help}, k)),
@@ -143,7 +145,10 @@ var steps = map[string]step{
 
 func init() {
 	roles["step"] = func(args []string) {
-		w, s, point, fate := newWorld(args[0], ""), steps[args[1]], args[2], args[3]
+		w := newWorld(args[0], "")
+		s := steps[args[1]]
+		point := args[2]
+		fate := args[3]
 		if s.prepare != nil {
 			s.prepare(w)
 		}
@@ -191,7 +196,8 @@ func TestEveryFailpoint(t *testing.T) {
 	unreached := declared(t)
 	path := testseg.Path(t)
 	testseg.NoError(t, newWorld(path, "").reg.Close())
-	seed, empty := metrics.Must(os.ReadFile(path)), drain(t, path)
+	seed := metrics.Must(os.ReadFile(path))
+	empty := drain(t, path)
 	for name := range steps {
 		trace, err := actor("step", stage(t, seed).reg.Path(), name, "", "traced").CombinedOutput()
 		if err != nil {
@@ -225,11 +231,13 @@ func stage(t *testing.T, seed []byte) *world {
 }
 
 func interrupt(t *testing.T, w *world, name, point, fate string, empty int64) {
-	path, s := w.reg.Path(), steps[name]
+	path := w.reg.Path()
+	s := steps[name]
 	exp := testseg.Export(t, path)
 	exp.Page()
 	p := start(t, "step", path, name, point, fate)
-	if p.WaitLog("reached"); fate == "killed" {
+	p.WaitLog("reached")
+	if fate == "killed" {
 		_ = p.Wait()
 	} else {
 		waitStopped(t, p.PID())
@@ -267,9 +275,9 @@ func interrupt(t *testing.T, w *world, name, point, fate string, empty int64) {
 			t.Fatalf("the actor: %v\n%s", err, p.Log())
 		}
 	}
-	if got := successors(exp.Proto()); len(got) != 20*6 || !reflect.DeepEqual(got, untouched) {
-		t.Errorf("the successors were\n%v\nand are\n%v", untouched, got)
-	}
+	got := successors(exp.Proto())
+	expect.Equal(t, len(got), 20*6)
+	expect.True(t, reflect.DeepEqual(got, untouched))
 
 	w.reset()
 	testseg.NoError(t, w.reg.Close())

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/shmetrics/shmetrics/exporter"
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/pagetest"
 	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
@@ -66,17 +67,19 @@ func TestProcessesRaceToCreateASegmentAndItsSeries(t *testing.T) {
 			t.Fatalf("%v, want %d", s, racers)
 		}
 	}
-	if keys := page.Sum("shmetrics_keys_added_total"); page.Count("c_total") != racedSeries || int(keys) != testseg.Check(t, path).Records {
-		t.Errorf("%d series and a key_count of %v", page.Count("c_total"), keys)
-	}
+	keys := page.Sum("shmetrics_keys_added_total")
+	expect.Equal(t, page.Count("c_total"), racedSeries)
+	expect.Equal(t, int(keys), testseg.Check(t, path).Records)
 }
 
 func init() {
 	// Each round adds one to c_total and h_count, and makes and deletes other series.
 	roles["load"] = func(args []string) {
-		l, lane := openLedger(args[1]), metrics.Must(strconv.Atoi(args[2]))
+		l := openLedger(args[1])
+		lane := metrics.Must(strconv.Atoi(args[2]))
 		reg := open(args[0], 2<<20)
-		c, churn := counters(reg, metrics.CounterOpts{Name: "c_total"}), counters(reg, metrics.CounterOpts{Name: "churn_total", TTL: 200 * time.Millisecond})
+		c := counters(reg, metrics.CounterOpts{Name: "c_total"})
+		churn := counters(reg, metrics.CounterOpts{Name: "churn_total", TTL: 200 * time.Millisecond})
 		still := counters(reg, metrics.CounterOpts{Name: "still_total"})
 		h := metrics.Must(reg.NewHistogram(metrics.HistogramOpts{Name: "h", Buckets: []float64{1, 10}, NativeHistogramBucketFactor: 1.1}))
 		metrics.Must(reg.NewGauge(metrics.GaugeOpts{Name: "up", Mode: metrics.LiveSum})).Set(1)
@@ -192,9 +195,11 @@ func TestShortLivedWorkersLeaveNothingBehind(t *testing.T) {
 		if i != 0 && i != workers-1 {
 			continue
 		}
-		used, report := testseg.Sweep(t, path, 0), testseg.Check(t, path)
+		used := testseg.Sweep(t, path, 0)
+		report := testseg.Check(t, path)
 		now := fmt.Sprintf("%d bytes, %d records, %d extensions", used, report.Records, report.Extensions)
-		if first = cmp.Or(first, now); now != first {
+		first = cmp.Or(first, now)
+		if now != first {
 			t.Errorf("%s after one worker, %s after %d", first, now, workers)
 		}
 		fastest := time.Hour
@@ -220,7 +225,8 @@ func init() {
 		origin := time.Unix(0, metrics.Must(strconv.ParseInt(args[1], 10, 64)))
 		for i := range edgeSeries {
 			go func() {
-				handle, period := c.WithLabelValues(strconv.Itoa(i)), time.Second+time.Duration(i)*time.Millisecond
+				handle := c.WithLabelValues(strconv.Itoa(i))
+				period := time.Second + time.Duration(i)*time.Millisecond
 				for {
 					handle.Inc()
 					time.Sleep(period - time.Since(origin)%period)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/shmetrics/shmetrics/exporter"
 	"github.com/shmetrics/shmetrics/internal/sweep"
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/pagetest"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/metrics"
@@ -36,7 +37,8 @@ func edited(segment, edits []byte) []byte {
 	segment = bytes.Clone(segment)
 	for ; len(edits) >= editSize; edits = edits[editSize:] {
 		word := segment[used[int(binary.LittleEndian.Uint16(edits))%len(used)]:]
-		old, with := binary.LittleEndian.Uint64(word), binary.LittleEndian.Uint64(edits[3:])
+		old := binary.LittleEndian.Uint64(word)
+		with := binary.LittleEndian.Uint64(edits[3:])
 		block := uint64(used[with%uint64(len(used))] / 8)
 		binary.LittleEndian.PutUint64(word, [...]uint64{
 			with, 0, old ^ 1<<(with%64), old + 1,
@@ -118,9 +120,9 @@ func wantOnlyTrueValues(t *testing.T, page pagetest.Page, least, most int) {
 			t.Errorf("the page has %v", s)
 		}
 	}
-	if n := page.Count("c_total"); n < least || n > most {
-		t.Errorf("%d series are left, want %d to %d", n, least, most)
-	}
+	n := page.Count("c_total")
+	expect.True(t, n >= least)
+	expect.True(t, n <= most)
 }
 
 func TestOneDamagedRecordCostsAtMostItsChain(t *testing.T) {
@@ -129,7 +131,8 @@ func TestOneDamagedRecordCostsAtMostItsChain(t *testing.T) {
 	copy(content[bytes.Index(content, []byte("series-1234\xff")):], "\xc0\xc0ruined")
 	testseg.NoError(t, os.WriteFile(path, content, 0o600))
 	page := testseg.Export(t, path).Page()
-	if wantOnlyTrueValues(t, page, population-10, population-1); page.Sum(damaged) != 1 {
+	wantOnlyTrueValues(t, page, population-10, population-1)
+	if page.Sum(damaged) != 1 {
 		t.Errorf("%v damaged records", page.Sum(damaged))
 	}
 }
@@ -149,7 +152,8 @@ func TestTruncationDuringAScrape(t *testing.T) {
 		}), exporter.Text))
 		wantOnlyTrueValues(t, pagetest.Must(t, during.Bytes()), max(least, 1000), population-1)
 		after := exp.Page()
-		if wantOnlyTrueValues(t, after, least, population-1); after.Sum(damaged) == 0 {
+		wantOnlyTrueValues(t, after, least, population-1)
+		if after.Sum(damaged) == 0 {
 			t.Errorf("cut to %d bytes: no damage was counted", size)
 		}
 	}
@@ -179,7 +183,8 @@ func TestDamageToTheRingOrItsCountsHidesNothing(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			path, segment := filepath.Join(t.TempDir(), "segment"), bytes.Clone(golden)
+			path := filepath.Join(t.TempDir(), "segment")
+			segment := bytes.Clone(golden)
 			damage(segment)
 			testseg.NoError(t, os.WriteFile(path, segment, 0o600))
 			testseg.Export(t, path).Want(41, "requests_total", "app", "shop", "host", "a.example", "status", "200")

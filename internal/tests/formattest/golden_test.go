@@ -14,6 +14,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protojson"
 
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/pagetest"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/metrics"
@@ -81,7 +82,8 @@ func TestWriteANewGoldenSegment(t *testing.T) {
 	if _, err := os.Stat(path); err == nil {
 		t.Fatal("a golden segment is never made again")
 	}
-	old, reg := testseg.Open(t, path, metrics.Options{Size: shm.MinSize, Mode: 0o644}), testseg.Open(t, path, metrics.Options{})
+	old := testseg.Open(t, path, metrics.Options{Size: shm.MinSize, Mode: 0o644})
+	reg := testseg.Open(t, path, metrics.Options{})
 	metrics.Must(old.NewCounter(metrics.CounterOpts{Name: "reshaped"})).Inc()
 	metrics.Must(reg.NewGauge(metrics.GaugeOpts{Name: "reshaped"})).Set(7)
 	churn := metrics.Must(old.NewCounterVec(metrics.CounterOpts{Name: "churn_total"}, nil))
@@ -118,9 +120,9 @@ func TestGoldenSegmentsAreReadWholeAndGoOnBeingWritten(t *testing.T) {
 		testseg.Sweep(t, path, 0)
 		after := exp.Proto()
 		for _, name := range []string{"requests_total", "capped_total", "temperature", "latency_seconds_bucket", "native_seconds_count", "wide_seconds_count", "size_bytes_sum", "shmetrics_errors_total"} {
-			if after.Sum(name) != 2*before.Sum(name) || after.Count(name) != before.Count(name) || before.Sum(name) == 0 {
-				t.Errorf("%s went from %v to %v", name, before.Samples(name), after.Samples(name))
-			}
+			expect.Equal(t, after.Sum(name), 2*before.Sum(name))
+			expect.Equal(t, after.Count(name), before.Count(name))
+			expect.True(t, before.Sum(name) != 0)
 		}
 		for name := range liveGauges {
 			if after.Sum(name) != 3 || before.Sum(name) != 0 {

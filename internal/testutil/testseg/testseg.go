@@ -149,8 +149,8 @@ func Sweep(t testing.TB, path string, later time.Duration) (used int64) {
 func Stripe(c *metrics.Counter) {
 	s := (*writer.Series)(c)
 	c.Add(0) // brings the binding up to date
-	for loan := s.Lend(); loan == s.Lend(); c.Add(0) {
-		loan.Collided()
+	for target := s.ForeignTarget(); target == s.ForeignTarget(); c.Add(0) {
+		target.ReportLostSwaps()
 	}
 }
 

@@ -1,0 +1,27 @@
+// Package sweep decides what a sweep removes: expired series, dead workers'
+// shares, and families that nobody uses. The exporter and the workers run the
+// same code. The package shm does the locking, walking and freeing.
+// docs/glossary.md explains the words used here.
+//
+// # One sweep
+//
+//  1. [Sweeper.RunIfDue] returns at once if any process has swept recently.
+//     Otherwise it tries the sweep lock, and never waits for it.
+//  2. The sweeper reads the catalog, which has every family and its settings.
+//  3. reviewFamilies finds out how long each family has gone without a worker.
+//     If the family that holds a name has lost its workers, an earlier family
+//     that still has some gets the name back.
+//  4. If nothing has changed since the last walk and nothing can expire, the sweep ends.
+//  5. shm walks the dictionary, and calls visit for each live record. visit drops
+//     dead workers' shares, counts the series, and expires it if its TTL is over.
+//     shm frees the deleted records, and what killed workers leaked.
+//  6. updateFamilies corrects each family's series count from the walk. It
+//     removes the families that are empty and have no worker.
+//
+// # Expiry
+//
+// Writers never read a clock. Instead the sweeper marks a series idle, and notes
+// the time in the series' last cell. A writer cannot update a marked series
+// without clearing the mark. So a series that still bears the mark one TTL later
+// has not been written in that time, and the sweeper deletes it.
+package sweep
