@@ -14,7 +14,7 @@ build:
 
 run: build
 	@dir=$$(mktemp -d /dev/shm/shmetrics.XXXXXX) || exit; \
-	trap 'trap "" INT TERM; kill $$worker $$privileged 2>/dev/null; wait; rm -r "$$dir"' EXIT; trap exit INT TERM; \
+	trap 'trap "" INT TERM; kill $$worker $$privileged 2>/dev/null; wait; rm -r "$$dir"' EXIT; trap 'exit 0' INT TERM; \
 	build/worker --segment "$$dir/segment" --listen $(WORKER_ADDRESS) --workers 2 --log.level warn & worker=$$!; \
 	build/privileged --segment "$$dir/segment" --web.listen-address $(METRICS_ADDRESS) --log.level warn & privileged=$$!; \
 	echo "Send requests to  http://$(WORKER_ADDRESS)/"; \
@@ -22,7 +22,7 @@ run: build
 	echo "See inside        http://$(METRICS_ADDRESS)/"; \
 	echo "Reload with       kill -HUP $$worker"; \
 	echo "Stop with Ctrl-C."; \
-	while kill -0 $$worker 2>/dev/null && kill -0 $$privileged 2>/dev/null; do sleep 0.5; done; exit 1
+	while kill -0 $$worker 2>/dev/null && kill -0 $$privileged 2>/dev/null; do sleep 0.5 & wait $$!; done 2>/dev/null; exit 1
 
 test:
 	$(TEST) ./...

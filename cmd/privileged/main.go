@@ -8,9 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/alecthomas/kingpin/v2"
@@ -19,6 +17,7 @@ import (
 	"github.com/prometheus/common/version"
 
 	"github.com/shmetrics/shmetrics/cmd/internal/buildinfo"
+	"github.com/shmetrics/shmetrics/cmd/internal/stopsignal"
 	"github.com/shmetrics/shmetrics/cmd/privileged/internal/inspect"
 )
 
@@ -59,8 +58,8 @@ func main() {
 		fail(app, err)
 	}
 
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	ctx, force := stopsignal.Notify()
+	context.AfterFunc(force, func() { os.Exit(exitFailed) })
 	logger := promslog.New(logConfig)
 	switch err := commands[name](ctx, paths, logger); {
 	case err == nil:

@@ -302,22 +302,15 @@ func TestShutdownFinishesRequests(t *testing.T) {
 }
 
 func TestShutdownIsBounded(t *testing.T) {
-	for timeout, signals := range map[string]int{"200ms": 1, "1h": 2} {
-		t.Run(timeout, func(t *testing.T) {
-			upstream, arrived, _ := heldUpstream(t)
-			w := start(t, "--workers=1", "--upstream", upstream, "--shutdown-timeout", timeout)
-			dial(t, w).send(get)
-			<-arrived
-			for range signals {
-				w.Signal(syscall.SIGTERM)
-				w.WaitLog("Shutting down")
-			}
-			if w.Wait() == nil {
-				t.Error("exit status 0, though a request was cut off")
-			}
-			w.WaitLog("killed 1 workers")
-		})
+	upstream, arrived, _ := heldUpstream(t)
+	w := start(t, "--workers=1", "--upstream", upstream, "--shutdown-timeout=200ms")
+	dial(t, w).send(get)
+	<-arrived
+	w.Signal(syscall.SIGTERM)
+	if w.Wait() == nil {
+		t.Error("exit status 0, though a request was cut off")
 	}
+	w.WaitLog("killed 1 workers")
 }
 
 func TestWorkersDieWithTheMaster(t *testing.T) {

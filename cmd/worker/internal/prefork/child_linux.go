@@ -68,6 +68,16 @@ func (c *child) watch(startTimeout time.Duration, onReady func()) error {
 	return cmp.Or(cause, c.cmd.Wait())
 }
 
+// endedByStopSignal reports whether watch's error says that SIGINT or SIGTERM ended the worker.
+func endedByStopSignal(err error) bool {
+	exit, ok := errors.AsType[*exec.ExitError](err)
+	if !ok {
+		return false
+	}
+	sig := exit.Sys().(syscall.WaitStatus).Signal()
+	return sig == syscall.SIGINT || sig == syscall.SIGTERM
+}
+
 // retire and signal fail only if the worker is gone, which watch reports.
 func (c *child) retire()              { _ = c.control.CloseWrite() }
 func (c *child) signal(sig os.Signal) { _ = c.cmd.Process.Signal(sig) }

@@ -9,7 +9,14 @@ import (
 	"runtime"
 	"syscall"
 	"time"
+
+	"github.com/shmetrics/shmetrics/cmd/internal/stopsignal"
 )
+
+// groupSignalDelay is how long the master waits before it acts on a worker that
+// a stop signal ended. If the signal went to the whole process group, the
+// master's own copy arrives meanwhile.
+const groupSignalDelay = 100 * time.Millisecond
 
 // A generation is the workers that one start or reload asked for.
 type generation struct {
@@ -40,10 +47,9 @@ func runMaster(config Config) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 
-	// Reloads have their own channel so that they cannot crowd out a stop.
-	reloads, stops := make(chan os.Signal, 1), make(chan os.Signal, 2)
+	reloads := make(chan os.Signal, 1)
 	signal.Notify(reloads, syscall.SIGHUP)
-	signal.Notify(stops, syscall.SIGTERM, syscall.SIGINT)
+	stop, force := stopsignal.Notify()
 
 	path, err := ownPath()
 	if err != nil {
@@ -56,16 +62,21 @@ func runMaster(config Config) error {
 	config.Logger.Info("Listening", "address", addr.String(), "pid", os.Getpid())
 	m := &master{Config: config, path: path, listener: listener, events: make(chan func()), children: map[*child]struct{}{}}
 	m.reload()
-	return m.loop(reloads, stops)
+	return m.loop(reloads, stop.Done(), force.Done())
 }
 
-func (m *master) loop(reloads, stops <-chan os.Signal) error {
+func (m *master) loop(reloads <-chan os.Signal, stop, force <-chan struct{}) error {
 	for !m.stopping || len(m.children) > 0 {
 		select {
 		case <-reloads:
 			m.reload()
-		case <-stops:
+		case <-stop:
+			stop = nil
 			m.stop()
+		case <-force:
+			force = nil
+			m.stop()
+			m.kill()
 		case event := <-m.events:
 			event()
 		}
@@ -117,6 +128,9 @@ func (m *master) spawn(g *generation, failures int) error {
 	m.log(slog.LevelInfo, "Worker started", c)
 	go func() {
 		err := c.watch(m.StartTimeout, func() { m.events <- func() { m.onReady(c) } })
+		if endedByStopSignal(err) {
+			time.Sleep(groupSignalDelay)
+		}
 		m.events <- func() { m.onExit(c, err) }
 	}()
 	return nil
@@ -168,7 +182,8 @@ func (m *master) retire(g *generation) {
 
 func (m *master) onExit(c *child, err error) {
 	delete(m.children, c)
-	if err == nil {
+	// A worker that is still starting has no signal handler, and no request to lose.
+	if err == nil || m.stopping && endedByStopSignal(err) {
 		m.log(slog.LevelInfo, "Worker exited", c)
 	} else {
 		m.log(slog.LevelWarn, "Worker died", c, slog.Any("err", err))
@@ -208,7 +223,6 @@ func backoff(n int) time.Duration {
 
 func (m *master) stop() {
 	if m.stopping {
-		m.kill()
 		return
 	}
 	m.Logger.Info("Shutting down")

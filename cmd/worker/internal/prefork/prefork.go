@@ -6,7 +6,8 @@
 //
 //	SIGHUP           start a new generation from the binary's path and, once
 //	                 all of it is ready, retire the old one
-//	SIGTERM, SIGINT  finish the requests under way and exit; a second one kills
+//	SIGTERM, SIGINT  finish the requests under way and exit; another one, a
+//	                 second or more later, kills the workers
 //
 // A worker is the same command line run again. It inherits the socket and one
 // end of a control connection, on which it reports once: "ready", or why it

@@ -1,7 +1,6 @@
 package prefork
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -9,6 +8,8 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+
+	"github.com/shmetrics/shmetrics/cmd/internal/stopsignal"
 )
 
 func runWorker(config Config, generation string) error {
@@ -25,8 +26,8 @@ func runWorker(config Config, generation string) error {
 		return errors.Join(err, report(control, err.Error()))
 	}
 	// Until here the worker has no connections, so a signal may simply end it.
-	stop, cancel := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
-	defer cancel()
+	// Forcing a stop is the master's job.
+	stop, _ := stopsignal.Notify()
 	if err := report(control, readyReport); err != nil {
 		return err
 	}
