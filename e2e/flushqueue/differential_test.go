@@ -37,27 +37,27 @@ func (l *recordingLimiter) When(key int) time.Duration {
 	return l.last
 }
 
-// A pair is both queues, and the little that is needed to stay where they are
+// A queuePair is both queues, and the little that is needed to stay where they are
 // meant to agree: client-go lets any add end a backoff, and the flush queue
 // does not, so the oracle never sees an add that falls within one.
-type pair struct {
+type queuePair struct {
 	ours    *flushqueue.Queue[int]
 	oracle  workqueue.TypedRateLimitingInterface[int]
 	limiter *recordingLimiter
 
-	nextLane  int // taking from lanes in the order they were filled gives one FIFO
-	running   []int
-	started   [keyCount]time.Time
-	lastAdd   [keyCount]time.Time // may lie ahead
-	heldUntil [keyCount]time.Time
+	nextLane    int // taking from lanes in the order they were filled gives one FIFO
+	running     []int
+	started     [keyCount]time.Time
+	lastAdd     [keyCount]time.Time
+	backoffEnds [keyCount]time.Time
 }
 
-func newPair(lanes int) *pair {
+func newQueuePair(lanes int) *queuePair {
 	limiter := &recordingLimiter{TypedRateLimiter: workqueue.NewTypedMaxOfRateLimiter(
 		workqueue.NewTypedItemExponentialFailureRateLimiter[int](baseDelay, maxDelay),
 		&workqueue.TypedBucketRateLimiter[int]{Limiter: rate.NewLimiter(retryRate, retryBurst)},
 	)}
-	return &pair{
+	return &queuePair{
 		ours: flushqueue.New[int](flushqueue.Options{
 			Lanes: lanes, BaseDelay: baseDelay, MaxDelay: maxDelay, RetryRate: retryRate, RetryBurst: retryBurst,
 		}),
@@ -72,70 +72,59 @@ func drawDelay(t *rapid.T) time.Duration {
 	return time.Duration(rapid.IntRange(0, 500).Draw(t, "ms")) * time.Millisecond
 }
 
-func (p *pair) held(key int) bool { return p.heldUntil[key].After(time.Now()) }
+func (p *queuePair) isBackingOff(key int) bool { return p.backoffEnds[key].After(time.Now()) }
 
-func (p *pair) enqueue(t *rapid.T) {
+func (p *queuePair) enqueue(t *rapid.T) {
 	key := drawKey(t)
 	if err := p.ours.Enqueue(key, time.Now()); err != nil {
 		t.Fatal(err)
 	}
-	if !p.held(key) {
+	if !p.isBackingOff(key) {
 		p.oracle.Add(key)
-		p.noteAdd(key, 0)
+		p.lastAdd[key] = time.Now()
 	}
 }
 
-func (p *pair) enqueueAfter(t *rapid.T) {
-	key, delay := drawKey(t), drawDelay(t)
-	if p.held(key) {
-		t.Skip("backing off")
-	}
-	if err := p.ours.EnqueueAfter(key, delay); err != nil {
-		t.Fatal(err)
-	}
-	p.oracle.AddAfter(key, delay)
-	p.noteAdd(key, delay)
-}
-
-func (p *pair) noteAdd(key int, delay time.Duration) {
-	if due := time.Now().Add(delay); due.After(p.lastAdd[key]) {
-		p.lastAdd[key] = due
-	}
-}
-
-func (p *pair) dequeue(t *rapid.T) {
+func (p *queuePair) dequeue(t *rapid.T) {
 	if p.oracle.Len() == 0 {
 		t.Skip("empty")
 	}
 	want, _ := p.oracle.Get()
 	task, ok := p.ours.Dequeue(p.nextLane)
-	if !ok || task.Key != want {
-		t.Fatalf("dequeued %d, %v; client-go gave %d", task.Key, ok, want)
+	if !ok {
+		t.Fatalf("the queue has stopped; client-go gave %d", want)
+	}
+	if task.Key != want {
+		t.Fatalf("dequeued %d; client-go gave %d", task.Key, want)
+	}
+	// Stop starts backoffs afresh, and client-go's ShutDown does not.
+	if requeues := p.oracle.NumRequeues(want); task.Requeues != requeues && !p.oracle.ShuttingDown() {
+		t.Fatalf("key %d has %d requeues; client-go has %d", want, task.Requeues, requeues)
 	}
 	p.nextLane = (p.nextLane + 1) % p.ours.Lanes()
 	p.running = append(p.running, want)
 	p.started[want] = time.Now()
 }
 
-func (p *pair) drawRunning(t *rapid.T) int {
+func (p *queuePair) drawRunning(t *rapid.T) int {
 	if len(p.running) == 0 {
 		t.Skip("nothing runs")
 	}
 	return rapid.SampledFrom(p.running).Draw(t, "running")
 }
 
-func (p *pair) done(key int) {
+func (p *queuePair) done(key int) {
 	p.oracle.Done(key)
 	p.running = slices.DeleteFunc(p.running, func(k int) bool { return k == key })
 }
 
-func (p *pair) succeed(key int) {
+func (p *queuePair) succeed(key int) {
 	p.ours.Clear(key)
 	p.oracle.Forget(key)
 	p.done(key)
 }
 
-func (p *pair) fail(t *rapid.T) {
+func (p *queuePair) fail(t *rapid.T) {
 	key := p.drawRunning(t)
 	if p.lastAdd[key].After(p.started[key]) {
 		t.Skip("an add would end the backoff")
@@ -146,24 +135,25 @@ func (p *pair) fail(t *rapid.T) {
 	if got != p.limiter.last {
 		t.Fatalf("key %d is held for %v; client-go chose %v", key, got, p.limiter.last)
 	}
-	p.heldUntil[key] = time.Now().Add(got)
+	p.backoffEnds[key] = time.Now().Add(got)
 }
 
-func (p *pair) compare(t *rapid.T) {
+func (p *queuePair) compare(t *rapid.T) {
 	time.Sleep(time.Nanosecond)
 	synctest.Wait()
-	if got, want := p.ours.Len(), p.oracle.Len(); got != want {
-		t.Fatalf("Len = %d; client-go has %d", got, want)
-	}
+	want := p.oracle.Len() // which leaves out the keys that are backing off
 	for key := range keyCount {
-		if got, want := p.ours.Requeues(key), p.oracle.NumRequeues(key); got != want {
-			t.Fatalf("Requeues(%d) = %d; client-go has %d", key, got, want)
+		if p.isBackingOff(key) {
+			want++
 		}
+	}
+	if got := p.ours.Depth(); got != want {
+		t.Fatalf("Depth = %d, want %d", got, want)
 	}
 }
 
 // drain checks that both queues refuse new keys and hand out the same last ones.
-func (p *pair) drain(t *rapid.T) {
+func (p *queuePair) drain(t *rapid.T) {
 	time.Sleep(time.Hour) // client-go drops pending retries at shutdown
 	p.compare(t)
 	stopped := make(chan error, 1)
@@ -191,17 +181,16 @@ func (p *pair) drain(t *rapid.T) {
 func TestAgreesWithClientGo(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
-			p := newPair(rapid.IntRange(1, 4).Draw(t, "lanes"))
+			p := newQueuePair(rapid.IntRange(1, 4).Draw(t, "lanes"))
 			defer p.oracle.ShutDown()
 			for range 10 { // Repeat alone seldom reaches the cap or empties the bucket
 				t.Repeat(map[string]func(*rapid.T){
-					"":             p.compare,
-					"enqueue":      p.enqueue,
-					"enqueueAfter": p.enqueueAfter,
-					"dequeue":      p.dequeue,
-					"succeed":      func(t *rapid.T) { p.succeed(p.drawRunning(t)) },
-					"fail":         p.fail,
-					"sleep":        func(t *rapid.T) { time.Sleep(drawDelay(t)) },
+					"":        p.compare,
+					"enqueue": p.enqueue,
+					"dequeue": p.dequeue,
+					"succeed": func(t *rapid.T) { p.succeed(p.drawRunning(t)) },
+					"fail":    p.fail,
+					"sleep":   func(t *rapid.T) { time.Sleep(drawDelay(t)) },
 				})
 			}
 			p.drain(t)

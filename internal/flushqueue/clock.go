@@ -17,35 +17,31 @@ func (systemClock) AfterFunc(d time.Duration, f func()) func() bool {
 	return time.AfterFunc(d, f).Stop
 }
 
-// An alarm is a timer that can be cancelled for certain under the queue's lock.
-type alarm struct {
-	due  time.Time
+// A lockedTimer runs its action under the queue's lock, and never after cancel.
+type lockedTimer struct {
 	stop func() bool
-	// generation exposes a timer that fired, and was cancelled or replaced
-	// while it waited for the lock.
+	// generation lets a timer's function see that it was cancelled or replaced
+	// after it fired, while it waited for the lock.
 	generation uint64
 }
 
-func (a *alarm) isSet() bool { return a.stop != nil }
-
-func (a *alarm) cancel() {
-	if a.isSet() {
-		a.stop()
-		*a = alarm{generation: a.generation + 1}
+func (timer *lockedTimer) cancel() {
+	if timer.stop != nil {
+		timer.stop()
+		*timer = lockedTimer{generation: timer.generation + 1}
 	}
 }
 
-// setAlarm replaces a by one that runs ring at due, with the lock held.
-func (q *Queue[K]) setAlarm(a *alarm, due time.Time, ring func()) {
-	a.cancel()
-	generation := a.generation
-	a.due = due
-	a.stop = q.opts.Clock.AfterFunc(due.Sub(q.opts.Clock.Now()), func() {
+// setTimer replaces timer by one that runs action at due, with the lock held.
+func (q *Queue[K]) setTimer(timer *lockedTimer, due time.Time, action func()) {
+	timer.cancel()
+	generation := timer.generation
+	timer.stop = q.opts.Clock.AfterFunc(due.Sub(q.opts.Clock.Now()), func() {
 		q.mu.Lock()
 		defer q.mu.Unlock()
-		if a.generation == generation {
-			a.cancel()
-			ring()
+		if timer.generation == generation {
+			timer.cancel()
+			action()
 		}
 	})
 }

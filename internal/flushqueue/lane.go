@@ -4,8 +4,8 @@ import "sync"
 
 // A lane is one consumer's keys, oldest first.
 type lane[K comparable] struct {
-	entries []*entry[K]
-	filled  sync.Cond
+	entries  []*entry[K]
+	notEmpty sync.Cond // signalled when a key is added or the queue stops
 }
 
 func (l *lane[K]) pop() *entry[K] {
@@ -15,20 +15,20 @@ func (l *lane[K]) pop() *entry[K] {
 	return e
 }
 
-// place puts e in the next lane that has room. There is one, as admit lets in
-// no more keys than the lanes hold together.
-func (q *Queue[K]) place(e *entry[K]) {
-	l := q.takeLane()
+// addToLane puts e in the next lane that has room. There is one, as
+// ensureEntry accepts no more keys than the lanes hold together.
+func (q *Queue[K]) addToLane(e *entry[K]) {
+	l := q.advanceLane()
 	for len(l.entries) >= q.opts.LaneSize {
-		l = q.takeLane()
+		l = q.advanceLane()
 	}
-	q.enter(e, waiting)
+	q.setPhase(e, waiting)
 	e.queued = q.opts.Clock.Now()
 	l.entries = append(l.entries, e)
-	l.filled.Signal()
+	l.notEmpty.Signal()
 }
 
-func (q *Queue[K]) takeLane() *lane[K] {
+func (q *Queue[K]) advanceLane() *lane[K] {
 	l := &q.lanes[q.nextLane]
 	q.nextLane = (q.nextLane + 1) % len(q.lanes)
 	return l

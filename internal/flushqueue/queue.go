@@ -2,14 +2,14 @@
 // waits twice and none is processed by two consumers at once. It holds keys,
 // never data: whatever a key stands for is read when its turn comes.
 //
-// It joins Tempo's exclusive queues (bounded lanes, filled round-robin, one
+// It combines Tempo's exclusive queues (bounded lanes, filled round-robin, one
 // consumer each), Kubernetes' workqueue (dirty marks, backoff, a token bucket)
 // and SOFARegistry's keyed executor (a task knows when it was triggered).
 // Importing client-go's workqueue would more than double the module graph of
 // every program that embeds shmetrics, and set a floor on its client-go
-// version; a differential test in e2e/flushqueue holds the two together.
-// They differ on purpose in one rule: here a key that is backing off stays
-// put when it is enqueued again, or a ticker would defeat Retry-After.
+// version; a differential test in e2e/flushqueue checks that the two agree.
+// They differ on purpose in one rule: here a key that is backing off goes on
+// waiting when it is enqueued again, or a ticker would defeat Retry-After.
 //
 // Keys of one Queue share its lanes and its token bucket, so a consumer that
 // hangs delays the keys behind it. Give each party that can fail on its own,
@@ -31,7 +31,7 @@ var (
 	ErrStopped = errors.New("flush queue is stopped")
 )
 
-// A Task is one turn of a key. Its consumer ends it with exactly one of
+// A Task is one processing of a key, also called its turn. Its consumer ends it with exactly one of
 // [Queue.Clear], [Queue.Requeue] and [Queue.Abandon].
 type Task[K comparable] struct {
 	Key K
@@ -50,36 +50,35 @@ type Task[K comparable] struct {
 type phase int
 
 const (
-	idle    phase = iota // known only for an EnqueueAfter or an abandoned trigger
-	waiting              // in a lane
-	running              // with a consumer
-	held                 // backing off
-	phases
+	idle       phase = iota // known only for the triggers of an abandoned task
+	waiting                 // in a lane
+	running                 // with a consumer
+	backingOff              // waiting for a retry
+	phaseCount
 )
 
 // An entry is all that the queue knows about one key.
 type entry[K comparable] struct {
-	key      K
-	phase    phase
-	pending  triggers // not yet handed to a consumer; while running, the dirty mark
-	taken    triggers // handed to the running task
-	queued   time.Time
-	failures int
-	floor    time.Time // the receiver asked for no retry before this
-	retry    alarm     // ends the held phase
-	later    alarm     // a pending EnqueueAfter
+	key           K
+	phase         phase
+	pending       triggers // not yet handed to a consumer; while running, the dirty mark
+	taken         triggers // handed to the running task
+	queued        time.Time
+	failures      int
+	noRetryBefore time.Time   // the receiver asked for no retry before this
+	retry         lockedTimer // ends the backoff
 }
 
 // A Queue is safe for concurrent use. Only Dequeue and Stop block.
 type Queue[K comparable] struct {
-	opts   Options
-	bucket *rate.Limiter
+	opts         Options
+	retryLimiter *rate.Limiter
 
 	mu       sync.Mutex
 	entries  map[K]*entry[K]
 	lanes    []lane[K]
 	nextLane int
-	count    [phases]int // entries in each phase
+	count    [phaseCount]int // entries in each phase
 	stopping bool
 	stopped  chan struct{} // closed when consumers should leave
 }
@@ -88,14 +87,14 @@ type Queue[K comparable] struct {
 func New[K comparable](opts Options) *Queue[K] {
 	opts = opts.withDefaults()
 	q := &Queue[K]{
-		opts:    opts,
-		bucket:  rate.NewLimiter(opts.RetryRate, opts.RetryBurst),
-		entries: make(map[K]*entry[K]),
-		lanes:   make([]lane[K], opts.Lanes),
-		stopped: make(chan struct{}),
+		opts:         opts,
+		retryLimiter: rate.NewLimiter(opts.RetryRate, opts.RetryBurst),
+		entries:      make(map[K]*entry[K]),
+		lanes:        make([]lane[K], opts.Lanes),
+		stopped:      make(chan struct{}),
 	}
 	for i := range q.lanes {
-		q.lanes[i].filled.L = &q.mu
+		q.lanes[i].notEmpty.L = &q.mu
 	}
 	return q
 }
@@ -106,29 +105,13 @@ func New[K comparable](opts Options) *Queue[K] {
 func (q *Queue[K]) Enqueue(key K, triggered time.Time) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	e, err := q.admit(key)
+	e, err := q.ensureEntry(key)
 	if err != nil {
 		return err
 	}
-	q.trigger(e, triggered)
-	return nil
-}
-
-// EnqueueAfter enqueues key once delay has passed. Of several such requests
-// outstanding for one key, only the earliest counts.
-func (q *Queue[K]) EnqueueAfter(key K, delay time.Duration) error {
-	now := q.opts.Clock.Now()
-	if delay <= 0 {
-		return q.Enqueue(key, now)
-	}
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	e, err := q.admit(key)
-	if err != nil {
-		return err
-	}
-	if due := now.Add(delay); !e.later.isSet() || due.Before(e.later.due) {
-		q.setAlarm(&e.later, due, func() { q.trigger(e, due) })
+	e.pending = e.pending.merge(triggers{exist: true, first: triggered, last: triggered})
+	if e.phase == idle {
+		q.addToLane(e)
 	}
 	return nil
 }
@@ -140,14 +123,15 @@ func (q *Queue[K]) Dequeue(lane int) (Task[K], bool) {
 	defer q.mu.Unlock()
 	l := &q.lanes[lane]
 	for len(l.entries) == 0 && !q.isStopped() {
-		l.filled.Wait()
+		l.notEmpty.Wait()
 	}
 	if q.isStopped() {
 		return Task[K]{}, false
 	}
 	e := l.pop()
-	q.enter(e, running)
-	e.taken, e.pending = e.pending, triggers{}
+	q.setPhase(e, running)
+	e.taken = e.pending
+	e.pending = triggers{}
 	return Task[K]{
 		Key:            e.key,
 		FirstTriggered: e.taken.first,
@@ -164,11 +148,11 @@ func (q *Queue[K]) Clear(key K) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if e := q.runningEntry(key); e != nil {
-		q.release(e, e.pending.exist)
+		q.endTask(e, e.pending.exist)
 	}
 }
 
-// Abandon ends key's task as a failure that a retry would not mend. It is like
+// Abandon ends key's task as a failure that a retry would not fix. It is like
 // Clear, but the triggers stay unanswered, and so count in the next task.
 func (q *Queue[K]) Abandon(key K) {
 	q.mu.Lock()
@@ -176,12 +160,12 @@ func (q *Queue[K]) Abandon(key K) {
 	if e := q.runningEntry(key); e != nil {
 		dirty := e.pending.exist
 		e.pending = e.pending.merge(e.taken)
-		q.release(e, dirty)
+		q.endTask(e, dirty)
 	}
 }
 
 // Requeue ends key's task as a failure, and returns how long the key will be
-// held before its next turn: the longest of its own backoff, the wait for the
+// backing off before its next turn: the longest of its own backoff, the wait for the
 // token bucket, and atLeast (a Retry-After, or 0). MaxDelay does not cap atLeast.
 func (q *Queue[K]) Requeue(key K, atLeast time.Duration) time.Duration {
 	q.mu.Lock()
@@ -193,47 +177,30 @@ func (q *Queue[K]) Requeue(key K, atLeast time.Duration) time.Duration {
 	now := q.opts.Clock.Now()
 	e.failures++
 	e.pending = e.pending.merge(e.taken)
-	e.floor = now.Add(atLeast)
+	e.noRetryBefore = now.Add(atLeast)
 	delay := max(
 		backoff(e.failures, q.opts.BaseDelay, q.opts.MaxDelay),
-		q.bucket.ReserveN(now, 1).DelayFrom(now),
+		q.retryLimiter.ReserveN(now, 1).DelayFrom(now),
 		atLeast,
 	)
-	q.hold(e, now.Add(delay))
+	q.backOffUntil(e, now.Add(delay))
 	return delay
-}
-
-// Requeues counts key's failures in a row.
-func (q *Queue[K]) Requeues(key K) int {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if e := q.entries[key]; e != nil {
-		return e.failures
-	}
-	return 0
 }
 
 // Lanes is the number of consumers that the queue expects.
 func (q *Queue[K]) Lanes() int { return len(q.lanes) }
 
-// Len counts the keys in lanes.
-func (q *Queue[K]) Len() int {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.count[waiting]
-}
-
-// Depth counts the keys in lanes or backing off. It is the value for a depth
-// gauge, since Len stays near zero through an outage.
+// Depth counts the keys in lanes or backing off. Through an outage nearly all
+// keys are backing off, so a gauge must count those too.
 func (q *Queue[K]) Depth() int {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.count[waiting] + q.count[held]
+	return q.count[waiting] + q.count[backingOff]
 }
 
-// admit finds or makes key's entry. The bound applies here alone, so a key
+// ensureEntry finds or makes key's entry. The bound applies here alone, so a key
 // that is already known always finds room in a lane.
-func (q *Queue[K]) admit(key K) (*entry[K], error) {
+func (q *Queue[K]) ensureEntry(key K) (*entry[K], error) {
 	if q.stopping {
 		return nil, ErrStopped
 	}
@@ -249,22 +216,16 @@ func (q *Queue[K]) admit(key K) (*entry[K], error) {
 	return e, nil
 }
 
-func (q *Queue[K]) enter(e *entry[K], p phase) {
+func (q *Queue[K]) setPhase(e *entry[K], p phase) {
 	q.count[e.phase]--
 	q.count[p]++
 	e.phase = p
 }
 
-func (q *Queue[K]) trigger(e *entry[K], at time.Time) {
-	e.pending = e.pending.merge(triggers{exist: true, first: at, last: at})
-	if e.phase == idle {
-		q.place(e)
-	}
-}
-
-func (q *Queue[K]) hold(e *entry[K], until time.Time) {
-	q.enter(e, held)
-	q.setAlarm(&e.retry, until, func() { q.place(e) })
+// backOffUntil keeps a key out of the lanes until the given time.
+func (q *Queue[K]) backOffUntil(e *entry[K], until time.Time) {
+	q.setPhase(e, backingOff)
+	q.setTimer(&e.retry, until, func() { q.addToLane(e) })
 }
 
 // runningEntry is nil for a key that is not running, and for a task that
@@ -276,15 +237,15 @@ func (q *Queue[K]) runningEntry(key K) *entry[K] {
 	return nil
 }
 
-// release ends a task that will not be retried.
-func (q *Queue[K]) release(e *entry[K], dirty bool) {
+// endTask ends a task that will not be retried.
+func (q *Queue[K]) endTask(e *entry[K], dirty bool) {
 	e.failures = 0
 	if dirty {
-		q.place(e)
+		q.addToLane(e)
 		return
 	}
-	q.enter(e, idle)
-	if !e.pending.exist && !e.later.isSet() {
+	q.setPhase(e, idle)
+	if !e.pending.exist {
 		delete(q.entries, e.key)
 		q.count[idle]--
 	}

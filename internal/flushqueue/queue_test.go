@@ -13,8 +13,8 @@ import (
 	"time"
 )
 
-// bubble runs a test in fake time, where sleeping is exact and free.
-func bubble(t *testing.T, opts Options, test func(*testing.T, *Queue[string])) {
+// inFakeTime runs a test in fake time, where sleeping is exact and free.
+func inFakeTime(t *testing.T, opts Options, test func(*testing.T, *Queue[string])) {
 	synctest.Test(t, func(t *testing.T) { test(t, New[string](opts)) })
 }
 
@@ -44,6 +44,12 @@ func take(t *testing.T, q *Queue[string], lane int, want string) Task[string] {
 	return task
 }
 
+func keysInLanes(q *Queue[string]) int {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.count[waiting]
+}
+
 func consume(q *Queue[string], process func(Task[string])) *sync.WaitGroup {
 	var consumers sync.WaitGroup
 	for lane := range q.Lanes() {
@@ -66,19 +72,19 @@ func TestWaitingKeyIsNotAddedAgain(t *testing.T) {
 	q := New[string](Options{Lanes: 4})
 	enqueue(t, q, slices.Repeat([]string{"a"}, 100)...)
 	enqueue(t, q, "b")
-	equal(t, "Len", q.Len(), 2)
+	equal(t, "keys in lanes", keysInLanes(q), 2)
 	equal(t, "Depth", q.Depth(), 2)
 }
 
 func TestDirtyKeyIsQueuedOnceWhenDone(t *testing.T) {
-	bubble(t, Options{}, func(t *testing.T, q *Queue[string]) {
+	inFakeTime(t, Options{}, func(t *testing.T, q *Queue[string]) {
 		enqueue(t, q, "a")
 		take(t, q, 0, "a")
 		enqueue(t, q, "a", "a", "a")
-		equal(t, "Len while running", q.Len(), 0)
+		equal(t, "keys in lanes while running", keysInLanes(q), 0)
 		q.Clear("a")
 		q.Clear("a") // not running, so without effect
-		equal(t, "Len when done", q.Len(), 1)
+		equal(t, "keys in lanes when done", keysInLanes(q), 1)
 		take(t, q, 0, "a")
 		q.Clear("a")
 		equal(t, "keys remembered", len(q.entries), 0)
@@ -86,10 +92,9 @@ func TestDirtyKeyIsQueuedOnceWhenDone(t *testing.T) {
 }
 
 func TestLanesFillRoundRobinUpToTheirBound(t *testing.T) {
-	bubble(t, Options{Lanes: 2, LaneSize: 2}, func(t *testing.T, q *Queue[string]) {
+	inFakeTime(t, Options{Lanes: 2, LaneSize: 2}, func(t *testing.T, q *Queue[string]) {
 		enqueue(t, q, "a", "b", "c", "d", "a")
 		equal(t, "a fifth key", q.Enqueue("e", time.Now()), ErrFull)
-		equal(t, "a fifth key, later", q.EnqueueAfter("e", time.Second), ErrFull)
 		take(t, q, 1, "b")
 		q.Requeue("b", 0)
 		equal(t, "taking the place of a retry", q.Enqueue("e", time.Now()), ErrFull)
@@ -104,7 +109,7 @@ func TestLanesFillRoundRobinUpToTheirBound(t *testing.T) {
 }
 
 func TestFourKeysRunAtOnce(t *testing.T) {
-	bubble(t, Options{Lanes: 4}, func(t *testing.T, q *Queue[string]) {
+	inFakeTime(t, Options{Lanes: 4}, func(t *testing.T, q *Queue[string]) {
 		start := time.Now()
 		consume(q, func(task Task[string]) {
 			time.Sleep(time.Second)
@@ -117,7 +122,7 @@ func TestFourKeysRunAtOnce(t *testing.T) {
 }
 
 func TestNoKeyRunsTwiceAtOnceAndNoTriggerIsLost(t *testing.T) {
-	bubble(t, Options{Lanes: 4}, func(t *testing.T, q *Queue[string]) {
+	inFakeTime(t, Options{Lanes: 4}, func(t *testing.T, q *Queue[string]) {
 		type state struct{ busy, written, flushed atomic.Int64 }
 		states := map[string]*state{"a": {}, "b": {}, "c": {}, "d": {}, "e": {}}
 		consumers := consume(q, func(task Task[string]) {
@@ -150,7 +155,7 @@ func TestNoKeyRunsTwiceAtOnceAndNoTriggerIsLost(t *testing.T) {
 }
 
 func TestBackoffDoublesToItsCapAndIsForgotten(t *testing.T) {
-	bubble(t, Options{}, func(t *testing.T, q *Queue[string]) {
+	inFakeTime(t, Options{}, func(t *testing.T, q *Queue[string]) {
 		enqueue(t, q, "a")
 		take(t, q, 0, "a")
 		for n, ms := range []time.Duration{5, 10, 20, 40, 80, 160, 320, 640, 1280, 2560, 5120, 10240, 20480, 30000, 30000} {
@@ -162,7 +167,7 @@ func TestBackoffDoublesToItsCapAndIsForgotten(t *testing.T) {
 		}
 		enqueue(t, q, "a")
 		q.Clear("a")
-		equal(t, "Requeues after success", q.Requeues("a"), 0)
+		equal(t, "Requeues after success", take(t, q, 0, "a").Requeues, 0)
 	})
 }
 
@@ -173,7 +178,7 @@ func TestBackoffNeverOverflows(t *testing.T) {
 }
 
 func TestTokenBucketSpreadsRetriesOfAllKeys(t *testing.T) {
-	bubble(t, Options{RetryRate: 1, RetryBurst: 1}, func(t *testing.T, q *Queue[string]) {
+	inFakeTime(t, Options{RetryRate: 1, RetryBurst: 1}, func(t *testing.T, q *Queue[string]) {
 		for i, want := range []time.Duration{5 * time.Millisecond, time.Second, 2 * time.Second} {
 			key := string(rune('a' + i))
 			enqueue(t, q, key)
@@ -184,24 +189,23 @@ func TestTokenBucketSpreadsRetriesOfAllKeys(t *testing.T) {
 }
 
 func TestTriggersDoNotCutRetryAfterShort(t *testing.T) {
-	bubble(t, Options{}, func(t *testing.T, q *Queue[string]) {
+	inFakeTime(t, Options{}, func(t *testing.T, q *Queue[string]) {
 		enqueue(t, q, "a")
 		take(t, q, 0, "a")
 		enqueue(t, q, "a")
 		equal(t, "delay", q.Requeue("a", time.Minute), time.Minute)
-		equal(t, "EnqueueAfter", q.EnqueueAfter("a", time.Second), nil)
 		for range 60 {
 			enqueue(t, q, "a")
-			equal(t, "Len", q.Len(), 0)
+			equal(t, "keys in lanes", keysInLanes(q), 0)
 			equal(t, "Depth", q.Depth(), 1)
 			sleep(time.Second)
 		}
-		equal(t, "Len after a minute", q.Len(), 1)
+		equal(t, "keys in lanes after a minute", keysInLanes(q), 1)
 	})
 }
 
 func TestTaskTracesTheOldestUnansweredTrigger(t *testing.T) {
-	bubble(t, Options{}, func(t *testing.T, q *Queue[string]) {
+	inFakeTime(t, Options{}, func(t *testing.T, q *Queue[string]) {
 		start := time.Now()
 		next := func() (seconds [4]float64) {
 			task := take(t, q, 0, "a")
@@ -236,37 +240,36 @@ func TestTaskTracesTheOldestUnansweredTrigger(t *testing.T) {
 
 // lateClock's timers have always fired already, and wait to be run by the test.
 type lateClock struct {
-	delays []time.Duration
-	fired  []func()
+	fired []func()
 }
 
 func (*lateClock) Now() time.Time { return time.Unix(1, 0) }
 
-func (c *lateClock) AfterFunc(d time.Duration, f func()) func() bool {
-	c.delays, c.fired = append(c.delays, d), append(c.fired, f)
+func (c *lateClock) AfterFunc(_ time.Duration, f func()) func() bool {
+	c.fired = append(c.fired, f)
 	return func() bool { return false }
 }
 
-func TestEarliestEnqueueAfterReplacesATimerThatHasFired(t *testing.T) {
+func TestTimerThatFiredBeforeItWasReplacedDoesNothing(t *testing.T) {
 	clock := new(lateClock)
 	q := New[string](Options{Clock: clock})
-	for _, d := range []time.Duration{time.Minute, time.Hour, time.Second} {
-		equal(t, "EnqueueAfter", q.EnqueueAfter("a", d), nil)
-	}
-	equal(t, "timers", [2]time.Duration(clock.delays), [2]time.Duration{time.Minute, time.Second})
+	enqueue(t, q, "a")
+	take(t, q, 0, "a")
+	q.Requeue("a", time.Minute)
+	q.beginDrain() // replaces the retry's timer
+	equal(t, "timers", len(clock.fired), 2)
 	clock.fired[0]()
-	equal(t, "Len after the replaced timer", q.Len(), 0)
+	equal(t, "keys in lanes after the replaced timer", keysInLanes(q), 0)
 	clock.fired[1]()
 	equal(t, "Started", take(t, q, 0, "a").Started, clock.Now())
 }
 
 func TestStopCutsBackoffShortButHonoursRetryAfter(t *testing.T) {
-	bubble(t, Options{BaseDelay: time.Hour, MaxDelay: time.Hour}, func(t *testing.T, q *Queue[string]) {
+	inFakeTime(t, Options{BaseDelay: time.Hour, MaxDelay: time.Hour}, func(t *testing.T, q *Queue[string]) {
 		start := time.Now()
 		enqueue(t, q, "down", "throttled")
 		q.Requeue(take(t, q, 0, "down").Key, 0)
 		q.Requeue(take(t, q, 0, "throttled").Key, time.Second)
-		equal(t, "EnqueueAfter", q.EnqueueAfter("not due", time.Millisecond), nil)
 		started := map[string]time.Duration{}
 		consumers := consume(q, func(task Task[string]) {
 			started[task.Key] = task.Started.Sub(start)
@@ -283,7 +286,7 @@ func TestStopCutsBackoffShortButHonoursRetryAfter(t *testing.T) {
 }
 
 func TestStopGivesUpAtItsDeadline(t *testing.T) {
-	bubble(t, Options{Lanes: 2}, func(t *testing.T, q *Queue[string]) {
+	inFakeTime(t, Options{Lanes: 2}, func(t *testing.T, q *Queue[string]) {
 		start := time.Now()
 		consumers := consume(q, func(task Task[string]) {
 			if task.Key == "hangs" {

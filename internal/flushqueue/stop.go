@@ -10,8 +10,7 @@ import (
 // false; cancelling a task that still runs is up to the caller.
 //
 // Backoffs start afresh, so that a last flush is not lost to an outage that
-// has just ended, but Requeue's atLeast is still honoured. Requests from
-// EnqueueAfter that are not yet due are dropped.
+// has just ended, but Requeue's atLeast is still honoured.
 func (q *Queue[K]) Stop(ctx context.Context) error {
 	q.beginDrain()
 	select {
@@ -43,17 +42,16 @@ func (q *Queue[K]) beginDrain() {
 	}
 	q.stopping = true
 	for _, e := range q.entries {
-		e.later.cancel()
 		e.failures = 0
-		if e.phase == held {
-			q.hold(e, e.floor)
+		if e.phase == backingOff {
+			q.backOffUntil(e, e.noRetryBefore)
 		}
 	}
 	q.finishIfDrained()
 }
 
 func (q *Queue[K]) unfinished() int {
-	return q.count[waiting] + q.count[running] + q.count[held]
+	return q.count[waiting] + q.count[running] + q.count[backingOff]
 }
 
 // finishIfDrained keeps all consumers until the very end, since a task that
@@ -73,7 +71,7 @@ func (q *Queue[K]) finish() {
 		e.retry.cancel()
 	}
 	for i := range q.lanes {
-		q.lanes[i].filled.Broadcast()
+		q.lanes[i].notEmpty.Broadcast()
 	}
 }
 
