@@ -25,6 +25,9 @@ type Options struct {
 	Buckets []float64
 	// MaxSeries limits each metric, as in metrics.Opts. Zero means 10,000.
 	MaxSeries int
+	// TTL removes a series that no request has written for so long. Zero keeps
+	// series for ever. It does not apply to http_requests_in_flight.
+	TTL time.Duration
 	// Route gives Wrap the label "route" once the handler has returned. It must
 	// be a pattern, never the path. Nil leaves the label empty.
 	Route func(*fasthttp.RequestCtx) string
@@ -39,7 +42,7 @@ type Middleware struct {
 // New registers the metrics.
 func New(reg *metrics.Registry, opts Options) (*Middleware, error) {
 	recorder, err := requests.New(reg, requests.Options{
-		Namespace: opts.Namespace, ConstLabels: opts.ConstLabels, Buckets: opts.Buckets, MaxSeries: opts.MaxSeries,
+		Namespace: opts.Namespace, ConstLabels: opts.ConstLabels, Buckets: opts.Buckets, MaxSeries: opts.MaxSeries, TTL: opts.TTL,
 	})
 	if err != nil {
 		return nil, err

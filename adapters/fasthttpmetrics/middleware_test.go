@@ -94,6 +94,21 @@ func TestTimeout(t *testing.T) {
 	exp.Want(1, "http_requests_total", "method", "GET", "code", "408")
 }
 
+func TestTTL(t *testing.T) {
+	for ttl, wantSeries := range map[time.Duration]int{0: 1, time.Hour: 0} {
+		reg, exp := testseg.New(t)
+		m, err := fasthttpmetrics.New(reg, fasthttpmetrics.Options{TTL: ttl})
+		testseg.NoError(t, err)
+		m.Wrap(func(*fasthttp.RequestCtx) {})(request("GET", "/"))
+
+		testseg.Sweep(t, reg.Path(), 0)
+		testseg.Sweep(t, reg.Path(), 2*time.Hour)
+
+		exp.WantCount(wantSeries, "http_requests_total")
+		exp.Want(0, "http_requests_in_flight")
+	}
+}
+
 func TestNoAllocation(t *testing.T) {
 	h, _ := wrap(t, func(*fasthttp.RequestCtx) {})
 	ctx := request("GET", "/users")

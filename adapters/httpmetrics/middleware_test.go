@@ -86,6 +86,48 @@ func TestAnUnboundedRouteOverflows(t *testing.T) {
 	exp.Want(17, "shop_http_requests_total", "shmetrics_overflow", "true")
 }
 
+// sweepPastAnHour expires every series whose TTL is an hour.
+func sweepPastAnHour(t *testing.T, path string) {
+	testseg.Sweep(t, path, 0)
+	testseg.Sweep(t, path, 2*time.Hour)
+}
+
+func TestTTLRemovesIdleSeriesAndMakesRoom(t *testing.T) {
+	reg, exp := testseg.New(t)
+	m, err := httpmetrics.New(reg, httpmetrics.Options{
+		TTL: time.Hour, MaxSeries: 1, Route: func(r *http.Request) string { return r.URL.Path },
+	})
+	testseg.NoError(t, err)
+	h := m.Wrap(http.NotFoundHandler())
+
+	// The first route comes back at the end, through the handles that were cached for it.
+	for _, route := range []string{"/a", "/b", "/a"} {
+		h.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest("GET", route, nil))
+		exp.Want(1, "http_requests_total", "method", "GET", "route", route, "code", "404")
+		exp.Want(1, "http_request_duration_seconds_count", "method", "GET", "route", route)
+
+		sweepPastAnHour(t, reg.Path())
+		exp.WantCount(0, "http_requests_total")
+		exp.WantCount(0, "http_request_duration_seconds_count")
+		exp.WantCount(0, "http_request_size_bytes_count")
+		exp.WantCount(0, "http_response_size_bytes_count")
+		exp.Want(0, "http_requests_in_flight")
+	}
+}
+
+func TestRequestLongerThanTheTTLStaysInFlight(t *testing.T) {
+	reg, exp := testseg.New(t)
+	m, err := httpmetrics.New(reg, httpmetrics.Options{TTL: time.Hour})
+	testseg.NoError(t, err)
+	h := m.Wrap(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		sweepPastAnHour(t, reg.Path())
+		exp.Want(1, "http_requests_in_flight")
+	}))
+	h.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest("GET", "/", nil))
+	exp.Want(0, "http_requests_in_flight")
+	exp.Want(1, "http_requests_total", "method", "GET", "code", "200")
+}
+
 func TestAVastDeclaredSizeIsLeftOut(t *testing.T) {
 	h, exp := wrap(t, httpmetrics.Options{}, http.NotFoundHandler())
 	for _, size := range []int64{1 << 62, -1, 7} {

@@ -14,11 +14,12 @@ import (
 
 // A site is what the flags ask each worker to serve.
 type site struct {
-	metrics         bool
-	segment         string
-	segmentOptions  metrics.Options
-	upstream        string
-	upstreamTimeout time.Duration
+	metrics           bool
+	segment           string
+	segmentOptions    metrics.Options
+	middlewareOptions fasthttpmetrics.Options
+	upstream          string
+	upstreamTimeout   time.Duration
 }
 
 // newHandler runs once in each worker process. The registry is never closed:
@@ -32,7 +33,7 @@ func (s *site) newHandler(logger *slog.Logger) (fasthttp.RequestHandler, error) 
 	if err != nil {
 		return nil, err
 	}
-	middleware, err := fasthttpmetrics.New(reg, fasthttpmetrics.Options{})
+	middleware, err := fasthttpmetrics.New(reg, s.middlewareOptions)
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +51,7 @@ func (s *site) newApplication(reg *metrics.Registry, logger *slog.Logger) (_ fas
 	}
 	config := proxy.Config{Upstream: s.upstream, UpstreamTimeout: s.upstreamTimeout, ClientTimeout: clientTimeout, Logger: logger}
 	if reg != nil {
-		if config.Metrics, err = proxy.NewMetrics(reg); err != nil {
+		if config.Metrics, err = proxy.NewMetrics(reg, s.middlewareOptions.TTL); err != nil {
 			return nil, err
 		}
 	}

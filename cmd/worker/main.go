@@ -16,8 +16,10 @@ import (
 	promslogflag "github.com/prometheus/common/promslog/flag"
 	"github.com/prometheus/common/version"
 
+	"github.com/shmetrics/shmetrics/adapters/fasthttpmetrics"
 	"github.com/shmetrics/shmetrics/cmd/internal/buildinfo"
 	"github.com/shmetrics/shmetrics/cmd/worker/internal/prefork"
+	"github.com/shmetrics/shmetrics/internal/schema"
 )
 
 const (
@@ -62,6 +64,11 @@ func main() {
 func metricsFlags(app *kingpin.Application, site *site) {
 	app.Flag("metrics", "Count requests. With --no-metrics, no segment is opened.").
 		Default("true").BoolVar(&site.metrics)
+	app.Flag("metrics.ttl", "Remove a series that no request has written for so long. With 0, series stay for ever.").
+		Default("0s").DurationVar(&site.middlewareOptions.TTL)
+	app.Flag("metrics.max-series", "Most series of each request metric. More go to its overflow series.").
+		Default("10000").IntVar(&site.middlewareOptions.MaxSeries)
+	app.Validate(func(*kingpin.Application) error { return validateLimits(site.middlewareOptions) })
 	app.Flag("segment", "Path of the shared segment.").
 		Default("/dev/shm/shmetrics").StringVar(&site.segment)
 	app.Flag("segment.size", "Size of a new segment. One that exists keeps its size, mode and group.").
@@ -70,6 +77,16 @@ func metricsFlags(app *kingpin.Application, site *site) {
 		PlaceHolder("OCTAL").SetValue((*permissions)(&site.segmentOptions.Mode))
 	app.Flag("segment.group", "Group of a new segment, by name or number.").
 		PlaceHolder("GROUP").StringVar(&site.segmentOptions.Group)
+}
+
+func validateLimits(opts fasthttpmetrics.Options) error {
+	if opts.TTL < 0 || opts.TTL > schema.MaxTTL {
+		return fmt.Errorf("--metrics.ttl must be from 0 to 20 years, not %v", opts.TTL)
+	}
+	if opts.MaxSeries <= 0 {
+		return fmt.Errorf("--metrics.max-series must be positive, not %d", opts.MaxSeries)
+	}
+	return nil
 }
 
 type permissions fs.FileMode

@@ -156,6 +156,8 @@ func TestStartErrorsNameTheCause(t *testing.T) {
 		"--segment.mode=rw":               "must be octal",
 		"--segment.size=1KiB":             "start workers: .*size",
 		"--segment.group=no-such-group":   "start workers: .*no-such-group",
+		"--metrics.ttl=-1s":               "--metrics.ttl must be from 0",
+		"--metrics.max-series=0":          "--metrics.max-series must be positive",
 		"--idle-timeout=0s":               "--idle-timeout must be positive",
 		"--upstream=localhost:80":         `start workers: upstream .*is not a URL`,
 		"--upstream=http://127.0.0.1/app": `start workers: upstream .*no user, path`,

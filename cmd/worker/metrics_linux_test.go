@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/shmetrics/shmetrics/internal/testutil/loadtest"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
@@ -78,6 +79,36 @@ func TestUpstreamMetrics(t *testing.T) {
 	for _, reason := range []string{"connect", "timeout", "response", "body"} {
 		exp.Want(1, "http_upstream_errors_total", "reason", reason)
 	}
+}
+
+func TestTTLFlagCoversTheProxy(t *testing.T) {
+	upstream := httptest.NewServer(http.NotFoundHandler())
+	t.Cleanup(upstream.Close)
+	segment := testseg.Path(t)
+	w := start(t, "--workers=1", "--segment", segment, "--upstream", upstream.URL, "--metrics.ttl=1d")
+	dial(t, w).send(get).expect(404)
+	exp := testseg.Export(t, segment)
+	exp.Want(1, "http_upstream_duration_seconds_count")
+
+	testseg.Sweep(t, segment, 0)
+	testseg.Sweep(t, segment, 48*time.Hour)
+	exp.WantCount(0, "http_requests_total")
+	exp.WantCount(0, "http_upstream_duration_seconds_count")
+	exp.WantCount(0, "http_upstream_errors_total")
+	exp.Want(0, "http_requests_in_flight")
+
+	dial(t, w).send(get).expect(404)
+	exp.Want(1, "http_requests_total", "method", "GET", "code", "404")
+	exp.Want(1, "http_upstream_duration_seconds_count")
+}
+
+func TestMaxSeriesFlag(t *testing.T) {
+	segment := testseg.Path(t)
+	w := start(t, "--workers=1", "--segment", segment, "--metrics.max-series=1")
+	c := dial(t, w)
+	c.send(get).expect(200)
+	c.send("DELETE / HTTP/1.1\r\nHost: test\r\n\r\n").expect(200)
+	testseg.Export(t, segment).Want(1, "http_requests_total", "shmetrics_overflow", "true")
 }
 
 func TestSegmentFlags(t *testing.T) {

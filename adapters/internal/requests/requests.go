@@ -26,6 +26,7 @@ type Options struct {
 	ConstLabels metrics.Labels
 	Buckets     []float64
 	MaxSeries   int
+	TTL         time.Duration
 }
 
 // A Recorder counts requests. It finds all of a request's series with one lookup.
@@ -46,7 +47,7 @@ func New(reg *metrics.Registry, o Options) (*Recorder, error) {
 	limit := cmp.Or(o.MaxSeries, defaultMaxSeries)
 	r.room.Store(int64(limit))
 	opts := func(name, help string) metrics.Opts {
-		return metrics.Opts{Namespace: o.Namespace, Name: name, Help: help, ConstLabels: o.ConstLabels, MaxSeries: limit}
+		return metrics.Opts{Namespace: o.Namespace, Name: name, Help: help, ConstLabels: o.ConstLabels, MaxSeries: limit, TTL: o.TTL}
 	}
 	labels := []string{"method", "route"}
 	var errs [5]error
@@ -55,8 +56,9 @@ func New(reg *metrics.Registry, o Options) (*Recorder, error) {
 	r.responseSize, errs[2] = reg.NewSummaryVec(metrics.SummaryOpts(opts("http_response_size_bytes", "Sizes of response bodies.")), labels)
 	r.duration, errs[3] = reg.NewHistogramVec(metrics.HistogramOpts{
 		Namespace: o.Namespace, Name: "http_request_duration_seconds", Help: "Time taken to handle a request.",
-		ConstLabels: o.ConstLabels, MaxSeries: limit, Buckets: o.Buckets,
+		ConstLabels: o.ConstLabels, MaxSeries: limit, TTL: o.TTL, Buckets: o.Buckets,
 	}, labels)
+	// The gauge has no TTL: an idle server must show zero, not a missing series.
 	r.inFlight, errs[4] = reg.NewGauge(metrics.GaugeOpts{
 		Namespace: o.Namespace, Name: "http_requests_in_flight", Help: "Requests being handled by live workers.",
 		ConstLabels: o.ConstLabels, Mode: metrics.LiveSum,

@@ -22,16 +22,16 @@ type Metrics struct {
 	errors  *metrics.CounterVec
 }
 
-// NewMetrics registers the upstream's metrics.
-func NewMetrics(reg *metrics.Registry) (*Metrics, error) {
+// NewMetrics registers the upstream's metrics. A ttl of zero keeps their series for ever.
+func NewMetrics(reg *metrics.Registry, ttl time.Duration) (*Metrics, error) {
 	latency, err := reg.NewHistogram(metrics.HistogramOpts{
-		Name: "http_upstream_duration_seconds", Help: "Time until the upstream's response header.",
+		Name: "http_upstream_duration_seconds", Help: "Time until the upstream's response header.", TTL: ttl,
 	})
 	if err != nil {
 		return nil, err
 	}
 	failures, err := reg.NewCounterVec(metrics.CounterOpts{
-		Name: "http_upstream_errors_total", Help: "Exchanges with the upstream that failed.",
+		Name: "http_upstream_errors_total", Help: "Exchanges with the upstream that failed.", TTL: ttl,
 	}, []string{"reason"})
 	if err != nil {
 		return nil, err
