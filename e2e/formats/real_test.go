@@ -16,40 +16,53 @@ import (
 	"github.com/shmetrics/shmetrics/metrics"
 )
 
-// Pages saved from other exporters are not part of the project, so nothing requires them.
-const realPages = "../../../shared/pages/*.prom"
+// realPagesVariable names a folder of *.prom pages saved from other exporters.
+// They are not part of the project, so not even CI requires them.
+const realPagesVariable = "SHMETRICS_REAL_PAGES"
 
 func TestRealPagesComeBackEqual(t *testing.T) {
-	paths, _ := filepath.Glob(realPages)
-	if len(paths) == 0 {
-		t.Skip("nothing matches " + realPages)
+	folder := os.Getenv(realPagesVariable)
+	if folder == "" {
+		t.Skip(realPagesVariable + " does not name a folder of pages")
 	}
-	for _, path := range paths {
-		t.Run(filepath.Base(path), func(t *testing.T) {
-			reg := testseg.Open(t, testseg.Path(t), metrics.Options{Size: 8 << 20})
-			families, exp := countersAndGauges(t, path), testseg.Export(t, reg.Path())
-			var names []string
-			for _, family := range families {
-				names = append(names, family.GetName())
-				enter(t, reg, family)
-			}
-			exp.Want(0, "shmetrics_errors_total")
-			pagetest.MustProto(t, exp.Bytes(exporter.Protobuf))
-			for _, format := range formats {
-				parsers, want := []parser{withTextparse, withExpfmt}, factsOf(families)
-				if format == exporter.OpenMetrics {
-					parsers, want = parsers[:1], asOpenMetrics(want, names) // expfmt would take minutes
-				}
-				for _, with := range parsers {
-					got, err := with.parse(exp.Bytes(format, names...), format)
-					if testseg.NoError(t, err); got.diff(want) != "" {
-						t.Errorf("%s has (+) and lacks (-):\n%s", contentTypes[format], got.diff(want))
-					}
-				}
-			}
-			t.Logf("%d families, %d series", len(families), len(factsOf(families))-len(families))
-		})
+	entries, err := os.ReadDir(folder)
+	testseg.NoError(t, err)
+	entries = slices.DeleteFunc(entries, func(entry os.DirEntry) bool { return filepath.Ext(entry.Name()) != ".prom" })
+	if len(entries) == 0 {
+		t.Fatalf("%s names %s, which has no *.prom file", realPagesVariable, folder)
 	}
+	for _, entry := range entries {
+		t.Run(entry.Name(), func(t *testing.T) { roundTripRealPage(t, filepath.Join(folder, entry.Name())) })
+	}
+}
+
+func roundTripRealPage(t *testing.T, path string) {
+	reg := testseg.Open(t, testseg.Path(t), metrics.Options{Size: 8 << 20})
+	exp := testseg.Export(t, reg.Path())
+	families := countersAndGauges(t, path)
+	var names []string
+	for _, family := range families {
+		names = append(names, family.GetName())
+		writeRealFamily(t, reg, family)
+	}
+	exp.Want(0, "shmetrics_errors_total")
+	pagetest.MustProto(t, exp.Bytes(exporter.Protobuf))
+	for _, format := range formats {
+		parsers := []parser{withTextparse, withExpfmt}
+		want := factsOf(families)
+		if format == exporter.OpenMetrics {
+			parsers = []parser{withTextparse} // expfmt would take minutes
+			want = asOpenMetrics(want, names)
+		}
+		for _, with := range parsers {
+			got, err := with.parse(exp.Bytes(format, names...), format)
+			testseg.NoError(t, err)
+			if diff := got.diff(want); diff != "" {
+				t.Errorf("%s has (+) and lacks (-):\n%s", contentTypes[format], diff)
+			}
+		}
+	}
+	t.Logf("%d families, %d series", len(families), len(factsOf(families))-len(families))
 }
 
 func countersAndGauges(t *testing.T, path string) []*dto.MetricFamily {
@@ -66,18 +79,19 @@ func countersAndGauges(t *testing.T, path string) []*dto.MetricFamily {
 	return families
 }
 
-// enter writes a family through the API. Labels that a series lacks are empty.
-func enter(t *testing.T, reg *metrics.Registry, family *dto.MetricFamily) {
+// writeRealFamily writes a family through the API. Labels that a series lacks are empty.
+func writeRealFamily(t *testing.T, reg *metrics.Registry, family *dto.MetricFamily) {
 	empty := metrics.Labels{}
 	for _, m := range family.Metric {
 		for _, l := range m.Label {
 			empty[l.GetName()] = ""
 		}
 	}
+	names := slices.Sorted(maps.Keys(empty))
 	for _, m := range family.Metric {
 		labels := maps.Clone(empty)
 		maps.Copy(labels, labelMap(m.Label))
-		if names := slices.Sorted(maps.Keys(empty)); m.Counter != nil {
+		if m.Counter != nil {
 			vec, err := reg.NewCounterVec(metrics.CounterOpts{Name: family.GetName(), Help: family.GetHelp()}, names)
 			testseg.NoError(t, err)
 			vec.With(labels).Add(m.Counter.GetValue())
@@ -92,7 +106,9 @@ func enter(t *testing.T, reg *metrics.Registry, family *dto.MetricFamily) {
 // asOpenMetrics takes the type from counters that have no _total, or whose name without it is taken.
 func asOpenMetrics(f facts, names []string) facts {
 	for i, fact := range f {
-		if words := strings.Fields(fact); words[0] == "family" && words[2] == "counter" && slices.Contains(names, strings.TrimSuffix(words[1], "_total")) {
+		words := strings.Fields(fact)
+		isCounterFamily := words[0] == "family" && words[2] == "counter"
+		if isCounterFamily && slices.Contains(names, strings.TrimSuffix(words[1], "_total")) {
 			f[i] = strings.Replace(fact, " counter ", " unknown ", 1)
 		}
 	}
