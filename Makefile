@@ -7,7 +7,7 @@ RACY = ./shm ./keyindex ./metrics ./internal/writer ./internal/flushqueue ./expo
 # Tests build and start the commands, whose sources Go's test cache does not see.
 TEST = go test -count=1 -tags failpoints
 
-.PHONY: build run test lint stress test-arm64 bench bench-reload bench-nginx bench-push bench-kernel clean
+.PHONY: build run test compat lint stress test-arm64 bench bench-reload bench-nginx bench-push bench-kernel clean
 
 build:
 	go build -o build/ ./cmd/worker ./cmd/privileged
@@ -27,7 +27,11 @@ run: build
 test:
 	$(TEST) ./...
 	$(TEST) -race -short $(RACY)
-	cd e2e && go test -count=1 ./...
+	cd e2e && go test -count=1 $$(go list ./... | grep -v '/compat$$')
+
+# Apart from "test", since it builds the releases from git history.
+compat:
+	cd e2e && go test -count=1 ./compat
 
 lint:
 	for module in $(MODULES); do (cd $$module && go build ./... && go vet ./... && go vet -tags failpoints ./... && golangci-lint run) || exit; done

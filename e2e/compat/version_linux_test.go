@@ -1,0 +1,185 @@
+package compat
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
+	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
+)
+
+// releases has one released commit for each format version.
+var releases = []*version{
+	{name: "format1", commit: "25b2bb7740c44bf5859dd6356e3ccc80bdc87b72"},
+}
+
+var current = &version{name: "current"}
+
+// A version is a release or the working tree. It builds each thing once.
+type version struct {
+	name   string
+	commit string // empty for the working tree
+
+	steps sync.Map // step name to func() (string, error)
+}
+
+func forEachRelease(t *testing.T, test func(t *testing.T, released *version)) {
+	t.Parallel()
+	for _, released := range releases {
+		t.Run(released.name, func(t *testing.T) { test(t, released) })
+	}
+}
+
+// forEachOrder runs a test with a release first, and with the current version first.
+func forEachOrder(t *testing.T, test func(t *testing.T, first, second *version)) {
+	forEachRelease(t, func(t *testing.T, released *version) {
+		t.Run("released first", func(t *testing.T) { test(t, released, current) })
+		t.Run("current first", func(t *testing.T) { test(t, current, released) })
+	})
+}
+
+// wantNothingLost fails the test for each fact of the release that the current version lacks.
+func wantNothingLost(t *testing.T, releasedFacts, currentFacts []string) {
+	t.Helper()
+	if len(releasedFacts) == 0 {
+		t.Fatal("found nothing to compare in the release")
+	}
+	for _, fact := range releasedFacts {
+		if !slices.Contains(currentFacts, fact) {
+			t.Errorf("gone or changed: %s", fact)
+		}
+	}
+	for _, fact := range currentFacts {
+		if !slices.Contains(releasedFacts, fact) {
+			t.Logf("new: %s", fact)
+		}
+	}
+}
+
+// source returns the top folder of the version's files.
+func (v *version) source(t *testing.T) string {
+	t.Helper()
+	root, err := proctest.Root()
+	testseg.NoError(t, err)
+	if v.commit == "" {
+		return root
+	}
+	proctest.Require(t, "git")
+	return v.once(t, "source", func() (string, error) { return extract(root, v.commit) })
+}
+
+// command returns the binary of "worker" or "privileged".
+func (v *version) command(t *testing.T, name string) string {
+	t.Helper()
+	return v.goBuild(t, name, "./cmd/"+name)
+}
+
+// program builds testdata/NAME/main.go against the version's packages.
+func (v *version) program(t *testing.T, name string) string {
+	t.Helper()
+	file, err := filepath.Abs(filepath.Join("testdata", name, "main.go"))
+	testseg.NoError(t, err)
+	return v.goBuild(t, name, file)
+}
+
+func (v *version) goBuild(t *testing.T, name, target string) string {
+	t.Helper()
+	source := v.source(t)
+	binary := v.outputPath(t, name)
+	return v.once(t, name, func() (string, error) {
+		_, err := run("go", "build", "-C", source, "-buildvcs=false", "-ldflags=-s", "-o", binary, target)
+		return binary, err
+	})
+}
+
+// library returns the folder that "make nginx" fills.
+func (v *version) library(t *testing.T) string {
+	t.Helper()
+	proctest.Require(t, "make")
+	proctest.Require(t, "gcc")
+	source := v.source(t)
+	folder := v.outputPath(t, "nginx")
+	return v.once(t, "nginx", func() (string, error) {
+		_, err := run("make", "-C", source, "nginx", "NGINX_OUT="+folder, "GOFLAGS=-buildvcs=false")
+		return folder, err
+	})
+}
+
+// outputPath is beside the test binary, in a folder that go test removes at the end.
+func (v *version) outputPath(t *testing.T, name string) string {
+	t.Helper()
+	self, err := os.Executable()
+	testseg.NoError(t, err)
+	return filepath.Join(filepath.Dir(self), v.name, name)
+}
+
+func (v *version) once(t *testing.T, name string, step func() (string, error)) string {
+	t.Helper()
+	stored, _ := v.steps.LoadOrStore(name, sync.OnceValues(step))
+	path, err := stored.(func() (string, error))()
+	testseg.NoError(t, err)
+	return path
+}
+
+// extract copies a commit's files into the user's cache. The path is the same
+// in every run, because Go's build cache is keyed by it.
+func extract(repository, commit string) (string, error) {
+	if _, err := run("git", "-C", repository, "cat-file", "-e", commit); err != nil {
+		return "", fmt.Errorf("the release %s is not in this checkout's git history; use a full clone, or run git fetch --unshallow: %w", commit, err)
+	}
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return "", err
+	}
+	parent := filepath.Join(cache, "shmetrics-compat")
+	folder := filepath.Join(parent, commit)
+	if _, err := os.Stat(folder); err == nil {
+		return folder, nil
+	}
+	if err := os.MkdirAll(parent, 0o755); err != nil {
+		return "", err
+	}
+	// The folder gets its name last, so a run that is killed leaves no half of a release.
+	partial, err := os.MkdirTemp(parent, "partial")
+	if err != nil {
+		return "", err
+	}
+	defer os.RemoveAll(partial)
+	archive := filepath.Join(partial, "release.tar")
+	if _, err := run("git", "-C", repository, "archive", "--prefix=source/", "-o", archive, commit); err != nil {
+		return "", err
+	}
+	if _, err := run("tar", "-C", partial, "-xf", archive); err != nil {
+		return "", err
+	}
+	err = os.Rename(filepath.Join(partial, "source"), folder)
+	if os.IsExist(err) {
+		return folder, nil // another run was faster
+	}
+	return folder, err
+}
+
+// run returns a program's standard output. Its error has all that the program printed.
+func run(program string, args ...string) (string, error) {
+	cmd := exec.Command(program, args...)
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
+	output, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("%s: %w\n%s%s", cmd, err, output, &stderr)
+	}
+	return string(output), nil
+}
+
+func mustRun(t *testing.T, program string, args ...string) string {
+	t.Helper()
+	output, err := run(program, args...)
+	testseg.NoError(t, err)
+	return output
+}
