@@ -21,6 +21,7 @@ type fiberApp[Ctx fiberCtx, Router any] interface {
 	ErrorHandler(Ctx, error) error // only lets the compiler infer Ctx
 }
 
+// routeKey names the user value that passes the route from Fiber's middleware to wrapFiber.
 type routeKey struct{ *Middleware }
 
 // InstrumentFiber counts the requests of a Fiber v3 *fiber.App, labelled with
@@ -30,13 +31,14 @@ type routeKey struct{ *Middleware }
 func InstrumentFiber[Ctx fiberCtx, Router any](m *Middleware, app fiberApp[Ctx, Router]) {
 	app.Use(func(c Ctx) error {
 		ctx := c.RequestCtx()
-		req := describe(ctx)
+		req := describeRequest(ctx)
 		defer func() {
 			var route *requests.Route
 			if c.Matched() {
 				route = m.recorder.Route(c.FullPath())
 			}
-			if abandoned(ctx) { // it cannot carry the route out
+			if timedOut(ctx) {
+				// The late handler owns ctx, so the route cannot be left there for wrapFiber.
 				m.record(ctx, &req, route, true)
 			} else {
 				ctx.SetUserValue(routeKey{m}, route)
@@ -50,11 +52,12 @@ func InstrumentFiber[Ctx fiberCtx, Router any](m *Middleware, app fiberApp[Ctx, 
 
 func (m *Middleware) wrapFiber(next fasthttp.RequestHandler) fasthttp.RequestHandler {
 	return func(ctx *fasthttp.RequestCtx) {
-		req, returned := describe(ctx), false
-		m.recorder.Enter()
+		req := describeRequest(ctx)
+		returned := false // stays false if the handler panics
+		m.recorder.IncInFlight()
 		defer func() {
-			m.recorder.Leave()
-			if !abandoned(ctx) {
+			m.recorder.DecInFlight()
+			if !timedOut(ctx) {
 				route, _ := ctx.UserValue(routeKey{m}).(*requests.Route)
 				m.record(ctx, &req, route, returned)
 			}

@@ -54,12 +54,13 @@ func New(reg *metrics.Registry, opts Options) (*Middleware, error) {
 // A panic is counted as status 500, and goes on.
 func (m *Middleware) Wrap(next fasthttp.RequestHandler) fasthttp.RequestHandler {
 	return func(ctx *fasthttp.RequestCtx) {
-		req, returned := describe(ctx), false
-		m.recorder.Enter()
+		req := describeRequest(ctx)
+		returned := false // stays false if the handler panics
+		m.recorder.IncInFlight()
 		defer func() {
-			m.recorder.Leave()
+			m.recorder.DecInFlight()
 			var route *requests.Route
-			if m.route != nil && !abandoned(ctx) {
+			if m.route != nil && !timedOut(ctx) {
 				route = m.recorder.Route(m.route(ctx))
 			}
 			m.record(ctx, &req, route, returned)
@@ -69,10 +70,10 @@ func (m *Middleware) Wrap(next fasthttp.RequestHandler) fasthttp.RequestHandler 
 	}
 }
 
-// abandoned reports whether the handler timed out. It then still runs, and owns ctx.
-func abandoned(ctx *fasthttp.RequestCtx) bool { return ctx.LastTimeoutErrorResponse() != nil }
+// timedOut reports whether the handler timed out. Such a handler still runs, and owns ctx.
+func timedOut(ctx *fasthttp.RequestCtx) bool { return ctx.LastTimeoutErrorResponse() != nil }
 
-func describe(ctx *fasthttp.RequestCtx) requests.Request {
+func describeRequest(ctx *fasthttp.RequestCtx) requests.Request {
 	// The server has read the clock already.
 	req := requests.Request{Start: ctx.Time(), Method: requests.MethodOf(ctx.Method())}
 	if req.Start.IsZero() {
@@ -86,7 +87,8 @@ func describe(ctx *fasthttp.RequestCtx) requests.Request {
 }
 
 func (m *Middleware) record(ctx *fasthttp.RequestCtx, req *requests.Request, route *requests.Route, returned bool) {
-	switch timeout := ctx.LastTimeoutErrorResponse(); {
+	timeout := ctx.LastTimeoutErrorResponse()
+	switch {
 	case timeout != nil:
 		m.recorder.Record(req, route, timeout.StatusCode(), bodySize(timeout))
 	case !returned:
@@ -98,7 +100,8 @@ func (m *Middleware) record(ctx *fasthttp.RequestCtx, req *requests.Request, rou
 	}
 }
 
-// bodySize is negative for a stream of unknown length. Body would read a stream.
+// bodySize is negative for a stream of unknown length. It does not call Body
+// on a stream, which would consume it.
 func bodySize(resp *fasthttp.Response) int64 {
 	if resp.IsBodyStream() {
 		return int64(resp.Header.ContentLength())

@@ -12,7 +12,8 @@ import (
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 )
 
-// wrap takes the path for the route, in bytes that the next request overwrites, as Fiber's are.
+// wrap uses the path as the route. Like Fiber's strings, the route points into
+// bytes that the next request overwrites.
 func wrap(t testing.TB, h fasthttp.RequestHandler) (fasthttp.RequestHandler, *testseg.Exporter) {
 	reg, exp := testseg.New(t)
 	m, err := fasthttpmetrics.New(reg, fasthttpmetrics.Options{Route: func(ctx *fasthttp.RequestCtx) string {
@@ -121,7 +122,8 @@ func BenchmarkWrap(b *testing.B) {
 	reg, _ := testseg.New(b)
 	m, err := fasthttpmetrics.New(reg, fasthttpmetrics.Options{})
 	testseg.NoError(b, err)
-	h, ctx := m.Wrap(func(*fasthttp.RequestCtx) {}), request("GET", "/")
+	h := m.Wrap(func(*fasthttp.RequestCtx) {})
+	ctx := request("GET", "/")
 	for b.Loop() {
 		h(ctx)
 	}

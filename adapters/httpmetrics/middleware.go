@@ -56,12 +56,12 @@ func New(reg *metrics.Registry, opts Options) (*Middleware, error) {
 // inside any middleware that passes on a copy, as with Request.WithContext.
 func (m *Middleware) Wrap(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		resp := &response{ResponseWriter: w, middleware: m, request: r, declared: requests.UnknownSize}
-		resp.begun = requests.Request{Start: time.Now(), Method: requests.MethodOf(r.Method), Size: r.ContentLength}
-		implied := http.StatusInternalServerError
-		m.recorder.Enter()
+		resp := &response{ResponseWriter: w, middleware: m, request: r, declaredSize: requests.UnknownSize}
+		resp.onArrival = requests.Request{Start: time.Now(), Method: requests.MethodOf(r.Method), Size: r.ContentLength}
+		defaultStatus := http.StatusInternalServerError // stays if the handler panics
+		m.recorder.IncInFlight()
 		defer func() {
-			resp.setStatus(implied)
+			resp.setStatus(defaultStatus)
 			resp.finish(resp.written)
 		}()
 		if _, ok := w.(http.Hijacker); ok {
@@ -69,7 +69,7 @@ func (m *Middleware) Wrap(next http.Handler) http.Handler {
 		} else {
 			next.ServeHTTP(resp, r)
 		}
-		implied = http.StatusOK
+		defaultStatus = http.StatusOK
 	})
 }
 
@@ -80,6 +80,7 @@ func (m *Middleware) routeOf(r *http.Request, status int) string {
 	case status/100 == 3 && r.Method == http.MethodConnect:
 		return "" // a ServeMux that redirects these gives the client's path as the pattern
 	}
+	// A pattern is "[METHOD ][HOST]/PATH". A space before the first slash ends a method.
 	if i := strings.IndexAny(r.Pattern, " \t/"); i >= 0 && r.Pattern[i] != '/' {
 		return strings.TrimLeft(r.Pattern[i:], " \t")
 	}

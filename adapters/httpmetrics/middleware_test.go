@@ -33,7 +33,8 @@ func serve(t *testing.T, h http.HandlerFunc, http2 bool) (*httptest.Server, *tes
 	wrapped, exp := wrap(t, httpmetrics.Options{}, h)
 	server := httptest.NewUnstartedServer(wrapped)
 	server.Config.ErrorLog = slog.NewLogLogger(slog.DiscardHandler, 0)
-	if server.EnableHTTP2 = http2; http2 {
+	server.EnableHTTP2 = http2
+	if http2 {
 		server.StartTLS()
 	} else {
 		server.Start()
@@ -155,12 +156,15 @@ func TestCountedBeforeTheClientHasTheResponse(t *testing.T) {
 		body         []byte
 		handler      http.HandlerFunc
 	}{
-		"small":      {"GET", "200", large[:5], sized(large[:5], func(w io.Writer) { _, _ = io.WriteString(w, "01234") })},
-		"one write":  {"GET", "200", large, sized(large, func(w io.Writer) { _, _ = w.Write(large) })},
-		"copy":       {"GET", "200", large, sized(large, func(w io.Writer) { _, _ = io.Copy(w, bufio.NewReader(struct{ io.Reader }{bytes.NewReader(large)})) })},
-		"file":       {"GET", "200", large, func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, file) }},
-		"head":       {"HEAD", "200", nil, func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(large) }},
-		"no content": {"GET", "204", nil, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(103); w.WriteHeader(204) }},
+		"small":     {"GET", "200", large[:5], sized(large[:5], func(w io.Writer) { _, _ = io.WriteString(w, "01234") })},
+		"one write": {"GET", "200", large, sized(large, func(w io.Writer) { _, _ = w.Write(large) })},
+		"copy":      {"GET", "200", large, sized(large, func(w io.Writer) { _, _ = io.Copy(w, bufio.NewReader(struct{ io.Reader }{bytes.NewReader(large)})) })},
+		"file":      {"GET", "200", large, func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, file) }},
+		"head":      {"HEAD", "200", nil, func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(large) }},
+		"no content": {"GET", "204", nil, func(w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(103)
+			w.WriteHeader(204)
+		}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			server, exp := serve(t, func(w http.ResponseWriter, r *http.Request) {
@@ -168,8 +172,10 @@ func TestCountedBeforeTheClientHasTheResponse(t *testing.T) {
 				w.(http.Flusher).Flush()
 				<-t.Context().Done()
 			}, false)
-			if body, err := fetch(t, server, c.method); err != nil || !bytes.Equal(body, c.body) {
-				t.Fatalf("got %d bytes (%v), want %d", len(body), err, len(c.body))
+			body, err := fetch(t, server, c.method)
+			testseg.NoError(t, err)
+			if !bytes.Equal(body, c.body) {
+				t.Fatalf("got %d bytes, want %d", len(body), len(c.body))
 			}
 			exp.Want(1, "http_requests_total", "method", c.method, "code", c.code)
 			exp.Want(float64(len(c.body)), "http_response_size_bytes_sum", "method", c.method)
@@ -181,7 +187,10 @@ func TestCountedBeforeTheClientHasTheResponse(t *testing.T) {
 func TestPanic(t *testing.T) {
 	for code, handler := range map[string]http.HandlerFunc{
 		"500": func(http.ResponseWriter, *http.Request) { panic("no") },
-		"202": func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(202); panic(http.ErrAbortHandler) },
+		"202": func(w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(202)
+			panic(http.ErrAbortHandler)
+		},
 	} {
 		server, exp := serve(t, handler, false)
 		if _, err := fetch(t, server, "GET"); err == nil {
@@ -252,14 +261,17 @@ func TestReverseProxyUpgrades(t *testing.T) {
 	defer resp.Body.Close()
 	exp.Want(1, "http_requests_total", "method", "GET", "code", "101")
 	_, _ = io.WriteString(conn, "ping")
-	if echo, err := io.ReadAll(io.LimitReader(reader, 4)); string(echo) != "ping" {
-		t.Errorf("the echo is %q (%v)", echo, err)
+	echo, err := io.ReadAll(io.LimitReader(reader, 4))
+	testseg.NoError(t, err)
+	if string(echo) != "ping" {
+		t.Errorf("the echo is %q", echo)
 	}
 }
 
 func TestOneAllocation(t *testing.T) {
 	h, _ := wrap(t, httpmetrics.Options{}, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
-	w, r := httptest.NewRecorder(), httptest.NewRequest("GET", "/", nil)
+	w := httptest.NewRecorder()
+	r := httptest.NewRequest("GET", "/", nil)
 	r.Pattern = "GET /"
 	if n := testing.AllocsPerRun(100, func() { h.ServeHTTP(w, r) }); n > 1 {
 		t.Errorf("a request allocates %v times", n)

@@ -23,34 +23,37 @@ type response struct {
 	http.ResponseWriter
 	middleware *Middleware
 	request    *http.Request
-	begun      requests.Request
+	onArrival  requests.Request
 
-	status   int   // zero until the header is written
-	declared int64 // the body's length, if the header gave it
-	written  int64
-	finished bool
+	status       int   // zero until the header is written
+	declaredSize int64 // the body's length, if the header gave it
+	written      int64
+	finished     bool
 }
 
+// finish counts the request, unless it has been counted.
 func (r *response) finish(size int64) {
 	if r.finished {
 		return
 	}
 	r.finished = true
 	recorder := r.middleware.recorder
-	recorder.Leave()
-	recorder.Record(&r.begun, recorder.Route(r.middleware.routeOf(r.request, r.status)), r.status, size)
+	recorder.DecInFlight()
+	route := recorder.Route(r.middleware.routeOf(r.request, r.status))
+	recorder.Record(&r.onArrival, route, r.status, size)
 }
 
+// setStatus notes the status and the declared length. Only the first call counts.
 func (r *response) setStatus(status int) {
 	if r.status != 0 {
 		return
 	}
 	r.status = status
-	if requests.Bodiless(status) || r.request.Method == http.MethodHead {
-		r.declared = 0
+	if requests.HasNoBody(status) || r.request.Method == http.MethodHead {
+		r.declaredSize = 0
 	} else if values := r.Header()["Content-Length"]; len(values) > 0 {
 		if n, err := strconv.ParseInt(values[0], 10, 64); err == nil {
-			r.declared = n
+			r.declaredSize = n
 		}
 	}
 }
@@ -62,48 +65,51 @@ func (r *response) WriteHeader(status int) {
 	}
 }
 
-// ends reports whether so many more bytes can complete the response.
-func (r *response) ends(n int) bool {
+// wouldComplete reports whether n more bytes can complete the response. Like any
+// write, it implies status 200 if none was set.
+func (r *response) wouldComplete(n int) bool {
 	r.setStatus(http.StatusOK)
 	// With no body, any write may push the header out.
-	return !r.finished && (r.declared == 0 || r.written+int64(n) == r.declared)
+	return !r.finished && (r.declaredSize == 0 || r.written+int64(n) == r.declaredSize)
 }
 
 func (r *response) Write(p []byte) (int, error) {
-	if !r.ends(len(p)) {
-		return r.wrote(r.ResponseWriter.Write(p))
+	if !r.wouldComplete(len(p)) {
+		return r.addWritten(r.ResponseWriter.Write(p))
 	}
 	head := 0
 	if len(p) > 2*tailSize {
 		head = len(p) - tailSize
-		if n, err := r.wrote(r.ResponseWriter.Write(p[:head])); err != nil {
+		if n, err := r.addWritten(r.ResponseWriter.Write(p[:head])); err != nil {
 			return n, err
 		}
 	}
-	r.finish(r.declared)
+	r.finish(r.declaredSize)
 	n, err := r.ResponseWriter.Write(p[head:])
 	return head + n, err
 }
 
 func (r *response) WriteString(s string) (int, error) {
-	if r.ends(len(s)) {
+	if r.wouldComplete(len(s)) {
 		return r.Write([]byte(s))
 	}
-	return r.wrote(io.WriteString(r.ResponseWriter, s))
+	return r.addWritten(io.WriteString(r.ResponseWriter, s))
 }
 
-func (r *response) wrote(n int, err error) (int, error) {
+func (r *response) addWritten(n int, err error) (int, error) {
 	r.written += int64(n)
 	return n, err
 }
 
 // ReadFrom keeps sendfile for all of a body of known length but its tail.
 func (r *response) ReadFrom(src io.Reader) (n int64, err error) {
-	if to, ok := r.ResponseWriter.(io.ReaderFrom); ok && r.status != 0 && r.declared-r.written > 2*tailSize {
-		head := io.LimitedReader{R: src, N: r.declared - r.written - tailSize}
+	to, canReadFrom := r.ResponseWriter.(io.ReaderFrom)
+	if canReadFrom && r.status != 0 && r.declaredSize-r.written > 2*tailSize {
+		head := io.LimitedReader{R: src, N: r.declaredSize - r.written - tailSize}
 		limited, isLimited := src.(*io.LimitedReader)
-		if isLimited { // sendfile sees through only one
-			head.R, head.N = limited.R, min(head.N, limited.N)
+		if isLimited { // sendfile is used through one LimitedReader, but not through two
+			head.R = limited.R
+			head.N = min(head.N, limited.N)
 		}
 		n, err = to.ReadFrom(&head)
 		r.written += n
@@ -114,15 +120,15 @@ func (r *response) ReadFrom(src io.Reader) (n int64, err error) {
 			return n, err
 		}
 	}
-	rest, err := io.Copy(struct{ io.Writer }{r}, src)
+	rest, err := io.Copy(struct{ io.Writer }{r}, src) // the struct hides ReadFrom from Copy
 	return n + rest, err
 }
 
 func (r *response) Flush() { _ = r.FlushError() }
 
 func (r *response) FlushError() error {
-	if r.ends(0) {
-		r.finish(r.declared)
+	if r.wouldComplete(0) {
+		r.finish(r.declaredSize)
 	}
 	return http.NewResponseController(r.ResponseWriter).Flush()
 }
@@ -130,7 +136,7 @@ func (r *response) FlushError() error {
 // Unwrap lets an http.ResponseController set deadlines and full duplex.
 func (r *response) Unwrap() http.ResponseWriter { return r.ResponseWriter }
 
-// CloseNotify is for frameworks that take it for granted.
+// CloseNotify is for frameworks that assume every ResponseWriter has it.
 func (r *response) CloseNotify() <-chan bool {
 	if notifier, ok := r.ResponseWriter.(interface{ CloseNotify() <-chan bool }); ok {
 		return notifier.CloseNotify()
@@ -138,10 +144,11 @@ func (r *response) CloseNotify() <-chan bool {
 	return nil
 }
 
-// A hijackable is a type of its own, so that HTTP/2 does not seem to be one.
+// A hijackable is a response that implements http.Hijacker. It is a separate
+// type because an HTTP/2 response must not.
 type hijackable struct{ *response }
 
-// Hijack ends the request: what follows on the connection is not HTTP's to measure.
+// Hijack counts the request, since what follows on the connection is not HTTP.
 func (h hijackable) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	conn, buffers, err := h.ResponseWriter.(http.Hijacker).Hijack()
 	if err == nil {

@@ -27,15 +27,17 @@ func (f *kernelFlags) start(exp *exporter.Exporter, logger *slog.Logger) (*kerne
 	}
 	f.Logger = logger
 	ports, err := kernel.Open(kernel.Options(*f))
-	if err == nil && f.SocketWait {
-		err = kernel.DropCapabilities()
-	}
 	if err != nil {
 		return nil, err
 	}
+	if f.SocketWait {
+		if err := kernel.DropCapabilities(); err != nil {
+			return nil, err
+		}
+	}
 	workers := kernel.NewWorkerCollector(func() (visible []kernel.Process) {
 		for _, w := range exp.Workers() {
-			if w.PID != 0 {
+			if w.PID != 0 { // zero means another PID namespace
 				visible = append(visible, kernel.Process(w))
 			}
 		}
@@ -44,8 +46,8 @@ func (f *kernelFlags) start(exp *exporter.Exporter, logger *slog.Logger) (*kerne
 	return ports, errors.Join(addCollectors(exp, "ports", ports), addCollectors(exp, "workers", workers))
 }
 
-func addCollectors(exp *exporter.Exporter, gatherer string, collectors ...prometheus.Collector) error {
+func addCollectors(exp *exporter.Exporter, name string, collectors ...prometheus.Collector) error {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors...)
-	return exp.AddGatherer(gatherer, registry)
+	return exp.AddGatherer(name, registry)
 }

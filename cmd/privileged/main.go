@@ -21,7 +21,7 @@ import (
 	"github.com/shmetrics/shmetrics/cmd/privileged/internal/inspect"
 )
 
-// A command runs until it is done or ctx ends, with the segments' paths by name.
+// A command runs until it is done or ctx ends. paths maps each segment's name to its path.
 type command func(ctx context.Context, paths map[string]string, logger *slog.Logger) error
 
 // A script can tell a damaged segment from a check that could not run.
@@ -35,9 +35,9 @@ func main() {
 	app := kingpin.New("privileged", "Serves the metrics that workers count into a shmetrics segment, and looks inside it.").
 		Version(version.Print("privileged")).UsageWriter(os.Stdout)
 	app.HelpFlag.Short('h')
-	var given segments
+	var segmentArgs segments
 	app.Flag("segment", "Path of a shared segment, by default "+defaultSegment+". Repeatable. NAME becomes the label shmetrics_segment; with several segments it defaults to the file's name.").
-		PlaceHolder("[NAME=]PATH").Default(defaultSegment).SetValue(&given)
+		PlaceHolder("[NAME=]PATH").Default(defaultSegment).SetValue(&segmentArgs)
 	logConfig := &promslog.Config{}
 	promslogflag.AddFlags(app, logConfig)
 	commands := map[string]command{
@@ -53,7 +53,7 @@ func main() {
 	if err != nil {
 		fail(app, fmt.Errorf("%w, try --help", err))
 	}
-	paths, err := given.byName()
+	paths, err := segmentArgs.byName()
 	if err != nil {
 		fail(app, err)
 	}
@@ -61,7 +61,8 @@ func main() {
 	ctx, force := stopsignal.Notify()
 	context.AfterFunc(force, func() { os.Exit(exitFailed) })
 	logger := promslog.New(logConfig)
-	switch err := commands[name](ctx, paths, logger); {
+	err = commands[name](ctx, paths, logger)
+	switch {
 	case err == nil:
 	case errors.Is(err, inspect.ErrFaults):
 		os.Exit(exitDamaged)
@@ -78,8 +79,8 @@ func fail(app *kingpin.Application, err error) {
 	os.Exit(exitFailed)
 }
 
-// positive makes a flag refuse zero and less.
-func positive[N int | time.Duration](flag *kingpin.FlagClause, value *N) *kingpin.FlagClause {
+// requirePositive makes a flag refuse zero and less.
+func requirePositive[N int | time.Duration](flag *kingpin.FlagClause, value *N) *kingpin.FlagClause {
 	return flag.Action(func(*kingpin.ParseContext) error {
 		if *value <= 0 {
 			return fmt.Errorf("--%s must be positive, not %v", flag.Model().Name, *value)

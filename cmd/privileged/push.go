@@ -28,16 +28,17 @@ func addPushFlags(cmd *kingpin.CmdClause) *pushFlags {
 		PlaceHolder("FILE").StringsVar(&f.configFiles)
 	cmd.Flag("push.label", "Label for each pushed series that has none of that name. Repeatable. job=shmetrics and instance=HOSTNAME are added unless set; an empty value removes one.").
 		PlaceHolder("NAME=VALUE").StringMapVar(&f.opts.Labels)
-	positive(cmd.Flag("push.interval", "Time between pushes."), &f.opts.Interval).
+	requirePositive(cmd.Flag("push.interval", "Time between pushes."), &f.opts.Interval).
 		Default("15s").DurationVar(&f.opts.Interval)
-	positive(cmd.Flag("push.timeout", "Time after which a request is cancelled and retried."), &f.opts.Timeout).
+	requirePositive(cmd.Flag("push.timeout", "Time after which a request is cancelled and retried."), &f.opts.Timeout).
 		Default("30s").DurationVar(&f.opts.Timeout)
-	positive(cmd.Flag("push.shards", "Requests that each URL may have under way, from 1 to 64."), &f.opts.Shards).
+	requirePositive(cmd.Flag("push.shards", "Requests that each URL may have under way, from 1 to 64."), &f.opts.Shards).
 		Default("4").IntVar(&f.opts.Shards)
 	return f
 }
 
-// start returns nil, which is a Pusher with no targets, if there is no --push.url.
+// start starts pushing. Without --push.url it returns a nil Pusher, which is
+// valid and has no targets.
 func (f *pushFlags) start(exp *exporter.Exporter, log *slog.Logger) (*push.Pusher, error) {
 	if len(f.urls) == 0 {
 		if len(f.configFiles)+len(f.opts.Labels) > 0 {
@@ -61,10 +62,14 @@ func (f *pushFlags) targets() (_ []push.Target, err error) {
 	targets := make([]push.Target, len(f.urls))
 	for i, url := range f.urls {
 		targets[i].URL = url
-		if files == 0 || f.configFiles[i%files] == "" {
+		if files == 0 {
 			continue
 		}
-		if targets[i].HTTP, err = loadPushConfig(f.configFiles[i%files]); err != nil {
+		file := f.configFiles[i%files] // a single file serves every URL
+		if file == "" {
+			continue
+		}
+		if targets[i].HTTP, err = loadPushConfig(file); err != nil {
 			return nil, fmt.Errorf("--push.config.file: %w", err)
 		}
 	}

@@ -12,21 +12,25 @@ import (
 const defaultSegment = "/dev/shm/shmetrics"
 
 // segments is the value of --segment.
-type segments []struct{ name, path string }
+type segments []namedPath
+
+type namedPath struct{ name, path string }
 
 func (*segments) IsCumulative() bool { return true }
 func (*segments) String() string     { return "" }
 
-// Set takes an "=" after a "/" as part of the path.
+// Set adds PATH or NAME=PATH. An "=" after a "/" is part of the path.
 func (s *segments) Set(arg string) error {
 	name, path, named := strings.Cut(arg, "=")
-	if named = named && !strings.Contains(name, "/"); !named {
-		name, path = "", arg
+	if !named || strings.Contains(name, "/") {
+		name = ""
+		path = arg
+		named = false
 	}
 	if path == "" || named && name == "" {
 		return fmt.Errorf("--segment must be PATH or NAME=PATH, not %q", arg)
 	}
-	*s = append(*s, struct{ name, path string }{name, path})
+	*s = append(*s, namedPath{name, path})
 	return nil
 }
 
@@ -35,7 +39,8 @@ func (s segments) byName() (map[string]string, error) {
 	if len(s) == 1 {
 		return map[string]string{s[0].name: s[0].path}, nil
 	}
-	paths, seen := map[string]string{}, map[string]bool{}
+	paths := map[string]string{}
+	seen := map[string]bool{}
 	for _, segment := range s {
 		name := cmp.Or(segment.name, filepath.Base(segment.path))
 		if seen[filepath.Clean(segment.path)] {
@@ -44,7 +49,8 @@ func (s segments) byName() (map[string]string, error) {
 		if other, taken := paths[name]; taken {
 			return nil, fmt.Errorf("%s and %s are both named %q: tell them apart with --segment NAME=PATH", other, segment.path, name)
 		}
-		paths[name], seen[filepath.Clean(segment.path)] = segment.path, true
+		paths[name] = segment.path
+		seen[filepath.Clean(segment.path)] = true
 	}
 	return paths, nil
 }

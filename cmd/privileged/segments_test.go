@@ -18,13 +18,13 @@ func TestSegmentNames(t *testing.T) {
 		"=/run/a":           "PATH or NAME=PATH",
 		"api=":              "PATH or NAME=PATH",
 	} {
-		var given segments
-		var refused error
+		var segmentArgs segments
+		var setErr error
 		for arg := range strings.FieldsSeq(args) {
-			refused = errors.Join(refused, given.Set(arg))
+			setErr = errors.Join(setErr, segmentArgs.Set(arg))
 		}
-		paths, err := given.byName()
-		if got := fmt.Sprint(paths, refused, err); !strings.Contains(got, want) {
+		paths, err := segmentArgs.byName()
+		if got := fmt.Sprint(paths, setErr, err); !strings.Contains(got, want) {
 			t.Errorf("%s gave %s, want %s", args, got, want)
 		}
 	}

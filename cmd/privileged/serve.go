@@ -33,24 +33,25 @@ type serveFlags struct {
 func serveCommand(cmd *kingpin.CmdClause) command {
 	f := &serveFlags{web: addWebFlags(cmd)}
 	opts := &f.exporter
-	positive(cmd.Flag("web.max-requests", "Most scrapes under way at once. More get 503."), &opts.MaxScrapes).
+	requirePositive(cmd.Flag("web.max-requests", "Most scrapes under way at once. More get 503."), &opts.MaxScrapes).
 		Default("128").IntVar(&opts.MaxScrapes)
-	positive(cmd.Flag("web.timeout", "How long a scraper may take to read the page."), &opts.Timeout).
+	requirePositive(cmd.Flag("web.timeout", "How long a scraper may take to read the page."), &opts.Timeout).
 		Default("1m").DurationVar(&opts.Timeout)
-	positive(cmd.Flag("shutdown-timeout", "How long scrapes and the last push may take after SIGTERM."), &f.shutdownTimeout).
+	requirePositive(cmd.Flag("shutdown-timeout", "How long scrapes and the last push may take after SIGTERM."), &f.shutdownTimeout).
 		Default("20s").DurationVar(&f.shutdownTimeout)
 	addCreatedLinesFlag(cmd, opts)
 	cmd.Flag("read-only", "Never write to a segment, which leaves sweeping to the workers.").BoolVar(&opts.ReadOnly)
 	cmd.Flag("user", "Become this user once the port, the segments and any probe are open.").PlaceHolder("USER[:GROUP]").StringVar(&f.user)
-	f.kernel, f.push = addKernelFlags(cmd), addPushFlags(cmd)
+	f.kernel = addKernelFlags(cmd)
+	f.push = addPushFlags(cmd)
 	return f.run
 }
 
-// gcPercent keeps little spare heap. Nearly all of it is label trees, which hold
-// no pointers and so cost a collection next to nothing.
+// gcPercent keeps little spare heap, at the price of frequent collections.
+// Those are cheap: nearly all of the heap is label trees, which hold no pointers.
 const gcPercent = 10
 
-// run does what needs privileges, and drops them.
+// run opens what needs privileges, drops them, and serves.
 func (f *serveFlags) run(ctx context.Context, paths map[string]string, logger *slog.Logger) error {
 	if err := f.web.validate(); err != nil {
 		return err
@@ -72,11 +73,11 @@ func (f *serveFlags) run(ctx context.Context, paths map[string]string, logger *s
 		return err
 	}
 	defer ports.Close()
-	listeners, set, err := f.web.listen(logger)
+	listeners, sockets, err := f.web.listen(logger)
 	if err != nil {
 		return err
 	}
-	defer set.Close()
+	defer sockets.Close()
 	if err := f.dropPrivileges(paths, logger); err != nil {
 		return err
 	}
@@ -91,16 +92,18 @@ func (f *serveFlags) run(ctx context.Context, paths map[string]string, logger *s
 		return err
 	}
 	config := f.web.Config
-	config.Metrics, config.WriteTimeout, config.Logger = exp, f.exporter.Timeout, logger
+	config.Metrics = exp
+	config.WriteTimeout = f.exporter.Timeout
+	config.Logger = logger
 	config.Others = otherRoutes(&inspect.Page{MetricsPath: config.MetricsPath, Watcher: watcher, Targets: pusher.Targets})
-	return f.serve(ctx, httpserver.Start(config, listeners), set, pusher, logger)
+	return f.serve(ctx, httpserver.Start(config, listeners), sockets, pusher, logger)
 }
 
 func (f *serveFlags) dropPrivileges(paths map[string]string, logger *slog.Logger) error {
 	if f.user == "" {
 		return nil
 	}
-	if err := become(f.user, paths, logger); err != nil {
+	if err := becomeUser(f.user, paths, logger); err != nil {
 		return err
 	}
 	if err := f.web.validateConfigFile(); err != nil {
@@ -110,20 +113,20 @@ func (f *serveFlags) dropPrivileges(paths map[string]string, logger *slog.Logger
 }
 
 // serve returns once the process was stopped or replaced, and has drained.
-func (f *serveFlags) serve(ctx context.Context, server *httpserver.Server, set *handover.Set, pusher *push.Pusher, logger *slog.Logger) error {
-	set.Commit()
+func (f *serveFlags) serve(ctx context.Context, server *httpserver.Server, sockets *handover.Set, pusher *push.Pusher, logger *slog.Logger) error {
+	sockets.Commit()
 	select {
-	case <-set.Taken():
+	case <-sockets.Taken():
 	case <-ctx.Done():
 	case <-server.Done():
 	}
-	set.Close()
+	sockets.Close()
 	err := server.Stop()
 
 	select {
-	case <-set.Taken():
+	case <-sockets.Taken():
 		logger.Info("Replaced by another exporter; exiting once open connections have ended")
-		// A last push would race the successor's first, and one would be out of order.
+		// A draining push would race the successor's first, and one would be out of order.
 		noLastPush, cancel := context.WithCancel(ctx)
 		cancel()
 		_ = pusher.Close(noLastPush)
@@ -133,13 +136,13 @@ func (f *serveFlags) serve(ctx context.Context, server *httpserver.Server, set *
 		logger.Info("Shutting down")
 	}
 
-	limit, cancel := context.WithTimeout(context.Background(), f.shutdownTimeout)
+	deadline, cancel := context.WithTimeout(context.Background(), f.shutdownTimeout)
 	defer cancel()
-	var last sync.WaitGroup
-	last.Go(func() { server.Drain(limit) })
-	if err := pusher.Close(limit); err != nil {
+	var draining sync.WaitGroup
+	draining.Go(func() { server.Drain(deadline) })
+	if err := pusher.Close(deadline); err != nil {
 		logger.Warn("The last push failed", "err", err)
 	}
-	last.Wait()
+	draining.Wait()
 	return err
 }

@@ -29,9 +29,9 @@ func dumpCommand(cmd *kingpin.CmdClause) command {
 		if err := inspect.Require(paths); err != nil {
 			return err
 		}
-		onlyDamage := promslog.NewLevel()
-		_ = onlyDamage.Set("warn")
-		opts.Logger = promslog.New(&promslog.Config{Level: onlyDamage})
+		warnLevel := promslog.NewLevel()
+		_ = warnLevel.Set("warn")
+		opts.Logger = promslog.New(&promslog.Config{Level: warnLevel})
 		exp, err := openExporter(paths, opts)
 		if err != nil {
 			return err
@@ -52,8 +52,8 @@ func topCommand(cmd *kingpin.CmdClause) command {
 	var opts inspect.TopOptions
 	cmd.Flag("json", "Print JSON, once, with every family.").BoolVar(&opts.JSON)
 	once := cmd.Flag("once", "Print once, in a terminal too.").Bool()
-	positive(cmd.Flag("interval", "Time over which rates are measured."), &opts.Interval).Default("1s").DurationVar(&opts.Interval)
-	positive(cmd.Flag("limit", "Most rows in a table."), &opts.Limit).Default("20").IntVar(&opts.Limit)
+	requirePositive(cmd.Flag("interval", "Time over which rates are measured."), &opts.Interval).Default("1s").DurationVar(&opts.Interval)
+	requirePositive(cmd.Flag("limit", "Most rows in a table."), &opts.Limit).Default("20").IntVar(&opts.Limit)
 	return func(ctx context.Context, paths map[string]string, _ *slog.Logger) error {
 		if opts.JSON || *once || !onTerminal() {
 			return inspect.Top(ctx, os.Stdout, paths, opts)

@@ -9,8 +9,8 @@ import (
 	"github.com/shmetrics/shmetrics/cmd/privileged/internal/privilege"
 )
 
-// become drops privileges, and warns of segments that are out of reach from then on.
-func become(user string, paths map[string]string, logger *slog.Logger) error {
+// becomeUser drops privileges, and warns of segments that the user may not open.
+func becomeUser(user string, paths map[string]string, logger *slog.Logger) error {
 	account, err := privilege.Lookup(user)
 	if err == nil {
 		err = account.Become()

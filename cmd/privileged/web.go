@@ -39,7 +39,7 @@ func addWebFlags(cmd *kingpin.CmdClause) *webFlags {
 
 func (f *webFlags) validate() error {
 	switch {
-	case !strings.HasPrefix(f.MetricsPath, "/") || path.Clean(f.MetricsPath) != f.MetricsPath || strings.ContainsAny(f.MetricsPath, "?#"):
+	case !isPlainPath(f.MetricsPath):
 		return fmt.Errorf("--web.telemetry-path must be a plain path such as /metrics, not %q", f.MetricsPath)
 	case slices.Contains(f.addresses, ""):
 		return errors.New("--web.listen-address is empty; for every interface write :9145")
@@ -49,6 +49,10 @@ func (f *webFlags) validate() error {
 	return f.validateConfigFile()
 }
 
+func isPlainPath(p string) bool {
+	return strings.HasPrefix(p, "/") && path.Clean(p) == p && !strings.ContainsAny(p, "?#")
+}
+
 func (f *webFlags) validateConfigFile() error {
 	if err := web.Validate(f.ConfigFile); err != nil {
 		return fmt.Errorf("--web.config.file %s: %w", f.ConfigFile, err)
@@ -56,7 +60,8 @@ func (f *webFlags) validateConfigFile() error {
 	return nil
 }
 
-// listen's set is empty under systemd, which keeps the sockets itself.
+// listen returns the listeners, and the set that offers them to a successor.
+// The set is empty under systemd, which keeps the sockets itself.
 func (f *webFlags) listen(logger *slog.Logger) ([]net.Listener, *handover.Set, error) {
 	if f.systemdSocket {
 		listeners, err := activation.Listeners()
@@ -75,8 +80,8 @@ func (f *webFlags) listen(logger *slog.Logger) ([]net.Listener, *handover.Set, e
 	return set.Listeners(), set, nil
 }
 
-// otherRoutes are all but the metrics page. The process is ready whenever it
-// listens: a missing segment is for shmetrics_segment_up to report.
+// otherRoutes serves every path but the metrics page. The process is ready
+// whenever it listens: a missing segment is for shmetrics_segment_up to report.
 func otherRoutes(statusPage http.Handler) http.Handler {
 	ok := func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "OK\n") }
 	mux := http.NewServeMux()

@@ -12,8 +12,8 @@ import (
 	"github.com/shmetrics/shmetrics/metrics"
 )
 
-// A site is what the flags ask each worker to serve.
-type site struct {
+// A handlerConfig holds the flags that say what each worker serves and counts.
+type handlerConfig struct {
 	metrics           bool
 	segment           string
 	segmentOptions    metrics.Options
@@ -23,43 +23,46 @@ type site struct {
 }
 
 // newHandler runs once in each worker process. The registry is never closed:
-// the end of the process, however it comes, does the same.
-func (s *site) newHandler(logger *slog.Logger) (fasthttp.RequestHandler, error) {
-	if !s.metrics {
-		return s.newApplication(nil, logger)
+// the kernel releases it when the process ends, even after a crash.
+func (c *handlerConfig) newHandler(logger *slog.Logger) (fasthttp.RequestHandler, error) {
+	if !c.metrics {
+		return c.newApplication(nil, logger)
 	}
-	s.segmentOptions.Logger = logger
-	reg, err := metrics.Open(s.segment, s.segmentOptions)
+	c.segmentOptions.Logger = logger
+	reg, err := metrics.Open(c.segment, c.segmentOptions)
 	if err != nil {
 		return nil, err
 	}
-	middleware, err := fasthttpmetrics.New(reg, s.middlewareOptions)
+	middleware, err := fasthttpmetrics.New(reg, c.middlewareOptions)
 	if err != nil {
 		return nil, err
 	}
-	application, err := s.newApplication(reg, logger)
+	application, err := c.newApplication(reg, logger)
 	if err != nil {
 		return nil, err
 	}
 	return middleware.Wrap(application), nil
 }
 
-// newApplication counts into reg, unless that is nil.
-func (s *site) newApplication(reg *metrics.Registry, logger *slog.Logger) (_ fasthttp.RequestHandler, err error) {
-	if s.upstream == "" {
+// newApplication returns the proxy, or without an upstream a handler that
+// answers 200. With a nil reg, the proxy counts nothing.
+func (c *handlerConfig) newApplication(reg *metrics.Registry, logger *slog.Logger) (fasthttp.RequestHandler, error) {
+	if c.upstream == "" {
 		return answerOK, nil
 	}
-	config := proxy.Config{Upstream: s.upstream, UpstreamTimeout: s.upstreamTimeout, ClientTimeout: clientTimeout, Logger: logger}
+	config := proxy.Config{Upstream: c.upstream, UpstreamTimeout: c.upstreamTimeout, ClientTimeout: clientTimeout, Logger: logger}
 	if reg != nil {
-		if config.Metrics, err = proxy.NewMetrics(reg, s.middlewareOptions.TTL); err != nil {
+		upstreamMetrics, err := proxy.NewMetrics(reg, c.middlewareOptions.TTL)
+		if err != nil {
 			return nil, err
 		}
+		config.Metrics = upstreamMetrics
 	}
 	return proxy.New(config)
 }
 
 func answerOK(ctx *fasthttp.RequestCtx) {
-	// A large body left unread would cost the client its connection.
+	// A large body left unread would make fasthttp close the connection.
 	if body := ctx.RequestBodyStream(); body != nil {
 		if _, err := io.Copy(io.Discard, body); err != nil {
 			ctx.Error("Bad Request\n", fasthttp.StatusBadRequest)

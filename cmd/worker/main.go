@@ -33,22 +33,22 @@ SIGHUP starts new workers from the binary's path and retires the old ones. SIGTE
 
 func main() {
 	buildinfo.Fill()
-	var site site
-	config := prefork.Config{NewHandler: site.newHandler, ClientTimeout: clientTimeout, StartTimeout: startTimeout}
+	var handler handlerConfig
+	config := prefork.Config{NewHandler: handler.newHandler, ClientTimeout: clientTimeout, StartTimeout: startTimeout}
 	logConfig := &promslog.Config{}
 
 	app := kingpin.New("worker", description).Version(version.Print("worker")).UsageWriter(os.Stdout)
 	app.HelpFlag.Short('h')
-	metricsFlags(app, &site)
+	addMetricsFlags(app, &handler)
 	app.Flag("listen", "Address to serve on. With port 0, the log shows the port chosen.").
 		Default("127.0.0.1:8080").StringVar(&config.Listen)
 	app.Flag("workers", "Number of worker processes. The default is one for each CPU.").
 		Default(strconv.Itoa(runtime.GOMAXPROCS(0))).IntVar(&config.Workers)
 	app.Flag("upstream", "Server to pass requests to, such as http://127.0.0.1:3000. Without it, every request is answered with 200.").
-		PlaceHolder("URL").StringVar(&site.upstream)
-	timeoutFlag(app, "upstream.timeout", "How long the upstream may stay silent.", "60s", &site.upstreamTimeout)
-	timeoutFlag(app, "idle-timeout", "How long an idle keep-alive connection stays open, also across a reload.", "75s", &config.IdleTimeout)
-	timeoutFlag(app, "shutdown-timeout", "How long requests may take to finish after SIGTERM.", "30s", &config.ShutdownTimeout)
+		PlaceHolder("URL").StringVar(&handler.upstream)
+	addTimeoutFlag(app, "upstream.timeout", "How long the upstream may stay silent.", "60s", &handler.upstreamTimeout)
+	addTimeoutFlag(app, "idle-timeout", "How long an idle keep-alive connection stays open, also across a reload.", "75s", &config.IdleTimeout)
+	addTimeoutFlag(app, "shutdown-timeout", "How long requests may take to finish after SIGTERM.", "30s", &config.ShutdownTimeout)
 	promslogflag.AddFlags(app, logConfig)
 	if _, err := app.Parse(os.Args[1:]); err != nil {
 		app.Fatalf("%v, try --help", err)
@@ -61,22 +61,22 @@ func main() {
 	}
 }
 
-func metricsFlags(app *kingpin.Application, site *site) {
+func addMetricsFlags(app *kingpin.Application, handler *handlerConfig) {
 	app.Flag("metrics", "Count requests. With --no-metrics, no segment is opened.").
-		Default("true").BoolVar(&site.metrics)
+		Default("true").BoolVar(&handler.metrics)
 	app.Flag("metrics.ttl", "Remove a series that no request has written for so long. With 0, series stay for ever.").
-		Default("0s").DurationVar(&site.middlewareOptions.TTL)
+		Default("0s").DurationVar(&handler.middlewareOptions.TTL)
 	app.Flag("metrics.max-series", "Most series of each request metric. More go to its overflow series.").
-		Default("10000").IntVar(&site.middlewareOptions.MaxSeries)
-	app.Validate(func(*kingpin.Application) error { return validateLimits(site.middlewareOptions) })
+		Default("10000").IntVar(&handler.middlewareOptions.MaxSeries)
+	app.Validate(func(*kingpin.Application) error { return validateLimits(handler.middlewareOptions) })
 	app.Flag("segment", "Path of the shared segment.").
-		Default("/dev/shm/shmetrics").StringVar(&site.segment)
+		Default("/dev/shm/shmetrics").StringVar(&handler.segment)
 	app.Flag("segment.size", "Size of a new segment. One that exists keeps its size, mode and group.").
-		Default("32MiB").BytesVar((*units.Base2Bytes)(&site.segmentOptions.Size))
+		Default("32MiB").BytesVar((*units.Base2Bytes)(&handler.segmentOptions.Size))
 	app.Flag("segment.mode", "Permissions of a new segment. The default is 0600, or 0640 with a group.").
-		PlaceHolder("OCTAL").SetValue((*permissions)(&site.segmentOptions.Mode))
+		PlaceHolder("OCTAL").SetValue((*permissions)(&handler.segmentOptions.Mode))
 	app.Flag("segment.group", "Group of a new segment, by name or number.").
-		PlaceHolder("GROUP").StringVar(&site.segmentOptions.Group)
+		PlaceHolder("GROUP").StringVar(&handler.segmentOptions.Group)
 }
 
 func validateLimits(opts fasthttpmetrics.Options) error {
@@ -89,6 +89,7 @@ func validateLimits(opts fasthttpmetrics.Options) error {
 	return nil
 }
 
+// permissions is the value of --segment.mode.
 type permissions fs.FileMode
 
 func (p *permissions) String() string { return fmt.Sprintf("%#o", *p) }
@@ -102,8 +103,8 @@ func (p *permissions) Set(text string) error {
 	return nil
 }
 
-func timeoutFlag(app *kingpin.Application, name, help, byDefault string, target *time.Duration) {
-	app.Flag(name, help).Default(byDefault).Action(func(*kingpin.ParseContext) error {
+func addTimeoutFlag(app *kingpin.Application, name, help, defaultValue string, target *time.Duration) {
+	app.Flag(name, help).Default(defaultValue).Action(func(*kingpin.ParseContext) error {
 		if *target <= 0 {
 			return fmt.Errorf("--%s must be positive, not %v", name, *target)
 		}

@@ -59,7 +59,7 @@ func (c client) send(text string) client {
 }
 
 // expect reads a response, and reports whether it ends the connection.
-func (c client) expect(status int) (last bool) {
+func (c client) expect(status int) (closed bool) {
 	c.t.Helper()
 	resp, err := http.ReadResponse(c.reader, nil)
 	must(c.t, err)
@@ -75,11 +75,13 @@ func (c client) expect(status int) (last bool) {
 	return resp.Close
 }
 
-func waitGone(t *testing.T, pids []int) {
+func waitExited(t *testing.T, pids []int) {
 	t.Helper()
 	for _, pid := range pids {
 		proctest.Eventually(t, func() error {
-			if stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)); err == nil && !strings.Contains(string(stat), ") Z ") {
+			stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+			isZombie := strings.Contains(string(stat), ") Z ")
+			if err == nil && !isZombie {
 				return fmt.Errorf("process %d still runs", pid)
 			}
 			return nil
@@ -87,8 +89,8 @@ func waitGone(t *testing.T, pids []int) {
 	}
 }
 
-// replace kills the only worker and waits for its successor.
-func replace(t *testing.T, w *proctest.Worker) {
+// killAndAwaitSuccessor kills the only worker and waits for its successor.
+func killAndAwaitSuccessor(t *testing.T, w *proctest.Worker) {
 	t.Helper()
 	old := w.Children()[0]
 	must(t, syscall.Kill(old, syscall.SIGKILL))
@@ -101,9 +103,11 @@ func replace(t *testing.T, w *proctest.Worker) {
 	})
 }
 
-// heldUpstream says when a request has arrived, and answers it on release.
-func heldUpstream(t *testing.T) (url string, arrived, release chan struct{}) {
-	arrived, release = make(chan struct{}, 1), make(chan struct{})
+// blockingUpstream starts a server that sends on arrived for each request, and
+// answers once release is closed.
+func blockingUpstream(t *testing.T) (url string, arrived, release chan struct{}) {
+	arrived = make(chan struct{}, 1)
+	release = make(chan struct{})
 	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		arrived <- struct{}{}
 		select {
@@ -126,7 +130,8 @@ func TestOrdinaryRequests(t *testing.T) {
 		"GET / HTTP/1.1\r\nHost: test\r\nCookie: " + strings.Repeat("c", 40<<10) + "\r\n\r\n",
 		"POST / HTTP/1.1\r\nHost: test\r\nContent-Length: 8000000\r\n\r\n" + strings.Repeat("b", 8e6),
 	} {
-		if c.send(request).expect(200) {
+		closed := c.send(request).expect(200)
+		if closed {
 			t.Fatalf("%.20q ended the connection", request)
 		}
 	}
@@ -201,10 +206,14 @@ func reloadUnderLoad(t *testing.T, w *proctest.Worker) {
 		retired = append(retired, w.Children()...)
 		must(t, w.Reload())
 	}
-	waitGone(t, retired)
+	waitExited(t, retired)
 	for name, load := range loads {
-		if result := load.Stop(); result.Failed > 0 || result.Succeeded == 0 {
-			t.Errorf("%s: %v", name, result)
+		result := load.Stop()
+		if result.Failed > 0 {
+			t.Errorf("%s: requests failed: %v", name, result)
+		}
+		if result.Succeeded == 0 {
+			t.Errorf("%s: no request succeeded", name)
 		}
 	}
 	if strings.Contains(w.Log(), "Worker died") {
@@ -215,19 +224,26 @@ func reloadUnderLoad(t *testing.T, w *proctest.Worker) {
 func TestRetiredWorkerKeepsEveryConnection(t *testing.T) {
 	w := start(t, "--workers=1", "--shutdown-timeout=1ms")
 	old := w.Children()
-	silent, halfSent, idle := dial(t, w), dial(t, w).send(get[:10]), dial(t, w)
+	silent := dial(t, w)
+	halfSent := dial(t, w).send(get[:10])
+	idle := dial(t, w)
 	idle.send(get).expect(200) // accepted last, so the others are accepted too
 	must(t, w.Reload())
 	w.WaitLog(`msg="Worker draining" .*connections=3`)
 	time.Sleep(1200 * time.Millisecond) // past the grace that a shutdown would give
 
-	for name, c := range map[string]client{"silent": silent.send(get), "half-sent": halfSent.send(get[10:]), "idle": idle.send(get)} {
-		if !c.expect(200) {
+	silent.send(get)
+	halfSent.send(get[10:])
+	idle.send(get)
+	for name, c := range map[string]client{"silent": silent, "half-sent": halfSent, "idle": idle} {
+		closed := c.expect(200)
+		if !closed {
 			t.Errorf("the %s connection was not told to close", name)
 		}
 	}
-	waitGone(t, old)
-	if dial(t, w).send(get).expect(200) {
+	waitExited(t, old)
+	closed := dial(t, w).send(get).expect(200)
+	if closed {
 		t.Error("the new generation does not keep connections alive")
 	}
 }
@@ -237,12 +253,13 @@ func TestIdleTimeoutEndsARetiredWorker(t *testing.T) {
 	old := w.Children()
 	dial(t, w).send(get).expect(200)
 	must(t, w.Reload())
-	waitGone(t, old)
+	waitExited(t, old)
 }
 
 func TestUpgrade(t *testing.T) {
 	t.Parallel()
-	dir, binary := t.TempDir(), proctest.Build(t, "cmd/worker")
+	dir := t.TempDir()
+	binary := proctest.Build(t, "cmd/worker")
 	path := filepath.Join(dir, "worker")
 	install := func(target string) {
 		must(t, os.Symlink(target, path+".new"))
@@ -259,13 +276,14 @@ func TestUpgrade(t *testing.T) {
 	} {
 		before := w.Children()
 		install(target)
-		if err := w.Reload(); err == nil || !strings.Contains(err.Error(), cause) {
+		err := w.Reload()
+		if !strings.Contains(fmt.Sprint(err), cause) {
 			t.Errorf("reloading into %s gave %v, want %q", target, err, cause)
 		}
 		if after := w.Children(); !slices.Equal(before, after) {
 			t.Errorf("the workers changed from %v to %v", before, after)
 		}
-		replace(t, w) // from the old binary, though its path is taken
+		killAndAwaitSuccessor(t, w) // from the old binary, though its path is taken
 		dial(t, w).send(get).expect(200)
 	}
 
@@ -273,8 +291,10 @@ func TestUpgrade(t *testing.T) {
 	must(t, proctest.Start(t, "cp", binary, upgraded).Wait())
 	install(upgraded)
 	must(t, w.Reload())
-	if exe, err := os.Readlink(fmt.Sprintf("/proc/%d/exe", w.Children()[0])); filepath.Base(exe) != "upgraded" {
-		t.Errorf("the new worker runs %s (%v)", exe, err)
+	exe, err := os.Readlink(fmt.Sprintf("/proc/%d/exe", w.Children()[0]))
+	must(t, err)
+	if filepath.Base(exe) != "upgraded" {
+		t.Errorf("the new worker runs %s", exe)
 	}
 	dial(t, w).send(get).expect(200)
 }
@@ -282,10 +302,11 @@ func TestUpgrade(t *testing.T) {
 func TestShutdownFinishesRequests(t *testing.T) {
 	for _, sig := range []os.Signal{syscall.SIGTERM, syscall.SIGINT} {
 		t.Run(sig.String(), func(t *testing.T) {
-			upstream, arrived, release := heldUpstream(t)
+			upstream, arrived, release := blockingUpstream(t)
 			w := start(t, "--workers=1", "--upstream", upstream)
 			children := w.Children()
-			idle, busy := dial(t, w), dial(t, w).send(get)
+			idle := dial(t, w)
+			busy := dial(t, w).send(get)
 			<-arrived
 			w.Signal(sig)
 			if _, err := idle.reader.ReadByte(); !errors.Is(err, io.EOF) {
@@ -298,13 +319,13 @@ func TestShutdownFinishesRequests(t *testing.T) {
 			close(release)
 			busy.expect(200)
 			must(t, w.Wait())
-			waitGone(t, children)
+			waitExited(t, children)
 		})
 	}
 }
 
 func TestShutdownIsBounded(t *testing.T) {
-	upstream, arrived, _ := heldUpstream(t)
+	upstream, arrived, _ := blockingUpstream(t)
 	w := start(t, "--workers=1", "--upstream", upstream, "--shutdown-timeout=200ms")
 	dial(t, w).send(get)
 	<-arrived
@@ -324,5 +345,5 @@ func TestWorkersDieWithTheMaster(t *testing.T) {
 	must(t, syscall.Kill(stopped, syscall.SIGSTOP))
 	children = append(children, w.Children()...)
 	w.Kill()
-	waitGone(t, children)
+	waitExited(t, children)
 }

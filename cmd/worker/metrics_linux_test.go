@@ -25,10 +25,14 @@ func TestTotalsAreExactAcrossReloads(t *testing.T) {
 	}
 	result := load.Stop()
 	w.Kill()
-	if result.Failed > 0 || result.Succeeded == 0 {
-		t.Fatal(result)
+	if result.Failed > 0 {
+		t.Fatalf("requests failed: %v", result)
 	}
-	exp, n := testseg.Export(t, segment), float64(result.Succeeded)
+	if result.Succeeded == 0 {
+		t.Fatal("no request succeeded")
+	}
+	exp := testseg.Export(t, segment)
+	n := float64(result.Succeeded)
 	exp.WantCount(1, "http_requests_total")
 	exp.Want(n, "http_requests_total", "method", "POST", "code", "200")
 	exp.Want(n, "http_request_duration_seconds_count", "method", "POST")
@@ -39,13 +43,13 @@ func TestTotalsAreExactAcrossReloads(t *testing.T) {
 
 func TestAKilledWorkersRequestLeavesFlight(t *testing.T) {
 	segment := testseg.Path(t)
-	upstream, arrived, _ := heldUpstream(t)
+	upstream, arrived, _ := blockingUpstream(t)
 	w := start(t, "--workers=1", "--segment", segment, "--upstream", upstream)
 	dial(t, w).send(get)
 	<-arrived
 	exp := testseg.Export(t, segment)
 	exp.Want(1, "http_requests_in_flight")
-	replace(t, w)
+	killAndAwaitSuccessor(t, w)
 	exp.Want(0, "http_requests_in_flight")
 }
 
@@ -116,8 +120,14 @@ func TestSegmentFlags(t *testing.T) {
 	start(t, "--workers=1", "--segment", segment, "--segment.size=2MiB", "--segment.mode=660", "--segment.group", strconv.Itoa(os.Getgid()))
 	info, err := os.Stat(segment)
 	must(t, err)
-	if gid := info.Sys().(*syscall.Stat_t).Gid; info.Size() != 2<<20 || info.Mode() != 0o660 || int(gid) != os.Getgid() {
-		t.Errorf("the segment has %d bytes, mode %v and group %d", info.Size(), info.Mode(), gid)
+	if info.Size() != 2<<20 {
+		t.Errorf("the segment has %d bytes", info.Size())
+	}
+	if info.Mode() != 0o660 {
+		t.Errorf("the segment has mode %v", info.Mode())
+	}
+	if gid := info.Sys().(*syscall.Stat_t).Gid; int(gid) != os.Getgid() {
+		t.Errorf("the segment has group %d", gid)
 	}
 }
 

@@ -43,7 +43,7 @@ func TestGroupSignalAndItsRepeatFinishRequests(t *testing.T) {
 	for _, sig := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM} {
 		t.Run(sig.String(), func(t *testing.T) {
 			t.Parallel()
-			upstream, arrived, release := heldUpstream(t)
+			upstream, arrived, release := blockingUpstream(t)
 			p := startInOwnGroup(t, exec.Command(proctest.Build(t, "cmd/worker"),
 				"--listen=127.0.0.1:0", "--no-metrics", "--workers=2", "--upstream", upstream))
 			address := p.WaitLog(`msg=Listening address=(\S+)`)[1]
@@ -76,7 +76,7 @@ func TestGroupSignalWhileWorkersStart(t *testing.T) {
 }
 
 func TestLaterSignalForcesTheStop(t *testing.T) {
-	upstream, arrived, _ := heldUpstream(t)
+	upstream, arrived, _ := blockingUpstream(t)
 	w := start(t, "--workers=1", "--upstream", upstream, "--shutdown-timeout=1h")
 	dial(t, w).send(get)
 	<-arrived
@@ -129,7 +129,7 @@ func TestMakeRunStopsCleanly(t *testing.T) {
 			must(t, syscall.Kill(target, c.signal))
 			_ = p.Wait() // make ends by the signal that it got
 
-			waitGone(t, []int{master})
+			waitExited(t, []int{master})
 			wantNoComplaint(t, p)
 			if _, err := os.Stat(string(segmentDir)); !os.IsNotExist(err) {
 				t.Errorf("looking for %s gave %v", segmentDir, err)

@@ -20,15 +20,15 @@ func portDesc(name, help string) *prometheus.Desc {
 // acceptQueues is the probe that reads listeners from sock_diag.
 type acceptQueues struct {
 	list    func() ([]listener, error)
-	drops   map[uint16]*tally // by watched port
+	drops   map[uint16]*monotonicSum // by watched port
 	log     *slog.Logger
-	failing bool
+	failing bool // the last listing failed; an outage is logged once, at its start
 }
 
 func newAcceptQueues(ports []uint16, log *slog.Logger) *acceptQueues {
-	a := &acceptQueues{list: listListeners, drops: make(map[uint16]*tally), log: log}
+	a := &acceptQueues{list: listListeners, drops: make(map[uint16]*monotonicSum), log: log}
 	for _, port := range ports {
-		a.drops[port] = new(tally)
+		a.drops[port] = new(monotonicSum)
 	}
 	return a
 }
@@ -38,7 +38,8 @@ func (a *acceptQueues) collect(ch chan<- prometheus.Metric) bool {
 	if err != nil && !a.failing {
 		a.log.Warn("Accept queues are not measured: that needs AF_NETLINK sockets and the kernel's tcp_diag module", "err", err)
 	}
-	if a.failing = err != nil; a.failing {
+	a.failing = err != nil
+	if a.failing {
 		return false
 	}
 	for port := range a.drops {
@@ -52,17 +53,19 @@ func (a *acceptQueues) collectPort(ch chan<- prometheus.Metric, port uint16, lis
 	drops := make(map[uint64]uint64)
 	for _, l := range listeners {
 		// A dump that races with a new listener may list an old one twice.
-		if _, seen := drops[l.cookie]; l.port == port && !seen {
+		_, seen := drops[l.cookie]
+		if l.port == port && !seen {
 			depth += float64(l.depth)
 			limit += float64(l.limit)
 			drops[l.cookie] = uint64(l.drops)
 		}
 	}
 	label := portLabel(port)
+	totalDrops := a.drops[port].update(drops)
 	ch <- prometheus.MustNewConstMetric(listenersDesc, prometheus.GaugeValue, float64(len(drops)), label)
 	ch <- prometheus.MustNewConstMetric(depthDesc, prometheus.GaugeValue, depth, label)
 	ch <- prometheus.MustNewConstMetric(limitDesc, prometheus.GaugeValue, limit, label)
-	ch <- prometheus.MustNewConstMetric(dropsDesc, prometheus.CounterValue, float64(a.drops[port].update(drops)), label)
+	ch <- prometheus.MustNewConstMetric(dropsDesc, prometheus.CounterValue, float64(totalDrops), label)
 }
 
 func (*acceptQueues) close() error { return nil }

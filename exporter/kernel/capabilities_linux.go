@@ -26,16 +26,16 @@ func DropCapabilities() error {
 func drop(values []cap.Value) error {
 	set := cap.GetProc()
 	// Root would get them back at its next exec, unless they leave the bounding set.
-	if has(set, cap.Effective, cap.SETPCAP) {
+	if hasCapability(set, cap.Effective, cap.SETPCAP) {
 		if err := cap.DropBound(values...); err != nil {
 			return err
 		}
 	}
-	// With nothing to drop, avoid capset: service sandboxes kill for it.
-	if !slices.ContainsFunc(values, func(c cap.Value) bool { return has(set, cap.Permitted, c) }) {
+	// With nothing to drop, avoid capset: a seccomp filter may kill a service that calls it.
+	if !slices.ContainsFunc(values, func(c cap.Value) bool { return hasCapability(set, cap.Permitted, c) }) {
 		return nil
 	}
-	// The ambient set follows these.
+	// The kernel removes them from the ambient set along with these.
 	for _, flag := range []cap.Flag{cap.Effective, cap.Permitted, cap.Inheritable} {
 		if err := set.SetFlag(flag, false, values...); err != nil {
 			return err
@@ -44,7 +44,7 @@ func drop(values []cap.Value) error {
 	return set.SetProc()
 }
 
-func has(set *cap.Set, flag cap.Flag, c cap.Value) bool {
+func hasCapability(set *cap.Set, flag cap.Flag, c cap.Value) bool {
 	on, err := set.GetFlag(flag, c)
 	return on && err == nil
 }

@@ -30,13 +30,13 @@ type Options struct {
 	// one of the Ports to their being read. It loads an eBPF program, which needs
 	// Linux 6.3, CAP_BPF and CAP_PERFMON. Call [DropCapabilities] afterwards.
 	SocketWait bool
-	// Logger hears why a measurement is down. The default is [slog.Default].
+	// Logger is told why a measurement is down. The default is [slog.Default].
 	Logger *slog.Logger
 }
 
 // A probe is one way of measuring ports. It is not safe for concurrent use.
 type probe interface {
-	// collect sends nothing if it reports false.
+	// collect reports whether the measurement works. If not, it sends nothing.
 	collect(chan<- prometheus.Metric) (up bool)
 	close() error
 }

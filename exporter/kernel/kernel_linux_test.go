@@ -3,6 +3,7 @@ package kernel
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"log/slog"
 	"strings"
 	"testing"
@@ -38,7 +39,8 @@ func TestOpenChecksItsOptions(t *testing.T) {
 		"at least one port": {SocketWait: true},
 		"port 0":            {Ports: []uint16{80, 0}},
 	} {
-		if _, err := Open(opts); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := Open(opts)
+		if !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("Open(%+v) = %v, want an error with %q", opts, err, want)
 		}
 	}
@@ -60,8 +62,15 @@ func TestSockDiagFailureIsLoggedOnceAndRecovers(t *testing.T) {
 	queues.list = func() ([]listener, error) { return nil, errors.New("refused") }
 	for range 3 {
 		page := scrape(t, c)
-		if up, ok := page.Value("shmetrics_kernel_probe_up", "probe", "accept_queue"); !ok || up != 0 || len(page.Families) != 1 {
-			t.Fatalf("got %v, want only a gauge of 0", page.Families)
+		if len(page.Families) != 1 {
+			t.Fatalf("got %v, want one family", page.Families)
+		}
+		up, ok := page.Value("shmetrics_kernel_probe_up", "probe", "accept_queue")
+		if !ok {
+			t.Fatalf("got %v, want the probe's gauge", page.Families)
+		}
+		if up != 0 {
+			t.Fatalf("the probe's gauge is %v, want 0", up)
 		}
 	}
 	if strings.Count(log.String(), "refused") != 1 {
@@ -70,8 +79,12 @@ func TestSockDiagFailureIsLoggedOnceAndRecovers(t *testing.T) {
 
 	listedTwice := listener{cookie: 1, port: 80, depth: 3}
 	queues.list = func() ([]listener, error) { return []listener{listedTwice, listedTwice}, nil }
-	if page := scrape(t, c); page.Sum("shmetrics_kernel_probe_up") != 1 || page.Sum("shmetrics_accept_queue_depth") != 3 {
-		t.Errorf("after recovery: %v", page.Families)
+	page := scrape(t, c)
+	if up := page.Sum("shmetrics_kernel_probe_up"); up != 1 {
+		t.Errorf("after recovery the probe's gauge is %v, want 1", up)
+	}
+	if depth := page.Sum("shmetrics_accept_queue_depth"); depth != 3 {
+		t.Errorf("after recovery the depth is %v, want 3", depth)
 	}
 }
 
@@ -81,9 +94,13 @@ func TestAnOldKernelAndNoCapabilitiesAreOneMessage(t *testing.T) {
 		t.Fatal(err)
 	}
 	err = checkRequirements(cap.NewSet(), builder.Spec)
+	message := fmt.Sprint(err)
+	if strings.Contains(message, "\n") {
+		t.Errorf("got %q, want one line", message)
+	}
 	for _, want := range []string{"missing CAP_BPF and CAP_PERFMON", "setcap", "tracepoint sock:sock_recv_length: use Linux 6.3"} {
-		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
-			t.Errorf("got %v, want one line with %q", err, want)
+		if !strings.Contains(message, want) {
+			t.Errorf("got %q, want %q in it", message, want)
 		}
 	}
 }

@@ -12,21 +12,21 @@ import (
 // checkRequirements names, on one line, all that the eBPF program lacks. The
 // loader's own errors mislead: without capabilities it blames MEMLOCK.
 func checkRequirements(caps *cap.Set, kernelTypes func() (*btf.Spec, error)) error {
-	var lacks []string
+	var problems []string
 	if missing := missingCapabilities(caps); len(missing) > 0 {
-		lacks = append(lacks, "missing "+strings.Join(missing, " and ")+
+		problems = append(problems, "missing "+strings.Join(missing, " and ")+
 			": grant with AmbientCapabilities=CAP_BPF CAP_PERFMON in the systemd unit,"+
 			" --cap-add BPF --cap-add PERFMON for a container,"+
 			" or setcap cap_bpf,cap_perfmon=ep on the binary")
 	}
 	if types, err := kernelTypes(); err != nil {
-		lacks = append(lacks, fmt.Sprintf("missing the kernel's BTF (%v): use a kernel built with"+
+		problems = append(problems, fmt.Sprintf("missing the kernel's BTF (%v): use a kernel built with"+
 			" CONFIG_DEBUG_INFO_BTF=y, and let this process read /sys/kernel/btf/vmlinux", err))
 	} else if missing := missingTracepoints(types); len(missing) > 0 {
-		lacks = append(lacks, "missing the tracepoint "+strings.Join(missing, " and ")+": use Linux 6.3 or later")
+		problems = append(problems, "missing the tracepoint "+strings.Join(missing, " and ")+": use Linux 6.3 or later")
 	}
-	if len(lacks) > 0 {
-		return errors.New(strings.Join(lacks, "; "))
+	if len(problems) > 0 {
+		return errors.New(strings.Join(problems, "; "))
 	}
 	return nil
 }
@@ -34,7 +34,7 @@ func checkRequirements(caps *cap.Set, kernelTypes func() (*btf.Spec, error)) err
 func missingCapabilities(caps *cap.Set) []string {
 	var missing []string
 	for _, c := range []cap.Value{cap.BPF, cap.PERFMON} {
-		if !has(caps, cap.Effective, c) && !has(caps, cap.Effective, cap.SYS_ADMIN) {
+		if !hasCapability(caps, cap.Effective, c) && !hasCapability(caps, cap.Effective, cap.SYS_ADMIN) {
 			missing = append(missing, strings.ToUpper(c.String()))
 		}
 	}

@@ -97,7 +97,8 @@ func (s *socketWait) attach() (err error) {
 	if s.rows, err = s.objects.Rows.Memory(); err != nil {
 		return err
 	}
-	// Reads first: a stamp whose read went unseen would cost the next sample.
+	// The program for reads goes first. Otherwise an arrival could be timestamped
+	// and its read missed, which would spoil the socket's next sample.
 	for _, program := range []*ebpf.Program{s.objects.ShmetricsRead, s.objects.ShmetricsReady} {
 		l, err := link.AttachTracing(link.TracingOptions{Program: program})
 		if err != nil {
@@ -116,7 +117,8 @@ func (s *socketWait) collect(ch chan<- prometheus.Metric) bool {
 		if _, err := s.rows.ReadAt(word[:], int64(i*len(word))); err != nil {
 			return false
 		}
-		totals[i/(stripes*rowWords)][i%rowWords] += binary.NativeEndian.Uint64(word[:])
+		portIndex := i / (stripes * rowWords)
+		totals[portIndex][i%rowWords] += binary.NativeEndian.Uint64(word[:])
 	}
 	for i, port := range s.ports {
 		ch <- waitHistogram(port, totals[i])

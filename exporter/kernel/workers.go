@@ -41,12 +41,13 @@ type slotID struct {
 	number  int
 }
 
-// A slot's counters run on when one process takes over from another between
-// two scrapes, as a scraper could not always tell that from growth.
+// A slot holds the counters of one worker number. They do not reset when
+// another process takes the number between two scrapes, because a scraper
+// cannot always tell a reset from growth.
 type slot struct {
 	cpuDesc, memoryDesc, fdsDesc, delayDesc *prometheus.Desc
 
-	cpuTicks, delayNanos tally
+	cpuTicks, delayNanos monotonicSum
 }
 
 func newSlot(id slotID) *slot {

@@ -20,7 +20,7 @@ const (
 	delayName = "shmetrics_worker_run_queue_delay_seconds_total"
 )
 
-func self() []Process { return []Process{{Slot: 3, PID: os.Getpid()}} }
+func thisProcess() []Process { return []Process{{Slot: 3, PID: os.Getpid()}} }
 
 func TestWorkersAreLabelledAndTheUnreadableLeftOut(t *testing.T) {
 	pid := os.Getpid()
@@ -34,16 +34,20 @@ func TestWorkersAreLabelledAndTheUnreadableLeftOut(t *testing.T) {
 		t.Fatalf("got %v, want four families", page.Families)
 	}
 	for name := range page.Families {
-		_, plain := page.Value(name, "worker", "0")
-		_, named := page.Value(name, "worker", "0", "shmetrics_segment", "a\uFFFD")
-		if !plain || !named || page.Count(name) != 2 {
-			t.Errorf("%s has %v", name, page.Samples(name))
+		if _, ok := page.Value(name, "worker", "0"); !ok {
+			t.Errorf("%s lacks the worker of the unnamed segment: %v", name, page.Samples(name))
+		}
+		if _, ok := page.Value(name, "worker", "0", "shmetrics_segment", "a\uFFFD"); !ok {
+			t.Errorf("%s lacks the worker of the named segment: %v", name, page.Samples(name))
+		}
+		if page.Count(name) != 2 {
+			t.Errorf("%s has %v, want two samples", name, page.Samples(name))
 		}
 	}
 }
 
 func TestDescriptorsAndMemoryFollowTheProcess(t *testing.T) {
-	c := NewWorkerCollector(self)
+	c := NewWorkerCollector(thisProcess)
 	before := scrape(t, c)
 	for range 10 {
 		f, err := os.Open(os.DevNull)
@@ -78,9 +82,9 @@ func cpuTime(t *testing.T, clock int32) time.Duration {
 	return time.Duration(now.Nano())
 }
 
-// compete makes threads share one CPU until each has used 50 ms of it. They end
+// runThreadsOnOneCPU makes threads share one CPU until each has used 50 ms of it. They end
 // when exit is closed.
-func compete(t *testing.T, threads int, exit <-chan struct{}) (tids []int) {
+func runThreadsOnOneCPU(t *testing.T, threads int, exit <-chan struct{}) (tids []int) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(threads + 1))
 	var allowed, one unix.CPUSet
 	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
@@ -101,7 +105,8 @@ func compete(t *testing.T, threads int, exit <-chan struct{}) (tids []int) {
 			if err := unix.SchedSetaffinity(0, &one); err != nil {
 				t.Error(err)
 			}
-			for end := cpuTime(t, unix.CLOCK_THREAD_CPUTIME_ID) + 50*time.Millisecond; cpuTime(t, unix.CLOCK_THREAD_CPUTIME_ID) < end; {
+			end := cpuTime(t, unix.CLOCK_THREAD_CPUTIME_ID) + 50*time.Millisecond
+			for cpuTime(t, unix.CLOCK_THREAD_CPUTIME_ID) < end {
 				continue
 			}
 			spinning.Done()
@@ -113,17 +118,18 @@ func compete(t *testing.T, threads int, exit <-chan struct{}) (tids []int) {
 }
 
 func TestRunQueueDelayCoversAllThreadsAndOutlivesThem(t *testing.T) {
-	c := NewWorkerCollector(self)
+	c := NewWorkerCollector(thisProcess)
 	before := scrape(t, c)
 	exit := make(chan struct{})
-	tids := compete(t, 4, exit)
+	tids := runThreadsOnOneCPU(t, 4, exit)
 	during := scrape(t, c)
 	close(exit)
 	// Even one after the other, four threads wait 0 + 50 + 100 + 150 ms.
 	if got := during.Sum(delayName) - before.Sum(delayName); got < 0.15 {
 		t.Errorf("run-queue delay grew by %v s, want 0.15 or more", got)
 	}
-	if got, want := during.Sum(cpuName), cpuTime(t, unix.CLOCK_PROCESS_CPUTIME_ID).Seconds(); math.Abs(got-want) > 0.05 {
+	want := cpuTime(t, unix.CLOCK_PROCESS_CPUTIME_ID).Seconds()
+	if got := during.Sum(cpuName); math.Abs(got-want) > 0.05 {
 		t.Errorf("CPU time is %v s, want about %v", got, want)
 	}
 
@@ -140,14 +146,17 @@ func TestRunQueueDelayCoversAllThreadsAndOutlivesThem(t *testing.T) {
 	}
 }
 
-func TestCountersRunOnWhenASlotChangesHands(t *testing.T) {
-	workers := self()
+func TestCountersContinueWhenAnotherProcessTakesASlot(t *testing.T) {
+	workers := thisProcess()
 	c := NewWorkerCollector(func() []Process { return workers })
 	before := scrape(t, c)
 	workers[0].PID = proctest.Start(t, "sleep", "60").PID()
 	after := scrape(t, c)
 	for _, name := range []string{cpuName, delayName} {
-		if after.Count(name) != 1 || after.Sum(name) < before.Sum(name) {
+		if after.Count(name) != 1 {
+			t.Errorf("%s has %v, want one sample", name, after.Samples(name))
+		}
+		if after.Sum(name) < before.Sum(name) {
 			t.Errorf("%s went from %v to %v", name, before.Samples(name), after.Samples(name))
 		}
 	}

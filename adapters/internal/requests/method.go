@@ -6,16 +6,16 @@ type Method uint8
 var methodNames = [...]string{"GET", "HEAD", "POST", "PUT", "DELETE", "PATCH", "OPTIONS", "CONNECT", "TRACE", "QUERY", "OTHER"}
 
 const (
-	head  Method = 1
-	other        = Method(len(methodNames) - 1)
+	methodHead  Method = 1
+	methodOther        = Method(len(methodNames) - 1)
 )
 
 // MethodOf folds every method that is not a standard one into OTHER.
 func MethodOf[Text string | []byte](name Text) Method {
-	for m, known := range methodNames[:other] {
+	for m, known := range methodNames[:methodOther] {
 		if string(name) == known {
 			return Method(m)
 		}
 	}
-	return other
+	return methodOther
 }

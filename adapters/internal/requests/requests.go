@@ -16,7 +16,7 @@ const (
 
 	// UnknownSize is the size of a body whose length the host does not tell.
 	UnknownSize = -1
-	// A client can declare any length, and a vast one would swamp the sum for good.
+	// A client can declare any length, and a vast one would distort the sum for good.
 	maxRequestSize = 64 << 30
 )
 
@@ -36,16 +36,16 @@ type Recorder struct {
 	requestSize, responseSize *metrics.SummaryVec
 	inFlight                  *metrics.Gauge
 
-	unrouted Route
-	routes   sync.Map     // pattern → *Route
-	room     atomic.Int64 // for more routes
+	emptyRoute     Route
+	routes         sync.Map     // pattern → *Route
+	freeCacheSlots atomic.Int64 // how many more routes may be cached
 }
 
 // New registers the metrics.
 func New(reg *metrics.Registry, o Options) (*Recorder, error) {
 	r := new(Recorder)
 	limit := cmp.Or(o.MaxSeries, defaultMaxSeries)
-	r.room.Store(int64(limit))
+	r.freeCacheSlots.Store(int64(limit))
 	opts := func(name, help string) metrics.Opts {
 		return metrics.Opts{Namespace: o.Namespace, Name: name, Help: help, ConstLabels: o.ConstLabels, MaxSeries: limit, TTL: o.TTL}
 	}
@@ -69,30 +69,30 @@ func New(reg *metrics.Registry, o Options) (*Recorder, error) {
 	return r, nil
 }
 
-// A Request is what is known before the handler runs, and may change it.
+// A Request describes a request as it arrived, since the handler may change the original.
 type Request struct {
 	Start  time.Time
 	Method Method
 	Size   int64
 }
 
-// Enter counts one more request in flight.
-func (r *Recorder) Enter() { r.inFlight.Inc() }
+// IncInFlight counts one more request in flight.
+func (r *Recorder) IncInFlight() { r.inFlight.Inc() }
 
-// Leave undoes Enter.
-func (r *Recorder) Leave() { r.inFlight.Dec() }
+// DecInFlight undoes IncInFlight.
+func (r *Recorder) DecInFlight() { r.inFlight.Dec() }
 
 // Record counts a finished request. A nil route is the empty one.
 func (r *Recorder) Record(req *Request, route *Route, status int, responseSize int64) {
 	if route == nil {
-		route = &r.unrouted
+		route = &r.emptyRoute
 	}
 	e := r.endpoint(route, req.Method)
 	e.duration.Observe(time.Since(req.Start).Seconds())
 	if req.Size >= 0 && req.Size <= maxRequestSize {
 		e.requestSize.Observe(float64(req.Size))
 	}
-	if req.Method == head || Bodiless(status) {
+	if req.Method == methodHead || HasNoBody(status) {
 		responseSize = 0
 	}
 	if responseSize >= 0 {
@@ -101,5 +101,5 @@ func (r *Recorder) Record(req *Request, route *Route, status int, responseSize i
 	r.counter(e, status).Inc()
 }
 
-// Bodiless reports whether a response of this status ends with its header.
-func Bodiless(status int) bool { return status < 200 || status == 204 || status == 304 }
+// HasNoBody reports whether a response of this status ends with its header.
+func HasNoBody(status int) bool { return status < 200 || status == 204 || status == 304 }

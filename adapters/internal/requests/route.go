@@ -9,7 +9,7 @@ import (
 	"github.com/shmetrics/shmetrics/metrics"
 )
 
-// A Route keeps the handles of one pattern. Goroutines that race to fill it in
+// A Route caches the handles of one pattern. Goroutines that race to fill it in
 // may lose each other's work, which costs only a later lookup.
 type Route struct {
 	pattern   string
@@ -21,24 +21,25 @@ type endpoint struct {
 	method, route             string
 	duration                  *metrics.Histogram
 	requestSize, responseSize *metrics.Summary
-	codes                     atomic.Pointer[[]code]
+	counters                  atomic.Pointer[[]statusCounter]
 }
 
-type code struct {
+// A statusCounter is an endpoint's counter for one status.
+type statusCounter struct {
 	status int
 	total  *metrics.Counter
 }
 
-// Route returns the route of a pattern, whose bytes it does not keep.
+// Route returns the route of a pattern. The caller may overwrite the pattern's bytes afterwards.
 func (r *Recorder) Route(pattern string) *Route {
 	if pattern == "" {
-		return &r.unrouted
+		return &r.emptyRoute
 	}
 	if known, ok := r.routes.Load(pattern); ok {
 		return known.(*Route)
 	}
 	route := &Route{pattern: strings.Clone(pattern)}
-	if r.room.Add(-1) >= 0 {
+	if r.freeCacheSlots.Add(-1) >= 0 {
 		r.routes.Store(route.pattern, route)
 	}
 	return route
@@ -51,7 +52,7 @@ func (r *Recorder) endpoint(route *Route, m Method) *endpoint {
 		e.duration = r.duration.WithLabelValues(e.method, e.route)
 		e.requestSize = r.requestSize.WithLabelValues(e.method, e.route)
 		e.responseSize = r.responseSize.WithLabelValues(e.method, e.route)
-		e.codes.Store(new([]code))
+		e.counters.Store(new([]statusCounter))
 		route.endpoints[m].Store(e)
 	}
 	return e
@@ -61,13 +62,14 @@ func (r *Recorder) counter(e *endpoint, status int) *metrics.Counter {
 	if status < 100 || status > 999 {
 		status = 0
 	}
-	codes := *e.codes.Load()
-	for _, c := range codes {
+	counters := *e.counters.Load()
+	for _, c := range counters {
 		if c.status == status {
 			return c.total
 		}
 	}
 	total := r.total.WithLabelValues(e.method, e.route, strconv.Itoa(status))
-	e.codes.Store(new(append(slices.Clip(codes), code{status, total})))
+	extended := append(slices.Clip(counters), statusCounter{status, total}) // a copy: others may be reading codes
+	e.counters.Store(&extended)
 	return total
 }

@@ -30,8 +30,8 @@ import (
 // ErrInUse means that the address is taken, and that no takeover was asked for.
 var ErrInUse = errors.New("another exporter is serving there")
 
-// starter is who started this process, whichever user it becomes.
-var starter = os.Geteuid()
+// startingUID is the user who started this process, before any change of user.
+var startingUID = os.Geteuid()
 
 // answerTimeout bounds the wait for an owner that is stopped, or busy with another successor.
 const answerTimeout = 30 * time.Second
@@ -47,7 +47,7 @@ type Set struct {
 
 type port struct {
 	tcp         *net.TCPListener
-	offer       *net.UnixListener // nil if none could be made
+	successors  *net.UnixListener // where successors connect; nil if it could not be opened
 	predecessor *net.UnixConn     // nil if there was none
 }
 
@@ -82,9 +82,9 @@ func (s *Set) listen(address string, takeOver bool) (*port, error) {
 	case !errors.Is(err, syscall.EADDRINUSE) && !errors.Is(err, syscall.EACCES):
 		return nil, err
 	}
-	owner, dialErr := net.DialUnix("unix", nil, offerAddr(addr))
+	owner, dialErr := net.DialUnix("unix", nil, successorsAddr(addr))
 	if dialErr != nil {
-		return nil, err // not one of ours
+		return nil, err // what holds the address is no exporter
 	}
 	if !takeOver {
 		owner.Close()
@@ -99,14 +99,14 @@ func (s *Set) listen(address string, takeOver bool) (*port, error) {
 }
 
 func (s *Set) newPort(ln *net.TCPListener) *port {
-	offer, err := listenForSuccessors(offerAddr(ln.Addr().(*net.TCPAddr)))
+	successors, err := listenForSuccessors(successorsAddr(ln.Addr().(*net.TCPAddr)))
 	if err != nil {
 		s.log.Warn("No other process will be able to take over", "listener", ln.Addr().String(), "err", err)
 	}
-	return &port{tcp: ln, offer: offer}
+	return &port{tcp: ln, successors: successors}
 }
 
-func offerAddr(addr *net.TCPAddr) *net.UnixAddr {
+func successorsAddr(addr *net.TCPAddr) *net.UnixAddr {
 	if addr.IP.IsUnspecified() { // 0.0.0.0, :: and no host at all give one and the same socket
 		addr = &net.TCPAddr{Port: addr.Port}
 	}
@@ -122,7 +122,7 @@ func (s *Set) Listeners() (listeners []net.Listener) {
 }
 
 // Commit says that this process is serving. It tells any predecessor to leave,
-// and from now on answers successors.
+// and starts answering successors.
 func (s *Set) Commit() {
 	for _, p := range s.ports {
 		if p.predecessor != nil {
@@ -130,15 +130,15 @@ func (s *Set) Commit() {
 			p.predecessor.Close()
 			s.log.Info("Took over from another exporter", "listener", p.tcp.Addr().String())
 		}
-		if p.offer != nil {
-			go s.answer(p)
+		if p.successors != nil {
+			go s.acceptSuccessors(p)
 		}
 	}
 }
 
-func (s *Set) answer(p *port) {
+func (s *Set) acceptSuccessors(p *port) {
 	for {
-		successor, err := p.offer.AcceptUnix()
+		successor, err := p.successors.AcceptUnix()
 		if errors.Is(err, net.ErrClosed) {
 			return
 		}
@@ -146,7 +146,7 @@ func (s *Set) answer(p *port) {
 			time.Sleep(time.Second) // out of descriptors
 			continue
 		}
-		if err := p.give(successor); err != nil {
+		if err := p.handOver(successor); err != nil {
 			s.log.Debug("A process asked for the listener and did not take over", "err", err)
 			continue
 		}
@@ -155,8 +155,9 @@ func (s *Set) answer(p *port) {
 	}
 }
 
-// give has no deadline: a successor that has the listener may yet serve on it.
-func (p *port) give(successor *net.UnixConn) error {
+// handOver sends the listeners, and waits until the successor says that it is
+// serving. There is no deadline: a successor that has them may yet serve on them.
+func (p *port) handOver(successor *net.UnixConn) error {
 	defer successor.Close()
 	if err := p.send(successor); err != nil {
 		return err
@@ -168,11 +169,11 @@ func (p *port) give(successor *net.UnixConn) error {
 // Taken is closed once a successor is serving on any of the addresses.
 func (s *Set) Taken() <-chan struct{} { return s.taken }
 
-// Close ends the offer to successors. Before Commit, it leaves predecessors serving.
+// Close stops answering successors. If it comes before Commit, predecessors go on serving.
 func (s *Set) Close() {
 	for _, p := range s.ports {
-		if p.offer != nil {
-			p.offer.Close()
+		if p.successors != nil {
+			p.successors.Close()
 		}
 		if p.predecessor != nil {
 			p.predecessor.Close()

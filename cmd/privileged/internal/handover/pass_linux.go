@@ -16,21 +16,24 @@ func listenForSuccessors(addr *net.UnixAddr) (*net.UnixListener, error) {
 	return net.ListenUnix("unix", addr)
 }
 
-// withFD does not use File, whose descriptor could make the shared socket blocking.
+// withFD calls fn with the socket's descriptor. It does not use File, which
+// could make the shared socket blocking.
 func withFD(c syscall.Conn, fn func(fd int) error) error {
 	raw, err := c.SyscallConn()
 	if err != nil {
 		return err
 	}
-	return cmp.Or(raw.Control(func(fd uintptr) { err = fn(int(fd)) }), err)
+	var fnErr error
+	err = raw.Control(func(fd uintptr) { fnErr = fn(int(fd)) })
+	return cmp.Or(err, fnErr)
 }
 
 // checkPeer is the only access control: an abstract socket has no permissions.
 func checkPeer(c *net.UnixConn) error {
 	return withFD(c, func(fd int) error {
 		peer, err := unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
-		if err == nil && int(peer.Uid) != starter {
-			err = fmt.Errorf("the other process was started by user %d, and this one by user %d", peer.Uid, starter)
+		if err == nil && int(peer.Uid) != startingUID {
+			err = fmt.Errorf("the other process was started by user %d, and this one by user %d", peer.Uid, startingUID)
 		}
 		return err
 	})
@@ -41,8 +44,8 @@ func (p *port) send(to *net.UnixConn) error {
 		return err
 	}
 	return withFD(p.tcp, func(tcp int) error {
-		return withFD(p.offer, func(offer int) error {
-			_, _, err := to.WriteMsgUnix([]byte{0}, unix.UnixRights(tcp, offer), nil)
+		return withFD(p.successors, func(successors int) error {
+			_, _, err := to.WriteMsgUnix([]byte{0}, unix.UnixRights(tcp, successors), nil)
 			return err
 		})
 	})
@@ -65,10 +68,10 @@ func receive(from *net.UnixConn) (*port, error) {
 		case *net.TCPListener:
 			p.tcp = ln
 		case *net.UnixListener:
-			p.offer = ln
+			p.successors = ln
 		}
 	}
-	if p.tcp == nil || p.offer == nil {
+	if p.tcp == nil || p.successors == nil {
 		return nil, errors.New("the running exporter sent no listener")
 	}
 	return p, nil
@@ -78,7 +81,7 @@ func receiveFDs(from *net.UnixConn) ([]int, error) {
 	if err := from.SetReadDeadline(time.Now().Add(answerTimeout)); err != nil {
 		return nil, err
 	}
-	control := make([]byte, unix.CmsgSpace(2*4))
+	control := make([]byte, unix.CmsgSpace(2*4)) // two descriptors of four bytes
 	_, n, _, _, err := from.ReadMsgUnix(make([]byte, 1), control)
 	if err != nil {
 		return nil, err

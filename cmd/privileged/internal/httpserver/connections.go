@@ -7,10 +7,10 @@ import (
 	"time"
 )
 
-// connections knows which are open, and which of those have a request under way.
+// connections tracks which connections are open, and which of those have a request under way.
 type connections struct {
 	mu   sync.Mutex
-	busy map[net.Conn]bool
+	busy map[net.Conn]bool // has a key for each open connection
 }
 
 func (c *connections) set(conn net.Conn, open, busy bool) {
@@ -29,8 +29,8 @@ func (c *connections) set(conn net.Conn, open, busy bool) {
 func (c *connections) count() (open, busy int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, is := range c.busy {
-		if is {
+	for _, isBusy := range c.busy {
+		if isBusy {
 			busy++
 		}
 	}

@@ -9,25 +9,25 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// A patientListener waits out a shortage of descriptors or memory, on which
-// fasthttp would stop serving for good.
-type patientListener struct {
+// A retryingListener tries again when Accept fails for lack of descriptors or
+// memory. On such an error fasthttp would stop serving for good.
+type retryingListener struct {
 	net.Listener
-	log    *slog.Logger
-	seldom rate.Sometimes
+	log      *slog.Logger
+	logLimit rate.Sometimes
 }
 
-func patient(ln net.Listener, log *slog.Logger) *patientListener {
-	return &patientListener{Listener: ln, log: log, seldom: rate.Sometimes{Interval: time.Minute}}
+func newRetryingListener(ln net.Listener, log *slog.Logger) *retryingListener {
+	return &retryingListener{Listener: ln, log: log, logLimit: rate.Sometimes{Interval: time.Minute}}
 }
 
-func (l *patientListener) Accept() (net.Conn, error) {
+func (l *retryingListener) Accept() (net.Conn, error) {
 	for {
 		c, err := l.Listener.Accept()
 		if err == nil || errors.Is(err, net.ErrClosed) {
 			return c, err
 		}
-		l.seldom.Do(func() { l.log.Warn("Cannot accept connections; trying on", "err", err) })
+		l.logLimit.Do(func() { l.log.Warn("Cannot accept connections; trying on", "err", err) })
 		time.Sleep(50 * time.Millisecond)
 	}
 }

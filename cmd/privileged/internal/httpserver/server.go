@@ -28,7 +28,7 @@ const (
 	idleGrace   = time.Second
 )
 
-// A Handler serves either kind of server.
+// A Handler can serve under both net/http and fasthttp.
 type Handler interface {
 	http.Handler
 	ServeFastHTTP(*fasthttp.RequestCtx)
@@ -64,15 +64,16 @@ type Server struct {
 // Start serves on the listeners, and logs their addresses.
 func Start(config Config, listeners []net.Listener) *Server {
 	s := &Server{config: config, listeners: listeners, done: make(chan struct{})}
-	serve := s.serveFast
+	serve := s.serveFastHTTP
 	if config.ConfigFile != "" {
-		serve = s.serveConfigured
+		serve = s.serveNetHTTP
 	}
 	var group errgroup.Group
 	for _, ln := range listeners {
 		group.Go(func() error {
 			defer s.closeListeners() // if one fails, all end
-			if err := serve(patient(ln, config.Logger)); !errors.Is(err, net.ErrClosed) {
+			err := serve(newRetryingListener(ln, config.Logger))
+			if !errors.Is(err, net.ErrClosed) {
 				return err
 			}
 			return nil
@@ -112,24 +113,28 @@ func (s *Server) WaitClosed(ctx context.Context) {
 	s.conns.wait(ctx, func(open, _ int) bool { return open == 0 })
 }
 
-// Drain is WaitClosed for a process that must go: it waits for requests under
+// Drain is WaitClosed for a process that must exit: it waits for requests under
 // way, but gives idle connections only a moment to send a last one.
 func (s *Server) Drain(ctx context.Context) {
 	graceEnds := time.Now().Add(idleGrace)
-	s.conns.wait(ctx, func(open, busy int) bool { return open == 0 || busy == 0 && time.Now().After(graceEnds) })
-	if _, busy := s.conns.count(); busy > 0 && ctx.Err() != nil {
+	s.conns.wait(ctx, func(open, busy int) bool {
+		graceOver := time.Now().After(graceEnds)
+		return open == 0 || (busy == 0 && graceOver)
+	})
+	_, busy := s.conns.count()
+	if busy > 0 && ctx.Err() != nil {
 		s.config.Logger.Warn("Requests did not finish in time", "requests", busy)
 	}
 }
 
-func (s *Server) serveFast(ln net.Listener) error {
+func (s *Server) serveFastHTTP(ln net.Listener) error {
 	others := fasthttpadaptor.NewFastHTTPHandler(s.recovering(s.config.Others))
 	server := fasthttp.Server{
 		Handler: func(ctx *fasthttp.RequestCtx) { s.handleFast(ctx, others) },
 		ConnState: func(c net.Conn, state fasthttp.ConnState) {
 			s.conns.set(c, state != fasthttp.StateClosed, state == fasthttp.StateActive)
 		},
-		Logger:                slog.NewLogLogger(s.config.Logger.Handler(), slog.LevelDebug), // clients' mistakes
+		Logger:                slog.NewLogLogger(s.config.Logger.Handler(), slog.LevelDebug), // fasthttp logs bad requests
 		ReadTimeout:           readTimeout,
 		WriteTimeout:          s.config.WriteTimeout,
 		IdleTimeout:           idleTimeout,
@@ -160,9 +165,9 @@ func (s *Server) handleFast(ctx *fasthttp.RequestCtx, others fasthttp.RequestHan
 	}
 }
 
-func (s *Server) serveConfigured(ln net.Listener) error {
+func (s *Server) serveNetHTTP(ln net.Listener) error {
 	server := &http.Server{
-		Handler: http.HandlerFunc(s.handle),
+		Handler: http.HandlerFunc(s.handleNetHTTP),
 		ConnState: func(c net.Conn, state http.ConnState) {
 			s.conns.set(c, state != http.StateClosed, state == http.StateActive || state == http.StateNew)
 		},
@@ -174,18 +179,19 @@ func (s *Server) serveConfigured(ln net.Listener) error {
 	return web.Serve(ln, server, &web.FlagConfig{WebConfigFile: &s.config.ConfigFile}, s.config.Logger)
 }
 
-func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
+func (s *Server) handleNetHTTP(w http.ResponseWriter, r *http.Request) {
 	if s.stopped.Load() {
 		w.Header().Set("Connection", "close")
 	}
 	if r.URL.Path == s.config.MetricsPath {
-		s.config.Metrics.ServeHTTP(w, r) // on a panic net/http breaks the connection, as half a page should
+		s.config.Metrics.ServeHTTP(w, r) // on a panic net/http breaks the connection, so half a page cannot pass for a whole one
 	} else {
 		s.recovering(s.config.Others).ServeHTTP(w, r)
 	}
 }
 
-// recovering is needed under fasthttp's adaptor too, which runs h in a goroutine of its own.
+// recovering turns a panic in h into a 500. It is needed under fasthttp too,
+// whose adaptor runs h in a goroutine where handleFast cannot recover.
 func (s *Server) recovering(h http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		defer func() {

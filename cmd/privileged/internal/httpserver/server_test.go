@@ -88,15 +88,20 @@ func TestStoppedServerAnswersOnceMoreOnEachConnection(t *testing.T) {
 		if err := s.Stop(); err != nil {
 			t.Fatal(err)
 		}
-		if status, closes := get(t, url+"/metrics", ""); status != http.StatusOK || !closes {
-			t.Errorf("after Stop: status %d, closes %v", status, closes)
+		status, closes := get(t, url+"/metrics", "")
+		if status != http.StatusOK {
+			t.Errorf("after Stop the status is %d", status)
+		}
+		if !closes {
+			t.Error("after Stop the connection was kept alive")
 		}
 		s.WaitClosed(t.Context())
 	})
 }
 
 func TestDrainWaitsForARequest(t *testing.T) {
-	entered, release := make(chan struct{}), make(chan struct{})
+	entered := make(chan struct{})
+	release := make(chan struct{})
 	eachServer(t, func(string) string {
 		entered <- struct{}{}
 		<-release
@@ -111,7 +116,8 @@ func TestDrainWaitsForARequest(t *testing.T) {
 		_ = s.Stop()
 		limit, cancel := context.WithTimeout(t.Context(), idleGrace+200*time.Millisecond)
 		defer cancel()
-		if s.Drain(limit); limit.Err() == nil {
+		s.Drain(limit)
+		if limit.Err() == nil {
 			t.Error("Drain returned with a request under way")
 		}
 		release <- struct{}{}

@@ -13,7 +13,7 @@ import (
 	"github.com/shmetrics/shmetrics/shm"
 )
 
-// ErrFaults is what Check returns after it has printed some.
+// ErrFaults is what Check returns after it has printed faults.
 var ErrFaults = errors.New("the check found faults")
 
 const maxFaults = 100
@@ -30,23 +30,25 @@ type report struct {
 	Notes        []string `json:"notes"` // worth knowing, and no damage
 }
 
-// Check prints what is wrong with each segment, and where. On one that is being
-// written its counts are approximate, but its faults are real.
+// Check prints what is wrong with each segment, and where. On a segment that is
+// being written, the counts are approximate, but the faults are real.
 func Check(ctx context.Context, w io.Writer, paths map[string]string, asJSON bool) (err error) {
 	var reports []*report
 	for _, name := range slices.Sorted(maps.Keys(paths)) {
 		r := &report{Name: name, Path: paths[name], Faults: []string{}, Notes: []string{}}
-		if err := r.check(ctx); errors.Is(err, shm.ErrCorrupt) {
-			r.fault(err)
+		err := r.check(ctx)
+		if errors.Is(err, shm.ErrCorrupt) {
+			r.addFault(err)
 		} else if err != nil {
 			return err
 		}
-		r.Sound, reports = len(r.Faults) == 0, append(reports, r)
+		r.Sound = len(r.Faults) == 0
+		reports = append(reports, r)
 	}
 	if asJSON {
 		err = writeJSON(w, reports)
 	} else {
-		_, err = io.WriteString(w, visible(describe(reports)))
+		_, err = io.WriteString(w, escapeUnprintable(formatReports(reports)))
 	}
 	if err == nil && slices.ContainsFunc(reports, func(r *report) bool { return !r.Sound }) {
 		return ErrFaults
@@ -66,7 +68,7 @@ func (r *report) check(ctx context.Context) error {
 	}
 	r.GarbageBytes = found.Garbage
 	for _, fault := range found.Faults {
-		r.fault(fault)
+		r.addFault(fault)
 	}
 	w, err := walkSeries(ctx, seg, schema.WithExemplars|schema.WithNative, r.checkSeries)
 	if err == nil {
@@ -80,14 +82,14 @@ func (r *report) checkSeries(s series) {
 		r.Series++
 	}
 	if s.fault != nil && len(r.Faults) < maxFaults {
-		r.fault(fmt.Errorf("%s: %w", seriesName(s.family.Name, s.labels()), s.fault))
+		r.addFault(fmt.Errorf("%s: %w", seriesName(s.family.Name, s.labels()), s.fault))
 	}
 }
 
 func (r *report) checkCatalog(c schema.Catalog) {
 	r.Families = len(c.Families)
 	for _, fault := range c.Damage {
-		r.fault(fault)
+		r.addFault(fault)
 	}
 	if n := len(c.Unreadable); n > 0 {
 		r.Notes = append(r.Notes, plural(n, "family is", "families are")+" unreadable, being damaged or of a later version, and not on the page")
@@ -99,15 +101,17 @@ func (r *report) checkCatalog(c schema.Catalog) {
 	}
 }
 
-// fault leaves out what is listed already: both layers meet a broken chain.
-func (r *report) fault(err error) {
+// addFault lists a fault, unless it is listed already: the segment's checker
+// and the catalog both report a broken chain.
+func (r *report) addFault(err error) {
 	text := err.Error()
-	if len(r.Faults) < maxFaults && !slices.ContainsFunc(r.Faults, func(known string) bool { return strings.HasSuffix(known, text) }) {
+	listed := slices.ContainsFunc(r.Faults, func(known string) bool { return strings.HasSuffix(known, text) })
+	if !listed && len(r.Faults) < maxFaults {
 		r.Faults = append(r.Faults, text)
 	}
 }
 
-func describe(reports []*report) string {
+func formatReports(reports []*report) string {
 	var b strings.Builder
 	for _, r := range reports {
 		verdict := "sound"
@@ -117,7 +121,7 @@ func describe(reports []*report) string {
 			verdict = "DAMAGED, " + plural(n, "fault", "faults")
 		}
 		fmt.Fprintf(&b, "%s: %s; %s, %s series, %s waiting for a sweep\n",
-			r.Path, verdict, plural(r.Families, "family", "families"), grouped(r.Series), inBytes(r.GarbageBytes))
+			r.Path, verdict, plural(r.Families, "family", "families"), withCommas(r.Series), formatBytes(r.GarbageBytes))
 		for _, fault := range r.Faults {
 			fmt.Fprintf(&b, "  fault: %s\n", fault)
 		}

@@ -10,7 +10,8 @@ import (
 	"github.com/shmetrics/shmetrics/exporter"
 )
 
-// Require fails unless every segment can be opened now. An exporter would wait for it.
+// Require fails unless every segment can be opened now. An exporter does not
+// fail for a missing segment, but waits for it.
 func Require(paths map[string]string) (errs error) {
 	for _, path := range paths {
 		seg, err := open(path)
@@ -26,7 +27,7 @@ func Require(paths map[string]string) (errs error) {
 // for a terminal it spells out control characters.
 func Dump(ctx context.Context, w io.Writer, terminal bool, exp *exporter.Exporter, format exporter.Format, names []string) error {
 	for _, name := range names {
-		var found anyBytes
+		var found outputDetector
 		if err := exp.WritePage(ctx, &found, exporter.Text, name); err != nil {
 			return err
 		}
@@ -44,14 +45,14 @@ func Dump(ctx context.Context, w io.Writer, terminal bool, exp *exporter.Exporte
 	if err := exp.WritePage(ctx, &page, format, names...); err != nil {
 		return err
 	}
-	_, err := io.WriteString(w, visible(page.String()))
+	_, err := io.WriteString(w, escapeUnprintable(page.String()))
 	return err
 }
 
-// anyBytes is a writer that only notes whether it was given something.
-type anyBytes bool
+// outputDetector is a writer that only notes whether it was given something.
+type outputDetector bool
 
-func (a *anyBytes) Write(p []byte) (int, error) {
+func (a *outputDetector) Write(p []byte) (int, error) {
 	*a = *a || len(p) > 0
 	return len(p), nil
 }

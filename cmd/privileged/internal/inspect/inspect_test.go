@@ -29,7 +29,7 @@ import (
 	"github.com/shmetrics/shmetrics/shm"
 )
 
-const hostile = "<b>\x1b[2J\a\r\n\t\u009b\u202e\u2066\x7f\U000e0041\"é"
+const unprintable = "<b>\x1b[2J\a\r\n\t\u009b\u202e\u2066\x7f\U000e0041\"é"
 
 // newSegment is not checked at the end, since some tests damage it.
 func newSegment(t *testing.T, size int64) (*metrics.Registry, string) {
@@ -37,19 +37,19 @@ func newSegment(t *testing.T, size int64) (*metrics.Registry, string) {
 	return testseg.Open(t, path, metrics.Options{Size: size}), path
 }
 
-func only(path string) map[string]string { return map[string]string{"": path} }
+func unnamedSegment(path string) map[string]string { return map[string]string{"": path} }
 
 func counters(reg *metrics.Registry, name string, labels ...string) *metrics.CounterVec {
 	return metrics.Must(reg.NewCounterVec(metrics.CounterOpts{Name: name}, labels))
 }
 
 // surveyAround surveys a segment, and calls between after the first walk.
-func surveyAround(t *testing.T, path string, movers int, between func()) Status {
+func surveyAround(t *testing.T, path string, maxFastest int, between func()) Status {
 	t.Helper()
 	seg, err := open(path)
 	testseg.NoError(t, err)
 	defer seg.Close()
-	s, err := beginSurvey(t.Context(), seg, movers)
+	s, err := beginSurvey(t.Context(), seg, maxFastest)
 	testseg.NoError(t, err)
 	between()
 	st, err := s.finish(t.Context())
@@ -57,7 +57,7 @@ func surveyAround(t *testing.T, path string, movers int, between func()) Status 
 	return st
 }
 
-func wantAll(t *testing.T, text string, parts ...string) {
+func wantContains(t *testing.T, text string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
 		if !strings.Contains(text, part) {
@@ -66,7 +66,7 @@ func wantAll(t *testing.T, text string, parts ...string) {
 	}
 }
 
-func wantInert(t *testing.T, text string) {
+func wantPrintable(t *testing.T, text string) {
 	t.Helper()
 	if at := strings.IndexFunc(text, func(r rune) bool { return r != '\n' && !strconv.IsPrint(r) }); at >= 0 {
 		t.Errorf("a character that is not printable starts %.20q", text[at:])
@@ -85,11 +85,22 @@ func TestSurveySaysWhatTakesTheRoom(t *testing.T) {
 	}
 	st := surveyAround(t, path, 5, func() {})
 
-	if f := st.Families[0]; f.Name != "wide_total" || f.Series != 1200 || !reflect.DeepEqual(f.Labels, []Cardinality{{"host", 400}, {"code", 3}}) {
-		t.Errorf("the largest family is %+v", f)
+	largest := st.Families[0]
+	if largest.Name != "wide_total" {
+		t.Fatalf("the largest family is %s", largest.Name)
 	}
-	if f := st.Families[1]; f.Series != 10 || f.Refusals["max_series"] != 1190 {
-		t.Errorf("the capped family is %+v", f)
+	if largest.Series != 1200 {
+		t.Errorf("the largest family has %d series", largest.Series)
+	}
+	if want := []Cardinality{{"host", 400}, {"code", 3}}; !reflect.DeepEqual(largest.Labels, want) {
+		t.Errorf("the largest family's labels are %v, want %v", largest.Labels, want)
+	}
+	second := st.Families[1]
+	if second.Series != 10 {
+		t.Errorf("the capped family has %d series", second.Series)
+	}
+	if second.Refusals["max_series"] != 1190 {
+		t.Errorf("the capped family's refusals are %v", second.Refusals)
 	}
 	var sum int64
 	for _, f := range st.Families {
@@ -101,7 +112,7 @@ func TestSurveySaysWhatTakesTheRoom(t *testing.T) {
 	if want := []Worker{{0, os.Getpid()}}; !reflect.DeepEqual(st.Workers, want) {
 		t.Errorf("workers %v, want %v", st.Workers, want)
 	}
-	wantAll(t, frame([]Status{st}, 5, bold), "1,200", "host (400)", "1,190 refused (max_series)", "nothing moved")
+	wantContains(t, renderText([]Status{st}, 5, bold), "1,200", "host (400)", "1,190 refused (max_series)", "nothing moved")
 }
 
 func TestFastestSeries(t *testing.T) {
@@ -137,28 +148,28 @@ func TestFastestSeries(t *testing.T) {
 func TestLabelTextStaysText(t *testing.T) {
 	reg, path := newSegment(t, 1<<20)
 	c := counters(reg, "c_total", "k")
-	st := surveyAround(t, path, 5, func() { c.WithLabelValues(hostile).Inc() })
-	st.Name = hostile
+	st := surveyAround(t, path, 5, func() { c.WithLabelValues(unprintable).Inc() })
+	st.Name = unprintable
 
-	text := frame([]Status{st}, 5, func(s string) string { return s })
-	wantInert(t, text)
-	wantAll(t, text, strconv.Quote(hostile))
+	text := renderText([]Status{st}, 5, func(s string) string { return s })
+	wantPrintable(t, text)
+	wantContains(t, text, strconv.Quote(unprintable))
 
 	var out bytes.Buffer
 	testseg.NoError(t, writeJSON(&out, st))
-	wantInert(t, out.String())
+	wantPrintable(t, out.String())
 	var decoded struct {
 		Fastest []struct{ Labels map[string]string }
 	}
 	testseg.NoError(t, json.Unmarshal(out.Bytes(), &decoded))
-	if got := decoded.Fastest[0].Labels["k"]; got != hostile {
+	if got := decoded.Fastest[0].Labels["k"]; got != unprintable {
 		t.Errorf("JSON gave back %q", got)
 	}
 
 	out.Reset()
-	testseg.NoError(t, pageTemplate.Execute(&out, pageData{Segments: []Status{st}, Targets: []push.Status{{Name: hostile, LastError: hostile}}}))
-	wantInert(t, out.String())
-	wantAll(t, out.String(), `<bdi dir="ltr">&#34;&lt;b&gt;\x1b[2J`, "failing")
+	testseg.NoError(t, pageTemplate.Execute(&out, pageData{Segments: []Status{st}, Targets: []push.Status{{Name: unprintable, LastError: unprintable}}}))
+	wantPrintable(t, out.String())
+	wantContains(t, out.String(), `<bdi dir="ltr">&#34;&lt;b&gt;\x1b[2J`, "failing")
 	if strings.Contains(out.String(), "<b>") {
 		t.Error("a label became markup")
 	}
@@ -166,7 +177,7 @@ func TestLabelTextStaysText(t *testing.T) {
 	exp := testseg.Export(t, path)
 	out.Reset()
 	testseg.NoError(t, Dump(t.Context(), &out, true, exp.Exporter, exporter.Text, nil))
-	wantInert(t, out.String())
+	wantPrintable(t, out.String())
 	out.Reset()
 	testseg.NoError(t, Dump(t.Context(), &out, false, exp.Exporter, exporter.Text, []string{"c_total"}))
 	if want := exp.Bytes(exporter.Text, "c_total"); !bytes.Equal(out.Bytes(), want) {
@@ -178,23 +189,30 @@ func TestFrameFitsTheScreen(t *testing.T) {
 	st := Status{}
 	for i := range 100 {
 		st.Families = append(st.Families, &Family{Name: strconv.Itoa(i)})
-		st.Fastest = append(st.Fastest, Mover{Name: strings.Repeat("long", 50), PerSecond: 1})
+		st.Fastest = append(st.Fastest, SeriesRate{Name: strings.Repeat("long", 50), PerSecond: 1})
 	}
 	for _, height := range []int{1, 5, 24, 60} {
-		screen := fitted([]Status{st}, 100, 80, height)
-		if lines := strings.Count(screen, "\n") + 1; lines > height || lines < height-1 {
-			t.Errorf("%d lines on a screen of %d", lines, height)
+		screen := fitToScreen([]Status{st}, 100, 80, height)
+		lines := strings.Count(screen, "\n") + 1
+		if lines > height {
+			t.Errorf("%d lines overflow a screen of %d", lines, height)
+		}
+		if lines < height-1 {
+			t.Errorf("%d lines do not fill a screen of %d", lines, height)
 		}
 	}
-	wantAll(t, fitted([]Status{st}, 100, 80, 24), strings.Repeat("long", 16)+"lon…\r\n", "q quits")
+	wantContains(t, fitToScreen([]Status{st}, 100, 80, 24), strings.Repeat("long", 16)+"lon…\r\n", "q quits")
 }
 
 func TestPageIsKeptAndFollowsTheSegment(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "segment")
-	watcher := Watch(only(path))
+	watcher := Watch(unnamedSegment(path))
 	defer watcher.Close()
 	var surveys atomic.Int32
-	page := &Page{MetricsPath: "/m", Watcher: watcher, Targets: func() []push.Status { surveys.Add(1); return nil }}
+	page := &Page{MetricsPath: "/m", Watcher: watcher, Targets: func() []push.Status {
+		surveys.Add(1)
+		return nil
+	}}
 	get := func() string {
 		w := httptest.NewRecorder()
 		page.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil))
@@ -204,21 +222,22 @@ func TestPageIsKeptAndFollowsTheSegment(t *testing.T) {
 	counters(reg, "first_total", "k").WithLabelValues("v").Inc()
 	var clients sync.WaitGroup
 	for range 50 {
-		clients.Go(func() { wantAll(t, get(), "first_total", `href="./m"`) })
+		clients.Go(func() { wantContains(t, get(), "first_total", `href="./m"`) })
 	}
 	clients.Wait()
 	if n := surveys.Load(); n != 1 {
 		t.Errorf("50 requests made %d surveys", n)
 	}
 
-	testseg.NoError(t, errors.Join(reg.Close(), os.Remove(path)))
+	testseg.NoError(t, reg.Close())
+	testseg.NoError(t, os.Remove(path))
 	page.expires = time.Time{}
-	wantAll(t, get(), "there is no segment at "+path)
+	wantContains(t, get(), "there is no segment at "+path)
 }
 
 func check(t *testing.T, path string) (string, error) {
 	var out strings.Builder
-	err := Check(t.Context(), &out, only(path), false)
+	err := Check(t.Context(), &out, unnamedSegment(path), false)
 	return out.String(), err
 }
 
@@ -231,7 +250,7 @@ func TestCheckFindsWhatOnlyTheMetricsLayerCan(t *testing.T) {
 		spec shm.Spec
 		want string
 	}{
-		"labels": {schema.AppendValues(id[:], hostile, "extra"), shm.Spec{Cells: 2}, "impossible labels"},
+		"labels": {schema.AppendValues(id[:], unprintable, "extra"), shm.Spec{Cells: 2}, "impossible labels"},
 		"size":   {schema.AppendValues(id[:], "x"), shm.Spec{Cells: 5}, `c_total{k="x"}: `},
 		"value":  {schema.AppendValues(id[:], "x"), shm.Spec{Cells: 2, Init: []uint64{notANumber}}, "impossible value"},
 		"family": {schema.ID{0x80}.FamilyKey(), schema.FamilySpec(definition, schema.Settings{}, 1), "fails its checksum"},
@@ -252,8 +271,8 @@ func TestCheckFindsWhatOnlyTheMetricsLayerCan(t *testing.T) {
 			if !errors.Is(err, ErrFaults) {
 				t.Errorf("the check gave %v", err)
 			}
-			wantAll(t, out, "DAMAGED, 1 fault", c.want)
-			wantInert(t, out)
+			wantContains(t, out, "DAMAGED, 1 fault", c.want)
+			wantPrintable(t, out)
 			if st := surveyAround(t, path, 1, func() {}); st.Damaged != 1 {
 				t.Errorf("top counts %d damaged", st.Damaged)
 			}
@@ -267,8 +286,8 @@ func TestAConflictIsANoteAndNoFault(t *testing.T) {
 	metrics.Must(testseg.Open(t, path, metrics.Options{}).NewGauge(metrics.GaugeOpts{Name: "x"}))
 	out, err := check(t, path)
 	testseg.NoError(t, err)
-	wantAll(t, out, "sound", "the counter x is hidden by the later gauge x")
-	wantAll(t, frame([]Status{surveyAround(t, path, 1, func() {})}, 5, bold), "1 conflict", "hidden by a later x")
+	wantContains(t, out, "sound", "the counter x is hidden by the later gauge x")
+	wantContains(t, renderText([]Status{surveyAround(t, path, 1, func() {})}, 5, bold), "1 conflict", "hidden by a later x")
 }
 
 func TestCheckRaisesNoFalseAlarmUnderLoad(t *testing.T) {
@@ -282,7 +301,7 @@ func TestCheckRaisesNoFalseAlarmUnderLoad(t *testing.T) {
 		g := metrics.Must(reg.NewGaugeVec(metrics.GaugeOpts{Name: "g", Mode: metrics.LiveSum}, []string{"k"}))
 		h := metrics.Must(reg.NewHistogramVec(metrics.HistogramOpts{Name: "h", NativeHistogramBucketFactor: 1.1}, []string{"k"}))
 		writers.Go(func() {
-			for ; ctx.Err() == nil; writes.Add(1) {
+			for ctx.Err() == nil {
 				k := strings.Repeat("k", rand.N(60))
 				c.WithLabelValues(k).AddWithExemplar(0.5, metrics.Labels{"id": k})
 				g.WithLabelValues(k).Inc()
@@ -291,6 +310,7 @@ func TestCheckRaisesNoFalseAlarmUnderLoad(t *testing.T) {
 				c.DeleteLabelValues(k)
 				g.DeleteLabelValues(k)
 				h.DeleteLabelValues(k)
+				writes.Add(1)
 			}
 		})
 	}
@@ -313,7 +333,8 @@ func TestAnyBytesAreSurvived(t *testing.T) {
 	testseg.NoError(t, reg.Close())
 	sound, err := os.ReadFile(path)
 	testseg.NoError(t, err)
-	random, found := rand.New(rand.NewPCG(1, 2)), 0
+	random := rand.New(rand.NewPCG(1, 2))
+	found := 0
 	for range 200 {
 		damaged := bytes.Clone(sound)
 		for range 1 + random.IntN(200) {
@@ -321,13 +342,14 @@ func TestAnyBytesAreSurvived(t *testing.T) {
 		}
 		testseg.NoError(t, os.WriteFile(path, damaged, 0o600))
 		out, err := check(t, path)
-		if wantInert(t, out); errors.Is(err, ErrFaults) {
+		wantPrintable(t, out)
+		if errors.Is(err, ErrFaults) {
 			found++
 		} else if err != nil {
 			t.Fatal(err)
 		}
 		for _, asJSON := range []bool{false, true} {
-			testseg.NoError(t, Top(t.Context(), io.Discard, only(path), TopOptions{Interval: 1, Limit: 5, JSON: asJSON}))
+			testseg.NoError(t, Top(t.Context(), io.Discard, unnamedSegment(path), TopOptions{Interval: 1, Limit: 5, JSON: asJSON}))
 		}
 	}
 	if found < 180 {
@@ -343,10 +365,11 @@ func TestTruncationDuringASurvey(t *testing.T) {
 	testseg.NoError(t, err)
 	defer seg.Close()
 	s, err := beginSurvey(t.Context(), seg, 1)
-	testseg.NoError(t, errors.Join(err, os.Truncate(path, 4096)))
+	testseg.NoError(t, err)
+	testseg.NoError(t, os.Truncate(path, 4096))
 	if _, err := s.finish(t.Context()); !errors.Is(err, shm.ErrCorrupt) {
 		t.Errorf("the survey gave %v", err)
 	}
 	out, _ := check(t, path)
-	wantAll(t, out, "DAMAGED", "truncated")
+	wantContains(t, out, "DAMAGED", "truncated")
 }

@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	// The other screen, no cursor, and no wrapping: only the terminal knows how wide a character is.
+	// enterScreen switches to the alternate screen, hides the cursor and turns
+	// off wrapping. Only the terminal knows how wide a character is.
 	enterScreen = "\x1b[?1049h\x1b[?25l\x1b[?7l"
 	leaveScreen = "\x1b[?7h\x1b[?25h\x1b[?1049l"
 	cursorHome  = "\x1b[H"
@@ -48,7 +49,8 @@ func Live(ctx context.Context, keys, screen *os.File, paths map[string]string, o
 			return nil
 		}
 		width, height, _ := term.GetSize(int(screen.Fd()))
-		if _, err := io.WriteString(screen, fitted(statuses, opts.Limit, cmp.Or(width, 80), cmp.Or(height, 24))); err != nil {
+		text := fitToScreen(statuses, opts.Limit, cmp.Or(width, 80), cmp.Or(height, 24))
+		if _, err := io.WriteString(screen, text); err != nil {
 			return err
 		}
 	}
@@ -56,23 +58,29 @@ func Live(ctx context.Context, keys, screen *os.File, paths map[string]string, o
 
 func quitOnKey(keys io.Reader, quit func()) {
 	defer quit()
-	for buf := make([]byte, 64); ; {
-		if n, err := keys.Read(buf); err != nil || bytes.ContainsAny(buf[:n], "qQ\x03\x04") {
+	const quitKeys = "qQ\x03\x04" // with Ctrl-C and Ctrl-D
+	buf := make([]byte, 64)
+	for {
+		n, err := keys.Read(buf)
+		if err != nil || bytes.ContainsAny(buf[:n], quitKeys) {
 			return
 		}
 	}
 }
 
-// fitted is a frame that replaces the screen's, with as many rows as fit.
-func fitted(statuses []Status, rows, width, height int) string {
-	lines := func() []string { return strings.Split(frame(statuses, rows, bold)+"q quits", "\n") }
-	for rows = min(rows, height); rows > 1 && len(lines()) > height; {
+// fitToScreen returns the text that redraws the screen, with as many rows as fit.
+func fitToScreen(statuses []Status, rows, width, height int) string {
+	lines := func() []string { return strings.Split(renderText(statuses, rows, bold)+"q quits", "\n") }
+	rows = min(rows, height)
+	for rows > 1 && len(lines()) > height {
 		rows--
 	}
 	shown := lines()
 	shown = shown[:max(min(len(shown), height), 0)]
 	for i, line := range shown {
-		if runes := []rune(line); len(runes) > width && width > 0 && !strings.HasPrefix(line, boldOn) {
+		runes := []rune(line)
+		isHeading := strings.HasPrefix(line, boldOn) // a cut would lose its boldOff
+		if width > 0 && len(runes) > width && !isHeading {
 			shown[i] = string(runes[:width-1]) + "…"
 		}
 	}

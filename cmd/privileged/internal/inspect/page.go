@@ -15,21 +15,21 @@ import (
 )
 
 const (
-	pageFamilies = 50
-	pageMovers   = 15
-	pageWindow   = 500 * time.Millisecond
-	pageKept     = 5 * time.Second
+	pageFamilies  = 50
+	pageFastest   = 15
+	pageWindow    = 500 * time.Millisecond
+	pageCacheTime = 5 * time.Second
 )
 
 //go:embed page.html
 var pageHTML string
 
 var pageTemplate = template.Must(template.New("page").Funcs(template.FuncMap{
-	"bytes":   inBytes,
-	"grouped": grouped[int],
-	"visible": visible,
-	"ago":     func(then time.Time) string { return ago(then, time.Now()) },
-	"largest": func(all []*Family) []*Family { return all[:min(len(all), pageFamilies)] },
+	"bytes":             formatBytes,
+	"withCommas":        withCommas[int],
+	"escapeUnprintable": escapeUnprintable,
+	"ago":               func(then time.Time) string { return ago(then, time.Now()) },
+	"largest":           func(all []*Family) []*Family { return all[:min(len(all), pageFamilies)] },
 }).Parse(pageHTML))
 
 type pageData struct {
@@ -73,12 +73,14 @@ func (p *Page) current() ([]byte, error) {
 		return p.html, nil
 	}
 	// No request's context: a client that hangs up must not cause another survey.
-	statuses := p.Watcher.Survey(context.Background(), pageWindow, pageMovers)
+	statuses := p.Watcher.Survey(context.Background(), pageWindow, pageFastest)
 	var html bytes.Buffer
 	err := pageTemplate.Execute(&html, pageData{version.Version, p.MetricsPath, began, statuses, p.Targets()})
 	if err != nil {
 		return nil, err
 	}
-	p.html, p.expires = html.Bytes(), time.Now().Add(max(pageKept, 9*time.Since(began)))
+	p.html = html.Bytes()
+	// Resting nine times as long as the survey took keeps to a tenth of a processor.
+	p.expires = time.Now().Add(max(pageCacheTime, 9*time.Since(began)))
 	return p.html, nil
 }

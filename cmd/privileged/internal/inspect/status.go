@@ -16,26 +16,26 @@ type Status struct {
 	// Err is why the segment could not be read, which leaves the rest empty.
 	Err error `json:"-"`
 
-	Time      time.Time `json:"time"`
-	LastSweep time.Time `json:"last_sweep,omitzero"`
-	SizeBytes int64     `json:"size_bytes"`
-	UsedBytes int64     `json:"used_bytes"`
-	FreeBytes int64     `json:"free_bytes"`
-	Series    int       `json:"series"`
-	Conflicts int       `json:"conflicts"`
-	Damaged   int       `json:"damaged"`
-	Workers   []Worker  `json:"workers"`
-	Families  []*Family `json:"families"` // largest first
-	Fastest   []Mover   `json:"fastest"`  // fastest first
+	Time      time.Time    `json:"time"`
+	LastSweep time.Time    `json:"last_sweep,omitzero"`
+	SizeBytes int64        `json:"size_bytes"`
+	UsedBytes int64        `json:"used_bytes"`
+	FreeBytes int64        `json:"free_bytes"`
+	Series    int          `json:"series"`
+	Conflicts int          `json:"conflicts"`
+	Damaged   int          `json:"damaged"`
+	Workers   []Worker     `json:"workers"`
+	Families  []*Family    `json:"families"` // largest first
+	Fastest   []SeriesRate `json:"fastest"`  // fastest first
 }
 
-// A Worker is a live one.
+// A Worker is a live process that writes the segment.
 type Worker struct {
 	Slot int `json:"slot"`
 	PID  int `json:"pid,omitempty"` // zero in another PID namespace
 }
 
-// A Family is one's share of a segment.
+// A Family says what one metric family takes of a segment.
 type Family struct {
 	Name      string `json:"name"`
 	Type      string `json:"type"`
@@ -58,8 +58,8 @@ type Cardinality struct {
 	Values int    `json:"values"`
 }
 
-// A Mover is a series that changed while it was watched.
-type Mover struct {
+// A SeriesRate is a series that changed while it was watched.
+type SeriesRate struct {
 	Name   string `json:"name"`
 	Labels Labels `json:"labels"`
 	// PerSecond is the change in a counter, a gauge or a count of observations.
@@ -91,25 +91,25 @@ func (s Status) PercentOfUsed(f *Family) float64 {
 	return 100 * float64(f.Bytes) / float64(max(s.UsedBytes, 1))
 }
 
-// Swept says when the last sweep was.
-func (s Status) Swept() string { return ago(s.LastSweep, s.Time) }
+// SweptAgo says when the last sweep was.
+func (s Status) SweptAgo() string { return ago(s.LastSweep, s.Time) }
 
-// Driver names the label with the most values.
-func (f *Family) Driver() string {
+// TopLabel names the label with the most values.
+func (f *Family) TopLabel() string {
 	if len(f.Labels) == 0 || f.Series == 0 {
 		return ""
 	}
-	return fmt.Sprintf("%s (%s)", f.Labels[0].Name, grouped(f.Labels[0].Values))
+	return fmt.Sprintf("%s (%s)", f.Labels[0].Name, withCommas(f.Labels[0].Values))
 }
 
-// Trouble says what keeps the family's updates off the page, if anything does.
-func (f *Family) Trouble() string {
+// Problems says what keeps the family's updates off the page, if anything does.
+func (f *Family) Problems() string {
 	var notes []string
 	if f.HiddenBy != "" {
 		notes = append(notes, "hidden by a later "+f.HiddenBy)
 	}
 	for _, reason := range slices.Sorted(maps.Keys(f.Refusals)) {
-		notes = append(notes, fmt.Sprintf("%s refused (%s)", grouped(f.Refusals[reason]), reason))
+		notes = append(notes, fmt.Sprintf("%s refused (%s)", withCommas(f.Refusals[reason]), reason))
 	}
 	return strings.Join(notes, ", ")
 }

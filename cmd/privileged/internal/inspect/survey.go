@@ -13,19 +13,20 @@ import (
 	"github.com/shmetrics/shmetrics/shm"
 )
 
-// A survey is two walks of a segment: one for values, and a later one for all else.
+// A survey walks a segment twice. The first walk notes each series' value. The
+// second measures sizes, and the change in each value.
 type survey struct {
-	seg    *shm.Segment
-	movers int // how many to keep
+	seg        *shm.Segment
+	maxFastest int // how many of the fastest series to keep
 
 	began  time.Time
 	before map[shm.Record]float64
 
-	status   Status
-	families map[*schema.Family]*Family
-	seed     maphash.Seed
-	seen     map[uint64]struct{} // hashes of label values, for counting them
-	exts     []shm.Extension
+	status     Status
+	families   map[*schema.Family]*Family
+	seed       maphash.Seed
+	seen       map[uint64]struct{} // hashes of label values, for counting them
+	extensions []shm.Extension
 }
 
 type labelID struct {
@@ -33,49 +34,51 @@ type labelID struct {
 	index  int
 }
 
-func beginSurvey(ctx context.Context, seg *shm.Segment, movers int) (*survey, error) {
-	s := &survey{seg: seg, movers: movers, began: time.Now(), before: map[shm.Record]float64{},
+func beginSurvey(ctx context.Context, seg *shm.Segment, maxFastest int) (*survey, error) {
+	s := &survey{seg: seg, maxFastest: maxFastest, began: time.Now(), before: map[shm.Record]float64{},
 		families: map[*schema.Family]*Family{}, seed: maphash.MakeSeed(), seen: map[uint64]struct{}{}}
-	_, err := walkSeries(ctx, seg, 0, func(one series) {
-		if one.fault == nil {
-			s.before[one.record] = progress(one.value)
+	_, err := walkSeries(ctx, seg, 0, func(visited series) {
+		if visited.fault == nil {
+			s.before[visited.record] = rateBasis(visited.value)
 		}
 	})
 	return s, err
 }
 
-// progress is the number whose change says how fast a series moves.
-func progress(v *schema.Value) float64 {
-	if n := len(v.Counts); n > 0 {
-		return float64(v.Counts[n-1])
+// rateBasis is the number whose change says how fast a series moves.
+func rateBasis(v *schema.Value) float64 {
+	if v.IsScalar() {
+		return v.Number
 	}
-	return v.Number
+	return float64(v.Count())
 }
 
 func (s *survey) finish(ctx context.Context) (Status, error) {
-	s.status = Status{Time: time.Now(), Workers: []Worker{}, Families: []*Family{}, Fastest: []Mover{}}
+	s.status = Status{Time: time.Now(), Workers: []Worker{}, Families: []*Family{}, Fastest: []SeriesRate{}}
 	w, err := walkSeries(ctx, s.seg, 0, s.visit)
 	if err == nil {
-		err = s.seg.Guard(func() { s.sumUp(w) })
+		err = s.seg.Guard(func() { s.addTotals(w) })
 	}
 	return s.status, err
 }
 
-func (s *survey) visit(one series) {
-	f, bytes := s.family(one.family), s.bytes(one.record)
+func (s *survey) visit(visited series) {
+	f := s.family(visited.family)
+	bytes := s.bytes(visited.record)
 	f.Bytes += bytes
-	if one.fault != nil {
+	if visited.fault != nil {
 		s.status.Damaged++
 		return
 	}
-	s.noteMovement(one)
-	if schema.IsOverflow(one.values) {
+	s.rankByRate(visited)
+	if schema.IsOverflow(visited.values) {
 		return
 	}
-	f.Series, f.seriesBytes = f.Series+1, f.seriesBytes+bytes
+	f.Series++
+	f.seriesBytes += bytes
 	i := 0
-	for value := range schema.Values(one.values) {
-		hash := maphash.Bytes(s.seed, value) ^ maphash.Comparable(s.seed, labelID{one.family, i})
+	for value := range schema.Values(visited.values) {
+		hash := maphash.Bytes(s.seed, value) ^ maphash.Comparable(s.seed, labelID{visited.family, i})
 		if _, seen := s.seen[hash]; !seen {
 			s.seen[hash] = struct{}{}
 			f.Labels[i].Values++
@@ -87,8 +90,8 @@ func (s *survey) visit(one series) {
 func (s *survey) bytes(r shm.Record) int64 {
 	size := r.Size()
 	if s.seg.Extended(r) {
-		s.exts, _ = s.seg.Extensions(r, s.exts[:0]) // the reading of the value reports damage
-		for _, e := range s.exts {
+		s.extensions, _ = s.seg.Extensions(r, s.extensions[:0]) // the reading of the value reports damage
+		for _, e := range s.extensions {
 			size += e.Size()
 		}
 	}
@@ -117,40 +120,46 @@ func (s *survey) family(from *schema.Family) *Family {
 	return f
 }
 
-func (s *survey) noteMovement(one series) {
-	before, existed := s.before[one.record]
-	// A new counter rose from zero. A new gauge did not move, nor did what the first walk could not read.
-	if !existed && (one.family.Type == schema.Gauge || one.value.Created < s.began.UnixMilli()) {
+func (s *survey) rankByRate(visited series) {
+	before, existed := s.before[visited.record]
+	// A counter that is new since the first walk rose from zero. A new gauge has
+	// no earlier value, and neither has an old series that the first walk missed.
+	if !existed && (visited.family.Type == schema.Gauge || visited.value.Created < s.began.UnixMilli()) {
 		return
 	}
-	rate := (progress(one.value) - before) / s.status.Time.Sub(s.began).Seconds()
+	rate := (rateBasis(visited.value) - before) / s.status.Time.Sub(s.began).Seconds()
 	if rate == 0 || math.IsNaN(rate) || math.IsInf(rate, 0) {
 		return
 	}
 	fastest := s.status.Fastest
-	at, _ := slices.BinarySearchFunc(fastest, math.Abs(rate), func(m Mover, speed float64) int {
+	at, _ := slices.BinarySearchFunc(fastest, math.Abs(rate), func(m SeriesRate, speed float64) int {
 		if math.Abs(m.PerSecond) >= speed {
 			return -1
 		}
 		return 1
 	})
-	if at == s.movers {
+	if at == s.maxFastest {
 		return
 	}
-	mover := Mover{one.family.Name, one.labels(), rate}
-	if len(one.value.Counts) > 0 {
-		mover.Name += "_count"
+	entry := SeriesRate{visited.family.Name, visited.labels(), rate}
+	if !visited.value.IsScalar() {
+		entry.Name += "_count"
 	}
-	s.status.Fastest = slices.Insert(fastest[:min(len(fastest), s.movers-1)], at, mover)
+	kept := fastest[:min(len(fastest), s.maxFastest-1)] // a full list drops its slowest
+	s.status.Fastest = slices.Insert(kept, at, entry)
 }
 
-func (s *survey) sumUp(w *walk) {
-	st, usage := &s.status, s.seg.Usage()
-	st.SizeBytes, st.UsedBytes, st.FreeBytes, st.LastSweep = usage.Size, usage.Used, usage.Free, s.seg.LastSweep()
+func (s *survey) addTotals(w *walk) {
+	st := &s.status
+	usage := s.seg.Usage()
+	st.SizeBytes = usage.Size
+	st.UsedBytes = usage.Used
+	st.FreeBytes = usage.Free
+	st.LastSweep = s.seg.LastSweep()
 	if st.LastSweep.Year() < 1970 || st.LastSweep.Year() > 9000 { // damage, which JSON could not carry
 		st.LastSweep = time.Time{}
 	}
-	st.Damaged += w.broken + len(w.catalog.Damage)
+	st.Damaged += w.brokenChains + len(w.catalog.Damage)
 	for _, worker := range w.workers {
 		st.Workers = append(st.Workers, Worker{worker.Slot, worker.PID})
 	}
@@ -158,7 +167,8 @@ func (s *survey) sumUp(w *walk) {
 		f := s.family(from)
 		f.BytesPerSeries = f.seriesBytes / int64(max(f.Series, 1))
 		slices.SortStableFunc(f.Labels, func(a, b Cardinality) int { return cmp.Compare(b.Values, a.Values) })
-		st.Families, st.Series = append(st.Families, f), st.Series+f.Series
+		st.Families = append(st.Families, f)
+		st.Series += f.Series
 	}
 	slices.SortStableFunc(st.Families, func(a, b *Family) int {
 		return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), strings.Compare(a.Name, b.Name))

@@ -14,31 +14,32 @@ import (
 // maxValueRunes is where a label's value is cut for display. JSON and dump cut nothing.
 const maxValueRunes = 80
 
-// visible spells out what a terminal or browser would obey or hide: control
+// escapeUnprintable escapes what a terminal or browser would obey or hide: control
 // characters, direction marks and the like. Newlines stay.
-func visible(text string) string {
-	return spellOut(text, func(r rune) string { return strings.Trim(strconv.QuoteRune(r), "'") })
+func escapeUnprintable(text string) string {
+	return replaceUnprintable(text, func(r rune) string { return strings.Trim(strconv.QuoteRune(r), "'") })
 }
 
-func spellOut(text string, spell func(rune) string) string {
+func replaceUnprintable(text string, escapeRune func(rune) string) string {
 	var b strings.Builder
 	for _, r := range text {
 		if r == '\n' || strconv.IsPrint(r) {
 			b.WriteRune(r)
 		} else {
-			b.WriteString(spell(r))
+			b.WriteString(escapeRune(r))
 		}
 	}
 	return b.String()
 }
 
-// writeJSON also escapes what JSON allows and a terminal would obey.
+// writeJSON prints indented JSON. It also escapes the characters that JSON
+// allows but a terminal would obey.
 func writeJSON[T any](w io.Writer, value T) error {
 	encoded, err := json.MarshalIndent(value, "", "  ")
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintln(w, spellOut(string(encoded), func(r rune) (escape string) {
+	_, err = fmt.Fprintln(w, replaceUnprintable(string(encoded), func(r rune) (escape string) {
 		for _, unit := range utf16.AppendRune(nil, r) {
 			escape += fmt.Sprintf(`\u%04x`, unit)
 		}
@@ -66,7 +67,7 @@ func seriesName(name string, labels []Label) string {
 	return name + "{" + strings.Join(pairs, ",") + "}"
 }
 
-func grouped[N int | uint64](n N) string {
+func withCommas[N int | uint64](n N) string {
 	digits := fmt.Sprint(n)
 	for i := len(digits) - 3; i > 0; i -= 3 {
 		digits = digits[:i] + "," + digits[i:]
@@ -74,25 +75,28 @@ func grouped[N int | uint64](n N) string {
 	return digits
 }
 
-func inBytes(n int64) string {
+func formatBytes(n int64) string {
 	if n < 1024 {
 		return fmt.Sprintf("%d B", n)
 	}
-	size, unit := float64(n)/1024, 0
-	for ; size >= 1024 && unit < 2; unit++ {
+	size := float64(n) / 1024
+	unit := 0
+	for size >= 1024 && unit < 2 {
 		size /= 1024
+		unit++
 	}
 	return fmt.Sprintf("%.1f %ciB", size, "KMG"[unit])
 }
 
-// Rate is PerSecond for people.
-func (m Mover) Rate() string {
-	sign, speed := "+", math.Abs(m.PerSecond)
+// Rate formats PerSecond for display.
+func (m SeriesRate) Rate() string {
+	speed := math.Abs(m.PerSecond)
+	sign := "+"
 	if m.PerSecond < 0 {
 		sign = "-"
 	}
 	if speed >= 100 && speed < 1e12 {
-		return sign + grouped(uint64(math.Round(speed)))
+		return sign + withCommas(uint64(math.Round(speed)))
 	}
 	return fmt.Sprintf("%s%.3g", sign, speed)
 }
@@ -108,5 +112,5 @@ func plural(n int, one, many string) string {
 	if n == 1 {
 		return "1 " + one
 	}
-	return grouped(n) + " " + many
+	return withCommas(n) + " " + many
 }

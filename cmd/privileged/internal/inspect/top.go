@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// TopOptions are all required, but for JSON.
+// TopOptions configure Top and Live. Interval and Limit are required.
 type TopOptions struct {
 	// Interval is the time over which rates are measured.
 	Interval time.Duration
@@ -31,20 +31,20 @@ func Top(ctx context.Context, w io.Writer, paths map[string]string, opts TopOpti
 	if opts.JSON {
 		return writeJSON(w, statuses)
 	}
-	_, err := io.WriteString(w, frame(statuses, opts.Limit, func(heading string) string { return heading }))
+	_, err := io.WriteString(w, renderText(statuses, opts.Limit, func(heading string) string { return heading }))
 	return err
 }
 
-// frame lays the statuses out as text. What may be long is last on its line.
-func frame(statuses []Status, rows int, emphasize func(string) string) string {
+// renderText lays the statuses out as text. What may be long is last on its line.
+func renderText(statuses []Status, rows int, emphasize func(string) string) string {
 	var parts []string
 	for _, st := range statuses {
-		title := emphasize(visible(strings.TrimSpace(st.Name+" "+st.Path))) + "\n"
+		title := emphasize(escapeUnprintable(strings.TrimSpace(st.Name+" "+st.Path))) + "\n"
 		if st.Err != nil {
-			parts = append(parts, title+visible(st.Err.Error())+"\n")
+			parts = append(parts, title+escapeUnprintable(st.Err.Error())+"\n")
 			continue
 		}
-		parts = append(parts, title+summary(st), familyTable(st, rows, emphasize), moverTable(st, rows, emphasize))
+		parts = append(parts, title+summary(st), familyTable(st, rows, emphasize), rateTable(st, rows, emphasize))
 	}
 	return strings.Join(parts, "\n")
 }
@@ -53,15 +53,15 @@ func summary(st Status) string {
 	const width = 20
 	filled := int(min(max(st.UsedPercent(), 0), 100)*width/100 + 0.5)
 	text := fmt.Sprintf("Space    [%-*s] %.1f%%  %s used, %s free, file %s\n", width, strings.Repeat("#", filled),
-		st.UsedPercent(), inBytes(st.UsedBytes), inBytes(st.FreeBytes), inBytes(st.SizeBytes))
-	text += fmt.Sprintf("Series   %s in %s, swept %s", grouped(st.Series), plural(len(st.Families), "family", "families"), st.Swept())
+		st.UsedPercent(), formatBytes(st.UsedBytes), formatBytes(st.FreeBytes), formatBytes(st.SizeBytes))
+	text += fmt.Sprintf("Series   %s in %s, swept %s", withCommas(st.Series), plural(len(st.Families), "family", "families"), st.SweptAgo())
 	if st.Conflicts > 0 {
 		text += ", " + plural(st.Conflicts, "conflict", "conflicts")
 	}
 	if st.Damaged > 0 {
-		text += fmt.Sprintf(", %s DAMAGED (run privileged check)", grouped(st.Damaged))
+		text += fmt.Sprintf(", %s DAMAGED (run privileged check)", withCommas(st.Damaged))
 	}
-	return text + "\n" + strings.TrimSpace("Workers  "+grouped(len(st.Workers))+"  "+st.PIDs()) + "\n"
+	return text + "\n" + strings.TrimSpace("Workers  "+withCommas(len(st.Workers))+"  "+st.PIDs()) + "\n"
 }
 
 // PIDs lists the first of the workers' process ids.
@@ -85,22 +85,24 @@ func (s Status) PIDs() string {
 }
 
 func familyTable(st Status, rows int, emphasize func(string) string) string {
-	const row, widest = "%10s %9s %8s  %-*s  %s", 48
-	families, width := st.Families[:min(rows, len(st.Families))], len("FAMILY")
+	const row = "%10s %9s %8s  %-*s  %s"
+	const widest = 48
+	families := st.Families[:min(rows, len(st.Families))]
+	width := len("FAMILY")
 	for _, f := range families {
 		width = min(max(width, len(f.Name)), widest)
 	}
 	text := emphasize(fmt.Sprintf(row, "SIZE", "SERIES", "EACH", width, "FAMILY", "MOST VALUES")) + "\n"
 	for _, f := range families {
-		text += fmt.Sprintf(row+"\n", inBytes(f.Bytes), grouped(f.Series), inBytes(f.BytesPerSeries), width, f.Name, cmp.Or(f.Driver(), "-"))
-		if trouble := f.Trouble(); trouble != "" {
-			text += fmt.Sprintf("%31s! %s\n", "", trouble)
+		text += fmt.Sprintf(row+"\n", formatBytes(f.Bytes), withCommas(f.Series), formatBytes(f.BytesPerSeries), width, f.Name, cmp.Or(f.TopLabel(), "-"))
+		if problems := f.Problems(); problems != "" {
+			text += fmt.Sprintf("%31s! %s\n", "", problems)
 		}
 	}
 	return text
 }
 
-func moverTable(st Status, rows int, emphasize func(string) string) string {
+func rateTable(st Status, rows int, emphasize func(string) string) string {
 	text := emphasize(fmt.Sprintf("%10s  FASTEST SERIES", "PER SECOND")) + "\n"
 	for _, m := range st.Fastest[:min(rows, len(st.Fastest))] {
 		text += fmt.Sprintf("%10s  %s\n", m.Rate(), seriesName(m.Name, m.Labels))

@@ -22,7 +22,7 @@ func open(path string) (*shm.Segment, error) {
 	return seg, err
 }
 
-// A series is one that a walk met. It is valid until the walk goes on.
+// A series is what a walk hands to its visitor. It is valid only during that call.
 type series struct {
 	family *schema.Family
 	record shm.Record
@@ -35,8 +35,8 @@ type series struct {
 type walk struct {
 	catalog schema.Catalog
 	workers []shm.Worker
-	// broken counts chains of which only a part could be read.
-	broken int
+	// brokenChains counts chains of which only a part could be read.
+	brokenChains int
 
 	families map[schema.ID]*schema.Family
 	reader   schema.Reader
@@ -63,7 +63,7 @@ func (w *walk) run(ctx context.Context, seg *shm.Segment, visit func(series)) (e
 	loop := yield.New(ctx)
 	for b := range seg.Internals().Buckets() {
 		if chain, err = seg.Internals().Chain(b, chain[:0]); err != nil {
-			w.broken++
+			w.brokenChains++
 		}
 		for _, r := range chain {
 			if s, ok := w.read(r); ok {
@@ -77,15 +77,16 @@ func (w *walk) run(ctx context.Context, seg *shm.Segment, visit func(series)) (e
 	return nil
 }
 
-// read passes over what was deleted meanwhile, and over a series without a
-// family, which is no fault: the family may be newer than the catalog that was read.
+// read reports false for a record that was deleted meanwhile, and for a series
+// without a family. That is no fault: the family may be newer than the catalog.
 func (w *walk) read(r shm.Record) (s series, ok bool) {
 	var err error
 	if w.key, err = w.reader.Segment.Key(r, w.key[:0]); err != nil {
 		return s, false
 	}
 	id, values, ok := schema.SplitKey(w.key)
-	if s = (series{family: w.families[id], record: r, values: values}); !ok || s.family == nil {
+	s = series{family: w.families[id], record: r, values: values}
+	if !ok || s.family == nil {
 		return s, false
 	}
 	if !schema.IsOverflow(values) && !schema.ValidValues(values, len(s.family.Labels)) {
@@ -96,7 +97,7 @@ func (w *walk) read(r shm.Record) (s series, ok bool) {
 	return s, !errors.Is(s.fault, shm.ErrGone)
 }
 
-// labels returns the series' labels by name. With impossible ones, it returns what it can.
+// labels returns the series' labels by name. If the key is damaged, it returns those that it can.
 func (s series) labels() (labels []Label) {
 	if schema.IsOverflow(s.values) {
 		return []Label{{schema.OverflowLabel, "true"}}

@@ -15,11 +15,11 @@ import (
 type Watcher struct {
 	stop func()
 
-	mu      sync.Mutex
-	watched []*watched
+	mu       sync.Mutex
+	segments []*watchedSegment
 }
 
-type watched struct {
+type watchedSegment struct {
 	name, path string
 	seg        *shm.Segment // nil while there is none
 }
@@ -29,63 +29,66 @@ func Watch(paths map[string]string) *Watcher {
 	ctx, stop := context.WithCancel(context.Background())
 	w := &Watcher{stop: stop}
 	for _, name := range slices.Sorted(maps.Keys(paths)) {
-		one := &watched{name: name, path: paths[name]}
-		_ = one.follow()
-		w.watched = append(w.watched, one)
+		segment := &watchedSegment{name: name, path: paths[name]}
+		_ = segment.ensureOpen()
+		w.segments = append(w.segments, segment)
 	}
-	go w.releaseReplaced(ctx)
+	go w.closeReplaced(ctx)
 	return w
 }
 
-// releaseReplaced lets go of removed files, whose memory an open one would keep.
-func (w *Watcher) releaseReplaced(ctx context.Context) {
+// closeReplaced closes removed files every second, so that their memory is freed.
+func (w *Watcher) closeReplaced(ctx context.Context) {
 	for sleep(ctx, time.Second) == nil {
-		w.release((*shm.Segment).Replaced)
+		w.closeIf((*shm.Segment).Replaced)
 	}
 }
 
-func (w *Watcher) release(should func(*shm.Segment) bool) {
+func (w *Watcher) closeIf(shouldClose func(*shm.Segment) bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, one := range w.watched {
-		one.release(should)
+	for _, segment := range w.segments {
+		segment.closeIf(shouldClose)
 	}
 }
 
-func (w *watched) release(should func(*shm.Segment) bool) {
-	if w.seg != nil && should(w.seg) {
+func (w *watchedSegment) closeIf(shouldClose func(*shm.Segment) bool) {
+	if w.seg != nil && shouldClose(w.seg) {
 		_ = w.seg.Close()
 		w.seg = nil
 	}
 }
 
-func (w *watched) follow() (err error) {
-	if w.release((*shm.Segment).Replaced); w.seg == nil {
+// ensureOpen opens the file at the path, unless that very file is open already.
+func (w *watchedSegment) ensureOpen() (err error) {
+	w.closeIf((*shm.Segment).Replaced)
+	if w.seg == nil {
 		w.seg, err = open(w.path)
 	}
 	return err
 }
 
-// Close lets go of the segments, after any survey under way.
+// Close closes the segments, after any survey under way.
 func (w *Watcher) Close() {
 	w.stop()
-	w.release(func(*shm.Segment) bool { return true })
+	w.closeIf(func(*shm.Segment) bool { return true })
 }
 
-// Survey reads each segment twice, a window apart, and lists up to so many of
-// the series that moved fastest.
-func (w *Watcher) Survey(ctx context.Context, window time.Duration, movers int) []Status {
+// Survey reads each segment twice, a window apart, and lists the series that
+// changed fastest, at most maxFastest of them.
+func (w *Watcher) Survey(ctx context.Context, window time.Duration, maxFastest int) []Status {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	statuses := make([]Status, len(w.watched))
+	statuses := make([]Status, len(w.segments))
 	var surveys sync.WaitGroup
-	for i, one := range w.watched {
+	for i, segment := range w.segments {
 		surveys.Go(func() {
-			st, err := one.survey(ctx, window, movers)
+			st, err := segment.survey(ctx, window, maxFastest)
 			if err != nil {
 				st = Status{Err: err}
 			}
-			st.Name, st.Path = one.name, one.path
+			st.Name = segment.name
+			st.Path = segment.path
 			statuses[i] = st
 		})
 	}
@@ -93,11 +96,11 @@ func (w *Watcher) Survey(ctx context.Context, window time.Duration, movers int) 
 	return statuses
 }
 
-func (w *watched) survey(ctx context.Context, window time.Duration, movers int) (Status, error) {
-	if err := w.follow(); err != nil {
+func (w *watchedSegment) survey(ctx context.Context, window time.Duration, maxFastest int) (Status, error) {
+	if err := w.ensureOpen(); err != nil {
 		return Status{}, err
 	}
-	s, err := beginSurvey(ctx, w.seg, movers)
+	s, err := beginSurvey(ctx, w.seg, maxFastest)
 	if err == nil {
 		err = sleep(ctx, window-time.Since(s.began))
 	}

@@ -16,7 +16,8 @@ func (a Account) Become() error {
 		return fmt.Errorf("become user %d, which needs root, or CAP_SETUID and CAP_SETGID: %w", a.UID, err)
 	}
 	// A change of user clears capabilities only if it is away from root.
-	if diff, err := cap.GetProc().Cf(cap.NewSet()); err != nil || diff != 0 {
+	remaining, err := cap.GetProc().Cf(cap.NewSet())
+	if err != nil || remaining != 0 {
 		if err := cap.NewSet().SetProc(); err != nil {
 			return fmt.Errorf("drop capabilities: %w", err)
 		}
@@ -30,7 +31,9 @@ func (a Account) Become() error {
 // setIDs uses package syscall, whose calls reach all threads with and without
 // cgo. The Setgroups of package unix changes one thread.
 func (a Account) setIDs() error {
-	if a.UID != 0 && a.UID == os.Getuid() && a.UID == os.Geteuid() && a.GID == os.Getgid() && a.GID == os.Getegid() {
+	sameUser := a.UID == os.Getuid() && a.UID == os.Geteuid()
+	sameGroup := a.GID == os.Getgid() && a.GID == os.Getegid()
+	if a.UID != 0 && sameUser && sameGroup {
 		return nil // started as that user, who may not set groups
 	}
 	if err := syscall.Setgroups(a.Groups); err != nil {
@@ -42,5 +45,5 @@ func (a Account) setIDs() error {
 	return os.NewSyscallError("setresuid", syscall.Setresuid(a.UID, a.UID, a.UID))
 }
 
-// CanRead says why this process could not open the file, without opening it.
+// CanRead returns nil if this process may read the file. It does not open the file.
 func CanRead(path string) error { return unix.Access(path, unix.R_OK) }

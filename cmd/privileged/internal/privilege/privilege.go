@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// An Account is who to become.
+// An Account is the user and groups to change to.
 type Account struct {
 	UID, GID int
 	Groups   []int // supplementary
@@ -19,11 +19,12 @@ type Account struct {
 func Lookup(spec string) (a Account, err error) {
 	name, group, hasGroup := strings.Cut(spec, ":")
 	find := user.Lookup
-	uid, numeric := number(name)
+	uid, numeric := parseID(name)
 	if numeric {
 		find = user.LookupId
 	}
-	switch u, err := find(name); {
+	u, err := find(name)
+	switch {
 	case err == nil:
 		if a, err = accountOf(u); err != nil {
 			return a, fmt.Errorf("user %s: %w", name, err)
@@ -35,14 +36,15 @@ func Lookup(spec string) (a Account, err error) {
 	default:
 		return a, err
 	}
-	if hasGroup {
-		a.GID, err = lookupGroup(group)
+	if !hasGroup {
+		return a, nil
 	}
+	a.GID, err = lookupGroup(group)
 	return a, err
 }
 
-// number refuses 2³²−1, which the kernel takes for "no change".
-func number(text string) (int, bool) {
+// parseID parses a user or group id. It refuses 2³²−1, which the kernel takes for "no change".
+func parseID(text string) (int, bool) {
 	n, err := strconv.ParseUint(text, 10, 32)
 	return int(n), err == nil && n != 1<<32-1
 }
@@ -54,7 +56,7 @@ func accountOf(u *user.User) (Account, error) {
 	}
 	var ids []int
 	for _, text := range append([]string{u.Uid, u.Gid}, groups...) {
-		id, ok := number(text)
+		id, ok := parseID(text)
 		if !ok {
 			return Account{}, fmt.Errorf("the id %q is not a number", text)
 		}
@@ -64,7 +66,7 @@ func accountOf(u *user.User) (Account, error) {
 }
 
 func lookupGroup(name string) (int, error) {
-	if gid, ok := number(name); ok {
+	if gid, ok := parseID(name); ok {
 		return gid, nil
 	}
 	g, err := user.LookupGroup(name)

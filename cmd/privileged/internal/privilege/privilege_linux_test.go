@@ -1,17 +1,29 @@
 package privilege
 
 import (
+	"fmt"
 	"reflect"
 	"strings"
 	"testing"
 )
 
 func TestLookup(t *testing.T) {
-	if a, err := Lookup("root:4242"); err != nil || a.UID != 0 || a.GID != 4242 {
-		t.Errorf("root:4242 is %+v, %v", a, err)
+	root, err := Lookup("root:4242")
+	if err != nil {
+		t.Fatal(err)
 	}
-	if a, err := Lookup("3999999999:root"); err != nil || !reflect.DeepEqual(a, Account{UID: 3999999999}) {
-		t.Errorf("a user without an entry is %+v, %v", a, err)
+	if root.UID != 0 {
+		t.Errorf("root:4242 has the user %d", root.UID)
+	}
+	if root.GID != 4242 {
+		t.Errorf("root:4242 has the group %d", root.GID)
+	}
+	unlisted, err := Lookup("3999999999:root")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if !reflect.DeepEqual(unlisted, Account{UID: 3999999999}) {
+		t.Errorf("a user without an entry is %+v", unlisted)
 	}
 	for spec, want := range map[string]string{
 		"no-such-user":       "unknown user no-such-user",
@@ -21,7 +33,8 @@ func TestLookup(t *testing.T) {
 		"-1:1":               "unknown user",
 		"root:":              "unknown group",
 	} {
-		if _, err := Lookup(spec); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := Lookup(spec)
+		if !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s gave %v, want %q", spec, err, want)
 		}
 	}

@@ -28,13 +28,14 @@ func openBinary(path string) (*binary, error) {
 	return &binary{file}, nil
 }
 
-// execPath prefers the real path, from which the process gets its name.
+// execPath returns a path that runs this very file. It prefers the original
+// path, because a process takes its name from the path that started it.
 func (b *binary) execPath() string {
-	held := fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), b.file.Fd())
-	if sameFile(b.file.Name(), held) {
+	descriptorPath := fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), b.file.Fd())
+	if sameFile(b.file.Name(), descriptorPath) {
 		return b.file.Name()
 	}
-	return held
+	return descriptorPath
 }
 
 func (b *binary) close() {

@@ -24,23 +24,23 @@ type child struct {
 	cmd        *exec.Cmd
 	control    *net.UnixConn
 	readyAt    time.Time
-	failures   int // of its predecessors, in a row
+	failures   int // how many workers before it, in its place, failed in a row
 }
 
 func startChild(g *generation, listener *os.File) (*child, error) {
-	control, theirs, err := controlPair()
+	control, workerEnd, err := controlPair()
 	if err != nil {
 		return nil, err
 	}
-	defer theirs.Close()
+	defer workerEnd.Close()
 	cmd := &exec.Cmd{
 		Path:       g.binary.execPath(),
 		Args:       os.Args,
 		Env:        append(os.Environ(), generationEnv+"="+strconv.Itoa(g.id)),
 		Stdout:     os.Stdout,
 		Stderr:     os.Stderr,
-		ExtraFiles: []*os.File{listenerFD - 3: listener, controlFD - 3: theirs},
-		// Unlike anything that the worker could watch for, this works while it is stopped.
+		ExtraFiles: []*os.File{listenerFD - 3: listener, controlFD - 3: workerEnd},
+		// The kernel kills the worker when the master dies, even a worker stopped by SIGSTOP.
 		SysProcAttr: &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL},
 	}
 	if err := cmd.Start(); err != nil {
@@ -50,7 +50,8 @@ func startChild(g *generation, listener *os.File) (*child, error) {
 	return &child{generation: g, cmd: cmd, control: control}, nil
 }
 
-// watch follows the worker to its end, and returns why it failed, if it did.
+// watch reads the worker's start report and waits for its exit. It returns why
+// the worker failed, or nil.
 func (c *child) watch(startTimeout time.Duration, onReady func()) error {
 	defer c.control.Close()
 	_ = c.control.SetReadDeadline(time.Now().Add(startTimeout)) // fails only once closed
@@ -82,7 +83,8 @@ func endedByStopSignal(err error) bool {
 func (c *child) retire()              { _ = c.control.CloseWrite() }
 func (c *child) signal(sig os.Signal) { _ = c.cmd.Process.Signal(sig) }
 
-// failuresInARow counts this worker's end as one.
+// failuresInARow returns the number of failures, this worker's exit included.
+// A worker that served for stableAfter starts the count again.
 func (c *child) failuresInARow() int {
 	if !c.readyAt.IsZero() && time.Since(c.readyAt) >= stableAfter {
 		return 1

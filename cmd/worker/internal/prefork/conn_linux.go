@@ -12,7 +12,7 @@ import (
 
 const lingerTimeout = 2 * time.Second
 
-// A listener knows its connections from accept to close, hijacked ones too.
+// A listener tracks its connections from accept to close, hijacked ones too.
 type listener struct {
 	net.Listener
 	mu    sync.Mutex
@@ -41,15 +41,15 @@ func (l *listener) forget(c *conn) {
 	delete(l.conns, c)
 }
 
-func (l *listener) open() int {
+func (l *listener) openCount() int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return len(l.conns)
 }
 
-// endIdle shuts only the reading side, so that a request which has just
-// arrived is still answered.
-func (l *listener) endIdle() {
+// closeIdle ends the idle connections. It shuts only their reading side, so that
+// a request which has just arrived is still answered.
+func (l *listener) closeIdle() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for c := range l.conns {
@@ -73,8 +73,19 @@ func trackState(c net.Conn, state fasthttp.ConnState) {
 // of a body, sends a reset that can destroy the response on its way.
 func (c *conn) Close() error {
 	defer c.listener.forget(c)
-	if c.busy.Load() && c.CloseWrite() == nil && c.SetReadDeadline(time.Now().Add(lingerTimeout)) == nil {
-		_, _ = io.Copy(io.Discard, c.TCPConn)
+	if c.busy.Load() {
+		c.discardInput()
 	}
 	return c.TCPConn.Close()
+}
+
+// discardInput ends the response, and reads until the client closes or lingerTimeout passes.
+func (c *conn) discardInput() {
+	if err := c.CloseWrite(); err != nil {
+		return
+	}
+	if err := c.SetReadDeadline(time.Now().Add(lingerTimeout)); err != nil {
+		return
+	}
+	_, _ = io.Copy(io.Discard, c.TCPConn)
 }

@@ -22,7 +22,7 @@ const groupSignalDelay = 100 * time.Millisecond
 type generation struct {
 	id     int
 	binary *binary
-	ready  int // reports so far
+	ready  int // how many workers have reported that they are ready
 }
 
 // A master's state belongs to the goroutine that runs loop. Other goroutines
@@ -84,6 +84,7 @@ func (m *master) loop(reloads <-chan os.Signal, stop, force <-chan struct{}) err
 	return m.err
 }
 
+// after runs event on the loop's goroutine once delay has passed.
 func (m *master) after(delay time.Duration, event func()) {
 	time.AfterFunc(delay, func() { m.events <- event })
 }
@@ -94,31 +95,32 @@ func (m *master) reload() {
 	m.reloadQueued = m.starting != nil
 	if m.reloadQueued {
 		m.Logger.Info("Reload queued", "after", m.starting.id)
+		return
 	}
-	if m.reloadQueued || m.stopping {
+	if m.stopping {
 		return
 	}
 	m.generations++
 	m.starting = &generation{id: m.generations}
 	m.Logger.Info("Generation starting", "generation", m.generations, "workers", m.Workers)
-	if err := m.populate(m.starting); err != nil {
-		m.abandon(err)
+	if err := m.startWorkers(m.starting); err != nil {
+		m.failReload(err)
 	}
 }
 
-func (m *master) populate(g *generation) (err error) {
+func (m *master) startWorkers(g *generation) (err error) {
 	if g.binary, err = openBinary(m.path); err != nil {
 		return err
 	}
 	for range m.Workers {
-		if err := m.spawn(g, 0); err != nil {
+		if err := m.startWorker(g, 0); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (m *master) spawn(g *generation, failures int) error {
+func (m *master) startWorker(g *generation, failures int) error {
 	c, err := startChild(g, m.listener)
 	if err != nil {
 		return err
@@ -149,8 +151,9 @@ func (m *master) onReady(c *child) {
 	m.endReload()
 }
 
-// abandon gives up on the starting generation.
-func (m *master) abandon(cause error) {
+// failReload gives up on the starting generation. With no other
+// generation serving, the master stops.
+func (m *master) failReload(cause error) {
 	if m.serving == nil {
 		m.err = fmt.Errorf("start workers: %w", cause)
 		m.stop()
@@ -168,6 +171,7 @@ func (m *master) endReload() {
 	}
 }
 
+// retire tells a generation's workers to finish their connections and exit.
 func (m *master) retire(g *generation) {
 	if g == nil {
 		return
@@ -193,12 +197,13 @@ func (m *master) onExit(c *child, err error) {
 		if err == nil {
 			err = errExited
 		}
-		m.abandon(err)
+		m.failReload(err)
 	case m.serving:
 		m.replace(c.generation, c.failuresInARow())
 	}
 }
 
+// replace starts a worker in the place of one that has exited, after a backoff.
 func (m *master) replace(g *generation, failures int) {
 	delay := backoff(failures)
 	m.Logger.Info("Replacing worker", "generation", g.id, "delay", delay)
@@ -206,7 +211,7 @@ func (m *master) replace(g *generation, failures int) {
 		if g != m.serving {
 			return
 		}
-		if err := m.spawn(g, failures); err != nil {
+		if err := m.startWorker(g, failures); err != nil {
 			m.Logger.Error("Cannot start worker", "generation", g.id, "err", err)
 			m.replace(g, failures+1)
 		}
@@ -226,7 +231,9 @@ func (m *master) stop() {
 		return
 	}
 	m.Logger.Info("Shutting down")
-	m.stopping, m.serving, m.starting = true, nil, nil
+	m.stopping = true
+	m.serving = nil
+	m.starting = nil
 	m.listener.Close()
 	for c := range m.children {
 		c.signal(syscall.SIGTERM)

@@ -39,7 +39,8 @@ func TestMain(m *testing.M) {
 
 func newTestHandler(*slog.Logger) (fasthttp.RequestHandler, error) {
 	for {
-		switch mode, _ := os.ReadFile(os.Getenv(modeEnv)); string(mode) {
+		mode, _ := os.ReadFile(os.Getenv(modeEnv))
+		switch string(mode) {
 		case "fail":
 			return nil, errors.New("told to fail")
 		case "serve":
@@ -95,8 +96,11 @@ func (s testServer) get(path string, status int) string {
 	}
 	defer resp.Body.Close()
 	body, err := io.ReadAll(resp.Body)
-	if err != nil || resp.StatusCode != status {
-		s.t.Fatalf("GET %s: %s, %v", path, resp.Status, err)
+	if err != nil {
+		s.t.Fatalf("GET %s: %v", path, err)
+	}
+	if resp.StatusCode != status {
+		s.t.Fatalf("GET %s: got %s, want %d", path, resp.Status, status)
 	}
 	return string(body)
 }

@@ -5,7 +5,7 @@ import (
 	"os"
 )
 
-// What a worker inherits from the master, and its good report.
+// What a worker inherits from the master, and what it reports once it is ready.
 const (
 	generationEnv = "SHMETRICS_WORKER_GENERATION"
 	listenerFD    = 3

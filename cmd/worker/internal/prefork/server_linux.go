@@ -19,7 +19,7 @@ const (
 	acceptGrace = 100 * time.Millisecond
 	idleGrace   = time.Second
 
-	drainPoll = 10 * time.Millisecond
+	drainPollInterval = 10 * time.Millisecond
 )
 
 // A server is a worker's HTTP server.
@@ -42,7 +42,7 @@ func newServer(config Config, ln net.Listener, handler fasthttp.RequestHandler) 
 	s.http = fasthttp.Server{
 		Handler:                      s.handle,
 		ConnState:                    trackState,
-		Logger:                       slog.NewLogLogger(config.Logger.Handler(), slog.LevelDebug), // clients' mistakes
+		Logger:                       slog.NewLogLogger(config.Logger.Handler(), slog.LevelDebug), // fasthttp logs bad requests
 		ReadTimeout:                  config.ClientTimeout,
 		WriteTimeout:                 config.ClientTimeout,
 		IdleTimeout:                  config.IdleTimeout,
@@ -88,7 +88,7 @@ func (s *server) serve(retired, stopped <-chan struct{}) (err error) {
 	s.draining.Store(true)
 	s.listener.Close()
 	<-done // after this, every accepted connection is known
-	s.logger.Info("Worker draining", "connections", s.listener.open())
+	s.logger.Info("Worker draining", "connections", s.listener.openCount())
 	s.drain(stopped)
 	return err
 }
@@ -97,13 +97,14 @@ func (s *server) serve(retired, stopped <-chan struct{}) (err error) {
 // no successor anyway, does it hang up on idle ones.
 func (s *server) drain(stopped <-chan struct{}) {
 	var graceEnds time.Time
-	for s.listener.open() > 0 {
+	for s.listener.openCount() > 0 {
 		select {
 		case <-stopped:
-			stopped, graceEnds = nil, time.Now().Add(idleGrace)
-		case now := <-time.After(drainPoll):
+			stopped = nil // so that this case runs once
+			graceEnds = time.Now().Add(idleGrace)
+		case now := <-time.After(drainPollInterval):
 			if !graceEnds.IsZero() && now.After(graceEnds) {
-				s.listener.endIdle()
+				s.listener.closeIdle()
 			}
 		}
 	}

@@ -12,9 +12,9 @@ import (
 //
 // All processes share the socket's blocking mode. Starting a process with the
 // result of TCPListener.File would make it blocking for a moment, long enough
-// to trap a running worker in accept(2), where it cannot be retired. A file
-// from os.NewFile is left as it is; made while blocking, it also stays out of
-// the master's poller.
+// to trap a running worker in accept(2), where it cannot be retired. Starting a
+// process leaves a file from os.NewFile as it is. The socket is blocking during
+// os.NewFile, which keeps it out of the master's poller.
 func listen(address string) (*os.File, net.Addr, error) {
 	ln, err := net.Listen("tcp", address)
 	if err != nil {
@@ -41,19 +41,19 @@ func inheritedListener() (net.Listener, error) {
 	return net.FileListener(file)
 }
 
-func controlPair() (ours *net.UnixConn, theirs *os.File, err error) {
+func controlPair() (masterEnd *net.UnixConn, workerEnd *os.File, err error) {
 	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, nil, os.NewSyscallError("socketpair", err)
 	}
-	if ours, err = controlConn(fds[0]); err != nil {
+	if masterEnd, err = controlConn(fds[0]); err != nil {
 		unix.Close(fds[1])
 		return nil, nil, err
 	}
-	return ours, os.NewFile(uintptr(fds[1]), "control"), nil
+	return masterEnd, os.NewFile(uintptr(fds[1]), "control"), nil
 }
 
-// controlConn takes over the descriptor.
+// controlConn turns a descriptor into a connection, and closes the descriptor.
 func controlConn(fd int) (*net.UnixConn, error) {
 	file := os.NewFile(uintptr(fd), "control")
 	defer file.Close()

@@ -21,7 +21,7 @@ func runWorker(config Config, generation string) error {
 	if err != nil {
 		return fmt.Errorf("%s is set, but no master started this process: %w", generationEnv, err)
 	}
-	s, err := prepare(config)
+	s, err := prepareServer(config)
 	if err != nil {
 		return errors.Join(err, report(control, err.Error()))
 	}
@@ -33,13 +33,13 @@ func runWorker(config Config, generation string) error {
 	}
 	retired := make(chan struct{})
 	go func() {
-		_, _ = io.Copy(io.Discard, control) // an error means the same as the end
+		_, _ = io.Copy(io.Discard, control) // an error, like EOF, retires the worker
 		close(retired)
 	}()
 	return s.serve(retired, stop.Done())
 }
 
-func prepare(config Config) (*server, error) {
+func prepareServer(config Config) (*server, error) {
 	ln, err := inheritedListener()
 	if err != nil {
 		return nil, err

@@ -10,10 +10,10 @@ import (
 
 // The values of the label "reason".
 const (
-	noConnection = "connect"
-	timedOut     = "timeout"
-	badResponse  = "response"
-	brokenBody   = "body"
+	reasonConnect  = "connect"
+	reasonTimeout  = "timeout"
+	reasonResponse = "response"
+	reasonBody     = "body"
 )
 
 // Metrics describe the upstream. A nil one counts nothing.
@@ -37,30 +37,30 @@ func NewMetrics(reg *metrics.Registry, ttl time.Duration) (*Metrics, error) {
 		return nil, err
 	}
 	// Starting at zero lets rate() see the first failure.
-	for _, reason := range []string{noConnection, timedOut, badResponse, brokenBody} {
+	for _, reason := range []string{reasonConnect, reasonTimeout, reasonResponse, reasonBody} {
 		failures.WithLabelValues(reason)
 	}
 	return &Metrics{latency, failures}, nil
 }
 
-func (m *Metrics) answered(asked time.Time) {
+func (m *Metrics) observeLatency(start time.Time) {
 	if m != nil {
-		m.latency.Observe(time.Since(asked).Seconds())
+		m.latency.Observe(time.Since(start).Seconds())
 	}
 }
 
-func (m *Metrics) failed(reason string) {
+func (m *Metrics) countFailure(reason string) {
 	if m != nil {
 		m.errors.WithLabelValues(reason).Inc()
 	}
 }
 
-func reasonOf(err error, otherwise string) string {
+func reasonOf(err error, fallback string) string {
 	if errors.Is(err, errSilent) {
-		return timedOut
+		return reasonTimeout
 	}
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
-		return noConnection
+		return reasonConnect
 	}
-	return otherwise
+	return fallback
 }

@@ -55,19 +55,24 @@ func New(config Config) (fasthttp.RequestHandler, error) {
 
 func parseUpstream(text string) (*url.URL, error) {
 	u, err := url.Parse(text)
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
+	if err != nil || !isHTTPURL(u) {
 		return nil, fmt.Errorf("upstream %q is not a URL like http://host:port", text)
 	}
-	if u.User != nil || u.Path != "" && u.Path != "/" || u.RawQuery != "" || u.Fragment != "" {
+	hasPath := u.Path != "" && u.Path != "/"
+	if u.User != nil || hasPath || u.RawQuery != "" || u.Fragment != "" {
 		return nil, fmt.Errorf("upstream %q must have no user, path or query: requests are passed on unchanged", u.Redacted())
 	}
 	return u, nil
 }
 
+func isHTTPURL(u *url.URL) bool {
+	return (u.Scheme == "http" || u.Scheme == "https") && u.Hostname() != ""
+}
+
 func (p *proxy) handle(ctx *fasthttp.RequestCtx) {
 	req, err := newRequest(ctx, p.upstream)
 	if err != nil {
-		refuse(ctx, fasthttp.StatusBadRequest)
+		respondWithError(ctx, fasthttp.StatusBadRequest)
 		return
 	}
 	x := p.newExchange(ctx)
@@ -76,7 +81,7 @@ func (p *proxy) handle(ctx *fasthttp.RequestCtx) {
 		x.Close()
 		p.fail(ctx, x.cause(err))
 	} else {
-		p.Metrics.answered(ctx.Time())
+		p.Metrics.observeLatency(ctx.Time())
 		respond(ctx, resp, x)
 	}
 	if !x.upload.finished() {
@@ -87,26 +92,27 @@ func (p *proxy) handle(ctx *fasthttp.RequestCtx) {
 func (p *proxy) fail(ctx *fasthttp.RequestCtx, err error) {
 	switch {
 	case errors.Is(err, errBadUpload):
-		refuse(ctx, fasthttp.StatusBadRequest)
+		respondWithError(ctx, fasthttp.StatusBadRequest)
 		return
 	case errors.Is(err, errSilent):
-		refuse(ctx, fasthttp.StatusGatewayTimeout)
+		respondWithError(ctx, fasthttp.StatusGatewayTimeout)
 	default:
-		refuse(ctx, fasthttp.StatusBadGateway)
+		respondWithError(ctx, fasthttp.StatusBadGateway)
 	}
-	p.report(err, badResponse)
+	p.reportFailure(err, reasonResponse)
 }
 
-// report counts and logs a failure, under the given reason unless err has a better one.
-func (p *proxy) report(err error, reason string) {
+// reportFailure counts and logs a failure. It uses the given reason unless err
+// shows a timeout or a failure to connect.
+func (p *proxy) reportFailure(err error, reason string) {
 	if errors.Is(err, errBadUpload) {
-		return // the client's doing
+		return // the client's fault, not the upstream's
 	}
-	p.Metrics.failed(reasonOf(err, reason))
+	p.Metrics.countFailure(reasonOf(err, reason))
 	p.logLimit.Do(func() { p.Logger.Warn("Upstream failed", "upstream", p.upstream.Host, "err", err) })
 }
 
-func refuse(ctx *fasthttp.RequestCtx, status int) {
+func respondWithError(ctx *fasthttp.RequestCtx, status int) {
 	ctx.Error(fasthttp.StatusMessage(status)+"\n", status)
 }
 

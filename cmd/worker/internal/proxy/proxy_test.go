@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	patient = time.Minute
-	get     = "GET / HTTP/1.1\r\nHost: front\r\n\r\n"
+	longTimeout = time.Minute
+	get         = "GET / HTTP/1.1\r\nHost: front\r\n\r\n"
 )
 
 func must(t *testing.T, err error) {
@@ -41,7 +41,7 @@ func connect(t *testing.T, timeout time.Duration, handler http.HandlerFunc) clie
 	t.Parallel()
 	upstream := httptest.NewServer(handler)
 	t.Cleanup(upstream.Close)
-	proxy, err := New(Config{upstream.URL, timeout, patient, slog.New(slog.DiscardHandler), nil})
+	proxy, err := New(Config{upstream.URL, timeout, longTimeout, slog.New(slog.DiscardHandler), nil})
 	must(t, err)
 	ln, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
@@ -54,7 +54,7 @@ func connect(t *testing.T, timeout time.Duration, handler http.HandlerFunc) clie
 	conn, err := net.Dial("tcp", ln.Addr().String())
 	must(t, err)
 	t.Cleanup(func() { conn.Close() })
-	must(t, conn.SetDeadline(time.Now().Add(patient/2)))
+	must(t, conn.SetDeadline(time.Now().Add(longTimeout/2)))
 	return client{t, conn.(*net.TCPConn), bufio.NewReader(conn), upstream}
 }
 
@@ -67,7 +67,10 @@ func (c client) send(text string) client {
 
 type response struct{ *http.Response }
 
-func (c client) expect(status int) response { c.t.Helper(); return c.expectFor("GET", status) }
+func (c client) expect(status int) response {
+	c.t.Helper()
+	return c.expectFor("GET", status)
+}
 
 func (c client) expectFor(method string, status int) response {
 	c.t.Helper()
@@ -81,13 +84,15 @@ func (c client) expectFor(method string, status int) response {
 
 func (r response) wantBody(t *testing.T, want string) {
 	t.Helper()
-	if got, err := io.ReadAll(r.Body); err != nil || string(got) != want {
-		t.Errorf("got the body %.100q and %v, want %.100q", got, err, want)
+	got, err := io.ReadAll(r.Body)
+	must(t, err)
+	if string(got) != want {
+		t.Errorf("got the body %.100q, want %.100q", got, want)
 	}
 }
 
 func TestTargetsPassUnchanged(t *testing.T) {
-	c := connect(t, patient, func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.RequestURI) })
+	c := connect(t, longTimeout, func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.RequestURI) })
 	for _, target := range []string{"/", "/a/../b//c/./", "/a%2Fb%20c%41", "//x//y%2f", "/é|{x}", "/?", "/p?b=%zz&a=1;c+d&u=http://x/?"} {
 		c.send("GET "+target+" HTTP/1.1\r\nHost: front\r\n\r\n").expect(200).wantBody(t, target)
 	}
@@ -97,7 +102,7 @@ func TestTargetsPassUnchanged(t *testing.T) {
 
 func TestHeaders(t *testing.T) {
 	seen := make(chan http.Header, 1)
-	c := connect(t, patient, func(w http.ResponseWriter, r *http.Request) {
+	c := connect(t, longTimeout, func(w http.ResponseWriter, r *http.Request) {
 		seen <- r.Header
 		w.Header()["Set-Cookie"] = []string{"a=1; Path=/x", "a=2; Path=/y"}
 		w.Header().Set("Connection", "X-Private")
@@ -129,14 +134,15 @@ func TestHeaders(t *testing.T) {
 }
 
 func TestResponsesWithoutABodyKeepTheConnectionInStep(t *testing.T) {
-	c := connect(t, patient, func(w http.ResponseWriter, r *http.Request) {
+	c := connect(t, longTimeout, func(w http.ResponseWriter, r *http.Request) {
 		var status int
 		_, _ = fmt.Sscanf(r.URL.Path, "/%d", &status)
 		w.WriteHeader(status)
 		fmt.Fprint(w, "body")
 	})
-	if n := c.send("HEAD /200 HTTP/1.1\r\nHost: front\r\n\r\n").expectFor("HEAD", 200).ContentLength; n != 4 {
-		t.Errorf("HEAD gave the length %d", n)
+	head := c.send("HEAD /200 HTTP/1.1\r\nHost: front\r\n\r\n").expectFor("HEAD", 200)
+	if head.ContentLength != 4 {
+		t.Errorf("HEAD gave the length %d", head.ContentLength)
 	}
 	c.send("GET /204 HTTP/1.1\r\nHost: front\r\n\r\n").expect(204)
 	c.send("GET /304 HTTP/1.1\r\nHost: front\r\n\r\n").expect(304)
@@ -144,7 +150,7 @@ func TestResponsesWithoutABodyKeepTheConnectionInStep(t *testing.T) {
 }
 
 func TestLargeBodies(t *testing.T) {
-	c := connect(t, patient, func(w http.ResponseWriter, r *http.Request) {
+	c := connect(t, longTimeout, func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		_, _ = w.Write(body)
 	})
@@ -156,38 +162,50 @@ func TestLargeBodies(t *testing.T) {
 
 // Each piece must come back before the next is sent.
 func TestBodiesStreamBothWays(t *testing.T) {
-	c := connect(t, patient, func(w http.ResponseWriter, r *http.Request) {
+	c := connect(t, longTimeout, func(w http.ResponseWriter, r *http.Request) {
 		control := http.NewResponseController(w)
 		_ = control.EnableFullDuplex()
-		for lines := bufio.NewScanner(r.Body); lines.Scan(); _ = control.Flush() {
+		lines := bufio.NewScanner(r.Body)
+		for lines.Scan() {
 			fmt.Fprintln(w, lines.Text())
+			_ = control.Flush()
 		}
 	})
 	resp := c.send("POST / HTTP/1.1\r\nHost: front\r\nTransfer-Encoding: chunked\r\n\r\n2\r\na\n\r\n").expect(200)
 	piece := make([]byte, 2)
-	if _, err := io.ReadFull(resp.Body, piece); err != nil || string(piece) != "a\n" {
-		t.Fatalf("got %q, %v", piece, err)
+	_, err := io.ReadFull(resp.Body, piece)
+	must(t, err)
+	if string(piece) != "a\n" {
+		t.Fatalf("the first piece is %q", piece)
 	}
 	c.send("2\r\nb\n\r\n0\r\n\r\n")
 	resp.wantBody(t, "b\n")
 }
 
 func TestHTTP10GetsNoChunks(t *testing.T) {
-	c := connect(t, patient, func(w http.ResponseWriter, _ *http.Request) {
+	c := connect(t, longTimeout, func(w http.ResponseWriter, _ *http.Request) {
 		w.(http.Flusher).Flush()
 		fmt.Fprint(w, "body")
 	})
 	raw, err := io.ReadAll(c.send("GET / HTTP/1.0\r\n\r\n").reader)
-	if text := string(raw); err != nil || !strings.HasSuffix(text, "\r\n\r\nbody") || strings.Contains(text, "Content-Length") || strings.Contains(text, "Transfer-Encoding") {
-		t.Errorf("got %q, %v", raw, err)
+	must(t, err)
+	text := string(raw)
+	if !strings.HasSuffix(text, "\r\n\r\nbody") {
+		t.Errorf("the response does not end with the plain body: %q", text)
+	}
+	for _, header := range []string{"Content-Length", "Transfer-Encoding"} {
+		if strings.Contains(text, header) {
+			t.Errorf("the response has %s: %q", header, text)
+		}
 	}
 }
 
 func TestUpstreamDown(t *testing.T) {
-	c := connect(t, patient, nil)
+	c := connect(t, longTimeout, nil)
 	c.upstream.Close()
 	c.send(get).expect(502).wantBody(t, "Bad Gateway\n")
-	if !c.send("POST / HTTP/1.1\r\nHost: front\r\nTransfer-Encoding: chunked\r\n\r\n").expect(502).Close {
+	resp := c.send("POST / HTTP/1.1\r\nHost: front\r\nTransfer-Encoding: chunked\r\n\r\n").expect(502)
+	if !resp.Close {
 		t.Error("the connection stays open with a body unread")
 	}
 }
@@ -208,7 +226,8 @@ func TestBrokenResponseDoesNotLookComplete(t *testing.T) {
 				w.(http.Flusher).Flush()
 				end(r)
 			})
-			if _, err := io.ReadAll(c.send(get).expect(200).Body); !errors.Is(err, io.ErrUnexpectedEOF) {
+			resp := c.send(get).expect(200)
+			if _, err := io.ReadAll(resp.Body); !errors.Is(err, io.ErrUnexpectedEOF) {
 				t.Errorf("the body ended with %v", err)
 			}
 		})
@@ -223,7 +242,7 @@ func TestSlowClientIsNotTheUpstreamsFault(t *testing.T) {
 }
 
 func TestRefusalReachesAClientThatIsStillSending(t *testing.T) {
-	c := connect(t, patient, func(w http.ResponseWriter, _ *http.Request) {
+	c := connect(t, longTimeout, func(w http.ResponseWriter, _ *http.Request) {
 		_ = http.NewResponseController(w).EnableFullDuplex()
 		w.Header().Set("Connection", "close")
 		w.WriteHeader(http.StatusRequestEntityTooLarge)
@@ -232,7 +251,7 @@ func TestRefusalReachesAClientThatIsStillSending(t *testing.T) {
 }
 
 func TestTruncatedUpload(t *testing.T) {
-	c := connect(t, patient, func(_ http.ResponseWriter, r *http.Request) {
+	c := connect(t, longTimeout, func(_ http.ResponseWriter, r *http.Request) {
 		if _, err := io.Copy(io.Discard, r.Body); err == nil {
 			t.Error("the upstream took the body for complete")
 		}

@@ -1,8 +1,8 @@
 package kernel
 
-// A tally adds up kernel counters whose owners (threads, listeners) come and
+// A monotonicSum adds up kernel counters whose owners (threads, listeners) come and
 // go, so that the total never falls. The zero value is ready to use.
-type tally struct {
+type monotonicSum struct {
 	total uint64
 	// The readings of the last two rounds, by owner. A listing may miss an
 	// owner while others change; it must not then count as new.
@@ -10,7 +10,7 @@ type tally struct {
 }
 
 // update takes one round of readings by owner, and returns the total.
-func (t *tally) update(readings map[uint64]uint64) uint64 {
+func (t *monotonicSum) update(readings map[uint64]uint64) uint64 {
 	for owner, now := range readings {
 		before, ok := t.last[owner]
 		if !ok {
@@ -21,6 +21,7 @@ func (t *tally) update(readings map[uint64]uint64) uint64 {
 		}
 		t.total += now - before
 	}
-	t.last, t.beforeLast = readings, t.last
+	t.beforeLast = t.last
+	t.last = readings
 	return t.total
 }

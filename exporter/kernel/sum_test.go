@@ -2,8 +2,8 @@ package kernel
 
 import "testing"
 
-func TestTallyNeverFalls(t *testing.T) {
-	var sum tally
+func TestMonotonicSumNeverFalls(t *testing.T) {
+	var sum monotonicSum
 	for _, round := range []struct {
 		event    string
 		readings map[uint64]uint64
