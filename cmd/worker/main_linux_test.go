@@ -324,18 +324,6 @@ func TestShutdownFinishesRequests(t *testing.T) {
 	}
 }
 
-func TestShutdownIsBounded(t *testing.T) {
-	upstream, arrived, _ := blockingUpstream(t)
-	w := start(t, "--workers=1", "--upstream", upstream, "--shutdown-timeout=200ms")
-	dial(t, w).send(get)
-	<-arrived
-	w.Signal(syscall.SIGTERM)
-	if w.Wait() == nil {
-		t.Error("exit status 0, though a request was cut off")
-	}
-	w.WaitLog("killed 1 workers")
-}
-
 func TestWorkersDieWithTheMaster(t *testing.T) {
 	w := start(t, "--workers=2")
 	dial(t, w).send(get).expect(200) // keeps a retired worker alive

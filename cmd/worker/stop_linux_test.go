@@ -75,19 +75,36 @@ func TestGroupSignalWhileWorkersStart(t *testing.T) {
 	}
 }
 
-func TestLaterSignalForcesTheStop(t *testing.T) {
+// startWithStuckRequest returns a master whose one worker has a request that never ends.
+func startWithStuckRequest(t *testing.T, shutdownTimeout string) *proctest.Worker {
 	upstream, arrived, _ := blockingUpstream(t)
-	w := start(t, "--workers=1", "--upstream", upstream, "--shutdown-timeout=1h")
+	w := start(t, "--workers=1", "--upstream", upstream, "--upstream.timeout=1h", "--shutdown-timeout", shutdownTimeout)
 	dial(t, w).send(get)
 	<-arrived
-	for deadline := time.Now().Add(proctest.Timeout); !w.Exited() && time.Now().Before(deadline); {
-		_ = syscall.Kill(w.PID(), syscall.SIGINT) // fails if the master has just exited
-		time.Sleep(300 * time.Millisecond)
-	}
+	return w
+}
+
+func wantWorkerKilled(t *testing.T, w *proctest.Worker) {
+	t.Helper()
 	if w.Wait() == nil {
 		t.Error("exit status 0, though a request was cut off")
 	}
 	w.WaitLog("killed 1 workers")
+}
+
+func TestShutdownIsBounded(t *testing.T) {
+	w := startWithStuckRequest(t, "200ms")
+	w.Signal(syscall.SIGTERM)
+	wantWorkerKilled(t, w)
+}
+
+func TestLaterSignalForcesTheStop(t *testing.T) {
+	w := startWithStuckRequest(t, "1h")
+	w.Signal(syscall.SIGINT)
+	w.WaitLog("Shutting down")
+	time.Sleep(1100 * time.Millisecond)
+	w.Signal(syscall.SIGINT)
+	wantWorkerKilled(t, w)
 }
 
 func TestMakeRunStopsCleanly(t *testing.T) {
@@ -121,6 +138,9 @@ func TestMakeRunStopsCleanly(t *testing.T) {
 			commandLine, err := os.ReadFile("/proc/" + strconv.Itoa(master) + "/cmdline")
 			must(t, err)
 			segmentDir := regexp.MustCompile(`/dev/shm/[^/]+`).Find(commandLine)
+			if segmentDir == nil {
+				t.Fatalf("the master's command line names no segment: %q", commandLine)
+			}
 
 			target := p.PID()
 			if c.toGroup {
