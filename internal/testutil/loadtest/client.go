@@ -25,16 +25,18 @@ func (c *client) do(n int) error {
 		if err != nil {
 			return err
 		}
-		c.conn, c.reader = conn, bufio.NewReader(conn)
+		c.conn = conn
+		c.reader = bufio.NewReader(conn)
 	}
-	keep, err := c.exchange(n)
-	if !keep {
-		c.hangUp()
+	reusable, err := c.exchange(n)
+	if !reusable {
+		c.disconnect()
 	}
 	return err
 }
 
-func (c *client) exchange(n int) (keep bool, err error) {
+// exchange sends the nth request and reads its response. It reports whether the connection can take another.
+func (c *client) exchange(n int) (reusable bool, err error) {
 	if err := c.conn.SetDeadline(time.Now().Add(c.config.Timeout)); err != nil {
 		return false, err
 	}
@@ -57,7 +59,8 @@ func (c *client) exchange(n int) (keep bool, err error) {
 }
 
 func (c *client) appendRequest(b []byte, n int) []byte {
-	method, path := http.MethodGet, "/"
+	method := http.MethodGet
+	path := "/"
 	if len(c.config.Body) > 0 {
 		method = http.MethodPost
 	}
@@ -71,10 +74,11 @@ func (c *client) appendRequest(b []byte, n int) []byte {
 	if c.config.NoKeepAlive {
 		b = append(b, "Connection: close\r\n"...)
 	}
-	return append(append(b, "\r\n"...), c.config.Body...)
+	b = append(b, "\r\n"...)
+	return append(b, c.config.Body...)
 }
 
-func (c *client) hangUp() {
+func (c *client) disconnect() {
 	if c.conn != nil {
 		c.conn.Close()
 		c.conn = nil

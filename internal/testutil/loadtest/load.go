@@ -81,6 +81,7 @@ func (l *Load) Stop() Result {
 	return l.Wait()
 }
 
+// claim returns the number of the next request to send, or false once the load is over.
 func (l *Load) claim() (n int, ok bool) {
 	if l.stopped.Load() || time.Since(l.began) >= l.config.Duration {
 		return 0, false
@@ -91,7 +92,7 @@ func (l *Load) claim() (n int, ok bool) {
 
 func (l *Load) runClient() {
 	c := client{config: l.config}
-	defer c.hangUp()
+	defer c.disconnect()
 	var own Result
 	for n, ok := l.claim(); ok; n, ok = l.claim() {
 		began := time.Now()

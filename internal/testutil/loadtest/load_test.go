@@ -37,15 +37,26 @@ func TestEveryRequestIsSentOnceAndAccountedFor(t *testing.T) {
 			w.Header().Set("Connection", "close") // not a failure
 		}
 	})
-	if got.Sent != 100 || got.Succeeded != 70 || got.Failed != 30 || seen.Load() != 100 || len(got.Errors) != maxErrors {
-		t.Errorf("%v; the server saw %d", got, seen.Load())
+	wantCount := func(what string, got, want int) {
+		t.Helper()
+		if got != want {
+			t.Errorf("%s: got %d, want %d", what, got, want)
+		}
 	}
+	wantCount("requests sent", got.Sent, 100)
+	wantCount("requests that succeeded", got.Succeeded, 70)
+	wantCount("requests that failed", got.Failed, 30)
+	wantCount("requests that the server saw", int(seen.Load()), 100)
+	wantCount("errors kept", len(got.Errors), maxErrors)
 }
 
 func TestDurationEndsTheLoad(t *testing.T) {
 	got := run(t, Config{Duration: 50 * time.Millisecond, NoKeepAlive: true}, func(http.ResponseWriter, *http.Request) {})
-	if got.Failed != 0 || got.Elapsed < 50*time.Millisecond {
-		t.Errorf("%v in %v", got, got.Elapsed)
+	if got.Failed != 0 {
+		t.Errorf("requests failed: %v", got)
+	}
+	if got.Elapsed < 50*time.Millisecond {
+		t.Errorf("the load ended after %v, want 50 ms or more", got.Elapsed)
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"sync"
 	"testing"
 
@@ -76,17 +75,18 @@ func tempDir(t testing.TB, parent string, mode os.FileMode) string {
 	return dir
 }
 
+// build runs "make nginx" once for each test binary, and returns the output folder.
 var build = sync.OnceValues(func() (string, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return "", err
 	}
-	root, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "github.com/shmetrics/shmetrics").Output()
+	root, err := proctest.Root()
 	if err != nil {
 		return "", fmt.Errorf("find the repository: %w", err)
 	}
 	out := filepath.Join(filepath.Dir(self), "nginx-adapter") // go test removes it at the end
-	cmd := exec.Command("make", "-C", strings.TrimSpace(string(root)), "nginx", "NGINX_OUT="+out)
+	cmd := exec.Command("make", "-C", root, "nginx", "NGINX_OUT="+out)
 	cmd.Env = append(os.Environ(), "GOFLAGS=-buildvcs=false "+os.Getenv("GOFLAGS"))
 	if log, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("make nginx: %w\n%s", err, log)

@@ -101,9 +101,10 @@ func (s *Server) KillWorkers() {
 func (s *Server) awaitReplacement(old []int) {
 	s.t.Helper()
 	proctest.Eventually(s.t, func() error {
-		now := s.Workers()
-		if len(now) != workers || slices.ContainsFunc(now, func(pid int) bool { return slices.Contains(old, pid) }) {
-			return fmt.Errorf("the workers were %v, and are %v", old, now)
+		running := s.Workers()
+		oldOneRuns := slices.ContainsFunc(running, func(pid int) bool { return slices.Contains(old, pid) })
+		if len(running) != workers || oldOneRuns {
+			return fmt.Errorf("the workers were %v, and are %v", old, running)
 		}
 		return nil
 	})

@@ -12,7 +12,7 @@ import (
 // check applies the rules common to all formats.
 func check(families map[string]*dto.MetricFamily, samples map[string][]Sample) (Page, error) {
 	p := Page{Families: families, samples: samples, values: map[string]float64{}}
-	if err := errors.Join(p.checkNames(), p.index()); err != nil {
+	if err := errors.Join(p.checkNames(), p.indexValues()); err != nil {
 		return Page{}, err
 	}
 	for name, family := range families {
@@ -37,7 +37,7 @@ func suffixes(kind dto.MetricType) []string {
 	return nil
 }
 
-func clash(family, suffix string) error {
+func nameClashError(family, suffix string) error {
 	return fmt.Errorf("family %s clashes with the samples of %s", family+suffix, family)
 }
 
@@ -45,14 +45,15 @@ func (p Page) checkNames() error {
 	for name, family := range p.Families {
 		for _, suffix := range suffixes(family.GetType()) {
 			if p.Families[name+suffix] != nil {
-				return clash(name, suffix)
+				return nameClashError(name, suffix)
 			}
 		}
 	}
 	return nil
 }
 
-func (p Page) index() error {
+// indexValues fills p.values, and fails on a series that appears twice.
+func (p Page) indexValues() error {
 	for name, samples := range p.samples {
 		for _, s := range samples {
 			key := p.seriesKey(name, s.Labels)
@@ -66,20 +67,21 @@ func (p Page) index() error {
 }
 
 func (p Page) checkHistograms(name string, metrics []*dto.Metric) error {
-	accounted := 0
+	bucketSamples := 0
 	for _, m := range metrics {
-		h, labels := m.GetHistogram(), labelMap(m)
+		h := m.GetHistogram()
+		labels := labelMap(m)
 		key := p.seriesKey(name, labels)
 		if err := errors.Join(p.checkComplete(name, labels, h), checkClassic(h), checkNative(h)); err != nil {
 			return fmt.Errorf("histogram %s: %w", key, err)
 		}
-		accounted += len(h.GetBucket())
+		bucketSamples += len(h.GetBucket())
 		if hasClassicBuckets(h) && !endsAtInf(h) {
-			accounted++
+			bucketSamples++ // protobuf leaves +Inf implied
 		}
 	}
-	// expfmt drops both kinds of line without a word.
-	if p.Count(name) > 0 || p.Count(name+"_bucket") != accounted {
+	// expfmt silently drops a histogram's sample that has no suffix, or no numeric le.
+	if p.Count(name) > 0 || p.Count(name+"_bucket") != bucketSamples {
 		return fmt.Errorf("histogram %s has a stray sample: no suffix, or a bucket with no numeric le", name)
 	}
 	return nil
@@ -104,18 +106,20 @@ func (p Page) checkComplete(name string, labels map[string]string, h *dto.Histog
 
 func checkClassic(h *dto.Histogram) error {
 	count := sampleCount(h)
-	var bound, below float64
+	var previousBound, previousCount float64
 	for i, b := range h.GetBucket() {
-		le, n := b.GetUpperBound(), bucketCount(b)
+		le := b.GetUpperBound()
+		n := bucketCount(b)
 		switch {
-		case math.IsNaN(le) || i > 0 && le <= bound:
-			return fmt.Errorf("le is not ascending: %v after %v", le, bound)
-		case math.IsNaN(n) || n < below:
-			return fmt.Errorf("buckets are not cumulative: %v at le=%v after %v", n, le, below)
+		case math.IsNaN(le) || i > 0 && le <= previousBound:
+			return fmt.Errorf("le is not ascending: %v after %v", le, previousBound)
+		case math.IsNaN(n) || n < previousCount:
+			return fmt.Errorf("buckets are not cumulative: %v at le=%v after %v", n, le, previousCount)
 		case n > count || math.IsInf(le, 1) && n != count:
 			return fmt.Errorf("the bucket le=%v holds %v, but _count is %v", le, n, count)
 		}
-		bound, below = le, n
+		previousBound = le
+		previousCount = n
 	}
 	return nil
 }
@@ -127,9 +131,9 @@ func checkNative(h *dto.Histogram) error {
 	if schema := h.GetSchema(); schema < -4 || schema > 8 {
 		return fmt.Errorf("native schema %d is outside -4 to 8", schema)
 	}
-	positive, err1 := nativeTotal(h.GetPositiveSpan(), h.GetPositiveDelta(), h.GetPositiveCount())
-	negative, err2 := nativeTotal(h.GetNegativeSpan(), h.GetNegativeDelta(), h.GetNegativeCount())
-	if err := errors.Join(err1, err2); err != nil {
+	positive, positiveErr := nativeTotal(h.GetPositiveSpan(), h.GetPositiveDelta(), h.GetPositiveCount())
+	negative, negativeErr := nativeTotal(h.GetNegativeSpan(), h.GetNegativeDelta(), h.GetNegativeCount())
+	if err := errors.Join(positiveErr, negativeErr); err != nil {
 		return err
 	}
 	total := positive + negative + float64(h.GetZeroCount()) + h.GetZeroCountFloat()
@@ -154,7 +158,8 @@ func nativeTotal(spans []*dto.BucketSpan, deltas []int64, counts []float64) (flo
 	}
 	var total, bucket float64
 	for _, delta := range deltas {
-		if bucket += float64(delta); bucket < 0 {
+		bucket += float64(delta)
+		if bucket < 0 {
 			return 0, errors.New("a native bucket is negative")
 		}
 		total += bucket

@@ -73,8 +73,14 @@ token_bucket{le="1.0"} 2
 		if got := p.Samples("c_total"); !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: Samples = %v, want %v", format, got, want)
 		}
-		if sum, n, help := p.Sum("c_total"), p.Count("h_bucket"), p.Families["c_total"].GetHelp(); sum != 5 || n != 2 || help != "Help." {
-			t.Errorf("%s: sum %v, %d buckets, help %q", format, sum, n, help)
+		if got := p.Sum("c_total"); got != 5 {
+			t.Errorf("%s: Sum = %v, want 5", format, got)
+		}
+		if got := p.Count("h_bucket"); got != 2 {
+			t.Errorf("%s: Count = %d, want 2", format, got)
+		}
+		if got := p.Families["c_total"].GetHelp(); got != "Help." {
+			t.Errorf("%s: the help is %q", format, got)
 		}
 	}
 }
@@ -84,8 +90,11 @@ func TestValidEdges(t *testing.T) {
 	Must(t, []byte("# TYPE empty histogram\n# a comment\n\n# TYPE s summary\ns{quantile=\"0.5\"} 1\ns_sum 1\ns_count 1\n"))
 	p := MustProto(t, protoPage(t, `name:"n" type:HISTOGRAM metric{histogram{sample_count:7 schema:3 zero_count:1
 		positive_span{offset:-2 length:2} positive_delta:[3,-1] negative_span{length:1} negative_delta:1}}`))
-	if p.Sum("n_count") != 7 || p.Count("n_bucket") != 0 {
-		t.Errorf("a native histogram gave %v and %v", p.Samples("n_count"), p.Samples("n_bucket"))
+	if got := p.Sum("n_count"); got != 7 {
+		t.Errorf("a native histogram has the count %v, want 7", got)
+	}
+	if got := p.Samples("n_bucket"); len(got) != 0 {
+		t.Errorf("a native histogram has the classic buckets %v", got)
 	}
 }
 

@@ -22,9 +22,11 @@ func ParseProto(page []byte) (Page, error) {
 	decoder := expfmt.NewDecoder(bytes.NewReader(page), expfmt.NewFormat(expfmt.TypeProtoDelim))
 	for {
 		family := &dto.MetricFamily{}
-		if err := decoder.Decode(family); errors.Is(err, io.EOF) {
+		err := decoder.Decode(family)
+		if errors.Is(err, io.EOF) {
 			return check(families, samples)
-		} else if err != nil {
+		}
+		if err != nil {
 			return Page{}, err
 		}
 		name := family.GetName()
@@ -38,6 +40,7 @@ func ParseProto(page []byte) (Page, error) {
 	}
 }
 
+// A sampleSet holds samples by their name.
 type sampleSet map[string][]Sample
 
 func (s sampleSet) addFamily(family *dto.MetricFamily) error {
@@ -79,7 +82,8 @@ func (s sampleSet) addMetric(name string, kind dto.MetricType, m *dto.Metric) er
 
 func (s sampleSet) addSummary(name string, m *dto.Metric) {
 	for _, q := range m.Summary.GetQuantile() {
-		s.add(name, m, q.GetValue())[model.QuantileLabel] = formatFloat(q.GetQuantile())
+		labels := s.add(name, m, q.GetValue())
+		labels[model.QuantileLabel] = formatFloat(q.GetQuantile())
 	}
 	s.add(name+"_sum", m, m.Summary.GetSampleSum())
 	s.add(name+"_count", m, float64(m.Summary.GetSampleCount()))
@@ -90,10 +94,12 @@ func (s sampleSet) addHistogram(name string, m *dto.Metric) {
 	last := math.Inf(-1)
 	for _, b := range h.GetBucket() {
 		last = b.GetUpperBound()
-		s.add(name+"_bucket", m, bucketCount(b))[model.BucketLabel] = formatFloat(last)
+		labels := s.add(name+"_bucket", m, bucketCount(b))
+		labels[model.BucketLabel] = formatFloat(last)
 	}
 	if hasClassicBuckets(h) && !math.IsInf(last, 1) {
-		s.add(name+"_bucket", m, sampleCount(h))[model.BucketLabel] = "+Inf"
+		labels := s.add(name+"_bucket", m, sampleCount(h))
+		labels[model.BucketLabel] = "+Inf"
 	}
 	s.add(name+"_sum", m, h.GetSampleSum())
 	s.add(name+"_count", m, sampleCount(h))

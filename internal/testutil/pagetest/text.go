@@ -39,13 +39,13 @@ func parseText(page []byte) (map[string]*dto.MetricFamily, error) {
 // textSamples parses the page without its TYPE lines. With them, expfmt merges
 // a histogram's lines and so hides the repeated ones.
 func textSamples(page []byte) (map[string][]Sample, error) {
-	var bare []byte
+	var withoutComments []byte
 	for line := range bytes.Lines(page) {
 		if !bytes.HasPrefix(bytes.TrimLeft(line, " \t"), []byte("#")) {
-			bare = append(bare, line...)
+			withoutComments = append(withoutComments, line...)
 		}
 	}
-	untyped, err := parseText(bare)
+	untyped, err := parseText(withoutComments)
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +71,7 @@ func checkGroups(page []byte) error {
 		}
 		for _, suffix := range suffixes(kind) {
 			if seen[family+suffix] {
-				return clash(family, suffix)
+				return nameClashError(family, suffix)
 			}
 			owners[family+suffix] = family
 		}
@@ -81,7 +81,8 @@ func checkGroups(page []byte) error {
 		if seen[family] {
 			return fmt.Errorf("family %s is split into several groups", family)
 		}
-		seen[family], current = true, family
+		seen[family] = true
+		current = family
 	}
 	return nil
 }

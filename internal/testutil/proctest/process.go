@@ -39,7 +39,8 @@ func StartCmd(t testing.TB, cmd *exec.Cmd) *Process {
 		t.Fatal(err)
 	}
 	defer log.Close()
-	cmd.Stdout, cmd.Stderr = log, log
+	cmd.Stdout = log
+	cmd.Stderr = log
 	started := make(chan error)
 	go p.run(started)
 	if err := <-started; err != nil {
@@ -124,7 +125,9 @@ func (p *Process) WaitLog(pattern string) (match []string) {
 	re := regexp.MustCompile(pattern)
 	p.await(func() error {
 		log := p.Log()
-		if match = re.FindStringSubmatch(log[:strings.LastIndex(log, "\n")+1]); match == nil {
+		wholeLines := log[:strings.LastIndex(log, "\n")+1]
+		match = re.FindStringSubmatch(wholeLines)
+		if match == nil {
 			return fmt.Errorf("nothing in the log matches %s", pattern)
 		}
 		return nil
@@ -154,7 +157,7 @@ func (p *Process) await(check func() error) {
 	p.t.Helper()
 	Eventually(p.t, func() error {
 		p.t.Helper()
-		exited := p.Exited()
+		exited := p.Exited() // before the check, which then sees all that the process wrote
 		err := check()
 		if err != nil && exited {
 			p.t.Fatalf("%s ended with %v: %v", p.cmd, p.cmd.ProcessState, err)

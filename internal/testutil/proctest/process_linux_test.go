@@ -8,23 +8,28 @@ import (
 	"testing"
 )
 
-// verdict records how a test would have ended.
-type verdict struct {
+// outcomeRecorder records how a test would have ended.
+type outcomeRecorder struct {
 	testing.TB
 	outcome string
 }
 
-func (v *verdict) Fatal(...any) { v.outcome = "fail" }
-func (v *verdict) Skip(...any)  { v.outcome = "skip" }
+func (v *outcomeRecorder) Fatal(...any) { v.outcome = "fail" }
+func (v *outcomeRecorder) Skip(...any)  { v.outcome = "skip" }
 
 func TestRequire(t *testing.T) {
 	for ci, want := range map[string]string{"": "skip", "true": "fail"} {
 		t.Setenv("CI", ci)
-		v := &verdict{TB: t}
-		if Require(v, "sh") == "" || v.outcome != "" {
+		v := &outcomeRecorder{TB: t}
+		path := Require(v, "sh")
+		if path == "" {
 			t.Errorf("CI=%s: sh was not found", ci)
 		}
-		if Require(v, "no-such-program"); v.outcome != want {
+		if v.outcome != "" {
+			t.Errorf("CI=%s: a program that is installed gave %q", ci, v.outcome)
+		}
+		Require(v, "no-such-program")
+		if v.outcome != want {
 			t.Errorf("CI=%s: a missing program gave %q, want %q", ci, v.outcome, want)
 		}
 	}

@@ -17,7 +17,8 @@ type Worker struct {
 	Addr string // host:port
 	URL  string // with no slash at the end
 
-	started, serving int // generations
+	startedGeneration int // the latest that was started
+	servingGeneration int // the latest that became ready
 }
 
 // StartWorker runs a build of cmd/worker and waits until it serves. Unless
@@ -26,7 +27,7 @@ func StartWorker(t testing.TB, binary string, args ...string) *Worker {
 	t.Helper()
 	args = withDefault(args, "--listen", "127.0.0.1:0")
 	args = withDefault(args, "--segment", filepath.Join(t.TempDir(), "segment"))
-	w := &Worker{Process: Start(t, binary, args...), started: 1, serving: 1}
+	w := &Worker{Process: Start(t, binary, args...), startedGeneration: 1, servingGeneration: 1}
 	w.Addr = w.WaitLog(`msg=Listening address=(\S+)`)[1]
 	w.URL = "http://" + w.Addr
 	w.WaitLog(`msg="Generation ready" generation=1\b`)
@@ -43,13 +44,13 @@ func withDefault(args []string, flag, value string) []string {
 // Reload sends SIGHUP and waits until the new generation is ready or has failed.
 func (w *Worker) Reload() error {
 	w.t.Helper()
-	w.started++
+	w.startedGeneration++
 	w.Signal(syscall.SIGHUP)
-	match := w.WaitLog(fmt.Sprintf(`msg="Generation (ready|failed)" generation=%d\b(.*)`, w.started))
+	match := w.WaitLog(fmt.Sprintf(`msg="Generation (ready|failed)" generation=%d\b(.*)`, w.startedGeneration))
 	if match[1] == "failed" {
 		return fmt.Errorf("reload failed:%s", match[2])
 	}
-	w.serving = w.started
+	w.servingGeneration = w.startedGeneration
 	return nil
 }
 
@@ -61,7 +62,7 @@ func (w *Worker) Children() []int {
 	for _, event := range workerEvent.FindAllStringSubmatch(w.Log(), -1) {
 		pid, _ := strconv.Atoi(event[2])
 		pids = slices.DeleteFunc(pids, func(p int) bool { return p == pid })
-		if event[1] == "ready" && event[3] == strconv.Itoa(w.serving) {
+		if event[1] == "ready" && event[3] == strconv.Itoa(w.servingGeneration) {
 			pids = append(pids, pid)
 		}
 	}

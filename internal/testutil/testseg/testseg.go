@@ -40,8 +40,11 @@ func Check(t testing.TB, path string) shm.Report {
 	NoError(t, err)
 	defer seg.Close()
 	report, err := seg.Check(context.Background())
-	if err != nil || len(report.Faults) > 0 {
-		t.Errorf("the checker found: %v %v", report.Faults, err)
+	if err != nil {
+		t.Errorf("the checker could not finish: %v", err)
+	}
+	if len(report.Faults) > 0 {
+		t.Errorf("the checker found: %v", report.Faults)
 	}
 	return report
 }
@@ -114,8 +117,11 @@ func (e *Exporter) Proto() pagetest.Page {
 // Want fails the test unless the page has the sample with this value.
 func (e *Exporter) Want(want float64, name string, labelPairs ...string) {
 	e.t.Helper()
-	if got, ok := e.Page().Value(name, labelPairs...); !ok || got != want {
-		e.t.Errorf("%s%q = %v (on the page: %v), want %v", name, labelPairs, got, ok, want)
+	got, found := e.Page().Value(name, labelPairs...)
+	if !found {
+		e.t.Errorf("%s%q is not on the page, want %v", name, labelPairs, want)
+	} else if got != want {
+		e.t.Errorf("%s%q = %v, want %v", name, labelPairs, got, want)
 	}
 }
 
@@ -137,7 +143,8 @@ func Sweep(t testing.TB, path string, later time.Duration) (used int64) {
 	sweeper := sweep.New(seg)
 	sweeper.Now = func() time.Time { return time.Now().Add(later) }
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(time.Millisecond) {
-		if _, err = sweeper.Run(context.Background()); !errors.Is(err, shm.ErrBusy) || time.Now().After(deadline) {
+		_, err = sweeper.Run(context.Background())
+		if !errors.Is(err, shm.ErrBusy) || time.Now().After(deadline) {
 			break
 		}
 	}
