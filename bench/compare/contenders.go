@@ -73,8 +73,12 @@ func victoriaName(name string, l workload.Set) string {
 // victoriaUnsafeLookup saves the allocation of the name. A server cannot do
 // this, since a series that it created would keep the reused buffer as its name.
 func victoriaUnsafeLookup(set *vm.Set, buf []byte, l workload.Set) *vm.Counter {
-	buf = append(append(buf[:0], counterName+`{host="`...), l.Host...)
-	buf = append(append(buf, `",route="`...), l.Route...)
-	buf = append(append(append(buf, `",status="`...), l.Status...), `"}`...)
+	buf = append(buf[:0], counterName+`{host="`...)
+	buf = append(buf, l.Host...)
+	buf = append(buf, `",route="`...)
+	buf = append(buf, l.Route...)
+	buf = append(buf, `",status="`...)
+	buf = append(buf, l.Status...)
+	buf = append(buf, `"}`...)
 	return set.GetOrCreateCounter(unsafe.String(&buf[0], len(buf)))
 }

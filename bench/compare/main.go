@@ -13,17 +13,18 @@ import (
 )
 
 var (
-	only       = flag.String("only", "", "run only the rows that match this `regexp`")
-	rounds     = flag.Int("rounds", 21, "measurements of each contender, by turns")
-	chartPath  = flag.String("chart", "", "draw the ratios to the peers into this SVG `file`")
-	cpuProfile = flag.String("cpuprofile", "", "write a profile to this `file`")
-	childOf    = flag.String("child", "", "increment a counter in this `segment`, for the row with two processes")
+	only         = flag.String("only", "", "run only the rows that match this `regexp`")
+	rounds       = flag.Int("rounds", 21, "measurements of each contender, by turns")
+	chartPath    = flag.String("chart", "", "draw the ratios to the peers into this SVG `file`")
+	cpuProfile   = flag.String("cpuprofile", "", "write a profile to this `file`")
+	childSegment = flag.String("child", "", "increment a counter in this `segment`, for the row with two processes")
 )
 
 func main() {
 	log.SetFlags(0)
-	if flag.Parse(); *childOf != "" {
-		incrementAsChild(*childOf)
+	flag.Parse()
+	if *childSegment != "" {
+		incrementAsChild(*childSegment)
 		return
 	}
 	if *cpuProfile != "" {
@@ -48,7 +49,7 @@ func main() {
 
 func check(err error) {
 	if err != nil {
-		panic(err) // so that segments are removed
+		panic(err) // unlike an exit, a panic runs the cleanups that remove segments
 	}
 }
 

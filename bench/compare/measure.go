@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-// A row sets up its contenders. The first is ours.
+// A row is one kind of work in the table. The first of its contenders is shmetrics.
 type row struct {
 	name  string
 	setUp func(*scope) []contender
@@ -21,10 +21,11 @@ type row struct {
 type contender struct {
 	name    string
 	measure func() float64
-	unit    unit // of the first contender
-	// The ratio is this contender's cost over ours, and should be at least floor.
-	// With a ceiling it is the other way round.
-	floor, ceiling float64
+	unit    unit // only the first contender's counts
+	// floor, if set, is the least that this contender's cost over ours should be.
+	floor float64
+	// ceiling, if set, is the most that our cost over this contender's should be.
+	ceiling float64
 }
 
 type unit int
@@ -70,10 +71,11 @@ func (r row) run() (results []result) {
 	defer s.exit()
 	all := r.setUp(&s)
 	costs := make([][]float64, len(all))
-	for round := -1; round < *rounds; round++ { // the first warms up
+	for round := -1; round < *rounds; round++ { // round -1 warms up
 		for i, c := range all {
 			runtime.GC() // nobody pays for another's garbage
-			if cost := c.measure(); round >= 0 {
+			cost := c.measure()
+			if round >= 0 {
 				costs[i] = append(costs[i], cost)
 			}
 		}
@@ -94,30 +96,34 @@ func (r row) run() (results []result) {
 }
 
 func (r result) String() string {
-	ratio, target := median(r.ratios), ""
-	switch c := r.against; {
+	ratio := median(r.ratios)
+	target := ""
+	c := r.against
+	switch {
 	case c.ceiling != 0:
 		target = fmt.Sprintf("at most %v×", c.ceiling)
 	case c.floor != 0:
 		target = fmt.Sprintf("at least %v×", c.floor)
 	}
-	if ratio < r.against.floor || r.against.ceiling != 0 && ratio > r.against.ceiling {
+	belowFloor := ratio < c.floor
+	aboveCeiling := c.ceiling != 0 && ratio > c.ceiling
+	if belowFloor || aboveCeiling {
 		target += ", **missed**"
 	}
 	return fmt.Sprintf("| %s | %s | %s: %s | %.3g× (%.3g–%.3g) | %s |",
 		r.work, r.ours, r.against.name, r.theirs, ratio, r.ratios[0], r.ratios[len(r.ratios)-1], target)
 }
 
-// per returns the nanoseconds that fn takes for each of n operations.
-func per(n int, fn func()) float64 {
+// nanosecondsEach returns the nanoseconds that fn takes for each of n operations.
+func nanosecondsEach(n int, fn func()) float64 {
 	start := time.Now()
 	fn()
 	return float64(time.Since(start)) / float64(n)
 }
 
-// loop makes a measurement of a function that does n operations.
-func loop(n int, fn func(n int)) func() float64 {
-	return func() float64 { return per(n, func() { fn(n) }) }
+// timeLoop makes a measurement of a function that does n operations.
+func timeLoop(n int, fn func(n int)) func() float64 {
+	return func() float64 { return nanosecondsEach(n, func() { fn(n) }) }
 }
 
 func machine() string {

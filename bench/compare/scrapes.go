@@ -31,30 +31,39 @@ var scrapeRows = []row{
 	{"100,000 counters over HTTP, OpenMetrics, gzip", func(s *scope) []contender {
 		ours, client := overHTTP(s)
 		took := func(scrape func() (float64, int64)) func() float64 {
-			return func() float64 { t, _ := scrape(); return t }
+			return func() float64 {
+				nanoseconds, _ := scrape()
+				return nanoseconds
+			}
 		}
 		return []contender{{measure: took(ours)}, {name: clientGolang, floor: 20, measure: took(client)}}
 	}},
 	{"The size of that body", func(s *scope) []contender {
 		ours, client := overHTTP(s)
 		size := func(scrape func() (float64, int64)) func() float64 {
-			return func() float64 { _, n := scrape(); return float64(n) }
+			return func() float64 {
+				_, bytes := scrape()
+				return float64(bytes)
+			}
 		}
 		return []contender{{measure: size(ours), unit: bytesUnit}, {name: clientGolang, ceiling: 1.3, measure: size(client)}}
 	}},
 	{"Render 1,000,000 counters", func(s *scope) []contender {
-		large, small := newCounterPage(s, 1_000_000), newCounterPage(s, 100_000)
+		large := newCounterPage(s, 1_000_000)
+		small := newCounterPage(s, 100_000)
 		return []contender{{measure: large.render(exporter.Text)}, {name: "100,000", ceiling: 15, measure: small.render(exporter.Text)}}
 	}},
 	{"Allocations to render 1,000,000 counters", func(s *scope) []contender {
-		large, small := newCounterPage(s, 1_000_000), newCounterPage(s, 1000)
+		large := newCounterPage(s, 1_000_000)
+		small := newCounterPage(s, 1000)
 		return []contender{{measure: large.allocations, unit: plain}, {name: "1,000", ceiling: 1.1, measure: small.allocations}}
 	}},
 	{"Render after 1% were added or deleted", afterChurn},
 }
 
-// steps changes every series between scrapes. All contenders get the same values.
-func steps[S any](series []S, add func(S, int)) func() {
+// randomUpdater returns a function that changes every series, for use between scrapes.
+// All contenders get the same values.
+func randomUpdater[S any](series []S, add func(S, int)) func() {
 	random := rand.New(rand.NewPCG(4, 4))
 	return func() {
 		for _, s := range series {
@@ -70,13 +79,14 @@ func handles[S any](sets []workload.Set, lookup func(...string) S) (all []S) {
 	return all
 }
 
-func afterChange(change, scrape func()) func() float64 {
+func timeAfterChange(change, scrape func()) func() float64 {
 	return func() float64 {
 		change()
-		return per(1, scrape)
+		return nanosecondsEach(1, scrape)
 	}
 }
 
+// An ourPage is an exporter of a filled segment, and the means to change its series.
 type ourPage struct {
 	*exporter.Exporter
 	path     string
@@ -91,7 +101,7 @@ func newCounterPage(s *scope, n int) ourPage {
 	}
 	reg := newRegistry(s, opts)
 	c := ourCounters(reg)
-	change := steps(handles(workload.Sets(n), c.WithLabelValues), func(c *metrics.Counter, n int) { c.Add(float64(n)) })
+	change := randomUpdater(handles(workload.Sets(n), c.WithLabelValues), func(c *metrics.Counter, n int) { c.Add(float64(n)) })
 	return ourPage{newExporter(s, reg), reg.Path(), c, change}
 }
 
@@ -100,7 +110,7 @@ func (p ourPage) write(format exporter.Format) {
 }
 
 func (p ourPage) render(format exporter.Format) func() float64 {
-	return afterChange(p.change, func() { p.write(format) })
+	return timeAfterChange(p.change, func() { p.write(format) })
 }
 
 func (p ourPage) allocations() float64 {
@@ -109,11 +119,11 @@ func (p ourPage) allocations() float64 {
 
 func clientCounterPage(n int) (*prometheus.Registry, func()) {
 	c := clientCounters()
-	return clientRegistry(c), steps(handles(workload.Sets(n), c.WithLabelValues), func(c prometheus.Counter, n int) { c.Add(float64(n)) })
+	return clientRegistry(c), randomUpdater(handles(workload.Sets(n), c.WithLabelValues), func(c prometheus.Counter, n int) { c.Add(float64(n)) })
 }
 
 func renderClient(reg *prometheus.Registry, change func()) func() float64 {
-	return afterChange(change, func() {
+	return timeAfterChange(change, func() {
 		for _, family := range must(reg.Gather()) {
 			must(expfmt.MetricFamilyToText(io.Discard, family))
 		}
@@ -129,11 +139,11 @@ func victoriaHandles[S any](n int, name string, create func(string) S) []S {
 func renderCounters(s *scope) []contender {
 	const n = 100_000
 	set := vm.NewSet()
-	change := steps(victoriaHandles(n, counterName, set.NewCounter), (*vm.Counter).Add)
+	change := randomUpdater(victoriaHandles(n, counterName, set.NewCounter), (*vm.Counter).Add)
 	return []contender{
 		{measure: newCounterPage(s, n).render(exporter.Text)},
 		{name: clientGolang, floor: 50, measure: renderClient(clientCounterPage(n))},
-		{name: victoria, floor: 10, measure: afterChange(change, func() { set.WritePrometheus(io.Discard) })},
+		{name: victoria, floor: 10, measure: timeAfterChange(change, func() { set.WritePrometheus(io.Discard) })},
 	}
 }
 
@@ -145,17 +155,19 @@ func renderHistograms(s *scope) []contender {
 			fn(values[(times*37+i)%len(values)])
 		}
 	}
-	reg, client, set := newRegistry(s, metrics.Options{}), clientHistograms(), vm.NewSet()
+	reg := newRegistry(s, metrics.Options{})
+	client := clientHistograms()
+	set := vm.NewSet()
 	ours := ourPage{Exporter: newExporter(s, reg)}
-	ours.change = steps(handles(workload.Sets(n), ourHistograms(reg).WithLabelValues), func(h *metrics.Histogram, n int) { observe(h.Observe, n) })
-	changeClient := steps(handles(workload.Sets(n), client.WithLabelValues), func(h prometheus.Observer, n int) { observe(h.Observe, n) })
-	changeSet := steps(victoriaHandles(n, histogramName, func(name string) *vm.PrometheusHistogram {
+	ours.change = randomUpdater(handles(workload.Sets(n), ourHistograms(reg).WithLabelValues), func(h *metrics.Histogram, n int) { observe(h.Observe, n) })
+	changeClient := randomUpdater(handles(workload.Sets(n), client.WithLabelValues), func(h prometheus.Observer, n int) { observe(h.Observe, n) })
+	changeSet := randomUpdater(victoriaHandles(n, histogramName, func(name string) *vm.PrometheusHistogram {
 		return set.NewPrometheusHistogramExt(name, workload.Buckets)
 	}), func(h *vm.PrometheusHistogram, n int) { observe(h.Update, n) })
 	return []contender{
 		{measure: ours.render(exporter.Text)},
 		{name: clientGolang, floor: 10, measure: renderClient(clientRegistry(client), changeClient)},
-		{name: victoria, floor: 10, measure: afterChange(changeSet, func() { set.WritePrometheus(io.Discard) })},
+		{name: victoria, floor: 10, measure: timeAfterChange(changeSet, func() { set.WritePrometheus(io.Discard) })},
 	}
 }
 
@@ -167,8 +179,11 @@ func fetch(url, encoding string) int64 {
 	resp, err := http.DefaultClient.Do(req)
 	check(err)
 	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK || encoding == "gzip" && resp.Header.Get("Content-Encoding") != encoding {
-		panic(fmt.Sprint(resp.Status, resp.Header))
+	if resp.StatusCode != http.StatusOK {
+		panic(resp.Status)
+	}
+	if encoding == "gzip" && resp.Header.Get("Content-Encoding") != encoding {
+		panic(fmt.Sprint("the body is not compressed: ", resp.Header))
 	}
 	return must(io.Copy(io.Discard, resp.Body))
 }
@@ -176,22 +191,28 @@ func fetch(url, encoding string) int64 {
 func overHTTP(s *scope) (ours, client func() (nanoseconds float64, size int64)) {
 	scraper := func(url string, change func()) func() (float64, int64) {
 		return func() (took float64, size int64) {
-			took = afterChange(change, func() { size = fetch(url, "gzip") })()
+			took = timeAfterChange(change, func() { size = fetch(url, "gzip") })()
 			return took, size
 		}
 	}
-	page, listener := newCounterPage(s, 100_000), must(net.Listen("tcp", "127.0.0.1:0"))
+	page := newCounterPage(s, 100_000)
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	go fasthttp.Serve(listener, page.ServeFastHTTP) //nolint:errcheck // it ends with the listener
 	reg, change := clientCounterPage(100_000)
 	server := httptest.NewServer(promhttp.HandlerFor(reg, promhttp.HandlerOpts{EnableOpenMetrics: true}))
-	s.onExit(func() { server.Close(); check(listener.Close()) })
+	s.onExit(func() {
+		server.Close()
+		check(listener.Close())
+	})
 	return scraper("http://"+listener.Addr().String(), page.change), scraper(server.URL, change)
 }
 
 // afterChurn adds 500 series and deletes 500, all over the page, just before the scrape.
 func afterChurn(s *scope) []contender {
-	const n, half = 100_000, 500
-	page, sets := newCounterPage(s, n), workload.Sets(n)
+	const n = 100_000
+	const churned = 500
+	page := newCounterPage(s, n)
+	sets := workload.Sets(n)
 	change := page.change
 	steady := page.render(exporter.Text)
 	var deleted []workload.Set
@@ -202,14 +223,15 @@ func afterChurn(s *scope) []contender {
 		}
 		page.write(exporter.Text)
 		change()
-		deleted, sets = sets[:half], append(sets[half:], sets[:half]...)
+		deleted = sets[:churned]
+		sets = append(sets[churned:], sets[:churned]...)
 		for _, l := range deleted {
 			page.counters.DeleteLabelValues(l.Host, l.Route, l.Status)
 			page.counters.WithLabelValues(l.Host, l.Route, "new").Inc()
 		}
 	}
 	return []contender{{measure: page.render(exporter.Text)}, {name: "a steady scrape", ceiling: 2, measure: func() float64 {
-		steady() // takes in what the change brings back
+		steady() // not measured: this scrape indexes the series that the change brought back
 		return steady()
 	}}}
 }

@@ -38,7 +38,8 @@ func constant(v float64) func() float64 { return func() float64 { return v } }
 // bytesEach fills a default segment, and divides its size by the series that found room.
 func bytesEach(budget float64, create func(workload.Set) *writer.Series) []contender {
 	fit := 0
-	for sets := workload.Sets(500_000); create(sets[fit]).Bound(); {
+	sets := workload.Sets(500_000)
+	for create(sets[fit]).Bound() {
 		fit++
 	}
 	return []contender{{measure: constant(shm.DefaultSize / float64(fit)), unit: bytesUnit}, {name: "the budget", ceiling: 1, measure: constant(budget)}}
@@ -53,26 +54,30 @@ func exporterMemory(s *scope) []contender {
 	cmd := exec.Command(filepath.Join(dir, "privileged"), "--segment", page.path, "--web.listen-address", "127.0.0.1:0")
 	log := bufio.NewReader(must(cmd.StderrPipe()))
 	check(cmd.Start())
-	s.onExit(func() { check(cmd.Process.Kill()); _ = cmd.Wait() })
+	s.onExit(func() {
+		check(cmd.Process.Kill())
+		_ = cmd.Wait() // reports the kill
+	})
 	var address []string
 	for address == nil {
 		address = regexp.MustCompile(`Listening on.* address=(\S+)`).FindStringSubmatch(must(log.ReadString('\n')))
 	}
 	url := "http://" + address[1] + "/metrics"
-	most := func(scrapes int) (bytes float64) {
+	peakMemory := func(scrapes int) (bytes float64) {
 		for i := range scrapes {
 			if i%50 == 0 {
 				page.change()
 			}
 			fetch(url, "gzip")
 			status := must(os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid)))
-			bytes = max(bytes, 1024*must(strconv.ParseFloat(string(regexp.MustCompile(`RssAnon:\s*(\d+)`).FindSubmatch(status)[1]), 64)))
+			kibibytes := regexp.MustCompile(`RssAnon:\s*(\d+)`).FindSubmatch(status)[1]
+			bytes = max(bytes, 1024*must(strconv.ParseFloat(string(kibibytes), 64)))
 		}
 		return bytes
 	}
-	early := most(100)
+	early := peakMemory(100)
 	return []contender{
-		{measure: constant(max(early, most(900))), unit: bytesUnit},
+		{measure: constant(max(early, peakMemory(900))), unit: bytesUnit},
 		{name: "the page", ceiling: 3, measure: sync.OnceValue(func() float64 { return float64(fetch(url, "identity")) })},
 		{name: "in the first 100", ceiling: 1.1, measure: constant(early)},
 	}

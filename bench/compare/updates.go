@@ -35,7 +35,7 @@ const updates = 4_000_000
 
 func increments(s *scope, threads int, floor float64) []contender {
 	inThreads := func(fn func(n int)) func() float64 {
-		return loop(updates, func(n int) {
+		return timeLoop(updates, func(n int) {
 			var wg sync.WaitGroup
 			for range threads {
 				wg.Go(func() { fn(n / threads) })
@@ -43,7 +43,8 @@ func increments(s *scope, threads int, floor float64) []contender {
 			wg.Wait()
 		})
 	}
-	ours, client := ourCounters(newRegistry(s, metrics.Options{})).WithLabelValues("a", "b", "c"), clientCounters().WithLabelValues("a", "b", "c")
+	ours := ourCounters(newRegistry(s, metrics.Options{})).WithLabelValues("a", "b", "c")
+	client := clientCounters().WithLabelValues("a", "b", "c")
 	s.onExit(func() { wantTotal(ours.Value(), float64(updates*(*rounds+1))) })
 	return []contender{
 		{measure: inThreads(func(n int) {
@@ -65,36 +66,43 @@ func wantTotal(got, want float64) {
 	}
 }
 
-// incrementAsChild does so many increments for each line that it reads, and answers with a line.
+// incrementAsChild does one round of increments for each line that it reads, and answers with an empty line.
 func incrementAsChild(path string) {
 	c := ourCounters(must(metrics.Open(path, metrics.Options{}))).WithLabelValues("a", "b", "c")
-	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); fmt.Println() {
+	lines := bufio.NewScanner(os.Stdin)
+	for lines.Scan() {
 		for range updates {
 			c.Inc()
 		}
+		fmt.Println()
 	}
 }
 
 func twoProcesses(s *scope) []contender {
 	children := func(n int) func() float64 {
 		reg := newRegistry(s, metrics.Options{})
-		var orders []io.Writer
-		var answers []*bufio.Reader
+		var stdins []io.Writer
+		var stdouts []*bufio.Reader
 		for range n {
 			cmd := exec.Command(must(os.Executable()), "-child", reg.Path())
-			in, out := must(cmd.StdinPipe()), must(cmd.StdoutPipe())
+			in := must(cmd.StdinPipe())
+			out := must(cmd.StdoutPipe())
 			check(cmd.Start())
-			s.onExit(func() { check(in.Close()); check(cmd.Wait()) })
-			orders, answers = append(orders, in), append(answers, bufio.NewReader(out))
+			s.onExit(func() {
+				check(in.Close())
+				check(cmd.Wait())
+			})
+			stdins = append(stdins, in)
+			stdouts = append(stdouts, bufio.NewReader(out))
 		}
 		s.onExit(func() {
 			wantTotal(ourCounters(reg).WithLabelValues("a", "b", "c").Value(), float64(n*updates*(*rounds+1)))
 		})
-		return loop(n*updates, func(int) {
-			for _, w := range orders {
+		return timeLoop(n*updates, func(int) {
+			for _, w := range stdins {
 				must(fmt.Fprintln(w))
 			}
-			for _, r := range answers {
+			for _, r := range stdouts {
 				must(r.ReadString('\n'))
 			}
 		})
@@ -102,8 +110,8 @@ func twoProcesses(s *scope) []contender {
 	return []contender{{measure: children(2)}, {name: "one process", floor: 1.7, measure: children(1)}}
 }
 
-// requests returns the sets in another order and with their own bytes, as requests would bring them.
-func requests(sets []workload.Set) []workload.Set {
+// asRequested returns the sets in another order and with their own bytes, as requests would bring them.
+func asRequested(sets []workload.Set) []workload.Set {
 	asked := slices.Clone(sets)
 	rand.New(rand.NewPCG(2, 2)).Shuffle(len(asked), func(i, j int) { asked[i], asked[j] = asked[j], asked[i] })
 	for i, l := range asked {
@@ -115,7 +123,9 @@ func requests(sets []workload.Set) []workload.Set {
 
 func lookups(s *scope, n, cache int, clientFloor, victoriaFloor float64) []contender {
 	sets := workload.Sets(n)
-	ours, client, set := ourCounters(newRegistry(s, metrics.Options{LookupMaxSize: cache})), clientCounters(), vm.NewSet()
+	ours := ourCounters(newRegistry(s, metrics.Options{LookupMaxSize: cache}))
+	client := clientCounters()
+	set := vm.NewSet()
 	for _, l := range sets {
 		ours.WithLabelValues(l.Host, l.Route, l.Status)
 	}
@@ -127,31 +137,32 @@ func lookups(s *scope, n, cache int, clientFloor, victoriaFloor float64) []conte
 			set.NewCounter(victoriaName(counterName, l))
 		}
 	}
-	asked, buf := requests(sets), make([]byte, 128)
+	asked := asRequested(sets)
+	buf := make([]byte, 128)
 	const ops = 500_000
 	return []contender{
-		{measure: loop(ops, func(int) {
+		{measure: timeLoop(ops, func(int) {
 			for range ops / n {
 				for _, l := range asked {
 					ours.WithLabelValues(l.Host, l.Route, l.Status).Inc()
 				}
 			}
 		})},
-		{name: clientGolang, floor: clientFloor, measure: loop(ops, func(int) {
+		{name: clientGolang, floor: clientFloor, measure: timeLoop(ops, func(int) {
 			for range ops / n {
 				for _, l := range asked {
 					client.WithLabelValues(l.Host, l.Route, l.Status).Inc()
 				}
 			}
 		})},
-		{name: victoria, floor: victoriaFloor, measure: loop(ops, func(int) {
+		{name: victoria, floor: victoriaFloor, measure: timeLoop(ops, func(int) {
 			for range ops / n {
 				for _, l := range asked {
 					set.GetOrCreateCounter(victoriaName(counterName, l)).Inc()
 				}
 			}
 		})},
-		{name: victoria + ", unsafe name", measure: loop(ops, func(int) {
+		{name: victoria + ", unsafe name", measure: timeLoop(ops, func(int) {
 			for range ops / n {
 				for _, l := range asked {
 					victoriaUnsafeLookup(set, buf, l).Inc()
@@ -172,20 +183,22 @@ func latencies() *[1 << 17]float64 {
 }
 
 func observations(s *scope) []contender {
-	ours, client := ourHistograms(newRegistry(s, metrics.Options{})).WithLabelValues("a", "b", "c"), clientHistograms().WithLabelValues("a", "b", "c")
-	other, values := vm.NewSet().NewPrometheusHistogramExt(histogramName, workload.Buckets), latencies()
+	ours := ourHistograms(newRegistry(s, metrics.Options{})).WithLabelValues("a", "b", "c")
+	client := clientHistograms().WithLabelValues("a", "b", "c")
+	other := vm.NewSet().NewPrometheusHistogramExt(histogramName, workload.Buckets)
+	values := latencies()
 	return []contender{
-		{measure: loop(updates/2, func(n int) {
+		{measure: timeLoop(updates/2, func(n int) {
 			for i := range n {
 				ours.Observe(values[i%len(values)])
 			}
 		})},
-		{name: clientGolang, floor: 1.4, measure: loop(updates/2, func(n int) {
+		{name: clientGolang, floor: 1.4, measure: timeLoop(updates/2, func(n int) {
 			for i := range n {
 				client.Observe(values[i%len(values)])
 			}
 		})},
-		{name: victoria, measure: loop(updates/2, func(n int) {
+		{name: victoria, measure: timeLoop(updates/2, func(n int) {
 			for i := range n {
 				other.Update(values[i%len(values)])
 			}
@@ -196,7 +209,7 @@ func observations(s *scope) []contender {
 func creations(*scope) []contender {
 	sets := workload.Sets(100_000)
 	create := func(fn func(workload.Set)) float64 {
-		return per(1, func() {
+		return nanosecondsEach(1, func() {
 			for _, l := range sets {
 				fn(l)
 			}
@@ -225,7 +238,8 @@ const millionSize = 128 << 20
 func attachments(s *scope) []contender {
 	attach := func(series int) func() float64 {
 		reg := newRegistry(s, metrics.Options{Size: millionSize, LookupMaxSize: 1})
-		c, next := ourCounters(reg), 0
+		c := ourCounters(reg)
+		next := 0
 		for _, l := range workload.Sets(series) {
 			c.WithLabelValues(l.Host, l.Route, l.Status).Inc()
 		}
@@ -235,7 +249,7 @@ func attachments(s *scope) []contender {
 				var worker *metrics.Registry
 				next++
 				host := fmt.Sprintf("n%05d.example.com", next)
-				times[i] = per(1, func() {
+				times[i] = nanosecondsEach(1, func() {
 					worker = must(metrics.Open(reg.Path(), metrics.Options{}))
 					ourCounters(worker).WithLabelValues(host, "/api/v1/item00", "200").Inc()
 				})

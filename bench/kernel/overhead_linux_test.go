@@ -92,9 +92,12 @@ var wrkRate = regexp.MustCompile(`Requests/sec:\s+(\S+)`)
 
 func requestsPerSecond(b *testing.B, wrk, url string) float64 {
 	out, err := exec.Command(wrk, "--threads=1", "--connections=32", "--duration=1s", url).CombinedOutput()
-	match := wrkRate.FindSubmatch(out)
-	if err != nil || match == nil {
+	if err != nil {
 		b.Fatalf("wrk: %v\n%s", err, out)
+	}
+	match := wrkRate.FindSubmatch(out)
+	if match == nil {
+		b.Fatalf("wrk printed no rate:\n%s", out)
 	}
 	rate, err := strconv.ParseFloat(string(match[1]), 64)
 	if err != nil {

@@ -15,8 +15,9 @@ func get(b *testing.B, url string) []byte {
 	testseg.NoError(b, err)
 	defer resp.Body.Close()
 	body, err := io.ReadAll(resp.Body)
-	if err != nil || resp.StatusCode != http.StatusOK {
-		b.Fatalf("GET %s: %s, %v", url, resp.Status, err)
+	testseg.NoError(b, err)
+	if resp.StatusCode != http.StatusOK {
+		b.Fatalf("GET %s: %s", url, resp.Status)
 	}
 	return body
 }

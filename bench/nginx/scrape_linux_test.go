@@ -16,7 +16,7 @@ import (
 	"github.com/shmetrics/shmetrics/metrics"
 )
 
-const resident = 100_000
+const residentSeries = 100_000
 
 const scrapedSite = `
 	init_worker_by_lua_block {
@@ -40,7 +40,7 @@ const scrapedSite = `
 func populate(b *testing.B, segment string) {
 	reg := testseg.Open(b, segment, metrics.Options{Mode: 0o666, LookupMaxSize: 1})
 	c := metrics.Must(reg.NewCounterVec(metrics.CounterOpts{Name: "resident_total"}, workload.Labels))
-	for i, l := range workload.Sets(resident) {
+	for i, l := range workload.Sets(residentSeries) {
 		c.WithLabelValues(l.Host, l.Route, l.Status).Add(float64(i))
 	}
 	testseg.NoError(b, reg.Close())
@@ -53,8 +53,10 @@ func scrape(b *testing.B, url string) {
 	resp, err := http.DefaultClient.Do(req)
 	testseg.NoError(b, err)
 	defer resp.Body.Close()
-	if _, err := io.Copy(io.Discard, resp.Body); err != nil || resp.StatusCode != http.StatusOK {
-		b.Fatalf("GET %s: %s, %v", url, resp.Status, err)
+	_, err = io.Copy(io.Discard, resp.Body)
+	testseg.NoError(b, err)
+	if resp.StatusCode != http.StatusOK {
+		b.Fatalf("GET %s: %s", url, resp.Status)
 	}
 }
 
@@ -64,7 +66,8 @@ func loadSecond(b *testing.B, addr, url string) loadtest.Result {
 		Addr: addr, Clients: 8, Pause: time.Millisecond, Path: func(n int) string { return fmt.Sprint("/", n%20) },
 	}))
 	end := time.After(time.Second)
-	if time.Sleep(100 * time.Millisecond); url != "" {
+	time.Sleep(100 * time.Millisecond)
+	if url != "" {
 		scrape(b, url)
 	}
 	<-end
@@ -82,25 +85,32 @@ func loadSecond(b *testing.B, addr, url string) loadtest.Result {
 func BenchmarkScrapes(b *testing.B) {
 	for _, through := range []string{"privileged", "collect"} {
 		b.Run(through, func(b *testing.B) {
-			segment, addr := nginxtest.SegmentPath(b), proctest.FreeAddr(b)
+			segment := nginxtest.SegmentPath(b)
+			addr := proctest.FreeAddr(b)
 			populate(b, segment)
 			nginxtest.Start(b, nginxtest.WithLua(b, nginxtest.Install(b), fmt.Sprintf(scrapedSite, segment, addr)))
-			url, turns := "http://"+addr+"/metrics", 5
+			url := "http://" + addr + "/metrics"
+			turns := 5
 			if through == "privileged" {
 				exporter := proctest.Start(b, proctest.Build(b, "cmd/privileged"), "--segment", segment, "--web.listen-address", "127.0.0.1:0")
-				url, turns = "http://"+exporter.WaitLog(`Listening on.* address=(\S+)`)[1]+"/metrics", 13
+				url = "http://" + exporter.WaitLog(`Listening on.* address=(\S+)`)[1] + "/metrics"
+				turns = 13
 			}
-			if lines := bytes.Count(get(b, url), []byte("\n")); lines < resident {
+			if lines := bytes.Count(get(b, url), []byte("\n")); lines < residentSeries {
 				b.Fatalf("the page has %d lines", lines)
 			}
 			loadSecond(b, addr, url) // warms up
-			results, quietWorst, scrapedWorst := rounds{}, 0.0, 0.0
+			results := rounds{}
+			quietWorst := 0.0
+			scrapedWorst := 0.0
 			for range turns {
-				quiet, scraped := loadSecond(b, addr, ""), loadSecond(b, addr, url)
-				quietWorst, scrapedWorst = max(quietWorst, ms(quiet, 1)), max(scrapedWorst, ms(scraped, 1))
+				quiet := loadSecond(b, addr, "")
+				scraped := loadSecond(b, addr, url)
+				quietWorst = max(quietWorst, latencyMillis(quiet, 1))
+				scrapedWorst = max(scrapedWorst, latencyMillis(scraped, 1))
 				results.add(map[string]float64{
-					"quiet-p99-ms": ms(quiet, 0.99), "scraped-p99-ms": ms(scraped, 0.99), "p99-scraped/quiet": ms(scraped, 0.99) / ms(quiet, 0.99),
-					"quiet-max-ms": ms(quiet, 1), "scraped-max-ms": ms(scraped, 1), "requests/s": float64(scraped.Sent) / scraped.Elapsed.Seconds(),
+					"quiet-p99-ms": latencyMillis(quiet, 0.99), "scraped-p99-ms": latencyMillis(scraped, 0.99), "p99-scraped/quiet": latencyMillis(scraped, 0.99) / latencyMillis(quiet, 0.99),
+					"quiet-max-ms": latencyMillis(quiet, 1), "scraped-max-ms": latencyMillis(scraped, 1), "requests/s": float64(scraped.Sent) / scraped.Elapsed.Seconds(),
 				})
 			}
 			results.add(map[string]float64{"quiet-worst-ms": quietWorst, "scraped-worst-ms": scrapedWorst})
@@ -109,4 +119,6 @@ func BenchmarkScrapes(b *testing.B) {
 	}
 }
 
-func ms(r loadtest.Result, quantile float64) float64 { return r.Quantile(quantile).Seconds() * 1e3 }
+func latencyMillis(r loadtest.Result, quantile float64) float64 {
+	return r.Quantile(quantile).Seconds() * 1e3
+}

@@ -37,10 +37,13 @@ func setsLua(segment string, series int) []byte {
 // BenchmarkUpdates compares, in one worker and by turns, ngx.shared.DICT:incr on
 // a short ready-made key, an increment by three labels, and an observation in 19 buckets.
 func BenchmarkUpdates(b *testing.B) {
-	const calls, turns = 1 << 17, 21
+	const calls = 1 << 17
+	const turns = 21
 	for _, series := range []int{16, 1024, 16384} {
 		b.Run(fmt.Sprint(series, "-series"), func(b *testing.B) {
-			folder, segment, addr := nginxtest.Install(b), nginxtest.SegmentPath(b), proctest.FreeAddr(b)
+			folder := nginxtest.Install(b)
+			segment := nginxtest.SegmentPath(b)
+			addr := proctest.FreeAddr(b)
 			nginxtest.WriteFile(b, filepath.Join(folder, "updates.lua"), updatesLua)
 			nginxtest.WriteFile(b, filepath.Join(folder, "sets.lua"), setsLua(segment, series))
 			nginxtest.Start(b, nginxtest.WithLua(b, folder, fmt.Sprintf(updatesSite, addr)))
@@ -52,7 +55,9 @@ func BenchmarkUpdates(b *testing.B) {
 				var t [6]float64
 				_, err := fmt.Fscan(bytes.NewReader(get(b, url)), &t[0], &t[1], &t[2], &t[3], &t[4], &t[5])
 				testseg.NoError(b, err)
-				dict, inc, observe := (t[0]+t[5])/2, (t[1]+t[4])/2, (t[2]+t[3])/2
+				dict := (t[0] + t[5]) / 2
+				inc := (t[1] + t[4]) / 2
+				observe := (t[2] + t[3]) / 2
 				results.add(map[string]float64{
 					"dict-ns": dict, "inc-ns": inc, "observe-ns": observe, "inc/dict": inc / dict, "observe/inc": observe / inc,
 				})
@@ -61,8 +66,12 @@ func BenchmarkUpdates(b *testing.B) {
 
 			page := testseg.Export(b, segment).Page()
 			for _, name := range []string{"requests_total", "latency_seconds_count"} {
-				if page.Count(name) != series || page.Sum(name) != 2*calls*(turns+1) {
-					b.Errorf("%s has %d series that add up to %v", name, page.Count(name), page.Sum(name))
+				if got := page.Count(name); got != series {
+					b.Errorf("%s has %d series, want %d", name, got, series)
+				}
+				const want = 2 * calls * (turns + 1) // each request runs each loop twice
+				if got := page.Sum(name); got != want {
+					b.Errorf("%s adds up to %v, want %d", name, got, want)
 				}
 			}
 		})

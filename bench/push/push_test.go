@@ -40,7 +40,9 @@ func BenchmarkPushAgainstGzipScrape(b *testing.B) {
 	var pushes, scrapes, ratios []float64
 	for b.Loop() {
 		scrape, push := timePair(b, path, receiver.URL, func() { received.Store(0) })
-		pushes, scrapes, ratios = append(pushes, push), append(scrapes, scrape), append(ratios, push/scrape)
+		pushes = append(pushes, push)
+		scrapes = append(scrapes, scrape)
+		ratios = append(ratios, push/scrape)
 	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(quantile(pushes, .5)*1e3, "push-ms")
@@ -56,7 +58,8 @@ func fill(b *testing.B) (path string) {
 	reg := testseg.Open(b, testseg.Path(b), metrics.Options{})
 	requests := metrics.Must(reg.NewCounterVec(metrics.CounterOpts{Name: "http_requests_total", Help: "Requests served."}, []string{"host", "route", "status"}))
 	for i := range series {
-		host, route := fmt.Sprintf("host%03d.example.com", i/500), fmt.Sprintf("/api/v1/r/%03d", i/5%100)
+		host := fmt.Sprintf("host%03d.example.com", i/500)
+		route := fmt.Sprintf("/api/v1/r/%03d", i/5%100)
 		requests.WithLabelValues(host, route, strconv.Itoa(100*(1+i%5))).Add(float64(i * 7919 % 1_000_003))
 	}
 	return reg.Path()
@@ -64,7 +67,7 @@ func fill(b *testing.B) (path string) {
 
 // timePair returns the seconds of one scrape and one push, each the second of
 // its kind. The push is Close's, and has a previous one to find ended series in.
-func timePair(b *testing.B, path, url string, warm func()) (scrapeSeconds, pushSeconds float64) {
+func timePair(b *testing.B, path, url string, afterWarmUp func()) (scrapeSeconds, pushSeconds float64) {
 	exp, err := exporter.Open(path, exporter.Options{ReadOnly: true, Logger: testseg.Quiet})
 	testseg.NoError(b, err)
 	defer exp.Close()
@@ -80,7 +83,7 @@ func timePair(b *testing.B, path, url string, warm func()) (scrapeSeconds, pushS
 	})
 	runtime.GC()
 	scrape(b, server.URL)
-	warm()
+	afterWarmUp()
 
 	start := time.Now()
 	scrape(b, server.URL)
@@ -96,8 +99,13 @@ func scrape(b *testing.B, url string) {
 	resp, err := http.DefaultClient.Do(req)
 	testseg.NoError(b, err)
 	defer resp.Body.Close()
-	if n, err := io.Copy(io.Discard, resp.Body); err != nil || n < series || resp.Header.Get("Content-Encoding") != "gzip" {
-		b.Fatalf("the scrape gave %d bytes, %v, %v", n, resp.Header, err)
+	size, err := io.Copy(io.Discard, resp.Body)
+	testseg.NoError(b, err)
+	if size < series {
+		b.Fatalf("the scrape gave only %d bytes", size)
+	}
+	if resp.Header.Get("Content-Encoding") != "gzip" {
+		b.Fatalf("the scrape is not compressed: %v", resp.Header)
 	}
 }
 

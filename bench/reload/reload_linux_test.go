@@ -58,14 +58,21 @@ func scrape(url string, page *bytes.Buffer) (requests int, err error) {
 	}
 	defer resp.Body.Close()
 	body, err := gzip.NewReader(resp.Body)
-	if page.Reset(); err == nil {
-		_, err = io.Copy(page, body)
+	if err != nil {
+		return 0, err
 	}
-	if err != nil || !bytes.HasSuffix(page.Bytes(), []byte("# EOF\n")) || bytes.Count(page.Bytes(), []byte("\n")) < resident {
-		return 0, fmt.Errorf("an incomplete page of %d bytes: %w", page.Len(), err)
+	page.Reset()
+	if _, err := io.Copy(page, body); err != nil {
+		return 0, err
+	}
+	if !bytes.HasSuffix(page.Bytes(), []byte("# EOF\n")) {
+		return 0, fmt.Errorf("the page of %d bytes does not end with # EOF", page.Len())
+	}
+	if lines := bytes.Count(page.Bytes(), []byte("\n")); lines < resident {
+		return 0, fmt.Errorf("the page has only %d lines", lines)
 	}
 	for line := range bytes.Lines(page.Bytes()) {
-		if line[0] == 'r' {
+		if line[0] == 'r' { // resident_total, which sorts after the requests
 			break
 		}
 		if m := requestsLine.FindSubmatch(line); m != nil {
@@ -78,38 +85,51 @@ func scrape(url string, page *bytes.Buffer) (requests int, err error) {
 type scrapes struct{ made, failed, decreases int }
 
 func scrapeEachSecond(url string) (stop func() scrapes) {
-	stopped, result := make(chan struct{}), make(chan scrapes)
+	stopped := make(chan struct{})
+	result := make(chan scrapes)
 	go func() {
 		var s scrapes
 		var page bytes.Buffer
-		for last, tick := 0, time.Tick(time.Second); ; s.made++ {
+		last := 0
+		tick := time.Tick(time.Second)
+		for {
 			select {
 			case <-stopped:
 				result <- s
 				return
 			case <-tick:
 			}
-			switch now, err := scrape(url, &page); {
+			requests, err := scrape(url, &page)
+			s.made++
+			switch {
 			case err != nil:
 				s.failed++
-			case now < last:
+			case requests < last:
 				s.decreases++
 			default:
-				last = now
+				last = requests
 			}
 		}
 	}()
-	return func() scrapes { close(stopped); return <-result }
+	return func() scrapes {
+		close(stopped)
+		return <-result
+	}
 }
 
 // A kill fails the requests under way on that worker's connections, so reloads
 // run once without kills to show that they fail none.
 func BenchmarkReloads(b *testing.B) {
 	for _, run := range []struct {
-		name            string
-		scrape, reload  bool
-		reloadsForAKill int
-	}{{"control", false, false, 0}, {"scrapes", true, false, 0}, {"scrapes+reloads", true, true, 0}, {"scrapes+reloads+kills", true, true, 10}} {
+		name           string
+		scrape, reload bool
+		reloadsPerKill int
+	}{
+		{name: "control"},
+		{name: "scrapes", scrape: true},
+		{name: "scrapes+reloads", scrape: true, reload: true},
+		{name: "scrapes+reloads+kills", scrape: true, reload: true, reloadsPerKill: 10},
+	} {
 		b.Run(run.name, func(b *testing.B) {
 			path := populated(b)
 			worker := proctest.StartWorker(b, proctest.Build(b, "cmd/worker"), "--segment", path, "--workers", "2")
@@ -117,13 +137,15 @@ func BenchmarkReloads(b *testing.B) {
 			url := "http://" + exporter.WaitLog(`Listening on.* address=(\S+)`)[1] + "/metrics"
 			metrics.Must(scrape(url, new(bytes.Buffer)))
 			load := metrics.Must(loadtest.Start(loadtest.Config{Addr: worker.Addr, Clients: clients, Pause: time.Millisecond, Duration: 3 * time.Minute}))
-			stopScraping, kills := func() scrapes { return scrapes{} }, 0
+			stopScraping := func() scrapes { return scrapes{} }
+			kills := 0
 			if run.scrape {
 				stopScraping = scrapeEachSecond(url)
 			}
-			for i, tick := 0, time.Tick(reloadEvery); i < reloads; i++ {
+			tick := time.Tick(reloadEvery)
+			for i := range reloads {
 				<-tick
-				if run.reloadsForAKill > 0 && i%run.reloadsForAKill == 5 {
+				if run.reloadsPerKill > 0 && i%run.reloadsPerKill == 5 {
 					testseg.NoError(b, syscall.Kill(worker.Children()[0], syscall.SIGKILL))
 					kills++
 				}
@@ -131,10 +153,20 @@ func BenchmarkReloads(b *testing.B) {
 					testseg.NoError(b, worker.Reload())
 				}
 			}
-			r, s := load.Stop(), stopScraping()
+			r := load.Stop()
+			s := stopScraping()
 			counted := metrics.Must(scrape(url, new(bytes.Buffer)))
-			if counted < r.Succeeded || counted > r.Sent || r.Failed > kills*clients || s.failed > 0 || s.decreases > 0 {
-				b.Errorf("%v; %d counted; %+v", r, counted, s)
+			if counted < r.Succeeded || counted > r.Sent {
+				b.Errorf("%d requests were counted after %v", counted, r)
+			}
+			if r.Failed > kills*clients {
+				b.Errorf("more requests failed than %d kills explain: %v", kills, r)
+			}
+			if s.failed > 0 {
+				b.Errorf("%d scrapes failed", s.failed)
+			}
+			if s.decreases > 0 {
+				b.Errorf("the total fell in %d scrapes", s.decreases)
 			}
 			report(b, map[string]float64{
 				"sent": float64(r.Sent), "counted": float64(counted), "failed": float64(r.Failed), "kills": float64(kills),
@@ -165,8 +197,11 @@ func BenchmarkThroughput(b *testing.B) {
 	}
 	var ratios, rates []float64
 	for range 41 { // in the order A B B A, which cancels a drift
-		a, base := rate(with), rate(without)+rate(without)
-		ratios, rates = append(ratios, (a+rate(with))/base), append(rates, base/2)
+		withSum := rate(with)
+		withoutSum := rate(without) + rate(without)
+		withSum += rate(with)
+		ratios = append(ratios, withSum/withoutSum)
+		rates = append(rates, withoutSum/2)
 	}
 	slices.Sort(ratios)
 	slices.Sort(rates)

@@ -36,7 +36,8 @@ func BenchmarkPauseDuringSync(b *testing.B) {
 	}
 	var with, without []float64
 	for range 21 {
-		with, without = append(with, longestPause(nil)), append(without, longestPause(func() {}))
+		with = append(with, longestPause(nil))
+		without = append(without, longestPause(func() {}))
 	}
 	slices.Sort(with)
 	slices.Sort(without)
