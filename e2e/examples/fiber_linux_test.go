@@ -32,7 +32,8 @@ func get(url string) (body []byte, status int, err error) {
 // startGroup kills the process with all its descendants when the test ends.
 func startGroup(t *testing.T, env []string, binary string, args ...string) *proctest.Process {
 	cmd := exec.Command(binary, args...)
-	cmd.Env, cmd.SysProcAttr = append(os.Environ(), env...), &syscall.SysProcAttr{Setpgid: true}
+	cmd.Env = append(os.Environ(), env...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	p := proctest.StartCmd(t, cmd)
 	t.Cleanup(func() { _ = syscall.Kill(-p.PID(), syscall.SIGKILL) })
 	return p
@@ -40,18 +41,23 @@ func startGroup(t *testing.T, env []string, binary string, args ...string) *proc
 
 func TestFiberPrefork(t *testing.T) {
 	t.Parallel()
-	binary, segment := proctest.Build(t, "e2e/examples/fiber"), testseg.Path(t)
-	addr, pageAddr := proctest.FreeAddr(t), proctest.FreeAddr(t)
+	binary := proctest.Build(t, "e2e/examples/fiber")
+	segment := testseg.Path(t)
+	addr := proctest.FreeAddr(t)
+	pageAddr := proctest.FreeAddr(t)
 	master := startGroup(t, []string{"GOMAXPROCS=3"}, binary, "-segment", segment, "-listen", addr, "-metrics", pageAddr)
 	master.WaitHTTP("http://" + pageAddr + "/metrics")
 
-	children, asked := map[string]bool{}, 0
-	meet := func(n int) (last string) {
+	children := map[string]bool{}
+	pidRequests := 0
+	// awaitChildren asks for process ids until n different children have answered.
+	awaitChildren := func(n int) (last string) {
 		proctest.Eventually(t, func() error {
 			pid, _, err := get("http://" + addr + "/pid")
 			if err == nil {
-				last, children[string(pid)] = string(pid), true
-				asked++
+				last = string(pid)
+				children[string(pid)] = true
+				pidRequests++
 			}
 			if len(children) < n {
 				return errors.Join(err, fmt.Errorf("only %v have answered", children))
@@ -70,22 +76,28 @@ func TestFiberPrefork(t *testing.T) {
 		}
 	}
 
-	victim, err := strconv.Atoi(meet(3))
+	victim, err := strconv.Atoi(awaitChildren(3))
 	testseg.NoError(t, err)
 	load()
 	testseg.NoError(t, syscall.Kill(victim, syscall.SIGKILL))
-	meet(4)
+	awaitChildren(4)
 	load()
 
 	body, _, err := get("http://" + pageAddr + "/metrics")
 	testseg.NoError(t, err)
 	page := pagetest.Must(t, body)
-	for labels, want := range map[[2]string]int{{"/users/:id", "200"}: 1000, {"/users/:id", "400"}: 1000, {"", "404"}: 1000, {"/pid", "200"}: asked} {
+	for labels, want := range map[[2]string]int{{"/users/:id", "200"}: 1000, {"/users/:id", "400"}: 1000, {"", "404"}: 1000, {"/pid", "200"}: pidRequests} {
 		if got, _ := page.Value("http_requests_total", "method", "GET", "route", labels[0], "code", labels[1]); got != float64(want) {
 			t.Errorf("%q has %v requests, want %d", labels, got, want)
 		}
 	}
-	if page.Count("http_requests_total") != 4 || page.Sum("http_requests_in_flight") != 0 || page.Sum("shmetrics_workers") != 3 {
-		t.Errorf("the page is:\n%s", body)
+	if got := page.Samples("http_requests_total"); len(got) != 4 {
+		t.Errorf("http_requests_total has the series %v, want 4", got)
+	}
+	if got := page.Sum("http_requests_in_flight"); got != 0 {
+		t.Errorf("%v requests are in flight, want 0", got)
+	}
+	if got := page.Sum("shmetrics_workers"); got != 3 {
+		t.Errorf("%v workers are attached, want 3", got)
 	}
 }

@@ -30,7 +30,10 @@ type site struct {
 func newSite(t *testing.T) *site {
 	s := &site{t: t, binary: proctest.Build(t, "e2e/examples/tableflip"), segment: testseg.Path(t), addr: proctest.FreeAddr(t), arrived: make(chan struct{}, 1)}
 	released := make(chan struct{})
-	s.release = sync.OnceFunc(func() { close(released); s.held.Wait() })
+	s.release = sync.OnceFunc(func() {
+		close(released)
+		s.held.Wait()
+	})
 	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/slow" {
 			s.arrived <- struct{}{}
@@ -69,7 +72,7 @@ func (s *site) upgrade(p *proctest.Process) int {
 	load, err := loadtest.Start(loadtest.Config{Addr: s.addr, NoKeepAlive: true, Path: func(n int) string { return "/api/" + strconv.Itoa(n) }})
 	testseg.NoError(s.t, err)
 	defer load.Stop()
-	progress := func() {
+	awaitProgress := func() {
 		from := load.Finished()
 		proctest.Eventually(s.t, func() error {
 			if n := load.Finished() - from; n < 100 {
@@ -78,10 +81,10 @@ func (s *site) upgrade(p *proctest.Process) int {
 			return nil
 		})
 	}
-	progress()
+	awaitProgress()
 	p.Signal(syscall.SIGHUP)
 	p.WaitLog(fmt.Sprintf("pid %d: draining", p.PID()))
-	progress()
+	awaitProgress()
 	// Shutdown hangs up on a request that it has not begun, which is then not counted either.
 	s.answered += load.Stop().Succeeded
 	pid, err := strconv.Atoi(p.WaitLog(`(?s)serving.*pid (\d+): serving`)[1])

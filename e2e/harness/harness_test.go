@@ -25,8 +25,12 @@ func TestScrapedDataSurvivesARestart(t *testing.T) {
 		p.Stop()
 		target.Close()
 		p.Start()
-		if got := p.Query("max_over_time(jobs_total[5m])"); len(got) != 1 || got[0].Value != 42 {
-			t.Errorf("after the restart: %v", got)
+		got := p.Query("max_over_time(jobs_total[5m])")
+		if len(got) != 1 {
+			t.Fatalf("after the restart the query gives [%v], want one sample", got)
+		}
+		if got[0].Value != 42 {
+			t.Errorf("after the restart the value is %v, want 42", got[0].Value)
 		}
 	})
 }
@@ -42,7 +46,8 @@ func TestCheckMetrics(t *testing.T) {
 	if err := CheckMetrics(t, []byte(page)); err != nil {
 		t.Error(err)
 	}
-	if err := CheckMetrics(t, []byte(strings.ReplaceAll(page, "_total", ""))); err == nil || !strings.Contains(err.Error(), "_total") {
+	err := CheckMetrics(t, []byte(strings.ReplaceAll(page, "_total", "")))
+	if err == nil || !strings.Contains(err.Error(), "_total") {
 		t.Errorf("a counter without _total gave %v", err)
 	}
 }

@@ -84,7 +84,9 @@ type Prometheus struct {
 func StartPrometheus(t testing.TB, config Config) *Prometheus {
 	t.Helper()
 	version := cmp.Or(config.Version, Prometheus2)
-	binary, dir, addr := version.binary(t), t.TempDir(), proctest.FreeAddr(t)
+	binary := version.binary(t)
+	dir := t.TempDir()
+	addr := proctest.FreeAddr(t)
 	file := filepath.Join(dir, "prometheus.yml")
 	if err := os.WriteFile(file, []byte(config.file()), 0o600); err != nil {
 		t.Fatal(err)

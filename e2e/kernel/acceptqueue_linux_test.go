@@ -13,7 +13,7 @@ import (
 func TestAcceptQueueOfStalledWorkers(t *testing.T) {
 	eachServer(t, func(t *testing.T, s server) {
 		w := watchPort(t, s.addr, false)
-		resume := stop(t, s.workers)
+		resume := stopProcesses(t, s.workers)
 		for range 5 {
 			dial(t, s.addr).send()
 		}
@@ -29,7 +29,7 @@ func TestListenersOfBothFamiliesAreSummed(t *testing.T) {
 	v4 := fmt.Sprint("127.0.0.1:", portOf(v6))
 	workers := runNginx(t, "listen "+v4+" reuseport backlog=20; listen "+v6+" reuseport backlog=30;")
 	w := watchPort(t, v4, false)
-	stop(t, workers)
+	stopProcesses(t, workers)
 	for range 8 {
 		dial(t, v4)
 		dial(t, v6)
@@ -39,9 +39,9 @@ func TestListenersOfBothFamiliesAreSummed(t *testing.T) {
 	w.want("accept_queue_limit", 2*20+2*30)
 }
 
-// overflow dials until a handshake goes unanswered. It gives that one up long
+// overflowAcceptQueue dials until a handshake goes unanswered. It gives that one up long
 // before the SYN would be sent again.
-func overflow(t *testing.T, addr string) {
+func overflowAcceptQueue(t *testing.T, addr string) {
 	for range 20 {
 		conn, err := net.DialTimeout("tcp", addr, 100*time.Millisecond)
 		if err != nil {
@@ -54,9 +54,9 @@ func overflow(t *testing.T, addr string) {
 
 func TestOverflowingQueueShowsDrops(t *testing.T) {
 	addr := freeAddr(t, "127.0.0.1")
-	stop(t, runNginx(t, "listen "+addr+" backlog=2;"))
+	stopProcesses(t, runNginx(t, "listen "+addr+" backlog=2;"))
 	w := watchPort(t, addr, false)
-	overflow(t, addr)
+	overflowAcceptQueue(t, addr)
 	w.want("accept_queue_limit", 2)
 	w.want("accept_queue_depth", 3) // Linux lets in one more than the backlog
 	w.want("accept_queue_drops_total", 1)
@@ -71,7 +71,7 @@ func TestDropsOutliveTheirListener(t *testing.T) {
 		raw, err := ln.(syscall.Conn).SyscallConn()
 		must(t, err)
 		must(t, raw.Control(func(fd uintptr) { must(t, unix.Listen(int(fd), 1)) }))
-		overflow(t, addr)
+		overflowAcceptQueue(t, addr)
 		w.want("accept_queue_drops_total", drops)
 		must(t, ln.Close())
 		w.await("accept_queue_listeners", 0)

@@ -73,10 +73,11 @@ func watchPort(t *testing.T, addr string, socketWait bool) watch {
 	})
 	must(t, err)
 	t.Cleanup(func() { must(t, c.Close()) })
-	// Only the machine excuses a probe; a program that the verifier rejects is a fault.
+	// Skip only if the machine lacks something. A program that the verifier rejects is a fault.
 	if regexp.MustCompile(`missing (CAP_|the )|refuses bpf`).Match(log.Bytes()) {
 		t.Skip(log.String())
-	} else if log.Len() > 0 {
+	}
+	if log.Len() > 0 {
 		t.Fatal(log.String())
 	}
 	return watch{c, t, strconv.Itoa(int(portOf(addr)))}
@@ -134,8 +135,8 @@ func startWorker(t *testing.T, host string) server {
 	return server{w.Addr, w.Children()}
 }
 
-// stop returns once every thread of the processes has stopped.
-func stop(t *testing.T, pids []int) (resume func()) {
+// stopProcesses returns once every thread of the processes has stopped.
+func stopProcesses(t *testing.T, pids []int) (resume func()) {
 	resume = func() {
 		for _, pid := range pids {
 			must(t, syscall.Kill(pid, syscall.SIGCONT))

@@ -30,7 +30,7 @@ const (
 // buildHost returns a copy of testdata/host that any user can run. It skips the
 // test unless this process can load the probe and hand out privileges.
 func buildHost(t *testing.T, cgo string) string {
-	if !hasAll(cap.SYS_ADMIN, cap.SETUID, cap.SETFCAP) {
+	if !hasCapabilities(cap.SYS_ADMIN, cap.SETUID, cap.SETFCAP) {
 		t.Skip("needs root")
 	}
 	watchPort(t, "127.0.0.1:2", true)
@@ -52,7 +52,7 @@ func buildHost(t *testing.T, cgo string) string {
 	return filepath.Join(dir, "host")
 }
 
-func hasAll(values ...cap.Value) bool {
+func hasCapabilities(values ...cap.Value) bool {
 	return !slices.ContainsFunc(values, func(c cap.Value) bool {
 		on, err := cap.GetProc().GetFlag(cap.Effective, c)
 		return err != nil || !on
@@ -75,7 +75,7 @@ func asNobody(ambient ...uintptr) *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}, AmbientCaps: ambient}
 }
 
-// wantThreads checks fields of /proc/PID/task/*/status.
+// wantThreads checks that every thread runs as uid, and has none of clearBits in the named capability sets.
 func (h host) wantThreads(t *testing.T, clearBits uint64, uid int, sets ...string) {
 	paths, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", h.PID()))
 	must(t, err)
@@ -101,7 +101,7 @@ func (h host) wantThreads(t *testing.T, clearBits uint64, uid int, sets ...strin
 // wantCounting relies on a scrape being a request to the watched port.
 func (h host) wantCounting(t *testing.T) {
 	page := dial(t, h.addr).get()
-	if got := value(t, page, "shmetrics_"+count, "port", fmt.Sprint(portOf(h.addr))); got != 1 {
+	if got := value(t, page, "shmetrics_"+waitCount, "port", fmt.Sprint(portOf(h.addr))); got != 1 {
 		t.Errorf("%v samples, want 1", got)
 	}
 	if value(t, page, "shmetrics_kernel_probe_up", "probe", "socket_wait") != 1 {
@@ -170,8 +170,14 @@ func TestMissingRequirementIsOneMessageAndTheRestIsServed(t *testing.T) {
 			page := dial(t, h.addr).get()
 			log := h.Log()
 			t.Log(log)
-			if strings.Count(log, "\n") != 2 || !strings.Contains(log, test.want) || strings.Contains(log, "MEMLOCK") {
-				t.Errorf("want one line with %q besides the address", test.want)
+			if lines := strings.Count(log, "\n"); lines != 2 {
+				t.Errorf("the log has %d lines, want the address and one message", lines)
+			}
+			if !strings.Contains(log, test.want) {
+				t.Errorf("the log lacks %q", test.want)
+			}
+			if strings.Contains(log, "MEMLOCK") {
+				t.Error("the log blames MEMLOCK")
 			}
 			if value(t, page, "shmetrics_kernel_probe_up", "probe", "socket_wait") != 0 {
 				t.Error("the probe is said to be up")
@@ -214,9 +220,13 @@ func awaitUnloaded[ID ~uint32](t *testing.T, ids []uint32, next func(ID) (ID, er
 func TestNothingStaysLoadedAfterKill(t *testing.T) {
 	h := startHost(t, nil, buildHost(t, "0"))
 	h.wantCounting(t)
-	programs, maps := loadedIDs(t, h.PID(), "prog"), loadedIDs(t, h.PID(), "map")
-	if len(programs) != 2 || len(maps) < 3 {
-		t.Fatalf("found programs %v and maps %v", programs, maps)
+	programs := loadedIDs(t, h.PID(), "prog")
+	maps := loadedIDs(t, h.PID(), "map")
+	if len(programs) != 2 {
+		t.Fatalf("found the programs %v, want 2", programs)
+	}
+	if len(maps) < 3 {
+		t.Fatalf("found the maps %v, want 3 or more", maps)
 	}
 	h.Kill()
 	awaitUnloaded(t, programs, ebpf.ProgramGetNextID)
@@ -224,7 +234,7 @@ func TestNothingStaysLoadedAfterKill(t *testing.T) {
 }
 
 func TestCloseUnloadsThePrograms(t *testing.T) {
-	if !hasAll(cap.SYS_ADMIN) {
+	if !hasCapabilities(cap.SYS_ADMIN) {
 		t.Skip("listing eBPF programs needs root")
 	}
 	w := watchPort(t, "127.0.0.1:2", true)

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	count = "socket_wait_seconds_count"
-	sum   = "socket_wait_seconds_sum"
+	waitCount = "socket_wait_seconds_count"
+	waitSum   = "socket_wait_seconds_sum"
 )
 
 func eachServer(t *testing.T, test func(*testing.T, server)) {
@@ -37,8 +37,8 @@ func TestStalledWorkersAgreeWithAStopwatch(t *testing.T) {
 		w := watchPort(t, s.addr, true)
 		clients := make([]client, 10)
 		for round, kind := range []string{"new", "keep-alive"} {
-			before := w.get(sum)
-			resume := stop(t, s.workers)
+			before := w.get(waitSum)
+			resume := stopProcesses(t, s.workers)
 			sent := make([]time.Time, len(clients))
 			for i := range clients {
 				if kind == "new" {
@@ -55,24 +55,27 @@ func TestStalledWorkersAgreeWithAStopwatch(t *testing.T) {
 				stopwatch += time.Since(sent[i]).Seconds()
 			}
 
-			got := w.get(sum) - before
+			got := w.get(waitSum) - before
 			t.Logf("%s connections: waited %.4f s, stopwatch %.4f s", kind, got, stopwatch)
 			if math.Abs(got-stopwatch) > stopwatch/10 {
 				t.Errorf("%s connections are more than 10%% off", kind)
 			}
 			want := float64((round + 1) * len(clients))
-			w.want(count, want)
-			if low, high := w.get("socket_wait_seconds_bucket", "le", "0.5"), w.get("socket_wait_seconds_bucket", "le", "2.5"); low != 0 || high != want {
-				t.Errorf("%v samples up to 0.5 s and %v up to 2.5 s, want 0 and %v", low, high, want)
+			w.want(waitCount, want)
+			if got := w.get("socket_wait_seconds_bucket", "le", "0.5"); got != 0 {
+				t.Errorf("%v samples up to 0.5 s, want 0", got)
+			}
+			if got := w.get("socket_wait_seconds_bucket", "le", "2.5"); got != want {
+				t.Errorf("%v samples up to 2.5 s, want %v", got, want)
 			}
 		}
 	})
 }
 
-// wantNoIdleTime fails if the wait is longer than the time that bytes were about.
+// wantNoIdleTime fails if the wait is longer than the time that the requests took.
 func wantNoIdleTime(w watch, busy time.Duration) {
 	w.t.Helper()
-	if got := w.get(sum); got > busy.Seconds() {
+	if got := w.get(waitSum); got > busy.Seconds() {
 		w.t.Errorf("waited %v s, though the requests took only %v", got, busy)
 	}
 }
@@ -95,20 +98,21 @@ func TestIdleClientAddsNoWait(t *testing.T) {
 		must(t, c.Conn.(*net.TCPConn).CloseWrite())
 		_, err := io.ReadAll(c)
 		must(t, err)
-		w.want(count, 2)
+		w.want(waitCount, 2)
 		wantNoIdleTime(w, busy)
 	})
 }
 
 func TestOtherPortAddsNoSample(t *testing.T) {
-	watched, other := freeAddr(t, "127.0.0.1"), freeAddr(t, "127.0.0.1")
+	watched := freeAddr(t, "127.0.0.1")
+	other := freeAddr(t, "127.0.0.1")
 	runNginx(t, "listen "+watched+"; listen "+other+";")
 	w := watchPort(t, watched, true)
 	dial(t, other).get()
-	w.want(count, 0)
+	w.want(waitCount, 0)
 	dial(t, watched).get()
-	w.want(count, 1)
-	if got := value(t, render(t, w), "shmetrics_"+count, "port", "1"); got != 0 {
+	w.want(waitCount, 1)
+	if got := value(t, render(t, w), "shmetrics_"+waitCount, "port", "1"); got != 0 {
 		t.Errorf("the unused port has %v samples", got)
 	}
 }
@@ -156,7 +160,7 @@ func TestOtherNetworkNamespaceAddsNoSample(t *testing.T) {
 		c, accepted := connect(t, addr)
 		c.send()
 		read(t, accepted)
-		inside.want(count, 1)
+		inside.want(waitCount, 1)
 		if got := value(t, render(t, outside), "shmetrics_accept_queue_listeners", "port", outside.port); got != 0 {
 			t.Errorf("%v listeners are seen from outside", got)
 		}
@@ -165,10 +169,11 @@ func TestOtherNetworkNamespaceAddsNoSample(t *testing.T) {
 	if !ran {
 		t.SkipNow()
 	}
-	outside.want(count, 0)
+	outside.want(waitCount, 0)
 }
 
-func control(t *testing.T, conn *net.TCPConn, f func(fd int) error) {
+// onceReadable calls f with the descriptor, and again whenever it is readable, until f returns no EAGAIN.
+func onceReadable(t *testing.T, conn *net.TCPConn, f func(fd int) error) {
 	raw, err := conn.SyscallConn()
 	must(t, err)
 	var result error
@@ -180,7 +185,7 @@ func control(t *testing.T, conn *net.TCPConn, f func(fd int) error) {
 }
 
 func peek(t *testing.T, conn *net.TCPConn) {
-	control(t, conn, func(fd int) error {
+	onceReadable(t, conn, func(fd int) error {
 		_, _, err := unix.Recvfrom(fd, make([]byte, 1), unix.MSG_PEEK)
 		return err
 	})
@@ -191,14 +196,14 @@ func TestBurstIsOneSampleFromItsFirstByteToItsFirstRead(t *testing.T) {
 	w := watchPort(t, accepted.LocalAddr().String(), true)
 	c.send()
 	peek(t, accepted)
-	w.want(count, 0)
+	w.want(waitCount, 0)
 	time.Sleep(50 * time.Millisecond)
 	c.send()
 	_, err := accepted.Read(make([]byte, 1))
 	must(t, err)
 	read(t, accepted)
-	w.want(count, 1)
-	if got := w.get(sum); got < 0.05 {
+	w.want(waitCount, 1)
+	if got := w.get(waitSum); got < 0.05 {
 		t.Errorf("waited %v s, want 0.05 or more", got)
 	}
 }
@@ -210,7 +215,7 @@ func TestBytesReadWithTheirFINAreASample(t *testing.T) {
 	must(t, c.Close())
 	_, err := io.ReadAll(accepted)
 	must(t, err)
-	w.want(count, 1)
+	w.want(waitCount, 1)
 }
 
 func TestSpliceLeavesNoFalseWait(t *testing.T) {
@@ -221,7 +226,7 @@ func TestSpliceLeavesNoFalseWait(t *testing.T) {
 	defer pipeOut.Close()
 	defer pipeIn.Close()
 	c.send()
-	control(t, accepted, func(fd int) error {
+	onceReadable(t, accepted, func(fd int) error {
 		_, err := unix.Splice(fd, nil, int(pipeIn.Fd()), nil, 1024, 0)
 		return err
 	})
@@ -232,7 +237,7 @@ func TestSpliceLeavesNoFalseWait(t *testing.T) {
 			read(t, accepted)
 		}
 	}))
-	w.want(count, 1)
+	w.want(waitCount, 1)
 }
 
 func TestPageSatisfiesPromtool(t *testing.T) {

@@ -18,7 +18,7 @@ func TestPageIsExactlyThis(t *testing.T) {
 		level = prometheus:gauge("level", "Level.", {"tank"})
 		wait = prometheus:histogram("wait", "Wait.", {"zone", "code"}, {2.5, "1", 1, math.huge})
 		prometheus:counter("unused_total")`))
-	s.inBoth(`
+	s.runInBothWorkers(`
 		hits:inc(nil, {"a", 200}) hits:inc("2", {"a", "200"}) hits:inc(0.25, {"a", 200})
 		hits:inc(0, {"", 404})
 		hits:inc(1, {'q"\\\n\0é', true})
@@ -26,7 +26,7 @@ func TestPageIsExactlyThis(t *testing.T) {
 		level:set(5, {"set"}) level:inc(nil, {"moved"}) level:inc(-3.5, {"moved"})
 		wait:observe(1, {"a", 200}) wait:observe("1.5", {"a", 200}) wait:observe(3, {"a", "200"})
 		hits:inc(-1, {"a", 200})`)
-	equal(t, "the page", withoutOwn(s.page().text), `# TYPE app_bare_total counter
+	wantEqual(t, "the page", withoutOwnMetrics(s.page().text), `# TYPE app_bare_total counter
 app_bare_total 6
 # HELP app_hits Hits.
 # TYPE app_hits counter
@@ -70,7 +70,7 @@ func TestDelAndResetReachTheOtherWorker(t *testing.T) {
 		bare = prometheus:counter("c_bare")
 		function write(k) c:inc(1, {k}) g:inc(1, {k}) h:observe(1, {k}) end`))
 	names := []string{"c", "g", "h_count", "h_sum"}
-	s.inBoth(`write(1) write(2) bare:inc()`)
+	s.runInBothWorkers(`write(1) write(2) bare:inc()`)
 	s.run(0, `for _, m in ipairs{c, g, h} do m:del({"1"}) m:del({"absent"}) end`)
 	p := s.page()
 	for _, name := range names {
@@ -103,7 +103,7 @@ func TestExptimeRemovesOnlyIdleSeries(t *testing.T) {
 		h, lasting = prometheus:histogram("h", "", {"k"}, nil, 3), prometheus:counter("lasting", "", {"k"}, 0)
 		function write(k) c:inc(1, {k}) g:inc(1, {k}) h:observe(1, {k}) end`))
 	names := []string{"c", "g", "h_count"}
-	s.inBoth(`write("idle") lasting:inc(1, {"idle"})`)
+	s.runInBothWorkers(`write("idle") lasting:inc(1, {"idle"})`)
 	writes := 0.0
 	proctest.Eventually(t, func() error {
 		s.run(0, `write("busy")`)
@@ -134,7 +134,7 @@ func TestBadDefinitionsGiveNilAndAreCounted(t *testing.T) {
 		`histogram("a", "", {"le"})`, `histogram("a", "", {}, {"one"})`, `histogram("a", "", {}, {0/0})`, `histogram("a", "", {}, 5)`,
 	}
 	for _, call := range calls {
-		equal(t, call, s.run(0, `local m, problem = prometheus:`+call+` ngx.print(tostring(m), " ", type(problem))`), "nil string")
+		wantEqual(t, call, s.run(0, `local m, problem = prometheus:`+call+` ngx.print(tostring(m), " ", type(problem))`), "nil string")
 	}
 	s.run(0, `prometheus:counter("a"):inc() prometheus:log_error("my ", "own") prometheus:log_error_kv("k", 1, "my own")`)
 	p := s.page()
@@ -154,14 +154,14 @@ func TestMetricThatOnlyTheLibraryRefusesDropsItsUpdates(t *testing.T) {
 
 func TestMetricDataIsThePageInLines(t *testing.T) {
 	s := start(t, declaring(`prometheus:counter("c", "Help.", {"k"}):inc(1, {"two\nlines"})`))
-	want := withoutOwn(s.page().text)
+	want := withoutOwnMetrics(s.page().text)
 	for _, lua := range []string{
 		`ngx.print(prometheus:metric_data())`,
 		`ngx.print(table.concat(prometheus:metric_data()))`,
 		`for _, line in ipairs(prometheus:metric_data()) do ngx.say(assert(line:match("^([^\n]+)\n$"))) end`,
 		`prometheus:metric_data(ngx.print)`,
 	} {
-		equal(t, lua, withoutOwn(s.run(1, lua)), want)
+		wantEqual(t, lua, withoutOwnMetrics(s.run(1, lua)), want)
 	}
 }
 
@@ -187,7 +187,7 @@ func TestKongsWayOfCalling(t *testing.T) {
 func TestLabelCacheBeyondItsLimit(t *testing.T) {
 	s := start(t, withOptions("lookup_max_size = 50", `c = prometheus:counter("c", "", {"a", "b", "c"})`))
 	for worker := range 2 {
-		equal(t, "the number of cached series", s.run(worker, `
+		wantEqual(t, "the number of cached series", s.run(worker, `
 			local labels = {}
 			for _ = 1, 5 do
 				for i = 0, 999 do

@@ -44,7 +44,11 @@ const abuse = `
 		finished:inc(1, {ngx.get_phase()})
 	end`
 
-const wrongLabels, badValues, tooLong = 20, 16, 1
+const (
+	wrongLabels = 20
+	badValues   = 16
+	tooLong     = 1
+)
 
 func TestBadDataNeverThrowsInAnyPhase(t *testing.T) {
 	s := prepare(t)

@@ -46,7 +46,9 @@ func TestUnchangedConfigurationAndPrivilegedGiveOnePage(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := prepare(t)
 			named := strings.NewReplacer("NAME", s.useDefaultPath()).Replace
-			c.init, c.initWorker, c.http = named(c.init), named(c.initWorker), named("lua_shared_dict NAME 10M;")
+			c.init = named(c.init)
+			c.initWorker = named(c.initWorker)
+			c.http = named("lua_shared_dict NAME 10M;")
 			c.server = `server_name example.com;
 				location / {
 					content_by_lua_block { ngx.exit(tonumber(ngx.var.arg_status)) }
@@ -63,7 +65,7 @@ func TestUnchangedConfigurationAndPrivilegedGiveOnePage(t *testing.T) {
 			for i := range 30 {
 				fetch(t, fmt.Sprintf("http://%s/?status=%d", s.addr, []int{200, 200, 404}[i%3]))
 			}
-			s.inBoth("") // each has finished logging
+			s.runInBothWorkers("") // each has finished logging
 			p := parse(t, s.get("/scrape"))
 			p.want(20, "nginx_http_requests_total", "host", "example.com", "status", "200")
 			p.want(10, "nginx_http_requests_total", "host", "example.com", "status", "404")
@@ -75,8 +77,9 @@ func TestUnchangedConfigurationAndPrivilegedGiveOnePage(t *testing.T) {
 			}
 
 			privileged := proctest.Start(t, proctest.Build(t, "cmd/privileged"), "--segment", s.segment, "--web.listen-address", "127.0.0.1:0")
-			_, text := fetch(t, "http://"+privileged.WaitLog(`msg="Listening on" address=(\S+)`)[1]+"/metrics")
-			equal(t, "privileged's page", withoutOwn(parse(t, text).text), withoutOwn(p.text))
+			addr := privileged.WaitLog(`msg="Listening on" address=(\S+)`)[1]
+			_, text := fetch(t, "http://"+addr+"/metrics")
+			wantEqual(t, "privileged's page", withoutOwnMetrics(parse(t, text).text), withoutOwnMetrics(p.text))
 		})
 	}
 }
@@ -110,7 +113,7 @@ func TestInitsShorterForms(t *testing.T) {
 		init:       `default = require("prometheus").init()`, // never attached: its segment is not this test's
 		initWorker: `prometheus = require("prometheus").init("` + s.useDefaultPath() + `", "edge_") prometheus:counter("c"):inc()`,
 	})
-	equal(t, "the default segment", s.run(0, `ngx.print(default._settings.segment)`), "/dev/shm/prometheus_metrics")
+	wantEqual(t, "the default segment", s.run(0, `ngx.print(default._settings.segment)`), "/dev/shm/prometheus_metrics")
 	p := s.page()
 	p.want(2, "edge_c")
 	p.want(0, "edge_"+errorMetric)
@@ -130,7 +133,10 @@ func TestBadOptionsAreNamed(t *testing.T) {
 		}
 	}
 	refused := nginxtest.Launch(t, s.config(site{init: `require("prometheus").init("m", {size = "lots"})`}))
-	if refused.Wait() == nil || !strings.Contains(refused.Log(), "the option size is 'lots'") {
+	if refused.Wait() == nil {
+		t.Error("with a bad option in the master, nginx exited with status 0")
+	}
+	if !strings.Contains(refused.Log(), "the option size is 'lots'") {
 		t.Errorf("with a bad option in the master, nginx logged %s", refused.Log())
 	}
 }
@@ -150,9 +156,11 @@ func TestSegmentBelongsToTheWorkersUser(t *testing.T) {
 			s.reload(c)
 			s.page().want(4, "starts")
 			info, ids := s.stat()
-			if info.Mode() != want || strconv.Itoa(int(ids.Uid)) != owner.Uid || strconv.Itoa(int(ids.Gid)) != owner.Gid {
-				t.Errorf("the segment is %v %d:%d, want %v %s:%s", info.Mode(), ids.Uid, ids.Gid, want, owner.Uid, owner.Gid)
+			if info.Mode() != want {
+				t.Errorf("the segment's mode is %v, want %v", info.Mode(), want)
 			}
+			wantEqual(t, "the segment's user", strconv.Itoa(int(ids.Uid)), owner.Uid)
+			wantEqual(t, "the segment's group", strconv.Itoa(int(ids.Gid)), owner.Gid)
 		})
 	}
 }

@@ -37,7 +37,7 @@ func TestLuaAndCAgreeOnSizes(t *testing.T) {
 	s := start(t, declaring(""))
 	want, err := buildHost(t, s.folder)("sizes")
 	testseg.NoError(t, err)
-	equal(t, "Lua's sizes", s.run(0, `
+	wantEqual(t, "Lua's sizes", s.run(0, `
 		local sizes = {}
 		for i, name in ipairs{"text", "error", "options", "definition", "series"} do
 			sizes[i] = require("ffi").sizeof("shmetrics_" .. name)
@@ -74,8 +74,10 @@ func TestCAndGoCountAlike(t *testing.T) {
 		text, err := host(args...)
 		testseg.NoError(t, err)
 		values := regexp.MustCompile(name + `\{by="c"\} (.*)\n` + name + `\{by="go"\} (.*)\n`).FindStringSubmatch(text)
-		if values == nil || values[1] != values[2] {
-			t.Errorf("after %v the page has %q", steps, values)
+		if values == nil {
+			t.Errorf("after %v the page lacks a series of %s", steps, name)
+		} else if values[1] != values[2] {
+			t.Errorf("after %v C has counted %s, and Go %s", steps, values[1], values[2])
 		}
 	}
 }
@@ -83,27 +85,35 @@ func TestCAndGoCountAlike(t *testing.T) {
 func TestCHostIsToldWhy(t *testing.T) {
 	t.Parallel()
 	got, err := buildHost(t, nginxtest.Install(t))("count", testseg.Path(t), "no good")
-	if err == nil || !strings.HasPrefix(got, `status 1 register counter "no good"`) {
+	if err == nil {
+		t.Error("the host exited with status 0")
+	}
+	if !strings.HasPrefix(got, `status 1 register counter "no good"`) {
 		t.Errorf("the host ended with %v: %s", err, got)
 	}
 }
 
 func TestFollowerMakesOnlyAFileThatTheWorkersGroupCanWrite(t *testing.T) {
 	t.Parallel()
-	host, path := buildHost(t, nginxtest.Install(t)), testseg.Path(t)
+	host := buildHost(t, nginxtest.Install(t))
+	path := testseg.Path(t)
 	got, _ := host("follow", path)
-	equal(t, "the result with no segment", got, "status 3 ")
+	wantEqual(t, "the result with no segment", got, "status 3 ")
 
 	gid := os.Getgid()
 	if os.Getuid() == 0 {
 		gid = 65534
 	}
-	testseg.NoError(t, testseg.Open(t, path, metrics.Options{Size: 1 << 20, Mode: 0o600, Group: strconv.Itoa(gid)}).Close())
+	reg := testseg.Open(t, path, metrics.Options{Size: 1 << 20, Mode: 0o600, Group: strconv.Itoa(gid)})
+	testseg.NoError(t, reg.Close())
 	_, err := host("follow", path)
 	testseg.NoError(t, err)
 	info, err := os.Stat(path)
 	testseg.NoError(t, err)
-	if got := int(info.Sys().(*syscall.Stat_t).Gid); info.Mode() != 0o660 || got != gid {
-		t.Errorf("the new segment is %v with group %d, want 0660 and %d", info.Mode(), got, gid)
+	if info.Mode() != 0o660 {
+		t.Errorf("the new segment's mode is %v, want 0660", info.Mode())
+	}
+	if got := int(info.Sys().(*syscall.Stat_t).Gid); got != gid {
+		t.Errorf("the new segment's group is %d, want %d", got, gid)
 	}
 }

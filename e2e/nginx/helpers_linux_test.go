@@ -20,7 +20,7 @@ import (
 const errorMetric = "nginx_metric_errors_total"
 
 // A site is the parts of a configuration that tests differ in. In each, ADDRESS,
-// FOLDER and SEGMENT stand for the server's.
+// FOLDER and SEGMENT stand for the server's address, library folder and segment.
 type site struct {
 	init, initWorker string // Lua
 	http, server     string // directives
@@ -39,7 +39,7 @@ type server struct {
 	*nginxtest.Server
 	t                     *testing.T
 	addr, folder, segment string
-	expected              []*regexp.Regexp
+	expectedErrors        []*regexp.Regexp
 }
 
 // prepare returns a server that is yet to be started.
@@ -53,7 +53,7 @@ func prepare(t *testing.T) *server {
 
 func start(t *testing.T, c site) *server { return prepare(t).start(c) }
 
-var troubleLine = regexp.MustCompile(`(?m)^.*(\[(error|crit|alert|emerg)\]|exited with code [^0]|^panic|^fatal error).*$`)
+var errorLine = regexp.MustCompile(`(?m)^.*(\[(error|crit|alert|emerg)\]|exited with code [^0]|^panic|^fatal error).*$`)
 
 func (s *server) start(c site) *server {
 	s.Server = nginxtest.Start(s.t, s.config(c))
@@ -62,13 +62,13 @@ func (s *server) start(c site) *server {
 		if !running.Exited() {
 			running.Stop(syscall.SIGTERM)
 		}
-		for _, line := range troubleLine.FindAllString(running.Log(), -1) {
-			if !slices.ContainsFunc(s.expected, func(re *regexp.Regexp) bool { return re.MatchString(line) }) {
+		for _, line := range errorLine.FindAllString(running.Log(), -1) {
+			if !slices.ContainsFunc(s.expectedErrors, func(re *regexp.Regexp) bool { return re.MatchString(line) }) {
 				s.t.Errorf("in the log: %s", line)
 			}
 		}
 	})
-	s.inBoth("") // each has been through init_worker
+	s.runInBothWorkers("") // each has been through init_worker
 	return s
 }
 
@@ -99,17 +99,17 @@ func (s *server) config(c site) nginxtest.Config {
 func (s *server) reload(c site) {
 	s.t.Helper()
 	s.Reload(s.config(c))
-	s.inBoth("")
+	s.runInBothWorkers("")
 }
 
-// expectLog waits for a line in the log, and excuses all like it.
+// expectLog waits for a line in the log, and lets every line that matches pass the final check.
 func (s *server) expectLog(pattern string) {
 	s.t.Helper()
-	s.expected = append(s.expected, regexp.MustCompile(pattern))
+	s.expectedErrors = append(s.expectedErrors, regexp.MustCompile(pattern))
 	s.WaitLog(pattern)
 }
 
-func (s *server) kill() {
+func (s *server) killWorkers() {
 	s.t.Helper()
 	s.KillWorkers()
 	s.expectLog("exited on signal 9")
@@ -144,7 +144,8 @@ func (s *server) run(worker int, lua string) string {
 		status, body := fetch(s.t, fmt.Sprintf("http://%s/run?worker=%d", s.addr, worker))
 		if status == http.StatusOK {
 			return body
-		} else if status != http.StatusMisdirectedRequest {
+		}
+		if status != http.StatusMisdirectedRequest {
 			s.t.Fatalf("status %d from %s", status, lua)
 		}
 	}
@@ -152,13 +153,13 @@ func (s *server) run(worker int, lua string) string {
 	return ""
 }
 
-func (s *server) inBoth(lua string) {
+func (s *server) runInBothWorkers(lua string) {
 	s.t.Helper()
 	s.run(0, lua)
 	s.run(1, lua)
 }
 
-// A page is a valid one, with a test to fail.
+// A page is a valid metrics page whose want methods fail a test.
 type page struct {
 	pagetest.Page
 	t    *testing.T
@@ -178,8 +179,11 @@ func (s *server) page() page {
 
 func (p page) want(want float64, name string, labelPairs ...string) {
 	p.t.Helper()
-	if got, ok := p.Value(name, labelPairs...); !ok || got != want {
-		p.t.Errorf("%s%q is %v (present: %v), want %v", name, labelPairs, got, ok, want)
+	got, found := p.Value(name, labelPairs...)
+	if !found {
+		p.t.Errorf("%s%q is not on the page, want %v", name, labelPairs, want)
+	} else if got != want {
+		p.t.Errorf("%s%q is %v, want %v", name, labelPairs, got, want)
 	}
 }
 
@@ -190,12 +194,12 @@ func (p page) wantCount(want int, name string) {
 	}
 }
 
-var exportersOwn = regexp.MustCompile(`(?m)^(# \w+ )?shmetrics_.*\n`)
+var ownMetricLine = regexp.MustCompile(`(?m)^(# \w+ )?shmetrics_.*\n`)
 
-// withoutOwn removes the metrics that describe the exporter and the segment.
-func withoutOwn(text string) string { return exportersOwn.ReplaceAllString(text, "") }
+// withoutOwnMetrics removes the metrics that describe the exporter and the segment.
+func withoutOwnMetrics(text string) string { return ownMetricLine.ReplaceAllString(text, "") }
 
-func equal(t *testing.T, what, got, want string) {
+func wantEqual(t *testing.T, what, got, want string) {
 	t.Helper()
 	if got != want {
 		t.Errorf("%s is\n%s\nwant\n%s", what, got, want)

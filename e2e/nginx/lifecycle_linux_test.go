@@ -12,8 +12,8 @@ import (
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 )
 
-// counting counts each request before it answers.
-func counting(buckets string) site {
+// countingSite counts each request before it answers.
+func countingSite(buckets string) site {
 	c := declaring(`
 		requests = prometheus:counter("requests_total", "", {"path"})
 		latency = prometheus:histogram("latency", "", {"path"}, ` + buckets + `)`)
@@ -55,11 +55,11 @@ func (p page) wantRequests(n int) {
 }
 
 func TestReloadsUnderLoadLoseNothing(t *testing.T) {
-	s := start(t, counting("nil"))
+	s := start(t, countingSite("nil"))
 	load := s.load(0)
 	for range 5 {
 		awaitProgress(t, load)
-		s.reload(counting("nil"))
+		s.reload(countingSite("nil"))
 	}
 	result := load.Stop()
 	if result.Failed > 0 {
@@ -69,24 +69,26 @@ func TestReloadsUnderLoadLoseNothing(t *testing.T) {
 }
 
 func TestKillsAndARestartLoseNothing(t *testing.T) {
-	s := start(t, counting("nil"))
+	s := start(t, countingSite("nil"))
 	for round := 1; round <= 3; round++ {
 		s.load(200).Wait()
-		s.kill()
+		s.killWorkers()
 		s.page().wantRequests(200 * round)
 	}
 	s.Stop(syscall.SIGTERM)
-	s.start(counting("nil")).page().wantRequests(600)
+	s.start(countingSite("nil"))
+	s.page().wantRequests(600)
 }
 
 func TestKillsUnderLoadLoseNoAnsweredRequest(t *testing.T) {
-	s := start(t, counting("nil"))
+	s := start(t, countingSite("nil"))
 	load := s.load(0)
 	for range 5 {
 		awaitProgress(t, load)
-		s.kill()
+		s.killWorkers()
 	}
-	result, p := load.Stop(), s.page()
+	result := load.Stop()
+	p := s.page()
 	for _, name := range []string{"requests_total", "latency_count"} {
 		if got := int(p.Sum(name)); got < result.Succeeded || got > result.Sent {
 			t.Errorf("%s adds up to %d after %v", name, got, result)
@@ -94,7 +96,7 @@ func TestKillsUnderLoadLoseNoAnsweredRequest(t *testing.T) {
 	}
 }
 
-// Where the two run at once, the series grow stripes under them.
+// Where the two workers run at once, their contention splits the series into stripes.
 func TestWorkersThatRaceOnOneSeriesKeepExactTotals(t *testing.T) {
 	s := start(t, withOptions("", `
 		local c, g, h = prometheus:counter("c"), prometheus:gauge("g"), prometheus:histogram("h", "", {}, {1})
@@ -111,9 +113,9 @@ func TestWorkersThatRaceOnOneSeriesKeepExactTotals(t *testing.T) {
 }
 
 func TestChangedBucketsStartAnewAndTheRestCarriesOn(t *testing.T) {
-	s := start(t, counting("{1, 2}"))
+	s := start(t, countingSite("{1, 2}"))
 	s.get("/a")
-	s.reload(counting("{1.5, 3, 5}"))
+	s.reload(countingSite("{1.5, 3, 5}"))
 	s.get("/a")
 	s.get("/a")
 	p := s.page()
@@ -127,22 +129,28 @@ func TestChangedBucketsStartAnewAndTheRestCarriesOn(t *testing.T) {
 func TestFullSegmentKeepsTotalsAndReloads(t *testing.T) {
 	c := withOptions(`size = "64k"`, `c, h = prometheus:counter("c", "", {"k"}), prometheus:histogram("h", "", {"k"})`)
 	s := start(t, c)
-	s.inBoth(`for i = 1, 3000 do c:inc(1, {i}) h:observe(1, {i}) end`)
+	s.runInBothWorkers(`for i = 1, 3000 do c:inc(1, {i}) h:observe(1, {i}) end`)
 	c.initWorker += ` prometheus:counter("later"):inc()`
 	s.reload(c)
-	s.inBoth(`c:inc(1, {1})`)
+	s.runInBothWorkers(`c:inc(1, {1})`)
 	p := s.page()
 	p.want(4, "c", "k", "1")
 	p.want(2, "later")
-	if p.Sum("c") != 6002 || p.Sum("h_count") != 6000 {
-		t.Errorf("the totals are %v and %v, want 6002 and 6000", p.Sum("c"), p.Sum("h_count"))
+	if got := p.Sum("c"); got != 6002 {
+		t.Errorf("c adds up to %v, want 6002", got)
 	}
-	cOver, _ := p.Value("c", "shmetrics_overflow", "true")
-	hOver, _ := p.Value("h_count", "shmetrics_overflow", "true")
-	if cOver == 0 || hOver == 0 {
-		t.Fatalf("the overflow series have %v and %v", cOver, hOver)
+	if got := p.Sum("h_count"); got != 6000 {
+		t.Errorf("h_count adds up to %v, want 6000", got)
 	}
-	p.want(cOver+hOver, errorMetric)
+	counterOverflow, _ := p.Value("c", "shmetrics_overflow", "true")
+	histogramOverflow, _ := p.Value("h_count", "shmetrics_overflow", "true")
+	if counterOverflow == 0 {
+		t.Fatal("the counter has not overflowed")
+	}
+	if histogramOverflow == 0 {
+		t.Fatal("the histogram has not overflowed")
+	}
+	p.want(counterOverflow+histogramOverflow, errorMetric)
 
 	s.run(0, `h:reset()`)
 	proctest.Eventually(t, func() error {
@@ -156,11 +164,11 @@ func TestFullSegmentKeepsTotalsAndReloads(t *testing.T) {
 
 func TestWorkersFollowARemovedSegment(t *testing.T) {
 	s := start(t, declaring(`c = prometheus:counter("c", "", {"worker"}) function count() c:inc(1, {ngx.worker.id()}) end`))
-	s.inBoth(`c:inc(1e6, {ngx.worker.id()})`)
+	s.runInBothWorkers(`c:inc(1e6, {ngx.worker.id()})`)
 	s.page().wantCount(2, "c")
 	testseg.NoError(t, os.Remove(s.segment))
 	proctest.Eventually(t, func() error {
-		s.inBoth(`count()`)
+		s.runInBothWorkers(`count()`)
 		if p := s.page(); p.Count("c") != 2 || p.Sum("c") >= 1e6 {
 			return fmt.Errorf("the page has %v", p.Samples("c"))
 		}
@@ -180,8 +188,8 @@ func TestUpdatesInTheMasterAreMadeOnceForEachLoad(t *testing.T) {
 	}
 	s := start(t, c)
 	s.run(0, `g:inc()`)
-	s.kill()
-	s.inBoth("")
+	s.killWorkers()
+	s.runInBothWorkers("")
 	p := s.page()
 	p.want(1, "loads", "k", "first")
 	p.want(11, "g")
@@ -195,19 +203,22 @@ func TestUnusableSegmentCostsNoRequestAndIsTriedAgain(t *testing.T) {
 	s := prepare(t)
 	dir := filepath.Join(filepath.Dir(s.segment), "later")
 	s.segment = filepath.Join(dir, "segment")
-	s.start(counting("nil"))
+	s.start(countingSite("nil"))
 	s.expectLog(`shmetrics: .*later.*no such file or directory`)
 	s.get("/a")
 	status, body := fetch(t, "http://"+s.addr+"/metrics")
-	if status != 500 || body == "" {
-		t.Errorf("collect gave %d %q", status, body)
+	if status != 500 {
+		t.Errorf("collect gave %d %q, want 500", status, body)
 	}
-	equal(t, "metric_data", s.run(0, `ngx.print(#prometheus:metric_data())`), "0")
+	if body == "" {
+		t.Error("collect gave no reason")
+	}
+	wantEqual(t, "metric_data", s.run(0, `ngx.print(#prometheus:metric_data())`), "0")
 
 	testseg.NoError(t, os.Mkdir(dir+".new", 0o700))
 	testseg.NoError(t, os.Chmod(dir+".new", 0o777))
 	testseg.NoError(t, os.Rename(dir+".new", dir))
-	s.inBoth(`while #prometheus:metric_data() == 0 do ngx.sleep(0.05) end`)
+	s.runInBothWorkers(`while #prometheus:metric_data() == 0 do ngx.sleep(0.05) end`)
 	s.get("/a")
 	p := s.page()
 	p.want(1, "requests_total", "path", "/a")
@@ -217,6 +228,7 @@ func TestUnusableSegmentCostsNoRequestAndIsTriedAgain(t *testing.T) {
 func TestMissingLibraryIsNamedAndCostsNoRequest(t *testing.T) {
 	s := prepare(t)
 	testseg.NoError(t, os.Remove(filepath.Join(s.folder, "libshmetrics.so")))
-	s.start(counting("nil")).get("/a")
+	s.start(countingSite("nil"))
+	s.get("/a")
 	s.expectLog(`shmetrics: cannot load the library: ` + s.folder + `/libshmetrics.so`)
 }

@@ -31,7 +31,7 @@ func TestMasterNeverLoadsTheLibrary(t *testing.T) {
 		prometheus:metric_data()`} // with no init_worker, a worker attaches at its first call
 	s := start(t, c)
 	s.reload(c)
-	s.inBoth(`c:inc()`)
+	s.runInBothWorkers(`c:inc()`)
 	s.page().want(7, "c")
 	for _, pid := range append(s.Workers(), s.PID()) {
 		maps := procFile(t, pid, "maps")
@@ -64,7 +64,7 @@ func TestUseAfterForkIsAnError(t *testing.T) {
 			ngx.log(ngx.NOTICE, "the child has ", refused, " refusals and ", #prometheus:metric_data(), " lines")
 			ffi.C._exit(0)
 		end`)
-	equal(t, "the child's result", s.WaitLog(`the child has (.* lines)`)[1], "10 refusals and 0 lines")
+	wantEqual(t, "the child's result", s.WaitLog(`the child has (.* lines)`)[1], "10 refusals and 0 lines")
 	s.expectLog("forked after loading")
 	s.run(0, `c:inc(1, {"cached"}) assert(io.popen("true")):close() c:inc(1, {"cached"})`)
 	p := s.page()
@@ -79,17 +79,21 @@ var blockedSignals = regexp.MustCompile(`SigBlk:\s*(\w+)`)
 // A signal that one of Go's threads took would leave the event loop asleep.
 func TestOnlyTheEventLoopTakesNginxsSignals(t *testing.T) {
 	s := start(t, declaring(`c = prometheus:counter("c", "", {"k"})`))
-	s.inBoth(`for i = 1, 20000 do c:inc(1, {i}) end prometheus:metric_data()`) // starts the collector's threads
+	s.runInBothWorkers(`for i = 1, 20000 do c:inc(1, {i}) end prometheus:metric_data()`) // starts the collector's threads
 	for _, pid := range s.Workers() {
 		threads, err := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
-		if err != nil || len(threads) < 2 {
-			t.Fatalf("%d threads, %v", len(threads), err)
+		testseg.NoError(t, err)
+		if len(threads) < 2 {
+			t.Fatalf("worker %d has %d threads, want several", pid, len(threads))
 		}
 		for _, thread := range threads {
-			mask, err := strconv.ParseUint(blockedSignals.FindStringSubmatch(procFile(t, pid, "task/"+thread.Name()+"/status"))[1], 16, 64)
+			isEventLoop := thread.Name() == strconv.Itoa(pid)
+			status := procFile(t, pid, "task/"+thread.Name()+"/status")
+			mask, err := strconv.ParseUint(blockedSignals.FindStringSubmatch(status)[1], 16, 64)
 			testseg.NoError(t, err)
 			for _, sig := range []syscall.Signal{syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGINT, syscall.SIGUSR1, syscall.SIGWINCH, syscall.SIGALRM} {
-				if blocked := mask>>(sig-1)&1 == 1; blocked == (thread.Name() == strconv.Itoa(pid)) {
+				blocked := mask>>(sig-1)&1 == 1
+				if blocked == isEventLoop {
 					t.Errorf("thread %s of worker %d blocks %v: %v", thread.Name(), pid, sig, blocked)
 				}
 			}
@@ -120,16 +124,17 @@ func TestGracefulQuitFinishesAndCountsARequest(t *testing.T) {
 	defer resp.Body.Close()
 	s.Stop(syscall.SIGQUIT)
 	body, err := io.ReadAll(resp.Body)
-	if err != nil || resp.StatusCode != http.StatusOK {
-		t.Fatal(resp.Status, err)
+	testseg.NoError(t, err)
+	if resp.StatusCode != http.StatusOK {
+		t.Fatal(resp.Status)
 	}
-	equal(t, "the response", string(body), "begun and ended")
+	wantEqual(t, "the response", string(body), "begun and ended")
 	parse(t, string(testseg.Export(t, s.segment).Bytes(exporter.Text))).want(1, "c")
 }
 
 // os.execute blocks SIGCHLD while it waits, so that nginx's handler does not reap its child.
 func TestOsExecuteGetsItsChildsStatus(t *testing.T) {
-	equal(t, "the number of statuses", start(t, declaring("")).run(0, `
+	wantEqual(t, "the number of statuses", start(t, declaring("")).run(0, `
 		local got = 0
 		for _ = 1, 300 do
 			local ok, _, code = os.execute("exit 3")
@@ -138,7 +143,7 @@ func TestOsExecuteGetsItsChildsStatus(t *testing.T) {
 		ngx.print(got)`), "300")
 }
 
-// OpenResty's ngx.pipe waits for children so, and Go unblocks that signal in every thread that it runs in.
+// OpenResty's ngx.pipe waits for children with a signalfd, and Go unblocks SIGCHLD in every thread that it runs in.
 func TestSignalfdGetsEverySIGCHLD(t *testing.T) {
 	c := declaring(`prometheus:counter("c"):inc() prometheus:metric_data()`)
 	c.initWorker = `
@@ -149,7 +154,7 @@ func TestSignalfdGetsEverySIGCHLD(t *testing.T) {
 		ffi.C.sigprocmask(SIG_BLOCK, only_sigchld, nil)
 		signals = ffi.C.signalfd(-1, only_sigchld, SFD_NONBLOCK)
 		` + c.initWorker
-	equal(t, "the number of children heard of", start(t, c).run(0, `
+	wantEqual(t, "the number of children heard of", start(t, c).run(0, `
 		local info, heard = ffi.new("char[128]"), 0
 		while heard < 20 do
 			local child, deadline = ffi.C.fork(), ngx.now() + 20
@@ -176,7 +181,7 @@ func TestCrashedWorkerIsReplaced(t *testing.T) {
 				t.Fatal("the worker answered", resp.Status)
 			}
 			s.expectLog(`exited on signal|^panic`)
-			s.inBoth("")
+			s.runInBothWorkers("")
 			s.page().want(1, "c")
 		})
 	}

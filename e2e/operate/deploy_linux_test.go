@@ -16,7 +16,7 @@ import (
 	"github.com/shmetrics/shmetrics/metrics"
 )
 
-func deployed(t *testing.T, name string) string {
+func deployFile(t *testing.T, name string) string {
 	text, err := os.ReadFile("../../deploy/" + name)
 	testseg.NoError(t, err)
 	return string(text)
@@ -32,11 +32,12 @@ func TestAlertRules(t *testing.T) {
 func TestAlertRulesUseMetricsThatExist(t *testing.T) {
 	t.Parallel()
 	path := testseg.Path(t)
-	metrics.Must(attach(t, path, metrics.Options{}, 1).NewCounterVec(metrics.CounterOpts{Name: "c_total", MaxSeries: 1}, []string{"k"}))
+	w := attach(t, path, metrics.Options{}, 1)
+	metrics.Must(w.NewCounterVec(metrics.CounterOpts{Name: "c_total", MaxSeries: 1}, []string{"k"}))
 	receiver := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	t.Cleanup(receiver.Close)
 	page := serve(t, path, "--push.url", receiver.URL).get("/metrics")
-	rules := deployed(t, "alerts.yml")
+	rules := deployFile(t, "alerts.yml")
 	for _, name := range regexp.MustCompile(`shmetrics_[a-z]+_[a-z_]+|shmetrics_conflicts`).FindAllString(rules, -1) {
 		wantText(t, page, "# TYPE "+name+" ")
 	}
@@ -48,13 +49,16 @@ func TestAlertRulesUseMetricsThatExist(t *testing.T) {
 func TestSystemdUnits(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	service := write(t, dir, "shmetrics.service", strings.ReplaceAll(deployed(t, "shmetrics.service"), "/usr/local/bin/privileged", binary(t)))
-	socket := write(t, dir, "shmetrics.socket", deployed(t, "shmetrics.socket"))
+	service := writeFile(t, dir, "shmetrics.service", strings.ReplaceAll(deployFile(t, "shmetrics.service"), "/usr/local/bin/privileged", binary(t)))
+	socket := writeFile(t, dir, "shmetrics.socket", deployFile(t, "shmetrics.socket"))
 	out, err := exec.Command(proctest.Require(t, "systemd-analyze"), "verify", "--man=no", service, socket).CombinedOutput()
-	if err != nil || strings.Contains(string(out), "shmetrics.") {
-		t.Errorf("%v\n%s", err, out)
+	if err != nil {
+		t.Errorf("systemd-analyze: %v\n%s", err, out)
+	} else if strings.Contains(string(out), "shmetrics.") {
+		t.Errorf("systemd-analyze warns of a unit:\n%s", out)
 	}
-	wantKnownFlags(t, strings.Fields(regexp.MustCompile(`ExecStart=\S+(.*)`).FindStringSubmatch(deployed(t, "shmetrics.service"))[1]))
+	flags := regexp.MustCompile(`ExecStart=\S+(.*)`).FindStringSubmatch(deployFile(t, "shmetrics.service"))[1]
+	wantKnownFlags(t, strings.Fields(flags))
 }
 
 func TestKubernetesExample(t *testing.T) {
@@ -68,14 +72,18 @@ func TestKubernetesExample(t *testing.T) {
 			}
 		}
 	}
-	testseg.NoError(t, yaml.Unmarshal([]byte(deployed(t, "kubernetes.yml")), &deployment))
+	testseg.NoError(t, yaml.Unmarshal([]byte(deployFile(t, "kubernetes.yml")), &deployment))
 	wantKnownFlags(t, deployment.Spec.Template.Spec.Sidecars[0].Args)
 }
 
 // wantKnownFlags starts nothing: --version ends the command once it has parsed the rest.
 func wantKnownFlags(t *testing.T, args []string) {
 	t.Helper()
-	if _, errs, status := run(t, append(args, "--version")...); status != 0 || len(args) == 0 {
-		t.Errorf("%q gave status %d and %s", args, status, errs)
+	if len(args) == 0 {
+		t.Error("found no flag to check")
+	}
+	_, stderr, status := run(t, append(args, "--version")...)
+	if status != 0 {
+		t.Errorf("%q gave status %d and %s", args, status, stderr)
 	}
 }

@@ -42,7 +42,8 @@ func serve(t *testing.T, segment string, args ...string) *exporter {
 func start(t *testing.T, cmd *exec.Cmd) *exporter {
 	t.Helper()
 	p := proctest.StartCmd(t, cmd)
-	return &exporter{p, t, p.WaitLog(`msg="Listening on" address=(\S+)`)[1]}
+	addr := p.WaitLog(`msg="Listening on" address=(\S+)`)[1]
+	return &exporter{Process: p, t: t, addr: addr}
 }
 
 // client leaves no idle connection for an exporter to wait for, and leaves a large page large.
@@ -72,16 +73,20 @@ func (e *exporter) page() pagetest.Page {
 	return pagetest.Must(e.t, []byte(e.get("/metrics")))
 }
 
-func (e *exporter) has(want float64, name string, labelPairs ...string) error {
-	if got, ok := e.page().Value(name, labelPairs...); !ok || got != want {
-		return fmt.Errorf("%s%q is %v (present: %v), want %v", name, labelPairs, got, ok, want)
+func (e *exporter) checkValue(want float64, name string, labelPairs ...string) error {
+	got, found := e.page().Value(name, labelPairs...)
+	if !found {
+		return fmt.Errorf("%s%q is not on the page, want %v", name, labelPairs, want)
+	}
+	if got != want {
+		return fmt.Errorf("%s%q is %v, want %v", name, labelPairs, got, want)
 	}
 	return nil
 }
 
 func (e *exporter) want(want float64, name string, labelPairs ...string) {
 	e.t.Helper()
-	if err := e.has(want, name, labelPairs...); err != nil {
+	if err := e.checkValue(want, name, labelPairs...); err != nil {
 		e.t.Error(err)
 	}
 }
@@ -98,7 +103,7 @@ type worker struct {
 	jobs *metrics.Counter
 }
 
-// attach adds so much to jobs_total.
+// attach opens the segment as a worker, and adds jobs to jobs_total.
 func attach(t *testing.T, path string, opts metrics.Options, jobs float64) worker {
 	t.Helper()
 	if opts.Size == 0 {
@@ -115,8 +120,10 @@ func run(t *testing.T, args ...string) (stdout, stderr string, status int) {
 	t.Helper()
 	var out, errs bytes.Buffer
 	cmd := exec.CommandContext(t.Context(), binary(t), args...)
-	cmd.Stdout, cmd.Stderr = &out, &errs
-	if err := cmd.Run(); cmd.ProcessState == nil {
+	cmd.Stdout = &out
+	cmd.Stderr = &errs
+	err := cmd.Run()
+	if cmd.ProcessState == nil { // it did not start
 		t.Fatal(err)
 	}
 	return out.String(), errs.String(), cmd.ProcessState.ExitCode()
@@ -140,7 +147,7 @@ func wantText(t *testing.T, text string, parts ...string) {
 	}
 }
 
-func write(t *testing.T, dir, name, text string) string {
+func writeFile(t *testing.T, dir, name, text string) string {
 	t.Helper()
 	path := filepath.Join(dir, name)
 	testseg.NoError(t, os.WriteFile(path, []byte(text), 0o600))

@@ -18,27 +18,28 @@ import (
 	"github.com/shmetrics/shmetrics/metrics"
 )
 
-// The stranger is in no file of the system's.
+// The other user and group are in neither /etc/passwd nor /etc/group.
 const (
-	strangerID = 54321
-	stranger   = "54321:54321"
+	otherID   = 54321
+	otherUser = "54321:54321"
 )
 
-// openDir returns a folder that any user may enter, for a test that needs root.
-func openDir(t *testing.T) string {
+// publicDir returns a folder that any user may enter, for a test that needs root.
+func publicDir(t *testing.T) string {
 	if os.Geteuid() != 0 {
 		proctest.Missing(t, "the test needs root")
 	}
 	dir := t.TempDir()
-	testseg.NoError(t, errors.Join(os.Chmod(dir, 0o755), os.Chmod(filepath.Dir(dir), 0o755)))
+	testseg.NoError(t, os.Chmod(dir, 0o755))
+	testseg.NoError(t, os.Chmod(filepath.Dir(dir), 0o755))
 	return dir
 }
 
-func asStranger(t *testing.T, args ...string) *exec.Cmd {
-	reachable := filepath.Join(openDir(t), "privileged")
+func asOtherUser(t *testing.T, args ...string) *exec.Cmd {
+	reachable := filepath.Join(publicDir(t), "privileged")
 	testseg.NoError(t, exec.Command("install", "-m755", binary(t), reachable).Run())
 	cmd := exec.Command(reachable, args...)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: strangerID, Gid: strangerID}}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: otherID, Gid: otherID}}
 	return cmd
 }
 
@@ -48,7 +49,7 @@ func wantNoPrivileges(t *testing.T, e *exporter) {
 	if len(threads) < 2 {
 		t.Fatalf("found %d threads", len(threads))
 	}
-	ids := strings.Repeat(fmt.Sprint(" ", strangerID), 4)
+	ids := strings.Repeat(fmt.Sprint(" ", otherID), 4)
 	for _, thread := range threads {
 		status, err := os.ReadFile(thread)
 		testseg.NoError(t, err)
@@ -60,7 +61,7 @@ func wantNoPrivileges(t *testing.T, e *exporter) {
 func TestUserDropsPrivilegesOnEveryThread(t *testing.T) {
 	for _, cgo := range []string{"0", "1"} {
 		t.Run("cgo="+cgo, func(t *testing.T) {
-			path := filepath.Join(openDir(t), "segment")
+			path := filepath.Join(publicDir(t), "segment")
 			t.Setenv("CGO_ENABLED", cgo)
 			built := proctest.Build(t, "cmd/privileged", "-tags=cgo"+cgo) // the tag only keeps the two builds apart
 			info, err := buildinfo.ReadFile(built)
@@ -68,7 +69,7 @@ func TestUserDropsPrivilegesOnEveryThread(t *testing.T) {
 			wantText(t, info.String(), "CGO_ENABLED="+cgo)
 
 			w := attach(t, path, metrics.Options{}, 1)
-			cmd := exec.Command(built, serveArgs(path, "--user", stranger)...)
+			cmd := exec.Command(built, serveArgs(path, "--user", otherUser)...)
 			cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Groups: []uint32{0, 4}}}
 			e := start(t, cmd)
 			wantNoPrivileges(t, e)
@@ -79,7 +80,7 @@ func TestUserDropsPrivilegesOnEveryThread(t *testing.T) {
 			e.want(2, "jobs_total")
 			wantText(t, e.get("/"), "jobs_total")
 
-			next := start(t, exec.Command(built, serveArgs(path, "--user", stranger, "--web.replace", "--web.listen-address", e.addr)...))
+			next := start(t, exec.Command(built, serveArgs(path, "--user", otherUser, "--web.replace", "--web.listen-address", e.addr)...))
 			testseg.NoError(t, e.Wait())
 			next.want(2, "jobs_total")
 		})
@@ -88,18 +89,20 @@ func TestUserDropsPrivilegesOnEveryThread(t *testing.T) {
 
 func TestUserDropsCapabilitiesThatDidNotComeFromRoot(t *testing.T) {
 	t.Parallel()
-	cmd := asStranger(t, serveArgs(filepath.Join(openDir(t), "segment"), "--user", stranger)...)
-	cmd.SysProcAttr.Credential = &syscall.Credential{Uid: strangerID + 1, Gid: strangerID + 1}
+	cmd := asOtherUser(t, serveArgs(filepath.Join(publicDir(t), "segment"), "--user", otherUser)...)
+	cmd.SysProcAttr.Credential = &syscall.Credential{Uid: otherID + 1, Gid: otherID + 1}
 	cmd.SysProcAttr.AmbientCaps = []uintptr{6, 7} // CAP_SETGID, CAP_SETUID
 	wantNoPrivileges(t, start(t, cmd))
 }
 
 func TestUserFollowsASegmentOfItsGroup(t *testing.T) {
 	t.Parallel()
-	path, shared := filepath.Join(openDir(t), "segment"), metrics.Options{Group: fmt.Sprint(strangerID)}
+	path := filepath.Join(publicDir(t), "segment")
+	shared := metrics.Options{Group: fmt.Sprint(otherID)}
 	w := attach(t, path, shared, 1)
-	e := serve(t, path, "--user", stranger)
-	testseg.NoError(t, errors.Join(w.Close(), os.Remove(path)))
+	e := serve(t, path, "--user", otherUser)
+	testseg.NoError(t, w.Close())
+	testseg.NoError(t, os.Remove(path))
 	attach(t, path, shared, 9)
 	e.want(9, "jobs_total")
 	if strings.Contains(e.Log(), "WARN") {
@@ -109,32 +112,33 @@ func TestUserFollowsASegmentOfItsGroup(t *testing.T) {
 
 func TestUserMustBeAbleToReadTheWebConfiguration(t *testing.T) {
 	t.Parallel()
-	dir := openDir(t)
-	args := serveArgs(filepath.Join(dir, "segment"), "--user", stranger, "--web.config.file", write(t, dir, "web.yml", ""))
+	dir := publicDir(t)
+	args := serveArgs(filepath.Join(dir, "segment"), "--user", otherUser, "--web.config.file", writeFile(t, dir, "web.yml", ""))
 	wantRefusal(t, proctest.Start(t, binary(t), args...), "permission denied", "read again for each connection")
 }
 
 func TestStartedAsAnotherUser(t *testing.T) {
 	t.Parallel()
-	dir := openDir(t)
-	private, shared := filepath.Join(dir, "private"), filepath.Join(dir, "shared")
+	dir := publicDir(t)
+	private := filepath.Join(dir, "private")
+	shared := filepath.Join(dir, "shared")
 	attach(t, private, metrics.Options{}, 1)
-	wantRefusal(t, proctest.StartCmd(t, asStranger(t, serveArgs(private)...)), private, "permission denied")
+	wantRefusal(t, proctest.StartCmd(t, asOtherUser(t, serveArgs(private)...)), private, "permission denied")
 
-	attach(t, shared, metrics.Options{Group: fmt.Sprint(strangerID)}, 4)
-	e := start(t, asStranger(t, serveArgs(shared)...))
+	attach(t, shared, metrics.Options{Group: fmt.Sprint(otherID)}, 4)
+	e := start(t, asOtherUser(t, serveArgs(shared)...))
 	e.want(4, "jobs_total")
 	e.want(1, "shmetrics_workers")
-	wantRefusal(t, proctest.StartCmd(t, asStranger(t, serveArgs(shared, "--user", "1:1")...)), "needs root")
+	wantRefusal(t, proctest.StartCmd(t, asOtherUser(t, serveArgs(shared, "--user", "1:1")...)), "needs root")
 
-	roots := serve(t, shared)
-	wantRefusal(t, proctest.StartCmd(t, asStranger(t, serveArgs(shared, "--web.replace", "--web.listen-address", roots.addr)...)), "started by user 0")
-	roots.want(4, "jobs_total")
+	rootsExporter := serve(t, shared)
+	wantRefusal(t, proctest.StartCmd(t, asOtherUser(t, serveArgs(shared, "--web.replace", "--web.listen-address", rootsExporter.addr)...)), "started by user 0")
+	rootsExporter.want(4, "jobs_total")
 }
 
 func TestAnotherPIDNamespaceAndAReadOnlyMount(t *testing.T) {
 	t.Parallel()
-	dir := openDir(t)
+	dir := publicDir(t)
 	path := filepath.Join(dir, "segment")
 	var workers []worker
 	for range 2 {
@@ -163,10 +167,10 @@ func TestAnotherPIDNamespaceAndAReadOnlyMount(t *testing.T) {
 
 func TestKernelProbeOutlivesTheChangeOfUser(t *testing.T) {
 	t.Parallel()
-	path := filepath.Join(openDir(t), "segment")
-	w := proctest.StartWorker(t, proctest.Build(t, "cmd/worker"), "--segment", path, "--workers", "2", "--segment.group", fmt.Sprint(strangerID))
+	path := filepath.Join(publicDir(t), "segment")
+	w := proctest.StartWorker(t, proctest.Build(t, "cmd/worker"), "--segment", path, "--workers", "2", "--segment.group", fmt.Sprint(otherID))
 	_, port, _ := strings.Cut(w.Addr, ":")
-	e := serve(t, path, "--kernel.port", port, "--kernel.socket-wait", "--user", stranger)
+	e := serve(t, path, "--kernel.port", port, "--kernel.socket-wait", "--user", otherUser)
 	wantNoPrivileges(t, e)
 	e.want(1, "shmetrics_accept_queue_listeners", "port", port)
 	for _, name := range []string{"cpu_seconds_total", "resident_memory_bytes", "run_queue_delay_seconds_total"} {
@@ -174,15 +178,18 @@ func TestKernelProbeOutlivesTheChangeOfUser(t *testing.T) {
 			t.Errorf("%d workers have %s", n, name)
 		}
 	}
-	if e.has(1, "shmetrics_kernel_probe_up", "probe", "socket_wait") != nil {
+	if e.checkValue(1, "shmetrics_kernel_probe_up", "probe", "socket_wait") != nil {
 		t.Skipf("this kernel cannot run the probe:\n%s", e.Log())
 	}
 	load, err := loadtest.Start(loadtest.Config{Addr: w.Addr, Clients: 1, Requests: 20, Pause: time.Millisecond})
 	testseg.NoError(t, err)
 	load.Wait()
 	page := e.page()
+	if requests := page.Sum("http_requests_total"); requests != 20 {
+		t.Errorf("%v requests were counted, want 20", requests)
+	}
 	// A read that overtakes the kernel's notice of the bytes gives no sample.
-	if requests, waits := page.Sum("http_requests_total"), page.Sum("shmetrics_socket_wait_seconds_count"); requests != 20 || waits < 10 || waits > 20 {
-		t.Errorf("%v requests gave %v samples of socket wait", requests, waits)
+	if waits := page.Sum("shmetrics_socket_wait_seconds_count"); waits < 10 || waits > 20 {
+		t.Errorf("20 requests gave %v samples of socket wait", waits)
 	}
 }

@@ -14,18 +14,19 @@ import (
 	"github.com/shmetrics/shmetrics/metrics"
 )
 
-// scrapeAllAlong scrapes with clients that never retry. more waits for further
+// scrapeContinuously scrapes with clients that never retry. awaitScrapes waits for further
 // scrapes, and stop fails the test if any has failed.
-func scrapeAllAlong(t *testing.T, addr string, kinds ...loadtest.Config) (more, stop func()) {
+func scrapeContinuously(t *testing.T, addr string, kinds ...loadtest.Config) (awaitScrapes, stop func()) {
 	var loads []*loadtest.Load
 	for _, config := range kinds {
-		config.Addr, config.Path = addr, func(int) string { return "/metrics" }
+		config.Addr = addr
+		config.Path = func(int) string { return "/metrics" }
 		load, err := loadtest.Start(config)
 		testseg.NoError(t, err)
 		t.Cleanup(func() { load.Stop() })
 		loads = append(loads, load)
 	}
-	more = func() {
+	awaitScrapes = func() {
 		for _, load := range loads {
 			before := load.Finished()
 			proctest.Eventually(t, func() error {
@@ -36,7 +37,7 @@ func scrapeAllAlong(t *testing.T, addr string, kinds ...loadtest.Config) (more, 
 			})
 		}
 	}
-	return more, func() {
+	return awaitScrapes, func() {
 		for _, load := range loads {
 			if result := load.Stop(); result.Failed > 0 {
 				t.Error(result, result.Errors)
@@ -52,20 +53,20 @@ var (
 
 func TestReplacingFailsNoScrape(t *testing.T) {
 	t.Parallel()
-	for name, args := range map[string][]string{"fasthttp": nil, "net/http": {"--web.config.file", write(t, t.TempDir(), "web.yml", "")}} {
+	for name, args := range map[string][]string{"fasthttp": nil, "net/http": {"--web.config.file", writeFile(t, t.TempDir(), "web.yml", "")}} {
 		t.Run(name, func(t *testing.T) {
 			path := testseg.Path(t)
 			attach(t, path, metrics.Options{}, 1)
 			args = append(args, "--web.replace") // the first has nobody to replace
 			e := serve(t, path, args...)
-			more, stop := scrapeAllAlong(t, e.addr, newConnections, keptConnections)
+			awaitScrapes, stop := scrapeContinuously(t, e.addr, newConnections, keptConnections)
 			for range 8 {
-				more()
+				awaitScrapes()
 				old := e
 				e = serve(t, path, append(args, "--web.listen-address", e.addr)...)
 				testseg.NoError(t, old.Wait())
 			}
-			more()
+			awaitScrapes()
 			stop()
 		})
 	}
@@ -95,13 +96,13 @@ func TestOnlyAnIntendedAndWorkingSuccessorTakesOver(t *testing.T) {
 	t.Parallel()
 	path := testseg.Path(t)
 	e := serve(t, path)
-	more, stop := scrapeAllAlong(t, e.addr, newConnections)
+	awaitScrapes, stop := scrapeContinuously(t, e.addr, newConnections)
 	second := func(args ...string) *proctest.Process {
 		return proctest.Start(t, binary(t), serveArgs(path, append(args, "--web.listen-address", e.addr)...)...)
 	}
 	wantRefusal(t, second(), "address already in use", "another exporter is serving there", "--web.replace")
 	wantRefusal(t, second("--web.replace", "--user", "no-such-user"), "unknown user") // fails with the listener in hand
-	more()
+	awaitScrapes()
 	if e.Exited() {
 		t.Error("the first exporter left")
 	}
@@ -132,9 +133,9 @@ func TestRestartUnderSocketActivationFailsNoScrape(t *testing.T) {
 		return start(t, cmd)
 	}
 	e := activate()
-	more, stop := scrapeAllAlong(t, e.addr, newConnections, keptConnections)
+	awaitScrapes, stop := scrapeContinuously(t, e.addr, newConnections, keptConnections)
 	for range 5 {
-		more()
+		awaitScrapes()
 		e.stop()
 		e = activate()
 	}

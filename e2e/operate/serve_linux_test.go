@@ -28,7 +28,11 @@ func TestRoutes(t *testing.T) {
 	page := e.get("/stats")
 	wantText(t, page, "jobs_total 3", "shmetrics_build_info{", `shmetrics_worker_open_fds{worker="0"}`)
 	testseg.NoError(t, harness.CheckMetrics(t, []byte(page)))
-	wantText(t, e.get("/-/healthy")+e.get("/-/ready"), "OK\nOK\n")
+	for _, route := range []string{"/-/healthy", "/-/ready"} {
+		if got := e.get(route); got != "OK\n" {
+			t.Errorf("%s gave %q", route, got)
+		}
+	}
 	wantText(t, e.get("/"), "jobs_total", `href="./stats"`)
 	if status, _ := fetch(t, client, "http://"+e.addr+"/metrics"); status != http.StatusNotFound {
 		t.Errorf("/metrics gave %d", status)
@@ -75,7 +79,8 @@ func TestStartsFirstAndFollowsANewSegment(t *testing.T) {
 	e.want(5, "jobs_total")
 	e.get("/")
 
-	testseg.NoError(t, errors.Join(w.Close(), os.Remove(path)))
+	testseg.NoError(t, w.Close())
+	testseg.NoError(t, os.Remove(path))
 	proctest.Eventually(t, func() error {
 		if maps, _ := os.ReadFile(fmt.Sprintf("/proc/%d/maps", e.PID())); strings.Contains(string(maps), path) {
 			return errors.New("the removed file still takes memory")
@@ -103,7 +108,8 @@ func TestRestartAndKillLeaveNoGap(t *testing.T) {
 
 func TestSeveralSegments(t *testing.T) {
 	t.Parallel()
-	first, second := testseg.Path(t), testseg.Path(t)
+	first := testseg.Path(t)
+	second := testseg.Path(t)
 	attach(t, first, metrics.Options{}, 1)
 	attach(t, second, metrics.Options{}, 2)
 	e := serve(t, "api="+first, "--segment", second)
@@ -117,11 +123,14 @@ func TestReadOnlyMapsNothingWritable(t *testing.T) {
 	path := testseg.Path(t)
 	attach(t, path, metrics.Options{}, 1)
 	for flag, want := range map[string]bool{"--read-only": false, "--no-read-only": true} {
-		maps, err := os.ReadFile(fmt.Sprintf("/proc/%d/maps", serve(t, path, flag).PID()))
+		e := serve(t, path, flag)
+		maps, err := os.ReadFile(fmt.Sprintf("/proc/%d/maps", e.PID()))
 		testseg.NoError(t, err)
 		writable := false
 		for line := range strings.Lines(string(maps)) {
-			writable = writable || strings.Contains(line, path) && strings.Contains(line, " rw-s ")
+			if strings.Contains(line, path) && strings.Contains(line, " rw-s ") {
+				writable = true
+			}
 		}
 		if writable != want {
 			t.Errorf("with %s, writable is %v", flag, writable)
@@ -203,10 +212,12 @@ func TestChangingASegmentsSize(t *testing.T) {
 	e := serve(t, path)
 	reloaded := attach(t, path, metrics.Options{Size: 4 << 20}, 1)
 	e.want(1<<20, "shmetrics_segment_size_bytes")
-	testseg.NoError(t, errors.Join(old.Close(), os.Remove(path)))
-	proctest.Eventually(t, func() error { return e.has(4<<20, "shmetrics_segment_size_bytes") })
+	testseg.NoError(t, old.Close())
+	testseg.NoError(t, os.Remove(path))
+	proctest.Eventually(t, func() error { return e.checkValue(4<<20, "shmetrics_segment_size_bytes") })
 	proctest.Eventually(t, func() error {
-		if reloaded.jobs.Inc(); e.page().Sum("jobs_total") == 0 {
+		reloaded.jobs.Inc()
+		if e.page().Sum("jobs_total") == 0 {
 			return errors.New("the worker's handle does not write to the new segment")
 		}
 		return nil
@@ -218,13 +229,13 @@ func TestMistakesAreNamed(t *testing.T) {
 	dir := t.TempDir()
 	path := filepath.Join(dir, "segment")
 	for cause, args := range map[string][]string{
-		"not a shmetrics segment":           serveArgs(write(t, dir, "notes", strings.Repeat("text", 2000))),
+		"not a shmetrics segment":           serveArgs(writeFile(t, dir, "notes", strings.Repeat("text", 2000))),
 		"--web.telemetry-path must be":      serveArgs(path, "--web.telemetry-path", "metrics"),
 		"--web.timeout must be positive":    serveArgs(path, "--web.timeout", "0s"),
 		"--web.max-requests must be":        serveArgs(path, "--web.max-requests", "0"),
 		"missing port":                      serveArgs(path, "--web.listen-address", "9145"),
 		"--web.listen-address is empty":     serveArgs(path, "--web.listen-address="),
-		"field tls not found":               serveArgs(path, "--web.config.file", write(t, dir, "web.yml", "tls: true")),
+		"field tls not found":               serveArgs(path, "--web.config.file", writeFile(t, dir, "web.yml", "tls: true")),
 		"needs a socket unit":               serveArgs(path, "--web.systemd-socket"),
 		"unknown user no-such-user":         serveArgs(path, "--user", "no-such-user"),
 		"socket-wait needs a --kernel.port": serveArgs(path, "--kernel.socket-wait"),
@@ -236,8 +247,12 @@ func TestMistakesAreNamed(t *testing.T) {
 func TestVersionAndHelp(t *testing.T) {
 	t.Parallel()
 	out, _, _ := run(t, "--version")
-	if strings.HasPrefix(out, "privileged, version  ") || !strings.HasPrefix(out, "privileged, version ") {
-		t.Errorf("no version in %q", out)
+	version, found := strings.CutPrefix(out, "privileged, version ")
+	if !found {
+		t.Errorf("--version printed %q", out)
+	}
+	if strings.HasPrefix(version, " ") {
+		t.Errorf("the version is empty in %q", out)
 	}
 	out, _, _ = run(t, "--help")
 	wantText(t, out, "--web.listen-address=127.0.0.1:9145", "/dev/shm/shmetrics", "--push.url")

@@ -16,17 +16,18 @@ import (
 
 // secureConfig writes a web configuration with httptest's loopback certificate, and the user prom with the password secret.
 func secureConfig(t *testing.T) (path string, roots *x509.CertPool) {
-	donor := httptest.NewTLSServer(nil)
-	donor.Close()
-	key, err := x509.MarshalPKCS8PrivateKey(donor.TLS.Certificates[0].PrivateKey)
+	certificateSource := httptest.NewTLSServer(nil)
+	certificateSource.Close()
+	key, err := x509.MarshalPKCS8PrivateKey(certificateSource.TLS.Certificates[0].PrivateKey)
 	testseg.NoError(t, err)
 	hash, err := bcrypt.GenerateFromPassword([]byte("secret"), bcrypt.MinCost)
 	testseg.NoError(t, err)
-	dir, roots := t.TempDir(), x509.NewCertPool()
-	roots.AddCert(donor.Certificate())
-	write(t, dir, "cert.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: donor.Certificate().Raw})))
-	write(t, dir, "key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})))
-	return write(t, dir, "web.yml", "tls_server_config: {cert_file: cert.pem, key_file: key.pem}\nbasic_auth_users: {prom: '"+string(hash)+"'}\n"), roots
+	dir := t.TempDir()
+	roots = x509.NewCertPool()
+	roots.AddCert(certificateSource.Certificate())
+	writeFile(t, dir, "cert.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificateSource.Certificate().Raw})))
+	writeFile(t, dir, "key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})))
+	return writeFile(t, dir, "web.yml", "tls_server_config: {cert_file: cert.pem, key_file: key.pem}\nbasic_auth_users: {prom: '"+string(hash)+"'}\n"), roots
 }
 
 func TestTLSAndBasicAuth(t *testing.T) {

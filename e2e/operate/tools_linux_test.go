@@ -3,7 +3,6 @@ package operate
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -24,9 +23,12 @@ func TestToolsReadASegmentAndLeaveItAsItWas(t *testing.T) {
 	before, err := os.ReadFile(path)
 	testseg.NoError(t, err)
 	tool := func(args ...string) string {
-		out, errs, status := run(t, append(args, "--segment", path)...)
-		if status != 0 || errs != "" {
-			t.Errorf("%q gave status %d and %s", args, status, errs)
+		out, stderr, status := run(t, append(args, "--segment", path)...)
+		if status != 0 {
+			t.Errorf("%q gave status %d", args, status)
+		}
+		if stderr != "" {
+			t.Errorf("%q complained: %s", args, stderr)
 		}
 		return out
 	}
@@ -44,13 +46,19 @@ func TestToolsReadASegmentAndLeaveItAsItWas(t *testing.T) {
 	var top []struct {
 		SizeBytes int `json:"size_bytes"`
 	}
-	testseg.NoError(t, errors.Join(json.Unmarshal([]byte(tool("check", "--json")), &checked), json.Unmarshal([]byte(tool("top", "--json", "--interval", "10ms")), &top)))
-	if !checked[0].Sound || top[0].SizeBytes != 1<<20 {
-		t.Errorf("JSON gave %+v and %+v", checked, top)
+	testseg.NoError(t, json.Unmarshal([]byte(tool("check", "--json")), &checked))
+	if !checked[0].Sound {
+		t.Error("check --json says that the segment is not sound")
 	}
-	if _, errs, status := run(t, "dump", "jobs", "--segment", path); status != 2 || !strings.Contains(errs, `no family "jobs"`) {
-		t.Errorf("an unknown name gave status %d and %s", status, errs)
+	testseg.NoError(t, json.Unmarshal([]byte(tool("top", "--json", "--interval", "10ms")), &top))
+	if got := top[0].SizeBytes; got != 1<<20 {
+		t.Errorf("top --json gives the size %d, want 1 MiB", got)
 	}
+	_, stderr, status := run(t, "dump", "jobs", "--segment", path)
+	if status != 2 {
+		t.Errorf("an unknown name gave status %d, want 2", status)
+	}
+	wantText(t, stderr, `no family "jobs"`)
 	if after, _ := os.ReadFile(path); !bytes.Equal(before, after) {
 		t.Error("the file changed")
 	}
@@ -60,28 +68,37 @@ func TestToolsOnAMissingOrDamagedSegment(t *testing.T) {
 	t.Parallel()
 	path := filepath.Join(t.TempDir(), "segment")
 	for _, tool := range []string{"dump", "check", "top"} {
-		if out, errs, status := run(t, tool, "--segment", path); status != 2 || out != "" || !strings.Contains(errs, "there is no segment at "+path) {
-			t.Errorf("%s gave status %d, %q and %q", tool, status, out, errs)
+		out, stderr, status := run(t, tool, "--segment", path)
+		if status != 2 {
+			t.Errorf("%s gave status %d, want 2", tool, status)
 		}
+		if out != "" {
+			t.Errorf("%s printed %q", tool, out)
+		}
+		wantText(t, stderr, "there is no segment at "+path)
 	}
 	w := attach(t, path, metrics.Options{}, 3)
 	metrics.Must(w.NewCounterVec(metrics.CounterOpts{Name: "c_total"}, []string{"k"})).WithLabelValues("findable").Inc()
 	testseg.NoError(t, w.Close())
 	sound, err := os.ReadFile(path)
-	testseg.NoError(t, errors.Join(err, os.WriteFile(path, bytes.Replace(sound, []byte("findable"), []byte("FINDABLE"), 1), 0o600)))
+	testseg.NoError(t, err)
+	damaged := bytes.Replace(sound, []byte("findable"), []byte("FINDABLE"), 1)
+	testseg.NoError(t, os.WriteFile(path, damaged, 0o600))
 
 	out, _, status := run(t, "check", "--segment", path)
-	if wantText(t, out, "DAMAGED, 1 fault", "bucket "); status != 1 {
+	wantText(t, out, "DAMAGED, 1 fault", "bucket ")
+	if status != 1 {
 		t.Errorf("check gave status %d", status)
 	}
-	out, errs, _ := run(t, "dump", "--segment", path)
+	out, stderr, _ := run(t, "dump", "--segment", path)
 	wantText(t, out, "jobs_total 3")
-	wantText(t, errs, "damaged")
+	wantText(t, stderr, "damaged")
 }
 
 func TestTopIsLiveInATerminal(t *testing.T) {
 	t.Parallel()
-	program, path := proctest.Require(t, "tmux"), testseg.Path(t)
+	program := proctest.Require(t, "tmux")
+	path := testseg.Path(t)
 	w := attach(t, path, metrics.Options{}, 1)
 	socket := filepath.Join(t.TempDir(), "tmux")
 	tmux := func(args ...string) string {
@@ -93,7 +110,8 @@ func TestTopIsLiveInATerminal(t *testing.T) {
 	defer tmux("kill-server")
 	waitScreen := func(want string, meanwhile func()) (screen string) {
 		proctest.Eventually(t, func() error {
-			if meanwhile(); !strings.Contains(tmux("capture-pane", "-p"), want) {
+			meanwhile()
+			if !strings.Contains(tmux("capture-pane", "-p"), want) {
 				return fmt.Errorf("no %q in:\n%s", want, tmux("capture-pane", "-p"))
 			}
 			return nil

@@ -20,12 +20,12 @@ import (
 	"github.com/shmetrics/shmetrics/metrics"
 )
 
-const awkward = "a \"quote\", \\n, \n\t\x00 # {} 日本"
+const needsEscaping = "a \"quote\", \\n, \n\t\x00 # {} 日本"
 
 // writeSamples returns what Prometheus must store, by sampleName.
 func writeSamples(reg *metrics.Registry) map[string]float64 {
-	jobs := metrics.Must(reg.NewCounterVec(metrics.CounterOpts{Name: "demo_jobs_total", Help: awkward}, []string{"v"}))
-	jobs.WithLabelValues(awkward).AddWithExemplar(1<<53-1, metrics.Labels{"trace_id": awkward})
+	jobs := metrics.Must(reg.NewCounterVec(metrics.CounterOpts{Name: "demo_jobs_total", Help: needsEscaping}, []string{"v"}))
+	jobs.WithLabelValues(needsEscaping).AddWithExemplar(1<<53-1, metrics.Labels{"trace_id": needsEscaping})
 	jobs.WithLabelValues("").Add(0.1)
 	jobs.WithLabelValues("\xff").Inc()
 	metrics.Must(reg.NewCounter(metrics.CounterOpts{Name: "demo_http_status"})).AddWithExemplar(2, metrics.Labels{"trace_id": "a"})
@@ -41,7 +41,7 @@ func writeSamples(reg *metrics.Registry) map[string]float64 {
 	}
 	metrics.Must(reg.NewSummary(metrics.SummaryOpts{Name: "demo_bytes"})).Observe(512)
 	return map[string]float64{
-		"demo_jobs_total v=" + awkward: 1<<53 - 1, "demo_jobs_total": 0.1, "demo_jobs_total v=\uFFFD": 1,
+		"demo_jobs_total v=" + needsEscaping: 1<<53 - 1, "demo_jobs_total": 0.1, "demo_jobs_total v=\uFFFD": 1,
 		"demo_http_status": 2, "demo_level_total": 3, "demo_busy worker=0": 4,
 		"demo_level v=third": -1.0 / 3, "demo_level v=inf": math.Inf(1), "demo_level v=nan": math.NaN(),
 		"demo_seconds_bucket le=-1": 1, "demo_seconds_bucket le=1e-07": 1, "demo_seconds_bucket le=1": 3,
@@ -77,8 +77,13 @@ func askingOnly(t *testing.T, target, clause string) string {
 		},
 		ModifyResponse: func(r *http.Response) error {
 			got := strings.ReplaceAll(r.Header.Get("Content-Type"), " ", "")
-			if len(r.Request.Header["Accept"]) == 0 || !strings.HasPrefix(got, clause) || r.Header.Get("Content-Encoding") == "" {
-				return fmt.Errorf("%v was answered with %v", r.Request.Header, r.Header)
+			switch {
+			case len(r.Request.Header["Accept"]) == 0:
+				return fmt.Errorf("the scraper does not accept %s", clause)
+			case !strings.HasPrefix(got, clause):
+				return fmt.Errorf("a request for %s was answered with %s", clause, got)
+			case r.Header.Get("Content-Encoding") == "":
+				return fmt.Errorf("the answer to %v is not compressed", r.Request.Header)
 			}
 			return nil
 		},
@@ -102,7 +107,8 @@ func TestEveryFormatGivesTheSameValues(t *testing.T) {
 	t.Parallel()
 	harness.EachVersion(t, func(t *testing.T, version harness.Version) {
 		reg := testseg.Open(t, testseg.Path(t), metrics.Options{Size: 1 << 20})
-		want, addr := writeSamples(reg), startPrivileged(t, reg.Path())
+		want := writeSamples(reg)
+		addr := startPrivileged(t, reg.Path())
 		targets := map[string]string{addr: "its own choice"}
 		for _, clause := range []string{
 			"text/plain;version=0.0.4", "application/openmetrics-text;version=0.0.1", "application/openmetrics-text;version=1.0.0", "application/vnd.google.protobuf",

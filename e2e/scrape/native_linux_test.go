@@ -47,7 +47,8 @@ func observe(segment string, n int) {
 func TestNativeHistogramOfSeveralProcesses(t *testing.T) {
 	t.Parallel()
 	harness.EachVersion(t, func(t *testing.T, version harness.Version) {
-		start, segment := time.Now(), testseg.Path(t)
+		start := time.Now()
+		segment := testseg.Path(t)
 		prometheus := harness.StartPrometheus(t, withNativeHistograms(version, startPrivileged(t, segment)))
 		var processes []*proctest.Process
 		for n := range observers {
@@ -64,8 +65,13 @@ func TestNativeHistogramOfSeveralProcesses(t *testing.T) {
 		prometheus.WaitValue("histogram_fraction(0, 8, latency_seconds)", 8.0*1024/observations)
 		for _, q := range []float64{0.01, 0.25, 0.5, 0.9} {
 			// A bucket is 9% wide, and values are spread evenly in it.
-			got, want := prometheus.Query(fmt.Sprintf("histogram_quantile(%v, latency_seconds)", q)), q*observations/1024
-			if len(got) != 1 || !(math.Abs(float64(got[0].Value)/want-1) < 0.01) {
+			got := prometheus.Query(fmt.Sprintf("histogram_quantile(%v, latency_seconds)", q))
+			want := q * observations / 1024
+			if len(got) != 1 {
+				t.Fatalf("quantile %v is [%v], want one sample", q, got)
+			}
+			closeEnough := math.Abs(float64(got[0].Value)/want-1) < 0.01 // false for NaN
+			if !closeEnough {
 				t.Errorf("quantile %v is [%v], want %v", q, got, want)
 			}
 		}
@@ -78,11 +84,18 @@ func TestNativeHistogramOfSeveralProcesses(t *testing.T) {
 func wantExemplar(t *testing.T, prometheus *harness.Prometheus, since time.Time) {
 	proctest.Eventually(t, func() error {
 		got, err := prometheus.API().QueryExemplars(t.Context(), "latency_seconds", since, time.Now())
-		if err != nil || len(got) != 1 || len(got[0].Exemplars) != 1 {
-			return fmt.Errorf("the exemplars are %v (%w)", got, err)
+		if err != nil {
+			return err
 		}
-		if e := got[0].Exemplars[0]; e.Value != 12345.0/1024 || !e.Labels.Equal(model.LabelSet{"trace_id": "4bf92f3577b34da6"}) {
-			t.Errorf("the exemplar is %v", e)
+		if len(got) != 1 || len(got[0].Exemplars) != 1 {
+			return fmt.Errorf("the exemplars are %v, want one", got)
+		}
+		exemplar := got[0].Exemplars[0]
+		if exemplar.Value != 12345.0/1024 {
+			t.Errorf("the exemplar's value is %v", exemplar.Value)
+		}
+		if !exemplar.Labels.Equal(model.LabelSet{"trace_id": "4bf92f3577b34da6"}) {
+			t.Errorf("the exemplar's labels are %v", exemplar.Labels)
 		}
 		return nil
 	})

@@ -39,7 +39,8 @@ func TestEveryRequestIsCountedThroughReloads(t *testing.T) {
 	sent := 0
 	for _, load := range loads {
 		result := load.Stop()
-		if sent += result.Sent; result.Failed > 0 {
+		sent += result.Sent
+		if result.Failed > 0 {
 			t.Errorf("the load: %v", result)
 		}
 	}

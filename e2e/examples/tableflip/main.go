@@ -62,7 +62,8 @@ func run() error {
 	goRuntime := metrics.Must(mirror.Start(reg, prometheus.DefaultGatherer, mirror.Options{}))
 	middleware := metrics.Must(httpmetrics.New(reg, httpmetrics.Options{}))
 
-	mux, proxy := http.NewServeMux(), httputil.NewSingleHostReverseProxy(target)
+	mux := http.NewServeMux()
+	proxy := httputil.NewSingleHostReverseProxy(target)
 	mux.Handle("/api/", proxy)
 	mux.Handle("/", proxy)
 	return errors.Join(serve(middleware.Wrap(mux)), goRuntime.Close())
@@ -77,7 +78,7 @@ func serve(handler http.Handler) error {
 	defer upgrader.Stop()
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGHUP, syscall.SIGTERM, os.Interrupt)
-	go obey(signals, upgrader)
+	go handleSignals(signals, upgrader)
 
 	ln, err := upgrader.Listen("tcp", *listen)
 	if err != nil {
@@ -101,7 +102,7 @@ func serve(handler http.Handler) error {
 	return server.Shutdown(ctx)
 }
 
-func obey(signals <-chan os.Signal, upgrader *tableflip.Upgrader) {
+func handleSignals(signals <-chan os.Signal, upgrader *tableflip.Upgrader) {
 	for sig := range signals {
 		if sig != syscall.SIGHUP {
 			upgrader.Stop()
