@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/encoding/prototext"
 
 	"github.com/shmetrics/shmetrics/exporter"
+	"github.com/shmetrics/shmetrics/exporter/internal/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 )
@@ -25,7 +26,7 @@ const failures = "shmetrics_gatherer_failures_total"
 func one() float64 { return 1 }
 
 func TestComputedValuesAreFresh(t *testing.T) {
-	exp := small(t, exporter.Options{GatherTimeout: proctest.Timeout})
+	exp := smallExporter(t, exporter.Options{GatherTimeout: proctest.Timeout})
 	calls := 0.0
 	runtimeMetrics := prometheus.NewRegistry()
 	runtimeMetrics.MustRegister(collectors.NewGoCollector(collectors.WithGoCollectorRuntimeMetrics(collectors.MetricsAll)))
@@ -40,17 +41,18 @@ func TestComputedValuesAreFresh(t *testing.T) {
 		want(t, page, 1, "level")
 		wantCount(t, page, 1, "go_goroutines")
 		wantCount(t, page, 1, "go_sched_latencies_seconds_count")
-		if f := page.Families["calls_total"]; f.GetType() != dto.MetricType_COUNTER || format != exporter.OpenMetrics && f.GetHelp() != "Bad \uFFFD\nhelp." {
-			t.Errorf("the family is %v", f)
+		family := page.Families["calls_total"]
+		expect.Equal(t, "the type", family.GetType(), dto.MetricType_COUNTER)
+		if format != exporter.OpenMetrics { // parse drops its help
+			expect.Equal(t, "the help", family.GetHelp(), "Bad \uFFFD\nhelp.")
 		}
-		if page.Count(failures) != 3 || page.Sum(failures) != 0 {
-			t.Errorf("the failures are %v", page.Samples(failures))
-		}
+		wantCount(t, page, 3, failures)
+		expect.Equal(t, "failures", page.Sum(failures), 0)
 	}
 }
 
 func TestAddRefusesMistakes(t *testing.T) {
-	exp := small(t, exporter.Options{})
+	exp := smallExporter(t, exporter.Options{})
 	testseg.NoError(t, exp.AddGaugeFunc("level", "", one))
 	for _, c := range []struct {
 		err   error
@@ -64,21 +66,19 @@ func TestAddRefusesMistakes(t *testing.T) {
 		{exp.AddGatherer("y", nil), "nil"},
 		{exp.AddGatherer("", prometheus.NewRegistry()), "empty"},
 	} {
-		if c.err == nil || !strings.Contains(c.err.Error(), c.cause) {
-			t.Errorf("got %v, want %q in the error", c.err, c.cause)
-		}
+		expect.Error(t, c.err, c.cause)
 	}
 }
 
 func TestHungValueIsCalledOnceAndLeftOut(t *testing.T) {
 	eachServer(t, func(t *testing.T, serve server) {
-		exp := small(t, exporter.Options{GatherTimeout: 50 * time.Millisecond})
+		exp := smallExporter(t, exporter.Options{GatherTimeout: 50 * time.Millisecond})
 		release := make(chan struct{})
 		var calls atomic.Int32
 		testseg.NoError(t, exp.AddGaugeFunc("stuck", "", func() float64 { calls.Add(1); <-release; return 1 }))
 		s := serve.start(t, exp)
 		for i, format := range formats {
-			page := s.do("GET /", asking(format, "")...).page()
+			page := s.do("GET /", acceptHeaders(format, "")...).page()
 			want(t, page, 3, "jobs_total")
 			wantCount(t, page, 0, "stuck")
 			want(t, page, float64(i+1), failures, "gatherer", "stuck")
@@ -97,7 +97,7 @@ func TestHungValueIsCalledOnceAndLeftOut(t *testing.T) {
 }
 
 func TestScraperThatLeavesIsNotTheGatherersFailure(t *testing.T) {
-	exp := small(t, exporter.Options{GatherTimeout: time.Hour})
+	exp := smallExporter(t, exporter.Options{GatherTimeout: time.Hour})
 	release := make(chan struct{})
 	testseg.NoError(t, exp.AddGaugeFunc("slow", "", func() float64 { <-release; return 1 }))
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
@@ -109,8 +109,8 @@ func TestScraperThatLeavesIsNotTheGatherersFailure(t *testing.T) {
 	want(t, pageOf(t, exp, exporter.Text), 0, failures, "gatherer", "slow")
 }
 
-// gives returns a gatherer of one family, written as protobuf text and then changed.
-func gives(text string, changes ...func(*dto.MetricFamily)) prometheus.GathererFunc {
+// gathererOf returns a gatherer of one family, written as protobuf text and then changed.
+func gathererOf(text string, changes ...func(*dto.MetricFamily)) prometheus.GathererFunc {
 	if err := prototext.Unmarshal([]byte(text), new(dto.MetricFamily)); err != nil {
 		panic(err)
 	}
@@ -137,36 +137,36 @@ func TestBadComputedValueCostsOnlyItself(t *testing.T) {
 		"panic":                   func() ([]*dto.MetricFamily, error) { panic("no") },
 		"Goexit":                  func() ([]*dto.MetricFamily, error) { runtime.Goexit(); return nil, nil },
 		"nil family":              func() ([]*dto.MetricFamily, error) { return []*dto.MetricFamily{nil}, nil },
-		"nil metric":              gives(g, func(f *dto.MetricFamily) { f.Metric = []*dto.Metric{nil} }),
-		"no name":                 gives(`type:GAUGE metric{gauge{value:1}}`),
-		"dotted name":             gives(`name:"a.b" type:GAUGE metric{gauge{value:1}}`),
-		"dotted label":            gives(g + `metric{label{name:"a.b" value:"x"} gauge{value:1}}`),
-		"reserved label":          gives(g + `metric{label{name:"__name__" value:"x"} gauge{value:1}}`),
-		"value not UTF-8":         gives(g+`metric{label{name:"a"} gauge{value:1}}`, func(f *dto.MetricFamily) { f.Metric[0].Label[0].Value = new("\xff") }),
-		"repeated label":          gives(g + `metric{label{name:"a" value:"1"} label{name:"a" value:"2"} gauge{value:1}}`),
-		"repeated label, apart":   gives(g + `metric{label{name:"a" value:"1"} label{name:"b" value:"1"} label{name:"a" value:"2"} gauge{value:1}}`),
-		"duplicate":               gives(g + `metric{gauge{value:1}} metric{gauge{value:2}}`),
-		"duplicate, empty label":  gives(g + `metric{gauge{value:1}} metric{label{name:"a" value:""} gauge{value:2}}`),
-		"duplicate, timestamps":   gives(g + `metric{gauge{value:1} timestamp_ms:1} metric{gauge{value:2} timestamp_ms:2}`),
-		"value of another type":   gives(g + `metric{counter{value:1}}`),
-		"unknown type":            gives(g+`metric{gauge{value:1}}`, func(f *dto.MetricFamily) { f.Type = new(dto.MetricType(99)) }),
-		"empty gauge histogram":   gives(`name:"bad" type:GAUGE_HISTOGRAM metric{gauge{value:1}}`),
-		"le on a histogram":       gives(h + `metric{label{name:"le" value:"1"} histogram{sample_count:1}}`),
-		"buckets not cumulative":  gives(h + `metric{histogram{sample_count:2 bucket{upper_bound:1 cumulative_count:2} bucket{upper_bound:2 cumulative_count:1}}}`),
-		"bucket above the count":  gives(h + `metric{histogram{sample_count:1 bucket{upper_bound:1 cumulative_count:2}}}`),
-		"+Inf below the count":    gives(h + `metric{histogram{sample_count:2 bucket{upper_bound:inf cumulative_count:1}}}`),
-		"repeated bound":          gives(h + `metric{histogram{sample_count:1 bucket{upper_bound:1 cumulative_count:1} bucket{upper_bound:1 cumulative_count:1}}}`),
-		"native count is wrong":   gives(h + `metric{histogram{sample_count:5 schema:0 positive_span{offset:0 length:1} positive_delta:1}}`),
-		"repeated quantile":       gives(`name:"bad" type:SUMMARY metric{summary{quantile{quantile:0.5 value:1} quantile{quantile:0.5 value:2}}}`),
-		"exemplar not UTF-8":      gives(exemplar, exemplarLabel("a", "\xff")),
-		"exemplar too long":       gives(exemplar, exemplarLabel("a", strings.Repeat("x", 200))),
-		"name of a segment's":     gives(`name:"jobs_total" type:COUNTER metric{counter{value:9}}`),
-		"name of a histogram's":   gives(`name:"wait_seconds_count" type:GAUGE metric{gauge{value:9}}`),
-		"name of the exporter's":  gives(`name:"shmetrics_workers" type:GAUGE metric{gauge{value:9}}`),
-		"name of another's value": gives(`name:"good" type:GAUGE metric{gauge{value:9}}`),
+		"nil metric":              gathererOf(g, func(f *dto.MetricFamily) { f.Metric = []*dto.Metric{nil} }),
+		"no name":                 gathererOf(`type:GAUGE metric{gauge{value:1}}`),
+		"dotted name":             gathererOf(`name:"a.b" type:GAUGE metric{gauge{value:1}}`),
+		"dotted label":            gathererOf(g + `metric{label{name:"a.b" value:"x"} gauge{value:1}}`),
+		"reserved label":          gathererOf(g + `metric{label{name:"__name__" value:"x"} gauge{value:1}}`),
+		"value not UTF-8":         gathererOf(g+`metric{label{name:"a"} gauge{value:1}}`, func(f *dto.MetricFamily) { f.Metric[0].Label[0].Value = new("\xff") }),
+		"repeated label":          gathererOf(g + `metric{label{name:"a" value:"1"} label{name:"a" value:"2"} gauge{value:1}}`),
+		"repeated label, apart":   gathererOf(g + `metric{label{name:"a" value:"1"} label{name:"b" value:"1"} label{name:"a" value:"2"} gauge{value:1}}`),
+		"duplicate":               gathererOf(g + `metric{gauge{value:1}} metric{gauge{value:2}}`),
+		"duplicate, empty label":  gathererOf(g + `metric{gauge{value:1}} metric{label{name:"a" value:""} gauge{value:2}}`),
+		"duplicate, timestamps":   gathererOf(g + `metric{gauge{value:1} timestamp_ms:1} metric{gauge{value:2} timestamp_ms:2}`),
+		"value of another type":   gathererOf(g + `metric{counter{value:1}}`),
+		"unknown type":            gathererOf(g+`metric{gauge{value:1}}`, func(f *dto.MetricFamily) { f.Type = new(dto.MetricType(99)) }),
+		"empty gauge histogram":   gathererOf(`name:"bad" type:GAUGE_HISTOGRAM metric{gauge{value:1}}`),
+		"le on a histogram":       gathererOf(h + `metric{label{name:"le" value:"1"} histogram{sample_count:1}}`),
+		"buckets not cumulative":  gathererOf(h + `metric{histogram{sample_count:2 bucket{upper_bound:1 cumulative_count:2} bucket{upper_bound:2 cumulative_count:1}}}`),
+		"bucket above the count":  gathererOf(h + `metric{histogram{sample_count:1 bucket{upper_bound:1 cumulative_count:2}}}`),
+		"+Inf below the count":    gathererOf(h + `metric{histogram{sample_count:2 bucket{upper_bound:inf cumulative_count:1}}}`),
+		"repeated bound":          gathererOf(h + `metric{histogram{sample_count:1 bucket{upper_bound:1 cumulative_count:1} bucket{upper_bound:1 cumulative_count:1}}}`),
+		"native count is wrong":   gathererOf(h + `metric{histogram{sample_count:5 schema:0 positive_span{offset:0 length:1} positive_delta:1}}`),
+		"repeated quantile":       gathererOf(`name:"bad" type:SUMMARY metric{summary{quantile{quantile:0.5 value:1} quantile{quantile:0.5 value:2}}}`),
+		"exemplar not UTF-8":      gathererOf(exemplar, exemplarLabel("a", "\xff")),
+		"exemplar too long":       gathererOf(exemplar, exemplarLabel("a", strings.Repeat("x", 200))),
+		"name of a segment's":     gathererOf(`name:"jobs_total" type:COUNTER metric{counter{value:9}}`),
+		"name of a histogram's":   gathererOf(`name:"wait_seconds_count" type:GAUGE metric{gauge{value:9}}`),
+		"name of the exporter's":  gathererOf(`name:"shmetrics_workers" type:GAUGE metric{gauge{value:9}}`),
+		"name of another's value": gathererOf(`name:"good" type:GAUGE metric{gauge{value:9}}`),
 	} {
 		t.Run(name, func(t *testing.T) {
-			exp := small(t, exporter.Options{GatherTimeout: proctest.Timeout})
+			exp := smallExporter(t, exporter.Options{GatherTimeout: proctest.Timeout})
 			testseg.NoError(t, errors.Join(exp.AddGaugeFunc("good", "", one), exp.AddGatherer("bad", gatherer)))
 			for i, format := range formats {
 				page := pageOf(t, exp, format)
@@ -184,17 +184,17 @@ func TestBadComputedValueCostsOnlyItself(t *testing.T) {
 
 // Prometheus rejects a page of OpenMetrics that has NUL in an exemplar.
 func TestNoNULInAComputedExemplar(t *testing.T) {
-	exp := small(t, exporter.Options{GatherTimeout: proctest.Timeout})
-	testseg.NoError(t, exp.AddGatherer("g", gives(`name:"x_total" type:COUNTER metric{counter{value:1 exemplar{value:1 label{name:"a" value:"\0"}}}}`)))
+	exp := smallExporter(t, exporter.Options{GatherTimeout: proctest.Timeout})
+	testseg.NoError(t, exp.AddGatherer("g", gathererOf(`name:"x_total" type:COUNTER metric{counter{value:1 exemplar{value:1 label{name:"a" value:"\0"}}}}`)))
 	if page := render(t, exp, exporter.OpenMetrics); strings.Contains(string(page), "\x00") {
 		t.Errorf("the page is %q", page)
 	}
 }
 
 func TestGathererThatFailsInPartGivesTheRest(t *testing.T) {
-	exp := small(t, exporter.Options{GatherTimeout: proctest.Timeout})
+	exp := smallExporter(t, exporter.Options{GatherTimeout: proctest.Timeout})
 	testseg.NoError(t, exp.AddGatherer("part", prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) {
-		families, _ := gives(`name:"sound" type:GAUGE metric{gauge{value:5}}`)()
+		families, _ := gathererOf(`name:"sound" type:GAUGE metric{gauge{value:5}}`)()
 		return families, errors.New("the rest failed")
 	})))
 	page := pageOf(t, exp, exporter.Text)

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/shmetrics/shmetrics/exporter"
+	"github.com/shmetrics/shmetrics/exporter/internal/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/metrics"
 )
@@ -33,9 +34,8 @@ func TestOpenNamesWhatIsWrong(t *testing.T) {
 	} {
 		before := descriptors(path)
 		c.opts.Logger = testseg.Quiet
-		if _, err := exporter.OpenAll(c.paths, c.opts); err == nil || !strings.Contains(err.Error(), c.cause) {
-			t.Errorf("%q with %+v gave %v, want %q in the error", c.paths, c.opts, err, c.cause)
-		}
+		_, err := exporter.OpenAll(c.paths, c.opts)
+		expect.Error(t, err, c.cause)
 		if descriptors(path) != before {
 			t.Errorf("%q left a segment open", c.paths)
 		}
@@ -64,7 +64,7 @@ func TestSegmentsShareAFamily(t *testing.T) {
 	eachServer(t, func(t *testing.T, serve server) {
 		s := serve.start(t, exp)
 		for _, format := range formats {
-			page := s.do("GET /", asking(format, "gzip")...).page()
+			page := s.do("GET /", acceptHeaders(format, "gzip")...).page()
 			want(t, page, 1, "jobs_total", segment, "a")
 			want(t, page, 2, "jobs_total", segment, odd)
 			want(t, page, 3, "only_in_b", segment, odd)

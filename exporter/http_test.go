@@ -12,12 +12,13 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/shmetrics/shmetrics/exporter"
+	"github.com/shmetrics/shmetrics/exporter/internal/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/pagetest"
 	"github.com/shmetrics/shmetrics/metrics"
 )
 
-// small returns an exporter whose page has jobs_total 3, a gauge and a histogram.
-func small(t *testing.T, opts exporter.Options) *exporter.Exporter {
+// smallExporter returns an exporter whose page has jobs_total 3, a gauge and a histogram.
+func smallExporter(t *testing.T, opts exporter.Options) *exporter.Exporter {
 	reg := newRegistry(t)
 	counter(reg, "jobs_total").Add(3)
 	gauge(reg, "queued").Set(2)
@@ -52,7 +53,7 @@ func TestNegotiation(t *testing.T) {
 		{"two header lines", "text/plain;q=0.2\r\nAccept: " + asksProto, protobuf},
 	}
 	eachServer(t, func(t *testing.T, serve server) {
-		s := serve.start(t, small(t, exporter.Options{}))
+		s := serve.start(t, smallExporter(t, exporter.Options{}))
 		for _, c := range cases {
 			r := s.do("GET /", "Accept: "+c.accept)
 			if got := r.header.Get("Content-Type"); !strings.HasPrefix(got, c.want) {
@@ -61,15 +62,15 @@ func TestNegotiation(t *testing.T) {
 			want(t, r.page(), 3, "jobs_total")
 		}
 		r := s.do("GET /")
-		if r.format() != exporter.Text || r.header.Get("Vary") != "Accept, Accept-Encoding" || r.header.Get("X-Content-Type-Options") != "nosniff" {
-			t.Errorf("with no Accept, the headers are %v", r.header)
-		}
+		expect.Equal(t, "the format with no Accept", r.format(), exporter.Text)
+		expect.Equal(t, "Vary", r.header.Get("Vary"), "Accept, Accept-Encoding")
+		expect.Equal(t, "X-Content-Type-Options", r.header.Get("X-Content-Type-Options"), "nosniff")
 	})
 }
 
 func TestChoiceOfEncoding(t *testing.T) {
 	eachServer(t, func(t *testing.T, serve server) {
-		s := serve.start(t, small(t, exporter.Options{}))
+		s := serve.start(t, smallExporter(t, exporter.Options{}))
 		for header, encoding := range map[string]string{
 			"": "", "identity": "", "br, deflate": "", "*": "", ";,;q=": "",
 			"gzip": "gzip", "GZip": "gzip", "zstd": "zstd", "zstd,gzip": "zstd", "gzip, deflate, br, zstd": "gzip",
@@ -88,7 +89,7 @@ func TestChoiceOfEncoding(t *testing.T) {
 
 func TestEveryEncodingCarriesTheSamePage(t *testing.T) {
 	reg := newRegistry(t)
-	fill(reg, 4000)
+	addManySeries(reg, 4000)
 	exp := open(t, reg.Path(), exporter.Options{})
 	eachServer(t, func(t *testing.T, serve server) {
 		c := serve.start(t, exp).dial()
@@ -96,7 +97,7 @@ func TestEveryEncodingCarriesTheSamePage(t *testing.T) {
 			for _, name := range []string{"many_total", "absent"} {
 				page := render(t, exp, format, name)
 				for _, encoding := range encodings {
-					r := c.send("GET /?name[]="+name, asking(format, encoding)...).read()
+					r := c.send("GET /?name[]="+name, acceptHeaders(format, encoding)...).read()
 					if !bytes.Equal(r.plain(), page) {
 						t.Errorf("%s differs in %s with %s", name, formatNames[format], encoding)
 					}
@@ -110,7 +111,7 @@ func TestEveryEncodingCarriesTheSamePage(t *testing.T) {
 }
 
 func TestNameParameter(t *testing.T) {
-	exp := small(t, exporter.Options{})
+	exp := smallExporter(t, exporter.Options{})
 	if err := exp.AddGaugeFunc("computed", "", func() float64 { return 1 }); err != nil {
 		t.Fatal(err)
 	}
@@ -125,7 +126,7 @@ func TestNameParameter(t *testing.T) {
 			"name[]=%FF%00&name[]=.*&name[]=&name[]=job": nil,
 		} {
 			for _, format := range formats {
-				page := s.do("GET /?"+query, asking(format, "")...).page()
+				page := s.do("GET /?"+query, acceptHeaders(format, "")...).page()
 				if got := slices.Sorted(maps.Keys(page.Families)); !slices.Equal(got, families) {
 					t.Errorf("%s in %s gave %v, want %v", query, formatNames[format], got, families)
 				}
@@ -136,7 +137,7 @@ func TestNameParameter(t *testing.T) {
 
 func TestHeadHasTheHeadersOfGetAndReadsNothing(t *testing.T) {
 	eachServer(t, func(t *testing.T, serve server) {
-		exp := small(t, exporter.Options{})
+		exp := smallExporter(t, exporter.Options{})
 		calls := 0.0
 		if err := exp.AddCounterFunc("calls_total", "", func() float64 { calls++; return calls }); err != nil {
 			t.Fatal(err)
@@ -144,16 +145,15 @@ func TestHeadHasTheHeadersOfGetAndReadsNothing(t *testing.T) {
 		// On one connection, a stray byte after HEAD would spoil the next response.
 		c := serve.start(t, exp).dial()
 		for i, format := range formats {
-			head := c.send("HEAD /", asking(format, encodings[i])...).read()
-			get := c.send("GET /", asking(format, encodings[i])...).read()
+			head := c.send("HEAD /", acceptHeaders(format, encodings[i])...).read()
+			get := c.send("GET /", acceptHeaders(format, encodings[i])...).read()
 			for _, name := range []string{"Content-Type", "Content-Encoding", "Vary"} {
 				if head.header.Get(name) != get.header.Get(name) {
 					t.Errorf("%s is %q for HEAD and %q for GET", name, head.header.Get(name), get.header.Get(name))
 				}
 			}
-			if head.status != http.StatusOK || head.header.Get("Content-Length") != "" {
-				t.Errorf("HEAD got %d, %v", head.status, head.header)
-			}
+			expect.Equal(t, "the status of HEAD", head.status, http.StatusOK)
+			expect.Equal(t, "its Content-Length", head.header.Get("Content-Length"), "")
 			want(t, get.page(), float64(i+1), "calls_total")
 		}
 	})
@@ -161,13 +161,13 @@ func TestHeadHasTheHeadersOfGetAndReadsNothing(t *testing.T) {
 
 func TestOtherMethodsAreRefused(t *testing.T) {
 	eachServer(t, func(t *testing.T, serve server) {
-		s := serve.start(t, small(t, exporter.Options{}))
+		s := serve.start(t, smallExporter(t, exporter.Options{}))
 		for _, method := range []string{"POST", "PUT", "DELETE", "PATCH", "OPTIONS", "TRACE"} {
 			r := s.do(method+" /", "Accept-Encoding: gzip", "Content-Length: 0")
-			if r.status != http.StatusMethodNotAllowed || r.header.Get("Allow") != "GET, HEAD" ||
-				r.header.Get("Content-Encoding") != "" || !bytes.Contains(r.body, []byte("only GET and HEAD")) {
-				t.Errorf("%s got %d, %v, %q", method, r.status, r.header, r.body)
-			}
+			expect.Equal(t, "the status of "+method, r.status, http.StatusMethodNotAllowed)
+			expect.Equal(t, "Allow", r.header.Get("Allow"), "GET, HEAD")
+			expect.Equal(t, "Content-Encoding", r.header.Get("Content-Encoding"), "")
+			expect.Contains(t, string(r.body), "only GET and HEAD")
 		}
 		s.waitUnderway(0)
 	})
@@ -177,7 +177,7 @@ func TestOtherMethodsAreRefused(t *testing.T) {
 func TestHTTP10(t *testing.T) {
 	eachServer(t, func(t *testing.T, serve server) {
 		reg := newRegistry(t)
-		fill(reg, 2000)
+		addManySeries(reg, 2000)
 		s := serve.start(t, open(t, reg.Path(), exporter.Options{}))
 		for _, connection := range []string{"close", "keep-alive"} {
 			c := s.dial().send("GET / HTTP/1.0", "Connection: "+connection)
@@ -191,7 +191,7 @@ func TestHTTP10(t *testing.T) {
 }
 
 func TestHandlersWorkWithoutAServer(t *testing.T) {
-	exp := small(t, exporter.Options{MaxScrapes: 1})
+	exp := smallExporter(t, exporter.Options{MaxScrapes: 1})
 	recorder := httptest.NewRecorder()
 	exp.ServeHTTP(recorder, httptest.NewRequest("GET", "/", nil))
 	want(t, pagetest.Must(t, recorder.Body.Bytes()), 3, "jobs_total")
@@ -220,7 +220,7 @@ func TestFastHTTPMiddleware(t *testing.T) {
 		})),
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := serve.start(t, small(t, exporter.Options{}))
+			s := serve.start(t, smallExporter(t, exporter.Options{}))
 			for _, encoding := range encodings {
 				want(t, s.do("GET /", "Accept-Encoding: "+encoding).page(), 3, "jobs_total")
 			}
@@ -229,7 +229,7 @@ func TestFastHTTPMiddleware(t *testing.T) {
 		})
 	}
 	t.Run("replaces the body", func(t *testing.T) {
-		s := fastHTTP(after(func(ctx *fasthttp.RequestCtx) { ctx.Error("no", http.StatusForbidden) })).start(t, small(t, exporter.Options{}))
+		s := fastHTTP(after(func(ctx *fasthttp.RequestCtx) { ctx.Error("no", http.StatusForbidden) })).start(t, smallExporter(t, exporter.Options{}))
 		s.do("GET /")
 		s.waitUnderway(0)
 	})

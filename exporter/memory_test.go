@@ -48,7 +48,7 @@ func heldByEach(t *testing.T, serve server, exp *exporter.Exporter, format expor
 	render(t, exp, format) // the trees belong to no scrape
 	before := liveBytes()
 	for range scrapes {
-		s.dial().send("GET /", asking(format, encoding)...)
+		s.dial().send("GET /", acceptHeaders(format, encoding)...)
 	}
 	stalled.Wait()
 	held := liveBytes() - before
@@ -68,7 +68,7 @@ const (
 
 func TestMemoryOfAHundredScrapes(t *testing.T) {
 	reg := newRegistry(t)
-	fill(reg, manySeries)
+	addManySeries(reg, manySeries)
 	exp := open(t, reg.Path(), exporter.Options{})
 	eachServer(t, func(t *testing.T, serve server) {
 		eachFormat(t, func(t *testing.T, format exporter.Format) {
@@ -92,7 +92,7 @@ func TestMemoryOfAHundredScrapesOfHistograms(t *testing.T) {
 	reg := newRegistry(t)
 	vec := metrics.Must(reg.NewHistogramVec(metrics.HistogramOpts{Name: "many"}, []string{"id"}))
 	for i := range series {
-		vec.WithLabelValues(id(i)).Observe(0)
+		vec.WithLabelValues(seriesID(i)).Observe(0)
 	}
 	exp := open(t, reg.Path(), exporter.Options{})
 	eachFormat(t, func(t *testing.T, format exporter.Format) {

@@ -19,6 +19,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/shmetrics/shmetrics/exporter"
+	"github.com/shmetrics/shmetrics/exporter/internal/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/metrics"
@@ -58,23 +59,23 @@ func descriptors(path string) (n int) {
 	return n
 }
 
-func large(t *testing.T, serve server, opts exporter.Options) (site, *metrics.Registry, *metrics.CounterVec) {
+func largeSite(t *testing.T, serve server, opts exporter.Options) (site, *metrics.Registry, *metrics.CounterVec) {
 	reg := newRegistry(t)
-	vec := fill(reg, manySeries)
+	vec := addManySeries(reg, manySeries)
 	return serve.start(t, open(t, reg.Path(), opts)), reg, vec
 }
 
 func TestMaxScrapes(t *testing.T) {
 	eachServer(t, func(t *testing.T, serve server) {
-		s, reg, _ := large(t, serve, exporter.Options{MaxScrapes: 2})
-		first := s.dial().send("GET /").begun()
-		second := s.dial().send("GET /").begun()
+		s, reg, _ := largeSite(t, serve, exporter.Options{MaxScrapes: 2})
+		first := s.dial().send("GET /").awaitFirstByte()
+		second := s.dial().send("GET /").awaitFirstByte()
 		for range 3 {
-			r := s.do("GET /", asking(exporter.Protobuf, "gzip")...)
-			if r.status != http.StatusServiceUnavailable || r.header.Get("Content-Encoding") != "" ||
-				!strings.HasPrefix(r.header.Get("Content-Type"), "text/plain") || !bytes.Contains(r.body, []byte("too many scrapes")) {
-				t.Fatalf("a third scrape got %d, %v, %.100q", r.status, r.header, r.body)
-			}
+			r := s.do("GET /", acceptHeaders(exporter.Protobuf, "gzip")...)
+			expect.Equal(t, "the status of a third scrape", r.status, http.StatusServiceUnavailable)
+			expect.Equal(t, "Content-Encoding", r.header.Get("Content-Encoding"), "")
+			expect.Contains(t, r.header.Get("Content-Type"), "text/plain")
+			expect.Contains(t, string(r.body), "too many scrapes")
 		}
 		if r := s.do("HEAD /"); r.status != http.StatusOK {
 			t.Errorf("HEAD got %d", r.status)
@@ -91,19 +92,23 @@ func TestMaxScrapes(t *testing.T) {
 
 func TestTimeoutBreaksAStalledScrape(t *testing.T) {
 	eachServer(t, func(t *testing.T, serve server) {
-		s, reg, _ := large(t, serve, exporter.Options{Timeout: 500 * time.Millisecond})
+		s, reg, _ := largeSite(t, serve, exporter.Options{Timeout: 500 * time.Millisecond})
 		s.Workers() // builds the trees, outside any scrape's time
 		var stalled []*client
 		for i, format := range formats {
-			stalled = append(stalled, s.dial().send("GET /", asking(format, encodings[i])...))
+			stalled = append(stalled, s.dial().send("GET /", acceptHeaders(format, encodings[i])...))
 		}
 		for _, c := range stalled {
 			_, _ = c.reader.Peek(1)
 		}
 		wantNothingLeft(s, reg)
 		for _, c := range stalled {
-			if r, err := c.tryRead(); err == nil && r.status == http.StatusOK || errors.Is(err, os.ErrDeadlineExceeded) {
-				t.Errorf("a page that was cut short gave %d, %v", r.status, err)
+			r, err := c.tryRead()
+			if err == nil && r.status == http.StatusOK {
+				t.Error("a page that was cut short passed for a whole one")
+			}
+			if errors.Is(err, os.ErrDeadlineExceeded) {
+				t.Error("the connection was left open")
 			}
 		}
 	})
@@ -131,7 +136,7 @@ func (c *watchedConn) Write(p []byte) (int, error) {
 func TestTimeoutCoversTheWholeResponseAndNoMore(t *testing.T) {
 	eachServer(t, func(t *testing.T, serve server) {
 		var unlimited atomic.Int32
-		c := serve.startWith(t, small(t, exporter.Options{}), func(c *net.TCPConn) net.Conn {
+		c := serve.startWith(t, smallExporter(t, exporter.Options{}), func(c *net.TCPConn) net.Conn {
 			return &watchedConn{Conn: c, unlimited: &unlimited}
 		}).dial()
 		c.send("GET /").read()
@@ -165,17 +170,17 @@ func TestAbandonedResponseEndsAtTheTimeout(t *testing.T) {
 
 func TestVanishedScrapersLeaveNothing(t *testing.T) {
 	eachServer(t, func(t *testing.T, serve server) {
-		s, reg, _ := large(t, serve, exporter.Options{Timeout: time.Hour})
+		s, reg, _ := largeSite(t, serve, exporter.Options{Timeout: time.Hour})
 		for _, format := range formats {
 			for _, encoding := range encodings {
-				_ = s.dial().send("GET /", asking(format, encoding)...).Close()
-				_ = s.dial().send("GET /", asking(format, encoding)...).begun().Close()
+				_ = s.dial().send("GET /", acceptHeaders(format, encoding)...).Close()
+				_ = s.dial().send("GET /", acceptHeaders(format, encoding)...).awaitFirstByte().Close()
 			}
 		}
 		s.waitUnderway(0)
 		// The printers and compressors that they left halfway serve the next scrapes.
 		for i, format := range formats {
-			if !bytes.Equal(s.do("GET /?name[]=many_total", asking(format, encodings[i])...).plain(), render(t, s.Exporter, format, "many_total")) {
+			if !bytes.Equal(s.do("GET /?name[]=many_total", acceptHeaders(format, encodings[i])...).plain(), render(t, s.Exporter, format, "many_total")) {
 				t.Errorf("the next page in %s differs", formatNames[format])
 			}
 		}
@@ -185,27 +190,27 @@ func TestVanishedScrapersLeaveNothing(t *testing.T) {
 
 func TestSlowScrapersHoldUpNobody(t *testing.T) {
 	eachServer(t, func(t *testing.T, serve server) {
-		s, reg, vec := large(t, serve, exporter.Options{Timeout: time.Hour})
+		s, reg, vec := largeSite(t, serve, exporter.Options{Timeout: time.Hour})
 		var slow []*client
 		for i, format := range formats {
-			slow = append(slow, s.dial().send("GET /", asking(format, encodings[i])...).begun())
+			slow = append(slow, s.dial().send("GET /", acceptHeaders(format, encodings[i])...).awaitFirstByte())
 		}
 		// New series take the memory of the deleted half, and must not show under their names.
 		for i := 1; i < manySeries; i += 2 {
-			vec.DeleteLabelValues(id(i))
+			vec.DeleteLabelValues(seriesID(i))
 		}
 		testseg.Sweep(t, reg.Path(), 0)
 		for i := 1; i < manySeries; i += 2 {
-			vec.WithLabelValues(id(-i)).Add(7)
+			vec.WithLabelValues(seriesID(-i)).Add(7)
 		}
-		if page := s.do("GET /", asking(exporter.Protobuf, "")...).page(); page.Count("many_total") != manySeries || page.Sum("many_total") != manySeries/2*8 {
-			t.Errorf("a quick scrape has %d series that total %v", page.Count("many_total"), page.Sum("many_total"))
-		}
+		quick := s.do("GET /", acceptHeaders(exporter.Protobuf, "")...).page()
+		wantCount(t, quick, manySeries, "many_total")
+		expect.Equal(t, "a quick scrape's total", quick.Sum("many_total"), manySeries/2*8)
 		s.waitUnderway(len(slow))
 		for _, c := range slow {
 			page := c.read().page()
 			for i := 0; i < manySeries && !t.Failed(); i += 2 {
-				want(t, page, 1, "many_total", "id", id(i))
+				want(t, page, 1, "many_total", "id", seriesID(i))
 			}
 			if n, sum := page.Count("many_total"), page.Sum("many_total"); sum != float64(n) {
 				t.Errorf("a slow scrape has %d series that total %v", n, sum)
@@ -219,16 +224,16 @@ func TestScrapesUnderChurnAreValid(t *testing.T) {
 	const stable = 500
 	eachServer(t, func(t *testing.T, serve server) {
 		reg := newRegistry(t)
-		vec := fill(reg, stable)
+		vec := addManySeries(reg, stable)
 		s := serve.start(t, open(t, reg.Path(), exporter.Options{}))
 		for round := range 10 {
 			var clients []*client
 			for _, format := range formats {
-				clients = append(clients, s.dial().send("GET /", asking(format, "")...))
+				clients = append(clients, s.dial().send("GET /", acceptHeaders(format, "")...))
 				for i := range 100 {
 					n := stable + (round*len(formats)+int(format))*100 + i
-					vec.WithLabelValues(id(n + 300))
-					vec.DeleteLabelValues(id(n))
+					vec.WithLabelValues(seriesID(n + 300))
+					vec.DeleteLabelValues(seriesID(n))
 				}
 			}
 			for _, c := range clients {
@@ -243,13 +248,13 @@ func TestScrapesUnderChurnAreValid(t *testing.T) {
 
 func TestCloseLetsScrapesFinish(t *testing.T) {
 	eachServer(t, func(t *testing.T, serve server) {
-		s, reg, _ := large(t, serve, exporter.Options{})
+		s, reg, _ := largeSite(t, serve, exporter.Options{})
 		path := reg.Path()
-		c := s.dial().send("GET /").begun()
+		c := s.dial().send("GET /").awaitFirstByte()
 		testseg.NoError(t, errors.Join(reg.Close(), s.Close(), s.Close()))
-		if r := s.do("GET /"); r.status != http.StatusServiceUnavailable || !bytes.Contains(r.body, []byte("closed")) {
-			t.Errorf("a scrape after Close got %d, %.100q", r.status, r.body)
-		}
+		r := s.do("GET /")
+		expect.Equal(t, "the status after Close", r.status, http.StatusServiceUnavailable)
+		expect.Contains(t, string(r.body), "closed")
 		s.waitUnderway(1)
 		if descriptors(path) == 0 {
 			t.Error("the segment was closed under a scrape")
@@ -269,7 +274,7 @@ type writerFunc func([]byte) (int, error)
 func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 
 func TestWritePageStopsWithItsWriterOrContext(t *testing.T) {
-	s, reg, _ := large(t, netHTTP, exporter.Options{})
+	s, reg, _ := largeSite(t, netHTTP, exporter.Options{})
 	for _, format := range formats {
 		err := s.WritePage(t.Context(), writerFunc(func([]byte) (int, error) { return 0, io.ErrClosedPipe }), format)
 		if !errors.Is(err, io.ErrClosedPipe) {

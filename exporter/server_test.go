@@ -92,12 +92,12 @@ func gauge(reg *metrics.Registry, name string) *metrics.Gauge {
 // manySeries makes a page that overfills a socket's buffers even when compressed.
 const manySeries = 12_000
 
-func id(i int) string { return fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, i))) }
+func seriesID(i int) string { return fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, i))) }
 
-func fill(reg *metrics.Registry, series int) *metrics.CounterVec {
+func addManySeries(reg *metrics.Registry, series int) *metrics.CounterVec {
 	vec := metrics.Must(reg.NewCounterVec(metrics.CounterOpts{Name: "many_total"}, []string{"id"}))
 	for i := range series {
-		vec.WithLabelValues(id(i)).Inc()
+		vec.WithLabelValues(seriesID(i)).Inc()
 	}
 	return vec
 }
@@ -177,8 +177,8 @@ func (c *client) send(request string, headers ...string) *client {
 	return c
 }
 
-// begun waits for the response's first byte, and leaves all of it unread.
-func (c *client) begun() *client {
+// awaitFirstByte waits for the response's first byte, and leaves all of it unread.
+func (c *client) awaitFirstByte() *client {
 	c.t.Helper()
 	_, err := c.reader.Peek(1)
 	testseg.NoError(c.t, err)
@@ -216,7 +216,7 @@ func (s site) do(request string, headers ...string) response {
 	return c.send(request, headers...).read()
 }
 
-func asking(format exporter.Format, encoding string) []string {
+func acceptHeaders(format exporter.Format, encoding string) []string {
 	return []string{"Accept: " + string(accepts[format]), "Accept-Encoding: " + encoding}
 }
 

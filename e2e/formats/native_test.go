@@ -15,13 +15,13 @@ import (
 func TestEveryNativeBoundary(t *testing.T) {
 	for schema := -4; schema <= 8; schema++ {
 		t.Run(fmt.Sprint("schema ", schema), func(t *testing.T) {
-			withPair(t, t, func(p *pair) {
+			withRegistryPair(t, t, func(p *registryPair) {
 				width := math.Exp2(float64(-schema))
-				tw := p.addHistogram(metrics.HistogramOpts{Name: "h", NativeHistogramBucketFactor: math.Exp2(width * 1.5)}, nil)
+				fp := p.addHistogram(metrics.HistogramOpts{Name: "h", NativeHistogramBucketFactor: math.Exp2(width * 1.5)}, nil)
 				for i := range max(int(1/width), 8) {
 					bits := math.Float64bits(math.Exp2(float64(i) * width))
 					for ulps := range uint64(17) {
-						tw.write(nil, nil, update{value: math.Float64frombits(bits + ulps - 8)})
+						fp.write(nil, nil, update{value: math.Float64frombits(bits + ulps - 8)})
 					}
 				}
 				p.check(exporter.Protobuf, withTextparse)
@@ -35,13 +35,13 @@ func TestEveryNativeBoundary(t *testing.T) {
 func TestWideNativeHistogramsLoseNoCount(t *testing.T) {
 	t.Parallel()
 	rapid.Check(t, func(rt *rapid.T) {
-		withPair(t, rt, func(p *pair) {
+		withRegistryPair(t, rt, func(p *registryPair) {
 			limit := rapid.SampledFrom([]uint32{160, 20, 1024, 4096}).Draw(rt, "limit")
-			tw := p.addHistogram(metrics.HistogramOpts{
+			fp := p.addHistogram(metrics.HistogramOpts{
 				Name: "h", NativeHistogramBucketFactor: rapid.Float64Range(1.001, 3).Draw(rt, "factor"), NativeHistogramMaxBucketNumber: limit,
 			}, nil)
 			for _, v := range rapid.SliceOfN(number, 150, 200).Draw(rt, "values") {
-				tw.write(nil, nil, update{value: v})
+				fp.write(nil, nil, update{value: v})
 			}
 			got, err := decode(p.page(exporter.Protobuf), exporter.Protobuf)
 			if err != nil {
@@ -63,10 +63,10 @@ func TestWideNativeHistogramsLoseNoCount(t *testing.T) {
 // Latencies from a microsecond to a minute are what the limits must leave alone.
 func TestOrdinaryLatenciesKeepTheirResolution(t *testing.T) {
 	for _, limit := range []uint32{0, 160, 100} {
-		withPair(t, t, func(p *pair) {
-			tw := p.addHistogram(metrics.HistogramOpts{Name: "h", NativeHistogramBucketFactor: 1.1, NativeHistogramMaxBucketNumber: limit}, nil)
+		withRegistryPair(t, t, func(p *registryPair) {
+			fp := p.addHistogram(metrics.HistogramOpts{Name: "h", NativeHistogramBucketFactor: 1.1, NativeHistogramMaxBucketNumber: limit}, nil)
 			for v := 1e-6; v < 60; v *= 1.03 {
-				tw.write(nil, nil, update{value: v})
+				fp.write(nil, nil, update{value: v})
 			}
 			p.check(exporter.Protobuf, withTextparse)
 		})

@@ -46,16 +46,16 @@ func repair(values []string) (repaired []string) {
 	return repaired
 }
 
-// A subject is a twin with the values that suit it.
-type subject struct {
-	*twin
+// A drawnFamily is a familyPair with the values that suit it.
+type drawnFamily struct {
+	*familyPair
 	values    *rapid.Generator[float64]
 	exemplars bool
 	seen      [][]string
 }
 
-func drawSubject(t *rapid.T, p *pair) *subject {
-	o := metrics.Opts{Name: fmt.Sprintf("m%d", len(p.twins)), Help: help.Draw(t, "help")}
+func drawFamily(t *rapid.T, p *registryPair) *drawnFamily {
+	o := metrics.Opts{Name: fmt.Sprintf("m%d", len(p.families)), Help: help.Draw(t, "help")}
 	if rapid.Bool().Draw(t, "constant") {
 		o.ConstLabels = metrics.Labels{"k": text.Draw(t, "k")}
 	}
@@ -63,12 +63,12 @@ func drawSubject(t *rapid.T, p *pair) *subject {
 	switch rapid.SampledFrom([]string{"native", "counter", "histogram", "gauge", "summary"}).Draw(t, "kind") {
 	case "counter":
 		o.Name += rapid.SampledFrom([]string{"_total", ":a_total", ""}).Draw(t, "suffix")
-		return &subject{twin: p.addCounter(o, labels), values: step, exemplars: true}
+		return &drawnFamily{familyPair: p.addCounter(o, labels), values: step, exemplars: true}
 	case "gauge":
 		mode := metrics.GaugeMode(rapid.IntRange(0, int(metrics.PerWorker)).Draw(t, "mode"))
-		return &subject{twin: p.addGauge(o, labels, mode), values: rapid.OneOf(number, rapid.Just(math.NaN()))}
+		return &drawnFamily{familyPair: p.addGauge(o, labels, mode), values: rapid.OneOf(number, rapid.Just(math.NaN()))}
 	case "summary":
-		return &subject{twin: p.addSummary(o, labels), values: number}
+		return &drawnFamily{familyPair: p.addSummary(o, labels), values: number}
 	case "histogram":
 		return drawHistogram(t, p, metrics.HistogramOpts{Name: o.Name, Help: o.Help, ConstLabels: o.ConstLabels}, labels)
 	}
@@ -80,7 +80,7 @@ func drawSubject(t *rapid.T, p *pair) *subject {
 	}, labels)
 }
 
-func drawHistogram(t *rapid.T, p *pair, o metrics.HistogramOpts, labels []string) *subject {
+func drawHistogram(t *rapid.T, p *registryPair, o metrics.HistogramOpts, labels []string) *drawnFamily {
 	bound := number.Filter(func(v float64) bool { return v != 0 && !math.IsInf(v, 1) })
 	o.Buckets = rapid.SliceOfNDistinct(rapid.OneOf(bound, rapid.Just(0.0)), 0, 5, rapid.ID).Draw(t, "buckets")
 	slices.Sort(o.Buckets)
@@ -91,10 +91,10 @@ func drawHistogram(t *rapid.T, p *pair, o metrics.HistogramOpts, labels []string
 			o.Buckets = append(o.Buckets, math.Inf(1))
 		}
 	}
-	return &subject{twin: p.addHistogram(o, labels), values: values, exemplars: true}
+	return &drawnFamily{familyPair: p.addHistogram(o, labels), values: values, exemplars: true}
 }
 
-func (s *subject) drawLabelValues(t *rapid.T) []string {
+func (s *drawnFamily) drawLabelValues(t *rapid.T) []string {
 	if len(s.seen) > 0 && rapid.IntRange(0, 3).Draw(t, "fresh") < 3 {
 		return rapid.SampledFrom(s.seen).Draw(t, "values")
 	}
@@ -103,7 +103,7 @@ func (s *subject) drawLabelValues(t *rapid.T) []string {
 	return values
 }
 
-func (s *subject) operate(t *rapid.T, p *pair) {
+func (s *drawnFamily) operate(t *rapid.T, p *registryPair) {
 	raw := s.drawLabelValues(t)
 	repaired := repair(raw)
 	switch op := rapid.IntRange(0, 30).Draw(t, "operation"); {
@@ -132,16 +132,16 @@ func (s *subject) operate(t *rapid.T, p *pair) {
 }
 
 // property draws at most so many families and operations, and checks the result.
-func property(t *testing.T, families, operations int, check func(*pair)) {
+func property(t *testing.T, families, operations int, check func(*registryPair)) {
 	t.Parallel()
 	rapid.Check(t, func(rt *rapid.T) {
-		withPair(t, rt, func(p *pair) {
-			subjects := make([]*subject, rapid.IntRange(1, families).Draw(rt, "families"))
-			for i := range subjects {
-				subjects[i] = drawSubject(rt, p)
+		withRegistryPair(t, rt, func(p *registryPair) {
+			drawn := make([]*drawnFamily, rapid.IntRange(1, families).Draw(rt, "families"))
+			for i := range drawn {
+				drawn[i] = drawFamily(rt, p)
 			}
 			for range operations - rapid.IntRange(0, operations).Draw(rt, "fewer") {
-				subjects[rapid.IntRange(0, len(subjects)-1).Draw(rt, "family")].operate(rt, p)
+				drawn[rapid.IntRange(0, len(drawn)-1).Draw(rt, "family")].operate(rt, p)
 			}
 			check(p)
 		})
@@ -152,20 +152,20 @@ func property(t *testing.T, families, operations int, check func(*pair)) {
 func TestTextparseReadsWhatClientGolangHas(t *testing.T) {
 	for i, name := range []string{"text", "openmetrics", "protobuf"} {
 		t.Run(name, func(t *testing.T) {
-			property(t, 4, 32, func(p *pair) { p.check(formats[i], withTextparse) })
+			property(t, 4, 32, func(p *registryPair) { p.check(formats[i], withTextparse) })
 		})
 	}
 }
 
 func TestExpfmtReadsWhatClientGolangHas(t *testing.T) {
 	t.Run("text", func(t *testing.T) {
-		property(t, 4, 32, func(p *pair) { p.check(exporter.Text, withExpfmt) })
+		property(t, 4, 32, func(p *registryPair) { p.check(exporter.Text, withExpfmt) })
 	})
 	t.Run("protobuf", func(t *testing.T) {
-		property(t, 4, 32, func(p *pair) { p.check(exporter.Protobuf, withExpfmt) })
+		property(t, 4, 32, func(p *registryPair) { p.check(exporter.Protobuf, withExpfmt) })
 	})
 	// Its parser of OpenMetrics reads only kilobytes a second.
 	t.Run("openmetrics", func(t *testing.T) {
-		property(t, 1, 4, func(p *pair) { p.check(exporter.OpenMetrics, withExpfmt) })
+		property(t, 1, 4, func(p *registryPair) { p.check(exporter.OpenMetrics, withExpfmt) })
 	})
 }

@@ -68,11 +68,11 @@ func TestPushedSeriesEqualScrapedOnes(t *testing.T) {
 			return errors.New("no native histogram was scraped")
 		}
 		// The text formats, and so a push, give a histogram with only native buckets three classic series as well.
-		return differ(r.query(`{__name__=~"app_.*",__name__!~"app_native_.*",job="shmetrics"}`, "job", "instance"), want)
+		return difference(r.query(`{__name__=~"app_.*",__name__!~"app_native_.*",job="shmetrics"}`, "job", "instance"), want)
 	}
 	proctest.Eventually(t, equal)
 	w.forget("ends")
-	proctest.Eventually(t, func() error { return differ(r.query(`{__name__=~"app_(latency|native).*",host="ends"}`), nil) })
+	proctest.Eventually(t, func() error { return difference(r.query(`{__name__=~"app_(latency|native).*",host="ends"}`), nil) })
 	proctest.Eventually(t, equal)
 }
 
@@ -93,8 +93,8 @@ func TestNativeHistogramsAndExemplars(t *testing.T) {
 		startPusher(t, testseg.Export(t, w.path), 100*time.Millisecond, r.url+writePath)
 		proctest.Eventually(t, func() error {
 			return errors.Join(
-				differ(r.query(`sum(histogram_sum(app_latency_seconds))`), samples{"{}": "3.5"}),
-				differ(r.query(`count(count_over_time(app_latency_seconds_count[1m]) >= 5)`), samples{"{}": "1"}))
+				difference(r.query(`sum(histogram_sum(app_latency_seconds))`), samples{"{}": "3.5"}),
+				difference(r.query(`count(count_over_time(app_latency_seconds_count[1m]) >= 5)`), samples{"{}": "1"}))
 		})
 		want := []string{"app_latency_seconds 0.5", "app_latency_seconds 3", "app_latency_seconds_bucket1.0 0.5", "app_latency_seconds_bucket1e+06 3", "app_requests_total c"}
 		if got := r.exemplars(); !slices.Equal(got, want) {
@@ -102,7 +102,7 @@ func TestNativeHistogramsAndExemplars(t *testing.T) {
 		}
 
 		w.forget("a")
-		proctest.Eventually(t, func() error { return differ(r.query(`{host="a"}`), nil) })
+		proctest.Eventually(t, func() error { return difference(r.query(`{host="a"}`), nil) })
 		if line := misordered.FindString(r.log()); line != "" {
 			t.Error(line)
 		}

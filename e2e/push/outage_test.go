@@ -136,8 +136,10 @@ func TestSlowReceiverShowsInTheTraceAndNoSecretDoes(t *testing.T) {
 	}
 	status := string(get(t, p.url))
 	page := string(get(t, p.url+"/metrics"))
-	if !strings.Contains(status, server.URL+"/slow") || !strings.Contains(status, "no such tenant") {
-		t.Errorf("the status page lacks a target:\n%s", status)
+	for _, want := range []string{server.URL + "/slow", "no such tenant"} {
+		if !strings.Contains(status, want) {
+			t.Errorf("the status page lacks %q:\n%s", want, status)
+		}
 	}
 	p.Signal(os.Interrupt)
 	_ = p.Wait()
@@ -161,8 +163,14 @@ func TestBadFlagsAreNamedWithoutTheirSecrets(t *testing.T) {
 		"must start with http://":  {"--push.url", "me:SECRET@localhost"},
 	} {
 		p := proctest.Start(t, proctest.Build(t, "cmd/privileged"), append(flags, "--segment", testseg.Path(t), "--web.listen-address=127.0.0.1:0")...)
-		if p.Wait() == nil || !strings.Contains(p.Log(), want) || strings.Contains(p.Log(), "SECRET") {
-			t.Errorf("%q: want a failure with %q, got:\n%s", flags, want, p.Log())
+		if p.Wait() == nil {
+			t.Errorf("%q was accepted", flags)
+		}
+		if !strings.Contains(p.Log(), want) {
+			t.Errorf("%q: the log lacks %q:\n%s", flags, want, p.Log())
+		}
+		if strings.Contains(p.Log(), "SECRET") {
+			t.Errorf("%q: the log has a secret:\n%s", flags, p.Log())
 		}
 	}
 }

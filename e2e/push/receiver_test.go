@@ -101,7 +101,8 @@ func (r *receiver) query(query string, without ...model.LabelName) samples {
 	return got
 }
 
-func differ(got, want samples) error {
+// difference describes how two sets of samples differ, or returns nil.
+func difference(got, want samples) error {
 	var lines []string
 	for series := range want {
 		if got[series] != want[series] {

@@ -128,7 +128,7 @@ func (r *receiver) waitFor(want samples) {
 		r.t.Fatalf("the scrape had only %v", want)
 	}
 	proctest.Eventually(r.t, func() error {
-		return differ(r.query(`{__name__=~"`+strings.Join(sampleNames, "|")+`"}`), want)
+		return difference(r.query(`{__name__=~"`+strings.Join(sampleNames, "|")+`"}`), want)
 	})
 }
 

@@ -17,6 +17,7 @@ import (
 
 	"github.com/prometheus/common/config"
 
+	"github.com/shmetrics/shmetrics/exporter/internal/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 )
@@ -55,8 +56,12 @@ func TestSecretsStayOutOfErrors(t *testing.T) {
 	} {
 		f := post(t, c.url, c.yaml)
 		// U0VD and bWU6 begin the base64 of the two users' credentials.
-		if f == nil || !strings.Contains(f.reason, c.want) || strings.Contains(f.reason, "SECRET") || strings.Contains(f.reason, "U0VD") || strings.Contains(f.reason, "bWU6") {
-			t.Errorf("%s with %q: %v, want %s and no secret", c.url, c.yaml, f, c.want)
+		if f == nil {
+			t.Fatalf("%s with %q was accepted", c.url, c.yaml)
+		}
+		expect.Contains(t, f.reason, c.want)
+		for _, secret := range []string{"SECRET", "U0VD", "bWU6"} {
+			expect.Lacks(t, f.reason, secret)
 		}
 	}
 }
@@ -73,18 +78,17 @@ func TestBadURLsAreNotQuoted(t *testing.T) {
 		"", "SECRET:SECRET@host/write", "host:9090/write?SECRET", "ftp://me:SECRET@host", "http:///SECRET", "http://me:SECRET%@host",
 		"http://me:SECRET/x@host", "http://me:12/SECRET@host", "http://me:12?SECRET@host", "http://me:12#SECRET@host",
 	} {
-		if _, err := newClients([]Target{{URL: url}}, time.Second); err == nil || strings.Contains(err.Error(), "SECRET") || !strings.HasPrefix(err.Error(), "push target 1: the URL") {
-			t.Errorf("%s: %v", url, err)
-		}
+		_, err := newClients([]Target{{URL: url}}, time.Second)
+		expect.Error(t, err, "push target 1: the URL")
+		expect.Lacks(t, err.Error(), "SECRET")
 	}
 }
 
 func TestNames(t *testing.T) {
 	clients, err := newClients([]Target{{URL: "https://me:pw@host/write?tenant=a"}, {URL: "https://host/write?tenant=b"}}, time.Second)
 	testseg.NoError(t, err)
-	if a, b := clients[0].name, clients[1].name; a != "https://host/write" || b != a+"#2" {
-		t.Error(a, b)
-	}
+	expect.Equal(t, "the first name", clients[0].name, "https://host/write")
+	expect.Equal(t, "the second name", clients[1].name, "https://host/write#2")
 }
 
 func TestTLSCredentialsAndHeaders(t *testing.T) {
@@ -113,17 +117,18 @@ func TestOnlyRedirectsThatKeepTheBodyAreFollowed(t *testing.T) {
 		case "/307":
 			http.Redirect(w, r, "/write", http.StatusTemporaryRedirect)
 		default:
-			if string(body) != "body" || r.Referer() != "" {
-				t.Errorf("got the body %q from %q", body, r.Referer())
-			}
+			expect.Equal(t, "the body", string(body), "body")
+			expect.Equal(t, "Referer", r.Referer(), "")
 		}
 	})
 	if f := post(t, "http://"+host+"/307?key=x", ""); f != nil {
 		t.Error(f)
 	}
-	if f := post(t, "http://"+host+"/302", ""); f == nil || f.kind != refused {
-		t.Errorf("a 302 gave %v", f)
+	f := post(t, "http://"+host+"/302", "")
+	if f == nil {
+		t.Fatal("a 302 passed for a delivery")
 	}
+	expect.Equal(t, "the kind of failure", f.kind, refused)
 }
 
 func TestHungTokenServerIsGivenUpOn(t *testing.T) {

@@ -13,7 +13,6 @@ import (
 	"github.com/shmetrics/shmetrics/internal/schema"
 )
 
-
 // A pass is one push of one shard. It reads, encodes and sends by turns, so it
 // holds one request of each kind however large the shard is.
 type pass struct {

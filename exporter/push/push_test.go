@@ -2,6 +2,7 @@ package push
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"os"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shmetrics/shmetrics/exporter/internal/expect"
 	"github.com/shmetrics/shmetrics/exporter/internal/remotewrite"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 )
@@ -52,18 +54,18 @@ func TestWhenAFailedPushIsRepeated(t *testing.T) {
 				r.start(Options{Shards: 1}, rc)
 				r.wait(c.after - time.Millisecond)
 				rc.want()
-				if st := r.pusher.Targets()[0]; st.LastError != c.reason || !st.LastSuccess.IsZero() || r.own("queue_depth") != c.retries {
-					r.Errorf("before the second push: %+v", st)
-				}
+				status := r.pusher.Targets()[0]
+				expect.Equal(r, "the error", status.LastError, c.reason)
+				expect.Equal(r, "delivered", !status.LastSuccess.IsZero(), false)
+				expect.Equal(r, "the queue's depth", r.own("queue_depth"), c.retries)
 				counter.Inc()
 				r.wait(time.Millisecond)
 				rc.want("c 1")
-				if st := r.pusher.Targets()[0]; st.LastError != "" || r.own("last_success_timestamp_seconds") != unixSeconds(time.Now()) {
-					r.Errorf("after the second push: %+v", st)
-				}
-				if r.own("retries_total") != c.retries || r.own("rejected_requests_total") != c.rejected || !strings.Contains(r.log.String(), c.reason) {
-					r.Errorf("%v retries, %v rejections, and the log:\n%s", r.own("retries_total"), r.own("rejected_requests_total"), &r.log)
-				}
+				expect.Equal(r, "the error after the second push", r.pusher.Targets()[0].LastError, "")
+				expect.Equal(r, "the last success", r.own("last_success_timestamp_seconds"), unixSeconds(time.Now()))
+				expect.Equal(r, "retries", r.own("retries_total"), c.retries)
+				expect.Equal(r, "rejections", r.own("rejected_requests_total"), c.rejected)
+				expect.Contains(r, r.log.String(), c.reason)
 			})
 		})
 	}
@@ -85,9 +87,8 @@ func TestDeadTargetDelaysNoOtherAndCloseMakesALastPush(t *testing.T) {
 		defer cancel()
 		began := time.Now()
 		err := r.pusher.Close(ctx)
-		if err == nil || err.Error() != "last push to http://127.0.0.1/0: context deadline exceeded" || time.Since(began) != time.Second {
-			r.Errorf("Close took %v: %v", time.Since(began), err)
-		}
+		expect.Equal(r, "Close's error", fmt.Sprint(err), "last push to http://127.0.0.1/0: context deadline exceeded")
+		expect.Equal(r, "Close's duration", time.Since(began), time.Second)
 		live.want("c 2")
 	})
 }
@@ -116,9 +117,9 @@ func TestHowLongCloseWaitsForAFailingTarget(t *testing.T) {
 			err := r.pusher.Close(context.Background())
 			took := time.Since(began).Truncate(time.Second)
 			arrived := rc.get("__name__=c").value == 1
-			if took != c.want || arrived != c.delivered || (err == nil) != c.delivered {
-				r.Errorf("%s: Close took %v, the last push arrived: %v, %v", c.name, took, arrived, err)
-			}
+			expect.Equal(r, c.name+": Close's duration", took, c.want)
+			expect.Equal(r, c.name+": the last push arrived", arrived, c.delivered)
+			expect.Equal(r, c.name+": Close succeeded", err == nil, c.delivered)
 		})
 	}
 }
@@ -126,9 +127,8 @@ func TestHowLongCloseWaitsForAFailingTarget(t *testing.T) {
 func TestOnePusherForEachExporter(t *testing.T) {
 	withFixture(t, func(r *fixture) {
 		r.start(Options{}, &receiver{})
-		if _, err := newPusher(r.exp.Exporter, []Target{{URL: "http://127.0.0.1/1"}}, Options{}); err == nil || !strings.Contains(err.Error(), "has a pusher already") {
-			r.Error(err)
-		}
+		_, err := newPusher(r.exp.Exporter, []Target{{URL: "http://127.0.0.1/1"}}, Options{})
+		expect.Error(r, err, "has a pusher already")
 	})
 }
 
@@ -139,9 +139,8 @@ func TestCloseWithAnEndedContextSendsNothing(t *testing.T) {
 		before := rc.requests
 		ctx, cancel := context.WithCancel(context.Background())
 		cancel()
-		if err := r.pusher.Close(ctx); err != nil || rc.requests != before {
-			r.Errorf("%d more requests, %v", rc.requests-before, err)
-		}
+		testseg.NoError(r, r.pusher.Close(ctx))
+		expect.Equal(r, "requests", rc.requests, before)
 	})
 }
 
@@ -155,9 +154,8 @@ func TestRestartWithinOneMillisecond(t *testing.T) {
 		last := rc.get("__name__=c")
 		r.exp = testseg.Export(r, r.reg.Path())
 		r.start(Options{}, rc)
-		if last.samples != 2 || rc.get("__name__=c").at <= last.at {
-			r.Errorf("%+v came after %+v", rc.get("__name__=c"), last)
-		}
+		expect.Equal(r, "samples before the restart", last.samples, 2)
+		expect.Equal(r, "the timestamp rose", rc.get("__name__=c").at > last.at, true)
 	})
 }
 
@@ -259,18 +257,19 @@ func TestOutageDoesNotFloodTheLog(t *testing.T) {
 	withFixture(t, func(r *fixture) {
 		r.start(Options{}, &receiver{answer: refuse(http.StatusBadGateway, "")})
 		r.wait(time.Minute)
-		if log := r.log.String(); strings.Count(log, "\n") > 10 || !strings.Contains(log, "lines_left_out=") {
-			r.Error(log)
-		}
+		expect.AtMost(r, "lines in the log", strings.Count(r.log.String(), "\n"), 10)
+		expect.Contains(r, r.log.String(), "lines_left_out=")
 	})
 }
 
 func TestDefaultLabels(t *testing.T) {
 	host, err := os.Hostname()
 	testseg.NoError(t, err)
-	if opts, err := (Options{}).withDefaults(); err != nil || len(opts.Labels) != 2 || opts.Labels["job"] != "shmetrics" || opts.Labels["instance"] != host {
-		t.Error(opts.Labels, err)
-	}
+	opts, err := Options{}.withDefaults()
+	testseg.NoError(t, err)
+	expect.Equal(t, "labels", len(opts.Labels), 2)
+	expect.Equal(t, "job", opts.Labels["job"], "shmetrics")
+	expect.Equal(t, "instance", opts.Labels["instance"], host)
 }
 
 func TestBadOptions(t *testing.T) {
@@ -284,8 +283,7 @@ func TestBadOptions(t *testing.T) {
 		"not UTF-8":     {Labels: map[string]string{"a": "\xff"}},
 		"no target":     {},
 	} {
-		if _, err := Start(exp.Exporter, nil, opts); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%+v: %v, want %s", opts, err, want)
-		}
+		_, err := Start(exp.Exporter, nil, opts)
+		expect.Error(t, err, want)
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	dto "github.com/prometheus/client_model/go"
 
+	"github.com/shmetrics/shmetrics/exporter/internal/expect"
 	"github.com/shmetrics/shmetrics/exporter/internal/remotewrite"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/metrics"
@@ -83,9 +84,8 @@ func TestHugeHistogramIsSplit(t *testing.T) {
 		h.WithLabelValues(strings.Repeat("x", 8000)).Observe(1)
 		rc := &receiver{}
 		r.start(Options{}, rc)
-		if len(rc.live()) != 503 || rc.largest > splitSize+9000 {
-			r.Errorf("%d samples came in requests of up to %d bytes", len(rc.live()), rc.largest)
-		}
+		expect.Equal(r, "samples", len(rc.live()), 503)
+		expect.AtMost(r, "the largest request", rc.largest, splitSize+9000)
 	})
 }
 
@@ -131,9 +131,9 @@ func TestRedefinedFamilyKeepsItsSeries(t *testing.T) {
 		}
 		r.wait(interval)
 		for i := range 50 {
-			if got := rc.get(fmt.Sprintf("__name__=x_count a=%d b=b job=outer", i)); got.samples != 2 || got.value != 2 {
-				r.Fatalf("series %d: %+v", i, got)
-			}
+			got := rc.get(fmt.Sprintf("__name__=x_count a=%d b=b job=outer", i))
+			expect.Equal(r, "samples", got.samples, 2)
+			expect.Equal(r, "the value", got.value, 2)
 		}
 	})
 }
@@ -154,9 +154,8 @@ func TestOutageUnderChurnKeepsOnlyTheLastDelivery(t *testing.T) {
 			rc.answerWith(nil)
 			r.wait(interval)
 			rc.want("c a=19 1")
-			if rc.get("__name__=c a=before").markers != 1 || rc.get("__name__=c a=7").samples != 0 {
-				r.Errorf("after %d: only the series that the receiver knew should have a marker", status)
-			}
+			expect.Equal(r, "markers of the series that was delivered", rc.get("__name__=c a=before").markers, 1)
+			expect.Equal(r, "samples of a series that began and ended in the outage", rc.get("__name__=c a=7").samples, 0)
 		})
 	}
 }
@@ -219,8 +218,9 @@ func TestRefusedNativeHistogramsCostNoClassicSample(t *testing.T) {
 			h.Observe(3)
 			r.wait(interval)
 			rc.want("h_sum 3", "h_count 1", "h_bucket le=1.0 0", "h_bucket le=+Inf 1")
-			if st := r.pusher.Targets()[0]; (st.LastError == "") != c.healthy || c.healthy && strings.Count(r.log.String(), "\n") != 1 {
-				r.Errorf("%+v gave %+v and logged\n%s", c, st, &r.log)
+			expect.Equal(r, c.text+": healthy", r.pusher.Targets()[0].LastError == "", c.healthy)
+			if c.healthy {
+				expect.Equal(r, "lines in the log", strings.Count(r.log.String(), "\n"), 1)
 			}
 			rc.answerWith(nil)
 			r.wait(nativePause)
@@ -262,12 +262,10 @@ func TestThrottledShardIsFinished(t *testing.T) {
 			c.WithLabelValues(fmt.Sprintf("%01000d", i)).Inc()
 		}
 		r.wait(2500 * time.Millisecond)
-		if r.pusher.Targets()[0].LastError == "" || rc.get(first).value != 1 {
-			r.Fatal("no push is half done")
-		}
+		expect.Contains(r, r.pusher.Targets()[0].LastError, "429")
+		expect.Equal(r, "the first series, with a push half done", rc.get(first).value, 1)
 		c.WithLabelValues(fmt.Sprintf("%01000d", 0)).Inc()
-		if err := r.pusher.Close(r.Context()); err != nil || rc.get(first).value != 2 {
-			r.Errorf("after Close the first series is %v: %v", rc.get(first).value, err)
-		}
+		testseg.NoError(r, r.pusher.Close(r.Context()))
+		expect.Equal(r, "the first series after Close", rc.get(first).value, 2)
 	})
 }

@@ -1,6 +1,8 @@
 package page
 
 import (
+	"google.golang.org/protobuf/encoding/protowire"
+
 	"github.com/shmetrics/shmetrics/exporter/internal/sample"
 	"github.com/shmetrics/shmetrics/exporter/internal/wire"
 	"github.com/shmetrics/shmetrics/internal/schema"
@@ -46,21 +48,18 @@ func appendClassic(b []byte, f *schema.Family, layout []sample.Sample, v *schema
 		return b
 	}
 	for i, count := range v.Counts {
-		var exemplars []schema.Exemplar
-		if len(v.Exemplars) > 0 {
-			exemplars = layout[i].Exemplars(v)
+		bucket := &layout[i]
+		if len(v.Exemplars) > 0 && len(bucket.Exemplars(v)) > 0 {
+			var start int
+			b, start = wire.Open(b, histogramBucket)
+			b = wire.Double(wire.Uint(b, bucketCount, count), bucketBound, bucket.Bound)
+			b = appendProtoExemplar(b, bucketExemplar, &bucket.Exemplars(v)[0])
+			b = wire.Close(b, start)
+		} else if i < len(f.Bounds) { // the count implies +Inf
+			const tagsAndBound = 2 + 8
+			b = wire.Length(b, histogramBucket, tagsAndBound+protowire.SizeVarint(count))
+			b = wire.Double(wire.Uint(b, bucketCount, count), bucketBound, bucket.Bound)
 		}
-		if i == len(f.Bounds) && len(exemplars) == 0 {
-			break // the count implies +Inf
-		}
-		var start int
-		b, start = wire.Open(b, histogramBucket)
-		b = wire.Uint(b, bucketCount, count)
-		b = wire.Double(b, bucketBound, layout[i].Bound)
-		if len(exemplars) > 0 {
-			b = appendProtoExemplar(b, bucketExemplar, &exemplars[0])
-		}
-		b = wire.Close(b, start)
 	}
 	return b
 }

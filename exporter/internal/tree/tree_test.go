@@ -106,8 +106,11 @@ func TestATreeAgreesWithAMapAndLeavesReadersAlone(t *testing.T) {
 				for _, value := range slices.Sorted(maps.Keys(model)) {
 					want = append(want, pair{value, model[value]})
 				}
-				if !slices.Equal(contents(tree.Leaves(nil)), want) || !slices.Equal(contents(held), heldContents) {
-					t.Fatal("the tree is not the map, or a reader's leaves have changed")
+				if !slices.Equal(contents(tree.Leaves(nil)), want) {
+					t.Fatal("the tree differs from the map")
+				}
+				if !slices.Equal(contents(held), heldContents) {
+					t.Fatal("a reader's leaves have changed")
 				}
 				generations.Begin(held != nil)
 			},

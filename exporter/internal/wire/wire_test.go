@@ -39,7 +39,10 @@ func TestHistogramDecodes(t *testing.T) {
 		PositiveDelta: []int64{5, -4, 1<<40 - 1, 1 - 1<<40},
 		Exemplars:     []*dto.Exemplar{{Label: []*dto.LabelPair{{Name: new("name"), Value: new("value")}}}},
 	}
-	if err := proto.Unmarshal(b, got); err != nil || !proto.Equal(got, want) {
-		t.Errorf("got %v (%v), want %v", got, err, want)
+	if err := proto.Unmarshal(b, got); err != nil {
+		t.Fatal(err)
+	}
+	if !proto.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }

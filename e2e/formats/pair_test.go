@@ -21,19 +21,19 @@ import (
 	"github.com/shmetrics/shmetrics/metrics"
 )
 
-// A pair is one of our registries and one of client_golang's, which get the same operations.
-type pair struct {
+// A registryPair is one of our registries and one of client_golang's, which get the same operations.
+type registryPair struct {
 	t        rapid.TB
 	ours     *metrics.Registry
 	exporter *exporter.Exporter
 	theirs   *prometheus.Registry
-	twins    map[string]*twin
+	families map[string]*familyPair
 	// exemplars are all that were given, as exemplarText.
 	exemplars []string
 }
 
-// A twin is one family in both.
-type twin struct {
+// A familyPair is one family in both.
+type familyPair struct {
 	labels       []string
 	ours, theirs vec
 	// write makes an update, with the label values as we get them and as they are once repaired.
@@ -62,13 +62,13 @@ type update struct {
 	exemplar map[string]string
 }
 
-// withPair runs a test on a new pair, and then the checker on its segment.
-func withPair(outer *testing.T, t rapid.TB, test func(*pair)) {
+// withRegistryPair runs a test on new registries, and then the checker on its segment.
+func withRegistryPair(outer *testing.T, t rapid.TB, test func(*registryPair)) {
 	ours := metrics.Must(metrics.NewPrivate(metrics.Options{Size: 1 << 20, Logger: testseg.Quiet}))
 	defer ours.Close()
 	exp := metrics.Must(exporter.Open(ours.Path(), exporter.Options{Logger: testseg.Quiet}))
 	defer exp.Close()
-	test(&pair{t: t, ours: ours, exporter: exp, theirs: prometheus.NewRegistry(), twins: map[string]*twin{}})
+	test(&registryPair{t: t, ours: ours, exporter: exp, theirs: prometheus.NewRegistry(), families: map[string]*familyPair{}})
 	testseg.Check(outer, ours.Path())
 }
 
@@ -76,10 +76,10 @@ func theirOpts(o metrics.Opts) prometheus.Opts {
 	return prometheus.Opts{Name: o.Name, Help: o.Help, ConstLabels: o.ConstLabels}
 }
 
-func (p *pair) addCounter(o metrics.Opts, labels []string) *twin {
+func (p *registryPair) addCounter(o metrics.Opts, labels []string) *familyPair {
 	ours := metrics.Must(p.ours.NewCounterVec(metrics.CounterOpts(o), labels))
 	theirs := prometheus.NewCounterVec(prometheus.CounterOpts(theirOpts(o)), labels)
-	return p.add(o.Name, theirs, &twin{labels: labels, ours: vecOf(ours), theirs: vecOf(theirs), write: func(raw, repaired []string, u update) {
+	return p.add(o.Name, theirs, &familyPair{labels: labels, ours: vecOf(ours), theirs: vecOf(theirs), write: func(raw, repaired []string, u update) {
 		if u.exemplar == nil {
 			ours.WithLabelValues(raw...).Add(u.value)
 		} else {
@@ -90,7 +90,7 @@ func (p *pair) addCounter(o metrics.Opts, labels []string) *twin {
 }
 
 // With one worker, every mode of gauge is a plain one.
-func (p *pair) addGauge(o metrics.Opts, labels []string, mode metrics.GaugeMode) *twin {
+func (p *registryPair) addGauge(o metrics.Opts, labels []string, mode metrics.GaugeMode) *familyPair {
 	ours := metrics.Must(p.ours.NewGaugeVec(metrics.GaugeOpts{Name: o.Name, Help: o.Help, ConstLabels: o.ConstLabels, Mode: mode}, labels))
 	theirLabels := labels
 	slot := []string(nil)
@@ -99,7 +99,7 @@ func (p *pair) addGauge(o metrics.Opts, labels []string, mode metrics.GaugeMode)
 		slot = []string{"0"}
 	}
 	theirs := prometheus.NewGaugeVec(prometheus.GaugeOpts(theirOpts(o)), theirLabels)
-	tw := &twin{labels: labels, ours: vecOf(ours), theirs: vecOf(theirs), write: func(raw, repaired []string, u update) {
+	fp := &familyPair{labels: labels, ours: vecOf(ours), theirs: vecOf(theirs), write: func(raw, repaired []string, u update) {
 		a := ours.WithLabelValues(raw...)
 		b := theirs.WithLabelValues(slices.Concat(repaired, slot)...)
 		if u.set {
@@ -110,28 +110,28 @@ func (p *pair) addGauge(o metrics.Opts, labels []string, mode metrics.GaugeMode)
 			b.Add(u.value)
 		}
 	}}
-	tw.theirs.delete = func(values ...string) bool { return theirs.DeleteLabelValues(slices.Concat(values, slot)...) }
-	return p.add(o.Name, theirs, tw)
+	fp.theirs.delete = func(values ...string) bool { return theirs.DeleteLabelValues(slices.Concat(values, slot)...) }
+	return p.add(o.Name, theirs, fp)
 }
 
-func (p *pair) addSummary(o metrics.Opts, labels []string) *twin {
+func (p *registryPair) addSummary(o metrics.Opts, labels []string) *familyPair {
 	ours := metrics.Must(p.ours.NewSummaryVec(metrics.SummaryOpts(o), labels))
 	theirs := prometheus.NewSummaryVec(prometheus.SummaryOpts{Name: o.Name, Help: o.Help, ConstLabels: o.ConstLabels}, labels)
-	return p.add(o.Name, theirs, &twin{labels: labels, ours: vecOf(ours), theirs: vecOf(theirs), write: func(raw, repaired []string, u update) {
+	return p.add(o.Name, theirs, &familyPair{labels: labels, ours: vecOf(ours), theirs: vecOf(theirs), write: func(raw, repaired []string, u update) {
 		ours.WithLabelValues(raw...).Observe(u.value)
 		theirs.WithLabelValues(repaired...).Observe(u.value)
 	}})
 }
 
 // client_golang gets no bucket limit. It halves the resolution at most once an
-// observation, and so may stay above the limit; limited applies our rule instead.
-func (p *pair) addHistogram(o metrics.HistogramOpts, labels []string) *twin {
+// observation, and so may stay above the limit; adapt applies our rule instead.
+func (p *registryPair) addHistogram(o metrics.HistogramOpts, labels []string) *familyPair {
 	ours := metrics.Must(p.ours.NewHistogramVec(o, labels))
 	theirs := prometheus.NewHistogramVec(prometheus.HistogramOpts{
 		Name: o.Name, Help: o.Help, ConstLabels: o.ConstLabels, Buckets: o.Buckets,
 		NativeHistogramBucketFactor: o.NativeHistogramBucketFactor, NativeHistogramZeroThreshold: o.NativeHistogramZeroThreshold,
 	}, labels)
-	return p.add(o.Name, theirs, &twin{
+	return p.add(o.Name, theirs, &familyPair{
 		labels: labels, ours: vecOf(ours), theirs: vecOf(theirs),
 		maxBuckets: int(o.NativeHistogramMaxBucketNumber), onlyNative: o.NativeHistogramBucketFactor > 1 && len(o.Buckets) == 0,
 		write: func(raw, repaired []string, u update) {
@@ -147,16 +147,16 @@ func (p *pair) addHistogram(o metrics.HistogramOpts, labels []string) *twin {
 	})
 }
 
-func (p *pair) add(name string, theirs prometheus.Collector, tw *twin) *twin {
+func (p *registryPair) add(name string, theirs prometheus.Collector, fp *familyPair) *familyPair {
 	p.theirs.MustRegister(theirs)
-	p.twins[name] = tw
-	return tw
+	p.families[name] = fp
+	return fp
 }
 
-// page returns the twins' families, without the exporter's own.
-func (p *pair) page(format exporter.Format) []byte {
+// page returns the families under test, without the exporter's own.
+func (p *registryPair) page(format exporter.Format) []byte {
 	var names []string
-	for name := range p.twins {
+	for name := range p.families {
 		names = append(names, name)
 	}
 	var page bytes.Buffer
@@ -167,7 +167,7 @@ func (p *pair) page(format exporter.Format) []byte {
 }
 
 // expected returns as much of client_golang's metrics as the format can say.
-func (p *pair) expected(format exporter.Format) []*dto.MetricFamily {
+func (p *registryPair) expected(format exporter.Format) []*dto.MetricFamily {
 	families, err := p.theirs.Gather()
 	if err != nil {
 		p.t.Fatal(err)
@@ -184,14 +184,14 @@ func (p *pair) expected(format exporter.Format) []*dto.MetricFamily {
 				m.Counter.Exemplar = withoutNUL(m.Counter.Exemplar)
 			}
 			if m.Histogram != nil {
-				p.twins[family.GetName()].adapt(m.Histogram, format)
+				p.families[family.GetName()].adapt(m.Histogram, format)
 			}
 		}
 	}
 	return families
 }
 
-func (tw *twin) adapt(h *dto.Histogram, format exporter.Format) {
+func (fp *familyPair) adapt(h *dto.Histogram, format exporter.Format) {
 	h.Exemplars = nil // client_golang chooses them in another way; ours are the buckets'
 	for _, b := range h.Bucket {
 		if format == exporter.Text {
@@ -206,15 +206,15 @@ func (tw *twin) adapt(h *dto.Histogram, format exporter.Format) {
 		h.Schema = nil
 		return
 	}
-	if tw.onlyNative {
+	if fp.onlyNative {
 		h.Bucket = nil
 	}
-	for tw.maxBuckets > 0 && filled(nativeOf(h)) > tw.maxBuckets && h.GetSchema() > -4 {
+	for fp.maxBuckets > 0 && filledBuckets(nativeOf(h)) > fp.maxBuckets && h.GetSchema() > -4 {
 		coarsen(h, h.GetSchema()-1)
 	}
 }
 
-func filled(h *histogram.Histogram) int {
+func filledBuckets(h *histogram.Histogram) int {
 	compact := h.Copy().Compact(0)
 	return len(compact.PositiveBuckets) + len(compact.NegativeBuckets)
 }
@@ -242,7 +242,7 @@ func coarsen(h *dto.Histogram, schema int32) {
 var stricterThanPrometheus = regexp.MustCompile(`line \d+: invalid (sum "(-|NaN)|exemplar value "[+-]Inf")`)
 
 // check fails unless our page is valid, and parses to what client_golang has.
-func (p *pair) check(format exporter.Format, with parser) {
+func (p *registryPair) check(format exporter.Format, with parser) {
 	p.t.Helper()
 	page := p.page(format)
 	want := factsOf(p.expected(format))
@@ -264,8 +264,8 @@ func (p *pair) check(format exporter.Format, with parser) {
 	}
 	if with.missesNativeExemplars {
 		want = slices.DeleteFunc(want, func(fact string) bool {
-			tw := p.exemplarOwner(fact)
-			return tw != nil && tw.onlyNative && len(tw.labels) > 0 && !slices.Contains(got, fact)
+			fp := p.exemplarOwner(fact)
+			return fp != nil && fp.onlyNative && len(fp.labels) > 0 && !slices.Contains(got, fact)
 		})
 	}
 	if diff := got.diff(want); diff != "" {
@@ -274,15 +274,15 @@ func (p *pair) check(format exporter.Format, with parser) {
 }
 
 // exemplarOwner returns nil unless the fact is an exemplar of a series with its family's name.
-func (p *pair) exemplarOwner(fact string) *twin {
+func (p *registryPair) exemplarOwner(fact string) *familyPair {
 	name, _, _ := strings.Cut(fact, "{")
-	return p.twins[strings.TrimPrefix(name, "exemplar ")]
+	return p.families[strings.TrimPrefix(name, "exemplar ")]
 }
 
 // isOlderExemplar allows a histogram with only native buckets to keep more than the latest.
-func (p *pair) isOlderExemplar(fact string) bool {
-	tw := p.exemplarOwner(fact)
-	return tw != nil && tw.onlyNative && slices.ContainsFunc(p.exemplars, func(text string) bool { return strings.HasSuffix(fact, " # "+text) })
+func (p *registryPair) isOlderExemplar(fact string) bool {
+	fp := p.exemplarOwner(fact)
+	return fp != nil && fp.onlyNative && slices.ContainsFunc(p.exemplars, func(text string) bool { return strings.HasSuffix(fact, " # "+text) })
 }
 
 // withoutNUL gives an exemplar as OpenMetrics shows it. Prometheus rejects a page with NUL in one.
