@@ -2,6 +2,10 @@ package push
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"regexp"
 	"strconv"
 	"strings"
@@ -132,13 +136,15 @@ func (r *receiver) waitFor(want samples) {
 	})
 }
 
+var receivers = map[string]func(*testing.T) *receiver{
+	"prometheus2":     func(t *testing.T) *receiver { return startPrometheus(t, harness.Config{}) },
+	"prometheus3":     func(t *testing.T) *receiver { return startPrometheus(t, harness.Config{Version: harness.Prometheus3}) },
+	"victoriametrics": startVictoriaMetrics,
+}
+
 func TestReceiverHasWhatAScrapeShows(t *testing.T) {
 	t.Parallel()
-	for name, start := range map[string]func(*testing.T) *receiver{
-		"prometheus2":     func(t *testing.T) *receiver { return startPrometheus(t, harness.Config{}) },
-		"prometheus3":     func(t *testing.T) *receiver { return startPrometheus(t, harness.Config{Version: harness.Prometheus3}) },
-		"victoriametrics": startVictoriaMetrics,
-	} {
+	for name, start := range receivers {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			testOutageAndRestart(t, start(t))
@@ -184,5 +190,33 @@ func testOutageAndRestart(t *testing.T, r *receiver) {
 	r.waitFor(want)
 	if line := misordered.FindString(logs + p.Log() + r.log()); line != "" {
 		t.Error(line)
+	}
+}
+
+// Mimir stores a request's valid samples and answers 400 for the rest. Here a proxy answers so for each store.
+func TestSeriesEndAtAReceiverThatAnswers400(t *testing.T) {
+	t.Parallel()
+	for name, start := range receivers {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := start(t)
+			proxy := httputil.NewSingleHostReverseProxy(metrics.Must(url.Parse(r.url)))
+			proxy.ModifyResponse = func(resp *http.Response) error {
+				resp.StatusCode = http.StatusBadRequest
+				return nil
+			}
+			server := httptest.NewServer(proxy)
+			t.Cleanup(server.Close)
+			w := newWorker(t)
+			w.serve("stays", "stays too", "ends")
+			p := startPrivileged(t, w.path, "--push.url", server.URL+writePath, "--push.label", "instance=edge:1", "--push.interval", "250ms")
+			r.waitFor(scraped(p.page()))
+
+			w.forget("ends")
+			w.serve("begins")
+
+			r.waitFor(scraped(p.page()))
+			p.waitAtLeast("shmetrics_push_last_success_timestamp_seconds", 1)
+		})
 	}
 }

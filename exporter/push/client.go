@@ -28,7 +28,7 @@ const (
 var protocolHeaders = http.Header{
 	"Content-Encoding":                  {"snappy"},
 	"Content-Type":                      {"application/x-protobuf"},
-	"User-Agent":                        {"shmetrics"},
+	"User-Agent":                        {"shmetrics/" + productVersion()},
 	"X-Prometheus-Remote-Write-Version": {"0.1.0"},
 }
 
@@ -66,7 +66,7 @@ func newClient(t Target, timeout time.Duration) (*client, error) {
 		return nil, err
 	}
 	cfg := *cmp.Or(t.HTTP, &config.DefaultHTTPClientConfig)
-	c := &client{name: (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String(), url: t.URL, timeout: timeout}
+	c := &client{name: (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String(), url: u.String(), timeout: timeout}
 	c.secrets = append(secretsOfURL(u), secretsOfConfig(&cfg)...)
 	if c.http, err = newHTTPClient(cfg, timeout); err != nil {
 		return nil, errors.New(c.secrets.scrub(err.Error()))
@@ -89,12 +89,19 @@ func newHTTPClient(cfg config.HTTPClientConfig, timeout time.Duration) (*http.Cl
 
 // parseURL's errors quote nothing, since there is no telling which part of a bad URL is the password.
 func parseURL(text string) (*url.URL, error) {
+	text = strings.TrimSpace(text)
+	scheme, _, hasScheme := strings.Cut(strings.ToLower(text), "://")
+	if !hasScheme || scheme != "http" && scheme != "https" {
+		return nil, errors.New("the URL must start with http:// or https://")
+	}
 	u, err := url.Parse(text)
 	switch {
+	case err != nil && !strings.ContainsAny(text, "@#%"):
+		return nil, errors.New("the URL has a malformed host or port, or a control character")
 	case err != nil || strings.Contains(u.RawQuery+u.EscapedPath(), "@") || strings.Contains(text, "#"):
 		return nil, errors.New("the URL is malformed; percent-encode any of / ? # @ % in a password or a value")
-	case u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
-		return nil, errors.New("the URL must start with http:// or https:// and a host")
+	case u.Hostname() == "":
+		return nil, errors.New("the URL has no host")
 	}
 	return u, nil
 }
@@ -112,9 +119,10 @@ func followIfStillPost(next *http.Request, via []*http.Request) error {
 type failureKind uint8
 
 const (
-	transient failureKind = iota // worth a retry
-	refused
-	nativeOff // refused, because the receiver has native histograms turned off
+	transient  failureKind = iota // worth a retry
+	refused                       // as a whole, as for a wrong password
+	badSamples                    // the receiver read the request, and may have stored its other samples
+	nativeOff                     // refused, because the receiver has native histograms turned off
 )
 
 // A failure is a request that was not accepted.
@@ -125,6 +133,14 @@ type failure struct {
 }
 
 func (f *failure) Error() string { return f.reason }
+
+// isDelivery reports whether a push that ended with err reached the receiver in
+// full. Samples that it found invalid do not count against that: they would be
+// just as invalid the next time.
+func isDelivery(err error) bool {
+	f, isFailure := errors.AsType[*failure](err)
+	return err == nil || isFailure && f.kind == badSamples
+}
 
 // post returns nil if the receiver accepted the body.
 func (c *client) post(ctx context.Context, body []byte) *failure {
@@ -174,6 +190,8 @@ func kindOf(status int, body []byte) failureKind {
 		return nativeOff
 	case status/100 == 5 || status == http.StatusTooManyRequests:
 		return transient
+	case status == http.StatusBadRequest || status == http.StatusConflict || status == http.StatusUnprocessableEntity:
+		return badSamples
 	}
 	return refused
 }

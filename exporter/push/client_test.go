@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -84,6 +85,24 @@ func TestBadURLsAreNotQuoted(t *testing.T) {
 	}
 }
 
+func TestBadURLsNameTheirCause(t *testing.T) {
+	const scheme = "must start with http:// or https://"
+	for url, cause := range map[string]string{
+		"127.0.0.1:9090/write": scheme, "[::1]:9090/write": scheme, "localhost:9090/write": scheme, "host/write": scheme,
+		"me:pw@127.0.0.1/write": scheme, "me@host/write": scheme, "//host/write": scheme, "http:/host": scheme,
+		"http:///write": "has no host", "http://host:port/write": "host or port", "http://ho st/write": "host or port",
+		"http://me:p/w@host": "percent-encode", "http://host/write?key=a#b": "percent-encode", "http://host/100%": "percent-encode",
+	} {
+		_, err := newClient(Target{URL: url}, time.Second)
+		expect.Error(t, err, cause)
+	}
+}
+
+func TestURLAsPeopleTypeIt(t *testing.T) {
+	host := serve(t, func(_ http.ResponseWriter, r *http.Request) { expect.Equal(t, "the path", r.URL.Path, "/write") })
+	expect.Equal(t, "the failure", post(t, " HTTP://"+host+"/write \n", ""), nil)
+}
+
 func TestNames(t *testing.T) {
 	clients, err := newClients([]Target{{URL: "https://me:pw@host/write?tenant=a"}, {URL: "https://host/write?tenant=b"}}, time.Second)
 	testseg.NoError(t, err)
@@ -94,12 +113,15 @@ func TestNames(t *testing.T) {
 func TestTLSCredentialsAndHeaders(t *testing.T) {
 	server := httptest.NewTLSServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		for name, want := range map[string]string{
-			"Authorization": "Bearer token", "X-Scope-OrgID": "edge", "Content-Encoding": "snappy", "User-Agent": "shmetrics",
+			"Authorization": "Bearer token", "X-Scope-OrgID": "edge", "Content-Encoding": "snappy",
 			"Content-Type": "application/x-protobuf", "X-Prometheus-Remote-Write-Version": "0.1.0",
 		} {
 			if got := r.Header.Get(name); got != want {
 				t.Errorf("%s: %q, want %q", name, got, want)
 			}
+		}
+		if !regexp.MustCompile(`^shmetrics/\d+\.\d+\.\d+\S*$`).MatchString(r.UserAgent()) {
+			t.Errorf("the User-Agent %q has no version", r.UserAgent())
 		}
 	}))
 	defer server.Close()

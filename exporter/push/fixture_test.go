@@ -113,11 +113,12 @@ type receiver struct {
 	t  *testing.T
 	mu sync.Mutex
 	// answer may write a refusal.
-	answer   func(w http.ResponseWriter, r *http.Request, carries remotewrite.Kind)
-	series   map[string]*stored // by labels, as in `__name__=x a=1`
-	metadata []string
-	requests int
-	largest  int
+	answer        func(w http.ResponseWriter, r *http.Request, carries remotewrite.Kind)
+	storesRefused bool               // it stores a request whatever it answers
+	series        map[string]*stored // by labels, as in `__name__=x a=1`
+	metadata      []string
+	requests      int
+	largest       int
 }
 
 type stored struct {
@@ -169,7 +170,7 @@ func (rc *receiver) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err := req.Context().Err(); err != nil {
 		return nil, err
 	}
-	if w.Code == http.StatusOK {
+	if w.Code == http.StatusOK || rc.storesRefused {
 		rc.store(request)
 	}
 	resp := w.Result()

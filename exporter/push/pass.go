@@ -27,7 +27,7 @@ type pass struct {
 	labels     *remotewrite.LabelSet   // of the series that is being added
 	boundLabel *remotewrite.Label      // le or quantile, while labels has one
 	marking    bool                    // only stale markers and metadata are left
-	accepted   bool                    // the receiver has taken a request
+	accepted   bool                    // the receiver has taken a request, or its valid samples
 	resumed    bool                    // the pass finishes one that failed
 	skipped    [remotewrite.Kinds]bool // the kinds that this pass does not send
 	// mayRepeat is set for a family whose series must be looked up in seen as they

@@ -163,6 +163,7 @@ type Status struct {
 	// Name is the URL without user, password and query. It is the target label's value.
 	Name string
 	// LastSuccess is when the shard that is furthest behind was delivered. It is zero until all have been.
+	// A push in which the receiver found invalid samples counts, and also sets LastError.
 	LastSuccess time.Time
 	// LastError is why a shard's latest push failed, without secrets. It is empty
 	// while the latest push of every shard has succeeded.

@@ -45,7 +45,7 @@ func TestWhenAFailedPushIsRepeated(t *testing.T) {
 		"years":      {throttle("99999999999999"), maxRetryAfter, 1, 0, "429 Too Many Requests"},
 		"bad header": {throttle("-1"), 5 * time.Millisecond, 1, 0, "429 Too Many Requests"},
 		"hang":       {hang, 30*time.Second + 5*time.Millisecond, 1, 0, "no answer within 30s"},
-		"4xx":        {refuse(400, "bad\n\x1b[2Jlabel"), interval, 0, 1, "400 Bad Request: bad [2Jlabel"},
+		"4xx":        {refuse(403, "bad\n\x1b[2Jlabel"), interval, 0, 1, "403 Forbidden: bad [2Jlabel"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			withFixture(t, func(r *fixture) {

@@ -87,9 +87,16 @@ func (p *pass) handleResult(r *request, size int, f *failure) {
 		own.rejected.Inc()
 		p.skipped[remotewrite.Natives] = true
 		p.target.pauseNative(f)
+	case f.kind == badSamples:
+		own.rejected.Inc()
+		p.accepted = true
+		p.target.accepted.Add(1)
+		p.refusal = cmp.Or(p.refusal, f)
 	case f.kind != transient:
 		own.rejected.Inc()
-		p.refusal = cmp.Or(p.refusal, f)
+		if p.refusal == nil || p.refusal.kind == badSamples { // the graver one decides the push's result
+			p.refusal = f
+		}
 	case r.Kind == remotewrite.Floats:
 		p.shard.clock.mayBeStored()
 		p.stopped = f

@@ -1,7 +1,6 @@
 package push
 
 import (
-	"cmp"
 	"hash/maphash"
 	"slices"
 
@@ -16,8 +15,8 @@ func idOf(labelFields []byte) seriesID { return seriesID(max(maphash.Bytes(seed,
 // A sentSeries is what one push of a shard carried. The next push sends a stale
 // marker for each of these series that it does not carry itself.
 //
-// Only a push that ran to its end, and of which the receiver took some, replaces
-// the shard's sentSeries. So an outage adds nothing to it, however series come and go.
+// A shard keeps the last push of which the receiver took some, and the last that
+// it refused whole since. So an outage does not add up, however series come and go.
 type sentSeries struct {
 	requests []sentRequest
 	// exemplars holds the time of each series' newest, so that none is sent twice.
@@ -47,7 +46,7 @@ func (s *sentSeries) only(kind remotewrite.Kind) []sentRequest {
 func (p *pass) addStaleMarkers() {
 	p.marking = true
 	p.seen.addAll(&p.sent)
-	for _, old := range p.shard.sent.requests {
+	for _, old := range slices.Concat(p.shard.sent.requests, p.shard.refused) {
 		if p.stopped != nil || p.skipped[old.kind] || p.seen.hasAll(old.ids) {
 			continue
 		}
@@ -64,11 +63,17 @@ func (p *pass) addStaleMarkers() {
 
 // rememberSent leaves the next push what it needs for its stale markers and exemplars.
 func (p *pass) rememberSent() {
-	if !p.accepted && cmp.Or(p.postponed, p.refusal) != nil {
+	s := p.shard
+	if p.postponed != nil { // the retry still owes the native histograms' markers
+		p.sent.requests = append(p.sent.only(remotewrite.Floats), s.sent.only(remotewrite.Natives)...)
+	}
+	s.sent.exemplars = p.sent.exemplars
+	if p.accepted || p.refusal == nil {
+		s.sent.requests = p.sent.requests
+		s.refused = nil
 		return
 	}
-	if p.postponed != nil { // the retry still owes the native histograms' markers
-		p.sent.requests = append(p.sent.only(remotewrite.Floats), p.shard.sent.only(remotewrite.Natives)...)
-	}
-	p.shard.sent = p.sent
+	// The receiver most likely stored nothing, so the last delivery's markers are
+	// still owed. In case it did store something, this push's series get markers too.
+	s.refused = p.sent.requests
 }

@@ -48,6 +48,7 @@ type shard struct {
 	number       int
 	clock        clock
 	sent         sentSeries
+	refused      []sentRequest // of the latest push, if the receiver took none of it
 	unfinished   *progress
 	metadataSent time.Time
 	outcome
@@ -90,7 +91,7 @@ func (t *target) push(ctx context.Context, s *shard, tr *trace) error {
 	}
 	defer plan.release()
 	p := newPass(ctx, t, s, tr)
-	if err = p.run(plan); err == nil && p.began.Before(tr.LastTriggered) {
+	if err = p.run(plan); isDelivery(err) && p.began.Before(tr.LastTriggered) {
 		// It finished an earlier push, whose first values are too old to answer this trigger.
 		err = newPass(ctx, t, s, tr).run(plan)
 	}
@@ -100,14 +101,15 @@ func (t *target) push(ctx context.Context, s *shard, tr *trace) error {
 // finishTask ends a shard's task.
 func (t *target) finishTask(s *shard, finished time.Time, err error) {
 	t.mu.Lock()
-	if err == nil {
+	if isDelivery(err) {
 		s.outcome = outcome{delivered: finished}
-	} else {
+	}
+	if err != nil {
 		s.lastError = err.Error()
 	}
 	t.mu.Unlock()
 	switch f, _ := errors.AsType[*failure](err); {
-	case err == nil:
+	case isDelivery(err):
 		t.queue.Clear(s.number)
 	case f != nil && f.kind == transient:
 		t.own.retries.Inc()

@@ -63,15 +63,17 @@ func (t *tracer) record(tr *trace, err error) {
 	stages := tr.stages()
 	observed := stages[:]
 	total := stages[len(stages)-1].took
-	if err != nil {
+	if !isDelivery(err) {
 		observed = observed[:len(observed)-1] // the total is still growing
 	}
 	for _, s := range observed {
 		t.histograms.WithLabelValues(s.name, strconv.FormatBool(tr.first)).Observe(s.took.Seconds())
 	}
 	switch {
-	case err != nil:
+	case !isDelivery(err):
 		t.line(t.failedLines, "A push failed", tr, "err", err)
+	case err != nil:
+		t.line(t.failedLines, "The receiver refused samples of a push", tr, "err", err)
 	case total > t.slow:
 		t.line(t.slowLines, "A push was slow", tr)
 	}
