@@ -159,6 +159,7 @@ func TestBadComputedValueCostsOnlyItself(t *testing.T) {
 		"native count is wrong":   gathererOf(h + `metric{histogram{sample_count:5 schema:0 positive_span{offset:0 length:1} positive_delta:1}}`),
 		"repeated quantile":       gathererOf(`name:"bad" type:SUMMARY metric{summary{quantile{quantile:0.5 value:1} quantile{quantile:0.5 value:2}}}`),
 		"exemplar not UTF-8":      gathererOf(exemplar, exemplarLabel("a", "\xff")),
+		"exemplar's time":         gathererOf(`name:"bad_total" type:COUNTER metric{counter{value:1 exemplar{value:1 label{name:"a" value:"b"} timestamp{nanos:-1}}}}`),
 		"exemplar too long":       gathererOf(exemplar, exemplarLabel("a", strings.Repeat("x", 200))),
 		"name of a segment's":     gathererOf(`name:"jobs_total" type:COUNTER metric{counter{value:9}}`),
 		"name of a histogram's":   gathererOf(`name:"wait_seconds_count" type:GAUGE metric{gauge{value:9}}`),

@@ -30,8 +30,10 @@ type Options struct {
 	// MaxScrapes is how many HTTP scrapes may be under way; more get 503. Zero means 128.
 	MaxScrapes int
 	// Timeout ends an HTTP scrape that has not been read in full. Zero means a minute.
+	// A scraper may ask for less, with X-Prometheus-Scrape-Timeout-Seconds.
 	Timeout time.Duration
 	// GatherTimeout is how long a scrape waits for computed values. Zero means two seconds.
+	// An HTTP scrape waits at most three quarters of its timeout.
 	GatherTimeout time.Duration
 	// Logger is told of segments that come, go or are damaged. Nil means slog.Default.
 	Logger *slog.Logger
@@ -74,7 +76,8 @@ func open(paths map[string]string, opts Options) (*Exporter, error) {
 	}
 	opts.Timeout = cmp.Or(opts.Timeout, time.Minute)
 	opts.Logger = cmp.Or(opts.Logger, slog.Default())
-	v, err := view.Open(paths, view.Options{ReadOnly: opts.ReadOnly, GatherTimeout: cmp.Or(opts.GatherTimeout, 2*time.Second), Log: opts.Logger})
+	opts.GatherTimeout = cmp.Or(opts.GatherTimeout, 2*time.Second)
+	v, err := view.Open(paths, view.Options{ReadOnly: opts.ReadOnly, GatherTimeout: opts.GatherTimeout, Log: opts.Logger})
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +104,7 @@ func (e *Exporter) WritePage(ctx context.Context, w io.Writer, format Format, na
 	if format > Protobuf {
 		return fmt.Errorf("format %d is unknown", format)
 	}
-	p, err := e.prepare(ctx, format, names)
+	p, err := e.prepare(ctx, format, names, e.opts.GatherTimeout)
 	if err != nil {
 		return err
 	}
@@ -117,9 +120,9 @@ type preparedPage struct {
 	started time.Time
 }
 
-func (e *Exporter) prepare(ctx context.Context, format Format, names []string) (p preparedPage, err error) {
+func (e *Exporter) prepare(ctx context.Context, format Format, names []string, gatherWait time.Duration) (p preparedPage, err error) {
 	p = preparedPage{view: view.Of(e), opts: page.Options{Format: page.Format(format), CreatedLines: e.opts.CreatedLines}, started: time.Now()}
-	p.Snapshot, err = p.view.Snapshot(ctx)
+	p.Snapshot, err = p.view.SnapshotWithin(ctx, gatherWait)
 	if err == nil && len(names) > 0 {
 		p.Keep(names)
 	}

@@ -13,7 +13,7 @@ import (
 // ServeFastHTTP is ServeHTTP for fasthttp.
 func (e *Exporter) ServeFastHTTP(ctx *fasthttp.RequestCtx) {
 	header := func(name string) string { return string(bytes.Join(ctx.Request.Header.PeekAll(name), []byte(","))) }
-	r := request{method: string(ctx.Method()), accept: header("Accept"), acceptEncoding: header("Accept-Encoding")}
+	r := request{method: string(ctx.Method()), accept: header("Accept"), acceptEncoding: header("Accept-Encoding"), timeout: header(timeoutHeader)}
 	for _, name := range ctx.QueryArgs().PeekMulti("name[]") {
 		r.names = append(r.names, string(name))
 	}

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
 	"github.com/valyala/fasthttp"
 
 	"github.com/shmetrics/shmetrics/exporter"
@@ -65,6 +67,23 @@ func TestNegotiation(t *testing.T) {
 		expect.Equal(t, "the format with no Accept", r.format(), exporter.Text)
 		expect.Equal(t, "Vary", r.header.Get("Vary"), "Accept, Accept-Encoding")
 		expect.Equal(t, "X-Content-Type-Options", r.header.Get("X-Content-Type-Options"), "nosniff")
+	})
+}
+
+func TestContentTypeNamesOnlyAnEscapingThatThePageHas(t *testing.T) {
+	eachServer(t, func(t *testing.T, serve server) {
+		s := serve.start(t, smallExporter(t, exporter.Options{}))
+		for asked, answered := range map[string]string{
+			"allow-utf-8": "allow-utf-8", "underscores": "underscores", "values": "values", "dots": "underscores", "other": "underscores",
+		} {
+			for _, accept := range accepts {
+				r := s.do("GET /", "Accept: "+string(accept)+"; escaping="+asked)
+
+				contentType := expfmt.Format(r.header.Get("Content-Type"))
+				expect.Equal(t, "Content-Type", contentType, accept+expfmt.Format("; escaping="+answered))
+				want(t, r.page(), 3, model.EscapeName("jobs_total", contentType.ToEscapingScheme()))
+			}
+		}
 	})
 }
 

@@ -12,6 +12,7 @@ func (e *Exporter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		method:         r.Method,
 		accept:         strings.Join(r.Header.Values("Accept"), ","),
 		acceptEncoding: strings.Join(r.Header.Values("Accept-Encoding"), ","),
+		timeout:        r.Header.Get(timeoutHeader),
 		names:          r.URL.Query()["name[]"],
 	}, w.Header().Set)
 	if err != nil {

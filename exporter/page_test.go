@@ -134,11 +134,11 @@ func TestOpenMetricsNames(t *testing.T) {
 		{"histogram x, counter x_total", "x histogram, x_total unknown", "x_created"},
 		{"histogram x, counter x_count_total", "x histogram, x_count_total unknown", "x_created"},
 		{"summary x, gauge x_bucket", "x summary, x_bucket gauge", "x_created"},
-		{"gauge x_created, counter x_total", "x_created gauge, x counter", ""},
-		{"histogram x, gauge x_created", "x histogram, x_created gauge", ""},
-		{"summary x, histogram x_created", "x summary, x_created histogram", "x_created_created"},
-		{"histogram x, counter x_created_total", "x histogram, x_created counter", "x_created_created"},
-		{"counter x_created_total, counter x_total", "x_created counter, x counter", "x_created_created"},
+		{"gauge x_created, counter x_total", "x_created gauge, x_total unknown", ""},
+		{"histogram x, gauge x_created", "x_bucket unknown, x_sum unknown, x_count unknown, x_created gauge", ""},
+		{"summary x, histogram x_created", "x_sum unknown, x_count unknown, x_created histogram", "x_created_created"},
+		{"histogram x, counter x_created_total", "x histogram, x_created_total unknown", "x_created"},
+		{"counter x_created_total, counter x_total", "x_created_total unknown, x counter", "x_created"},
 	} {
 		for _, computed := range []bool{false, true} {
 			t.Run(c.metrics+", computed "+strconv.FormatBool(computed), func(t *testing.T) {

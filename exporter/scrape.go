@@ -5,16 +5,23 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
 
 	"github.com/shmetrics/shmetrics/exporter/internal/view"
 )
 
+// timeoutHeader says how many seconds the scraper will wait.
+const timeoutHeader = "X-Prometheus-Scrape-Timeout-Seconds"
+
 // A request is what matters of a scrape, whichever server took it.
 type request struct {
 	method, accept, acceptEncoding string
+	timeout                        string // the value of timeoutHeader
 	names                          []string
 }
 
@@ -32,6 +39,11 @@ var offered = []expfmt.Format{expfmt.FmtText, expfmt.FmtOpenMetrics_1_0_0, expfm
 
 func negotiate(accept string) (Format, string) {
 	chosen := expfmt.NegotiateAccept(http.Header{"Accept": {accept}}, offered...)
+	// Our names are all legacy ones, which every escaping but dots leaves alone. Dots
+	// would double each underscore, so the answer names the scheme that is in force.
+	if rest, ok := strings.CutSuffix(string(chosen), model.EscapeDots); ok {
+		chosen = expfmt.Format(rest + model.EscapeUnderscores)
+	}
 	switch chosen.FormatType() {
 	case expfmt.TypeOpenMetrics:
 		return OpenMetrics, string(chosen)
@@ -39,6 +51,15 @@ func negotiate(accept string) (Format, string) {
 		return Protobuf, string(chosen)
 	}
 	return Text, string(chosen)
+}
+
+// scrapeTimeout returns the scraper's timeout, if its header gives one below the limit.
+func scrapeTimeout(header string, limit time.Duration) time.Duration {
+	seconds, err := strconv.ParseFloat(strings.TrimSpace(header), 64)
+	if err == nil && seconds > 0 && seconds < limit.Seconds() {
+		return time.Duration(seconds * float64(time.Second))
+	}
+	return limit
 }
 
 // begin sets a response's headers. It returns no scrape if there is to be no
@@ -49,9 +70,10 @@ func (e *Exporter) begin(ctx context.Context, r request, setHeader func(name, va
 		return nil, http.StatusMethodNotAllowed, errors.New("only GET and HEAD are allowed")
 	}
 	format, contentType := negotiate(r.accept)
-	s := &scrape{exporter: e, encoding: chooseEncoding(r.acceptEncoding), deadline: time.Now().Add(e.opts.Timeout)}
+	timeout := scrapeTimeout(r.timeout, e.opts.Timeout)
+	s := &scrape{exporter: e, encoding: chooseEncoding(r.acceptEncoding), deadline: time.Now().Add(timeout)}
 	if r.method == http.MethodGet {
-		if err := s.start(ctx, format, r.names); err != nil {
+		if err := s.start(ctx, format, r.names, timeout); err != nil {
 			return nil, http.StatusServiceUnavailable, err
 		}
 	}
@@ -67,7 +89,7 @@ func (e *Exporter) begin(ctx context.Context, r request, setHeader func(name, va
 	return s, http.StatusOK, nil
 }
 
-func (s *scrape) start(ctx context.Context, format Format, names []string) (err error) {
+func (s *scrape) start(ctx context.Context, format Format, names []string, timeout time.Duration) (err error) {
 	select {
 	case s.exporter.scrapes <- struct{}{}:
 	default:
@@ -75,7 +97,9 @@ func (s *scrape) start(ctx context.Context, format Format, names []string) (err 
 		return errors.New("too many scrapes are under way")
 	}
 	s.ctx, s.cancel = context.WithDeadline(ctx, s.deadline)
-	if s.preparedPage, err = s.exporter.prepare(s.ctx, format, names); err != nil {
+	gatherWait := timeout - timeout/4 // the rest is for sending the page
+	s.preparedPage, err = s.exporter.prepare(s.ctx, format, names, gatherWait)
+	if err != nil {
 		s.close()
 	}
 	return err

@@ -8,12 +8,14 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"runtime/pprof"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/valyala/fasthttp"
@@ -291,4 +293,41 @@ func TestWritePageStopsWithItsWriterOrContext(t *testing.T) {
 		t.Error("an unknown format was accepted")
 	}
 	wantNothingLeft(s, reg)
+}
+
+const timeoutHeader = "X-Prometheus-Scrape-Timeout-Seconds: "
+
+func TestScrapersTimeoutEndsAStalledScrape(t *testing.T) {
+	eachServer(t, func(t *testing.T, serve server) {
+		s, reg, _ := largeSite(t, serve, exporter.Options{Timeout: time.Hour})
+		s.Workers() // builds the trees, outside any scrape's time
+
+		s.dial().send("GET /", timeoutHeader+"0.5").awaitFirstByte()
+
+		wantNothingLeft(s, reg)
+	})
+}
+
+func TestPageIsServedWithinTheScrapersTimeout(t *testing.T) {
+	for header, wait := range map[string]time.Duration{
+		"1": 750 * time.Millisecond, " 0.200000 ": 150 * time.Millisecond,
+		"10": 2 * time.Second, "1e300": 2 * time.Second, "+Inf": 2 * time.Second,
+		"": 2 * time.Second, "0": 2 * time.Second, "-1": 2 * time.Second, "NaN": 2 * time.Second, "soon": 2 * time.Second,
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			exp := smallExporter(t, exporter.Options{})
+			testseg.NoError(t, exp.AddGaugeFunc("stuck", "", func() float64 { <-t.Context().Done(); return 1 }))
+			request := httptest.NewRequest("GET", "/", nil)
+			request.Header.Set("X-Prometheus-Scrape-Timeout-Seconds", header)
+			recorder := httptest.NewRecorder()
+			began := time.Now()
+
+			exp.ServeHTTP(recorder, request)
+
+			expect.Equal(t, "the wait, on a fake clock, with "+header, time.Since(began), wait)
+			page := parse(t, recorder.Body.Bytes(), exporter.Text)
+			want(t, page, 3, "jobs_total")
+			want(t, page, 1, failures, "gatherer", "stuck")
+		})
+	}
 }

@@ -2,6 +2,7 @@ package page
 
 import (
 	"encoding/binary"
+	"slices"
 	"strconv"
 
 	dto "github.com/prometheus/client_model/go"
@@ -55,11 +56,33 @@ var protoTypes = [...]dto.MetricType{
 	schema.Histogram: dto.MetricType_HISTOGRAM, schema.Summary: dto.MetricType_SUMMARY,
 }
 
+// protoGroup prints a family's classic series, and then its native ones as a
+// message of their own. Prometheus 2 reads a whole message as its first series is.
 func (p *printer) protoGroup(g *view.Group) error {
+	printMessage := p.protoParts
 	if g.Gathered != nil {
-		_, _ = protodelim.MarshalTo(p, g.Gathered) // it writes all or nothing
-		return p.flushIfFull()
+		printMessage = p.protoGathered
 	}
+	err := printMessage(g, false)
+	if err != nil || g.Type != schema.Histogram {
+		return err
+	}
+	return printMessage(g, true)
+}
+
+func (p *printer) protoGathered(g *view.Group, native bool) error {
+	family := g.Gathered
+	if g.Type == schema.Histogram {
+		series := slices.DeleteFunc(slices.Clone(family.Metric), func(m *dto.Metric) bool { return sample.IsNative(m.Histogram) != native })
+		family = &dto.MetricFamily{Name: family.Name, Help: family.Help, Type: family.Type, Unit: family.Unit, Metric: series}
+	}
+	if len(family.Metric) > 0 {
+		_, _ = protodelim.MarshalTo(p, family) // it writes all or nothing
+	}
+	return p.flushIfFull()
+}
+
+func (p *printer) protoParts(g *view.Group, native bool) error {
 	s := &p.proto
 	s.values = s.values[:0]
 	s.size = 0
@@ -68,6 +91,9 @@ func (p *printer) protoGroup(g *view.Group) error {
 		s.leaves = s.leaves[:0]
 	}()
 	for i := range g.Parts {
+		if g.Parts[i].Native != native {
+			continue
+		}
 		if err := p.readProtoPart(&g.Parts[i]); err != nil {
 			return err
 		}

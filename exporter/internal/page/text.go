@@ -5,11 +5,7 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
-	"strings"
 	"unicode/utf8"
-
-	dto "github.com/prometheus/client_model/go"
-	"github.com/prometheus/common/expfmt"
 
 	"github.com/shmetrics/shmetrics/exporter/internal/sample"
 	"github.com/shmetrics/shmetrics/exporter/internal/tree"
@@ -22,20 +18,13 @@ type textState struct {
 	name      string
 	family    string   // the name in HELP and TYPE
 	header    []byte   // empty once printed; a family with no series gets none
-	typed     bool     // false for a counter that OpenMetrics must call unknown
+	typed     bool     // false for a family that OpenMetrics must call unknown
 	created   bool     // each series gets a _created line
+	checkSums bool     // the family's type forbids a negative sum
+	unsent    bool     // nothing of the family has left the buffer
 	bounds    [][]byte // the end of each bucket's labels, such as `0.5"} `
 	boundText []byte   // holds the bounds
-}
-
-// openMetricsCounter returns a counter's family name, which lacks the _total.
-// Dashboards depend on exact names, so a counter that has none, or whose family
-// name is another metric's, keeps its name and loses its type.
-func (p *printer) openMetricsCounter(name string) (family string, typed bool) {
-	if family, ok := strings.CutSuffix(name, "_total"); ok && family != "" && !p.snapshot.Has(family) {
-		return family, true
-	}
-	return name, false
+	held      []heldSeries
 }
 
 func (p *printer) textGroup(g *view.Group) error {
@@ -43,14 +32,23 @@ func (p *printer) textGroup(g *view.Group) error {
 	t.name = g.Name
 	t.family = g.Name
 	t.typed = true
-	if p.Format == OpenMetrics && g.Type == schema.Counter {
-		t.family, t.typed = p.openMetricsCounter(g.Name)
+	if p.Format == OpenMetrics {
+		t.family, t.typed = p.openMetricsFamily(g)
 	}
-	t.created = p.Format == OpenMetrics && p.CreatedLines && t.typed && g.Type != schema.Gauge &&
-		!p.snapshot.Has(t.family+"_created") && !p.snapshot.Has(t.family+"_created_total")
-	if g.Gathered != nil {
-		return p.textGathered(g.Gathered)
+	t.created = p.Format == OpenMetrics && p.CreatedLines && t.typed && g.Type != schema.Gauge
+	t.checkSums = p.Format == OpenMetrics && t.typed && hasSum(g)
+	switch {
+	case g.Gathered != nil:
+		return p.textGathered(g)
+	case t.checkSums:
+		return p.typedUnlessSumIsNegative(g)
+	case !t.typed && hasSum(g):
+		return p.untypedSamples(g)
 	}
+	return p.textParts(g)
+}
+
+func (p *printer) textParts(g *view.Group) error {
 	p.prepareHeader(g)
 	for i := range g.Parts {
 		if err := p.textPart(&g.Parts[i]); err != nil {
@@ -81,6 +79,12 @@ func (p *printer) textPart(part *view.Part) error {
 	p.prepareBounds()
 	for _, leaf := range part.Leaves {
 		if err := p.scanner.Leaf(part, leaf, func(i int, v *schema.Value) error {
+			if t.checkSums && !(v.Number >= 0) {
+				part.HadNegativeSum.Store(true)
+				if t.unsent {
+					return errNegativeSum
+				}
+			}
 			if len(t.header) > 0 {
 				p.buf = append(p.buf, t.header...)
 				t.header = t.header[:0]
@@ -123,6 +127,9 @@ func (p *printer) textSeries(f *schema.Family, labels tree.Labels, v *schema.Val
 			buf = p.appendExemplar(buf, &v.Exemplars[0])
 		}
 		buf = append(buf, '\n')
+	case !t.typed:
+		buf = p.appendBuckets(buf, labels, v)
+		t.held = append(t.held, heldSeries{labels, v.Number, v.Count()})
 	default:
 		buf = p.appendBuckets(buf, labels, v)
 		for _, s := range p.layout[len(t.bounds):] {
@@ -164,7 +171,7 @@ func (p *printer) appendBuckets(buf []byte, labels tree.Labels, v *schema.Value)
 	for i, bound := range t.bounds {
 		buf = append(append(buf, head...), bound...)
 		buf = appendCount(buf, v.Counts[i])
-		if len(v.Exemplars) > 0 {
+		if len(v.Exemplars) > 0 && t.typed {
 			buf = p.appendLatestExemplar(buf, p.layout[i].Exemplars(v))
 		}
 		buf = append(buf, '\n')
@@ -195,30 +202,4 @@ func (p *printer) appendExemplar(buf []byte, e *schema.Exemplar) []byte {
 		buf = append(tree.AppendEscaped(append(append(buf, name...), '=', '"'), value, true), '"')
 	}
 	return appendSeconds(append(appendNumber(append(buf, '}', ' '), e.Value), ' '), e.Time)
-}
-
-func (p *printer) textGathered(family *dto.MetricFamily) (err error) {
-	start := len(p.buf)
-	switch {
-	case p.Format == Text:
-		_, err = expfmt.MetricFamilyToText(p, family)
-	case !p.text.typed:
-		_, err = expfmt.MetricFamilyToOpenMetrics(p, untyped(family))
-	case p.text.created:
-		_, err = expfmt.MetricFamilyToOpenMetrics(p, family, expfmt.WithCreatedLines())
-	default:
-		_, err = expfmt.MetricFamilyToOpenMetrics(p, family)
-	}
-	if err != nil { // this format cannot say it
-		p.buf = p.buf[:start]
-	}
-	return p.flushIfFull()
-}
-
-func untyped(counter *dto.MetricFamily) *dto.MetricFamily {
-	family := &dto.MetricFamily{Name: counter.Name, Help: counter.Help, Type: dto.MetricType_UNTYPED.Enum()}
-	for _, m := range counter.Metric {
-		family.Metric = append(family.Metric, &dto.Metric{Label: m.Label, Untyped: &dto.Untyped{Value: m.Counter.Value}, TimestampMs: m.TimestampMs})
-	}
-	return family
 }

@@ -94,10 +94,10 @@ func (c *gatherCall) run() {
 }
 
 // wait returns nothing if the call is late, or if the scraper has left.
-func (c *gatherCall) wait(ctx context.Context) []*dto.MetricFamily {
+func (c *gatherCall) wait(ctx context.Context, deadline time.Time) []*dto.MetricFamily {
 	select {
 	case <-c.done:
-	case <-time.After(time.Until(c.deadline)):
+	case <-time.After(min(time.Until(c.deadline), time.Until(deadline))):
 	case <-ctx.Done():
 		return nil
 	}

@@ -38,6 +38,7 @@ type segmentIndex struct {
 type family struct {
 	schema.Family
 	series, overflow tree.Tree
+	hadNegativeSum   atomic.Bool
 }
 
 func newSegmentIndex(seg *shm.Segment, label string, reportDamage func(error)) *segmentIndex {
@@ -183,7 +184,7 @@ func (idx *segmentIndex) addFamily(r shm.Record) {
 		}
 		return
 	}
-	idx.families[read.ID] = &family{read, tree.New(&idx.generations), tree.New(&idx.generations)}
+	idx.families[read.ID] = &family{Family: read, series: tree.New(&idx.generations), overflow: tree.New(&idx.generations)}
 	orphans := idx.orphans[read.ID]
 	delete(idx.orphans, read.ID)
 	for _, r := range orphans {

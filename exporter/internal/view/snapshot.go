@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync/atomic"
+	"time"
 
 	dto "github.com/prometheus/client_model/go"
 
@@ -33,9 +35,12 @@ type Group struct {
 // A Part is a family's series in one segment.
 type Part struct {
 	*schema.Family
-	Leaves  []*tree.Leaf
-	index   *segmentIndex
-	workers map[shm.WorkerID]int
+	Leaves []*tree.Leaf
+	// HadNegativeSum is for a page to set when it meets a sum that is negative or
+	// NaN. Later snapshots have the same flag.
+	HadNegativeSum *atomic.Bool
+	index          *segmentIndex
+	workers        map[shm.WorkerID]int
 }
 
 // A segmentStatus holds what the exporter's own metrics say about one segment.
@@ -52,6 +57,12 @@ type segmentStatus struct {
 
 // Snapshot syncs, and returns the page. The caller must Release it.
 func (v *View) Snapshot(ctx context.Context) (*Snapshot, error) {
+	return v.SnapshotWithin(ctx, v.opts.GatherTimeout)
+}
+
+// SnapshotWithin is Snapshot for a caller that can wait only so long for gatherers.
+func (v *View) SnapshotWithin(ctx context.Context, gatherWait time.Duration) (*Snapshot, error) {
+	gatherDeadline := time.Now().Add(gatherWait)
 	calls := v.startGatherers()
 	s := &Snapshot{owners: map[string]*Group{}}
 	statuses := make([]*segmentStatus, len(v.sources))
@@ -70,7 +81,7 @@ func (v *View) Snapshot(ctx context.Context) (*Snapshot, error) {
 		}
 	}
 	for _, c := range calls {
-		for _, family := range c.wait(ctx) {
+		for _, family := range c.wait(ctx, gatherDeadline) {
 			if isOwnMetric(family.GetName()) || !s.addGathered(family) {
 				c.reportFailure(errors.New("the page has the name " + family.GetName() + " already"))
 			}
@@ -101,7 +112,7 @@ func (s *Snapshot) addSegment(st *segmentStatus, idx *segmentIndex, families []*
 	slots := schema.Slots(workers)
 	for _, f := range families {
 		trees := idx.families[f.ID]
-		st.parts = append(st.parts, Part{f, trees.overflow.Leaves(trees.series.Leaves(nil)), idx, slots})
+		st.parts = append(st.parts, Part{f, trees.overflow.Leaves(trees.series.Leaves(nil)), &trees.hadNegativeSum, idx, slots})
 	}
 	st.up = true
 	s.indexes = append(s.indexes, idx)
@@ -120,6 +131,12 @@ func (s *Snapshot) Release() {
 
 // Has reports whether a family or a sample of the page may have this name.
 func (s *Snapshot) Has(name string) bool { return s.owners[name] != nil }
+
+// Owner returns the group that takes name+suffix on the page, or nil.
+func (s *Snapshot) Owner(name, suffix string) *Group {
+	key := append(append(make([]byte, 0, 128), name...), suffix...)
+	return s.owners[string(key)]
+}
 
 // Keep drops the groups that are not named.
 func (s *Snapshot) Keep(names []string) {

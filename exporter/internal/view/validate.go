@@ -118,6 +118,9 @@ func validateNative(h *dto.Histogram) error {
 
 func validateExemplars(exemplars ...*dto.Exemplar) error {
 	for _, e := range exemplars {
+		if at := e.GetTimestamp(); at != nil && !at.IsValid() {
+			return errors.New("an exemplar's time is out of range")
+		}
 		runes := 0
 		for _, l := range e.GetLabel() {
 			if strings.Contains(l.GetValue(), "\x00") {
