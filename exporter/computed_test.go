@@ -3,6 +3,7 @@ package exporter_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"runtime"
 	"strings"
@@ -16,7 +17,7 @@ import (
 	"google.golang.org/protobuf/encoding/prototext"
 
 	"github.com/shmetrics/shmetrics/exporter"
-	"github.com/shmetrics/shmetrics/exporter/internal/expect"
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 )
@@ -42,12 +43,12 @@ func TestComputedValuesAreFresh(t *testing.T) {
 		wantCount(t, page, 1, "go_goroutines")
 		wantCount(t, page, 1, "go_sched_latencies_seconds_count")
 		family := page.Families["calls_total"]
-		expect.Equal(t, "the type", family.GetType(), dto.MetricType_COUNTER)
+		expect.Equal(t, family.GetType(), dto.MetricType_COUNTER)
 		if format != exporter.OpenMetrics { // parse drops its help
-			expect.Equal(t, "the help", family.GetHelp(), "Bad \uFFFD\nhelp.")
+			expect.Equal(t, family.GetHelp(), "Bad \uFFFD\nhelp.")
 		}
 		wantCount(t, page, 3, failures)
-		expect.Equal(t, "failures", page.Sum(failures), 0)
+		expect.Equal(t, page.Sum(failures), 0)
 	}
 }
 
@@ -66,7 +67,7 @@ func TestAddRefusesMistakes(t *testing.T) {
 		{exp.AddGatherer("y", nil), "nil"},
 		{exp.AddGatherer("", prometheus.NewRegistry()), "empty"},
 	} {
-		expect.Error(t, c.err, c.cause)
+		expect.Contains(t, fmt.Sprint(c.err), c.cause)
 	}
 }
 

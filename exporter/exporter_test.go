@@ -1,6 +1,7 @@
 package exporter_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -8,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/shmetrics/shmetrics/exporter"
-	"github.com/shmetrics/shmetrics/exporter/internal/expect"
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/metrics"
 )
@@ -35,7 +36,7 @@ func TestOpenNamesWhatIsWrong(t *testing.T) {
 		before := descriptors(path)
 		c.opts.Logger = testseg.Quiet
 		_, err := exporter.OpenAll(c.paths, c.opts)
-		expect.Error(t, err, c.cause)
+		expect.Contains(t, fmt.Sprint(err), c.cause)
 		if descriptors(path) != before {
 			t.Errorf("%q left a segment open", c.paths)
 		}

@@ -14,7 +14,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/shmetrics/shmetrics/exporter"
-	"github.com/shmetrics/shmetrics/exporter/internal/expect"
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/pagetest"
 	"github.com/shmetrics/shmetrics/metrics"
 )
@@ -64,9 +64,9 @@ func TestNegotiation(t *testing.T) {
 			want(t, r.page(), 3, "jobs_total")
 		}
 		r := s.do("GET /")
-		expect.Equal(t, "the format with no Accept", r.format(), exporter.Text)
-		expect.Equal(t, "Vary", r.header.Get("Vary"), "Accept, Accept-Encoding")
-		expect.Equal(t, "X-Content-Type-Options", r.header.Get("X-Content-Type-Options"), "nosniff")
+		expect.Equal(t, r.format(), exporter.Text)
+		expect.Equal(t, r.header.Get("Vary"), "Accept, Accept-Encoding")
+		expect.Equal(t, r.header.Get("X-Content-Type-Options"), "nosniff")
 	})
 }
 
@@ -80,7 +80,7 @@ func TestContentTypeNamesOnlyAnEscapingThatThePageHas(t *testing.T) {
 				r := s.do("GET /", "Accept: "+string(accept)+"; escaping="+asked)
 
 				contentType := expfmt.Format(r.header.Get("Content-Type"))
-				expect.Equal(t, "Content-Type", contentType, accept+expfmt.Format("; escaping="+answered))
+				expect.Equal(t, contentType, accept+expfmt.Format("; escaping="+answered))
 				want(t, r.page(), 3, model.EscapeName("jobs_total", contentType.ToEscapingScheme()))
 			}
 		}
@@ -171,8 +171,8 @@ func TestHeadHasTheHeadersOfGetAndReadsNothing(t *testing.T) {
 					t.Errorf("%s is %q for HEAD and %q for GET", name, head.header.Get(name), get.header.Get(name))
 				}
 			}
-			expect.Equal(t, "the status of HEAD", head.status, http.StatusOK)
-			expect.Equal(t, "its Content-Length", head.header.Get("Content-Length"), "")
+			expect.Equal(t, head.status, http.StatusOK)
+			expect.Equal(t, head.header.Get("Content-Length"), "")
 			want(t, get.page(), float64(i+1), "calls_total")
 		}
 	})
@@ -183,9 +183,9 @@ func TestOtherMethodsAreRefused(t *testing.T) {
 		s := serve.start(t, smallExporter(t, exporter.Options{}))
 		for _, method := range []string{"POST", "PUT", "DELETE", "PATCH", "OPTIONS", "TRACE"} {
 			r := s.do(method+" /", "Accept-Encoding: gzip", "Content-Length: 0")
-			expect.Equal(t, "the status of "+method, r.status, http.StatusMethodNotAllowed)
-			expect.Equal(t, "Allow", r.header.Get("Allow"), "GET, HEAD")
-			expect.Equal(t, "Content-Encoding", r.header.Get("Content-Encoding"), "")
+			expect.Equal(t, r.status, http.StatusMethodNotAllowed)
+			expect.Equal(t, r.header.Get("Allow"), "GET, HEAD")
+			expect.Equal(t, r.header.Get("Content-Encoding"), "")
 			expect.Contains(t, string(r.body), "only GET and HEAD")
 		}
 		s.waitUnderway(0)

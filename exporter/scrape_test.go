@@ -21,7 +21,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/shmetrics/shmetrics/exporter"
-	"github.com/shmetrics/shmetrics/exporter/internal/expect"
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/metrics"
@@ -74,8 +74,8 @@ func TestMaxScrapes(t *testing.T) {
 		second := s.dial().send("GET /").awaitFirstByte()
 		for range 3 {
 			r := s.do("GET /", acceptHeaders(exporter.Protobuf, "gzip")...)
-			expect.Equal(t, "the status of a third scrape", r.status, http.StatusServiceUnavailable)
-			expect.Equal(t, "Content-Encoding", r.header.Get("Content-Encoding"), "")
+			expect.Equal(t, r.status, http.StatusServiceUnavailable)
+			expect.Equal(t, r.header.Get("Content-Encoding"), "")
 			expect.Contains(t, r.header.Get("Content-Type"), "text/plain")
 			expect.Contains(t, string(r.body), "too many scrapes")
 		}
@@ -207,7 +207,7 @@ func TestSlowScrapersHoldUpNobody(t *testing.T) {
 		}
 		quick := s.do("GET /", acceptHeaders(exporter.Protobuf, "")...).page()
 		wantCount(t, quick, manySeries, "many_total")
-		expect.Equal(t, "a quick scrape's total", quick.Sum("many_total"), manySeries/2*8)
+		expect.Equal(t, quick.Sum("many_total"), manySeries/2*8)
 		s.waitUnderway(len(slow))
 		for _, c := range slow {
 			page := c.read().page()
@@ -255,7 +255,7 @@ func TestCloseLetsScrapesFinish(t *testing.T) {
 		c := s.dial().send("GET /").awaitFirstByte()
 		testseg.NoError(t, errors.Join(reg.Close(), s.Close(), s.Close()))
 		r := s.do("GET /")
-		expect.Equal(t, "the status after Close", r.status, http.StatusServiceUnavailable)
+		expect.Equal(t, r.status, http.StatusServiceUnavailable)
 		expect.Contains(t, string(r.body), "closed")
 		s.waitUnderway(1)
 		if descriptors(path) == 0 {
@@ -320,11 +320,12 @@ func TestPageIsServedWithinTheScrapersTimeout(t *testing.T) {
 			request := httptest.NewRequest("GET", "/", nil)
 			request.Header.Set("X-Prometheus-Scrape-Timeout-Seconds", header)
 			recorder := httptest.NewRecorder()
-			began := time.Now()
+			t.Logf("the header is %q", header)
+			began := time.Now() // on a fake clock
 
 			exp.ServeHTTP(recorder, request)
 
-			expect.Equal(t, "the wait, on a fake clock, with "+header, time.Since(began), wait)
+			expect.Equal(t, time.Since(began), wait)
 			page := parse(t, recorder.Body.Bytes(), exporter.Text)
 			want(t, page, 3, "jobs_total")
 			want(t, page, 1, failures, "gatherer", "stuck")

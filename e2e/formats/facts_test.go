@@ -198,7 +198,8 @@ func parseTextparse(page []byte, format exporter.Format) (f facts, err error) {
 	p, err := textparse.New(page, string(contentTypes[format]), nil, textparse.ParserOptions{KeepClassicOnClassicAndNativeHistograms: true})
 	for help := ""; err == nil; {
 		var entry textparse.Entry
-		switch entry, err = p.Next(); entry {
+		entry, err = p.Next()
+		switch entry {
 		case textparse.EntryHelp:
 			_, text := p.Help()
 			help = string(text)

@@ -178,6 +178,7 @@ func (c *client) failureWithoutResponse(err error) *failure {
 	if errors.Is(err, context.DeadlineExceeded) {
 		return &failure{reason: fmt.Sprintf("no answer within %v", c.timeout)}
 	}
+	// A url.Error quotes its URL, which may hold secrets.
 	for quoting, ok := errors.AsType[*url.Error](err); ok; quoting, ok = errors.AsType[*url.Error](err) {
 		err = quoting.Err
 	}

@@ -18,7 +18,7 @@ import (
 
 	"github.com/prometheus/common/config"
 
-	"github.com/shmetrics/shmetrics/exporter/internal/expect"
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 )
@@ -62,7 +62,7 @@ func TestSecretsStayOutOfErrors(t *testing.T) {
 		}
 		expect.Contains(t, f.reason, c.want)
 		for _, secret := range []string{"SECRET", "U0VD", "bWU6"} {
-			expect.Lacks(t, f.reason, secret)
+			expect.False(t, strings.Contains(f.reason, secret))
 		}
 	}
 }
@@ -80,8 +80,8 @@ func TestBadURLsAreNotQuoted(t *testing.T) {
 		"http://me:SECRET/x@host", "http://me:12/SECRET@host", "http://me:12?SECRET@host", "http://me:12#SECRET@host",
 	} {
 		_, err := newClients([]Target{{URL: url}}, time.Second)
-		expect.Error(t, err, "push target 1: the URL")
-		expect.Lacks(t, err.Error(), "SECRET")
+		expect.Contains(t, fmt.Sprint(err), "push target 1: the URL")
+		expect.False(t, strings.Contains(err.Error(), "SECRET"))
 	}
 }
 
@@ -94,20 +94,24 @@ func TestBadURLsNameTheirCause(t *testing.T) {
 		"http://me:p/w@host": "percent-encode", "http://host/write?key=a#b": "percent-encode", "http://host/100%": "percent-encode",
 	} {
 		_, err := newClient(Target{URL: url}, time.Second)
-		expect.Error(t, err, cause)
+		expect.Contains(t, fmt.Sprint(err), cause)
 	}
 }
 
 func TestURLAsPeopleTypeIt(t *testing.T) {
-	host := serve(t, func(_ http.ResponseWriter, r *http.Request) { expect.Equal(t, "the path", r.URL.Path, "/write") })
-	expect.Equal(t, "the failure", post(t, " HTTP://"+host+"/write \n", ""), nil)
+	host := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != "/write" {
+			http.NotFound(w, r)
+		}
+	})
+	expect.Equal(t, post(t, " HTTP://"+host+"/write \n", ""), nil)
 }
 
 func TestNames(t *testing.T) {
 	clients, err := newClients([]Target{{URL: "https://me:pw@host/write?tenant=a"}, {URL: "https://host/write?tenant=b"}}, time.Second)
 	testseg.NoError(t, err)
-	expect.Equal(t, "the first name", clients[0].name, "https://host/write")
-	expect.Equal(t, "the second name", clients[1].name, "https://host/write#2")
+	expect.Equal(t, clients[0].name, "https://host/write")
+	expect.Equal(t, clients[1].name, "https://host/write#2")
 }
 
 func TestTLSCredentialsAndHeaders(t *testing.T) {
@@ -139,8 +143,12 @@ func TestOnlyRedirectsThatKeepTheBodyAreFollowed(t *testing.T) {
 		case "/307":
 			http.Redirect(w, r, "/write", http.StatusTemporaryRedirect)
 		default:
-			expect.Equal(t, "the body", string(body), "body")
-			expect.Equal(t, "Referer", r.Referer(), "")
+			if string(body) != "body" {
+				t.Errorf("got the body %q", body)
+			}
+			if r.Referer() != "" {
+				t.Errorf("got the Referer %q", r.Referer())
+			}
 		}
 	})
 	if f := post(t, "http://"+host+"/307?key=x", ""); f != nil {
@@ -150,7 +158,7 @@ func TestOnlyRedirectsThatKeepTheBodyAreFollowed(t *testing.T) {
 	if f == nil {
 		t.Fatal("a 302 passed for a delivery")
 	}
-	expect.Equal(t, "the kind of failure", f.kind, refused)
+	expect.Equal(t, f.kind, refused)
 }
 
 func TestHungTokenServerIsGivenUpOn(t *testing.T) {

@@ -64,7 +64,7 @@ func (p *planner) canMerge(f *schema.Family) bool {
 func (p *planner) acquire(ctx context.Context, task flushqueue.Task[int]) (*plan, error) {
 	p.lock <- struct{}{}
 	defer func() { <-p.lock }()
-	if pl := p.current.Load(); pl != nil && !pl.taken.Before(task.LastTriggered) && task.Started.Sub(pl.taken) < maxPlanAge && pl.join() {
+	if pl := p.current.Load(); pl != nil && pl.isFreshFor(task) && pl.join() {
 		return pl, nil
 	}
 	pl := &plan{planner: p, taken: time.Now()}
@@ -81,7 +81,11 @@ func (p *planner) acquire(ctx context.Context, task flushqueue.Task[int]) (*plan
 	return pl, nil
 }
 
-// join fails once the last user has left.
+func (pl *plan) isFreshFor(task flushqueue.Task[int]) bool {
+	return !pl.taken.Before(task.LastTriggered) && task.Started.Sub(pl.taken) < maxPlanAge
+}
+
+// join adds a user. It fails once the last user has left.
 func (pl *plan) join() bool {
 	for n := pl.users.Load(); n > 0; n = pl.users.Load() {
 		if pl.users.CompareAndSwap(n, n+1) {

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shmetrics/shmetrics/exporter/internal/expect"
 	"github.com/shmetrics/shmetrics/exporter/internal/remotewrite"
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 )
 
@@ -55,16 +55,16 @@ func TestWhenAFailedPushIsRepeated(t *testing.T) {
 				r.wait(c.after - time.Millisecond)
 				rc.want()
 				status := r.pusher.Targets()[0]
-				expect.Equal(r, "the error", status.LastError, c.reason)
-				expect.Equal(r, "delivered", !status.LastSuccess.IsZero(), false)
-				expect.Equal(r, "the queue's depth", r.own("queue_depth"), c.retries)
+				expect.Equal(r, status.LastError, c.reason)
+				expect.True(r, status.LastSuccess.IsZero())
+				expect.Equal(r, r.own("queue_depth"), c.retries)
 				counter.Inc()
 				r.wait(time.Millisecond)
 				rc.want("c 1")
-				expect.Equal(r, "the error after the second push", r.pusher.Targets()[0].LastError, "")
-				expect.Equal(r, "the last success", r.own("last_success_timestamp_seconds"), unixSeconds(time.Now()))
-				expect.Equal(r, "retries", r.own("retries_total"), c.retries)
-				expect.Equal(r, "rejections", r.own("rejected_requests_total"), c.rejected)
+				expect.Equal(r, r.pusher.Targets()[0].LastError, "")
+				expect.Equal(r, r.own("last_success_timestamp_seconds"), unixSeconds(time.Now()))
+				expect.Equal(r, r.own("retries_total"), c.retries)
+				expect.Equal(r, r.own("rejected_requests_total"), c.rejected)
 				expect.Contains(r, r.log.String(), c.reason)
 			})
 		})
@@ -87,8 +87,8 @@ func TestDeadTargetDelaysNoOtherAndCloseMakesALastPush(t *testing.T) {
 		defer cancel()
 		began := time.Now()
 		err := r.pusher.Close(ctx)
-		expect.Equal(r, "Close's error", fmt.Sprint(err), "last push to http://127.0.0.1/0: context deadline exceeded")
-		expect.Equal(r, "Close's duration", time.Since(began), time.Second)
+		expect.Equal(r, fmt.Sprint(err), "last push to http://127.0.0.1/0: context deadline exceeded")
+		expect.Equal(r, time.Since(began), time.Second)
 		live.want("c 2")
 	})
 }
@@ -107,6 +107,7 @@ func TestHowLongCloseWaitsForAFailingTarget(t *testing.T) {
 		{"just throttled", nil, once(throttle("20")), 20 * time.Second, true},
 	} {
 		withFixture(t, func(r *fixture) {
+			r.Log(c.name)
 			counter := r.counters("c").WithLabelValues()
 			rc := &receiver{answer: c.before}
 			r.start(Options{}, rc)
@@ -117,9 +118,9 @@ func TestHowLongCloseWaitsForAFailingTarget(t *testing.T) {
 			err := r.pusher.Close(context.Background())
 			took := time.Since(began).Truncate(time.Second)
 			arrived := rc.get("__name__=c").value == 1
-			expect.Equal(r, c.name+": Close's duration", took, c.want)
-			expect.Equal(r, c.name+": the last push arrived", arrived, c.delivered)
-			expect.Equal(r, c.name+": Close succeeded", err == nil, c.delivered)
+			expect.Equal(r, took, c.want)
+			expect.Equal(r, arrived, c.delivered)
+			expect.Equal(r, err == nil, c.delivered)
 		})
 	}
 }
@@ -128,7 +129,7 @@ func TestOnePusherForEachExporter(t *testing.T) {
 	withFixture(t, func(r *fixture) {
 		r.start(Options{}, &receiver{})
 		_, err := newPusher(r.exp.Exporter, []Target{{URL: "http://127.0.0.1/1"}}, Options{})
-		expect.Error(r, err, "has a pusher already")
+		expect.Contains(r, fmt.Sprint(err), "has a pusher already")
 	})
 }
 
@@ -140,7 +141,7 @@ func TestCloseWithAnEndedContextSendsNothing(t *testing.T) {
 		ctx, cancel := context.WithCancel(context.Background())
 		cancel()
 		testseg.NoError(r, r.pusher.Close(ctx))
-		expect.Equal(r, "requests", rc.requests, before)
+		expect.Equal(r, rc.requests, before)
 	})
 }
 
@@ -154,8 +155,8 @@ func TestRestartWithinOneMillisecond(t *testing.T) {
 		last := rc.get("__name__=c")
 		r.exp = testseg.Export(r, r.reg.Path())
 		r.start(Options{}, rc)
-		expect.Equal(r, "samples before the restart", last.samples, 2)
-		expect.Equal(r, "the timestamp rose", rc.get("__name__=c").at > last.at, true)
+		expect.Equal(r, last.samples, 2)
+		expect.True(r, rc.get("__name__=c").at > last.at)
 	})
 }
 
@@ -257,7 +258,7 @@ func TestOutageDoesNotFloodTheLog(t *testing.T) {
 	withFixture(t, func(r *fixture) {
 		r.start(Options{}, &receiver{answer: refuse(http.StatusBadGateway, "")})
 		r.wait(time.Minute)
-		expect.AtMost(r, "lines in the log", strings.Count(r.log.String(), "\n"), 10)
+		expect.True(r, strings.Count(r.log.String(), "\n") <= 10)
 		expect.Contains(r, r.log.String(), "lines_left_out=")
 	})
 }
@@ -267,9 +268,9 @@ func TestDefaultLabels(t *testing.T) {
 	testseg.NoError(t, err)
 	opts, err := Options{}.withDefaults()
 	testseg.NoError(t, err)
-	expect.Equal(t, "labels", len(opts.Labels), 2)
-	expect.Equal(t, "job", opts.Labels["job"], "shmetrics")
-	expect.Equal(t, "instance", opts.Labels["instance"], host)
+	expect.Equal(t, len(opts.Labels), 2)
+	expect.Equal(t, opts.Labels["job"], "shmetrics")
+	expect.Equal(t, opts.Labels["instance"], host)
 }
 
 func TestBadOptions(t *testing.T) {
@@ -284,6 +285,6 @@ func TestBadOptions(t *testing.T) {
 		"no target":     {},
 	} {
 		_, err := Start(exp.Exporter, nil, opts)
-		expect.Error(t, err, want)
+		expect.Contains(t, fmt.Sprint(err), want)
 	}
 }

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shmetrics/shmetrics/exporter/internal/expect"
 	"github.com/shmetrics/shmetrics/exporter/internal/remotewrite"
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/metrics"
 )
 
@@ -29,12 +29,12 @@ func TestRefusalsCostNoMarkerAndRepeatNoExemplar(t *testing.T) {
 				r.wait(3 * interval)
 
 				rc.want("c a=stays 1")
-				expect.Equal(r, "the counter's markers", rc.get("__name__=c a=ends").markers, 1)
-				expect.Equal(r, "the native histogram's markers", rc.get("__name__=h a=ends").markers, 1)
-				expect.Equal(r, "exemplars", rc.get("__name__=c a=stays").exemplars, 1)
-				expect.Equal(r, "delivered", r.pusher.Targets()[0].LastSuccess.Equal(time.Now()), delivered)
-				expect.Equal(r, "later pushes have a total", r.own("stage_seconds_count", "stage", "total", "first", "false") == 3, delivered)
-				expect.Equal(r, "retries", r.own("retries_total"), 0)
+				expect.Equal(r, rc.get("__name__=c a=ends").markers, 1)
+				expect.Equal(r, rc.get("__name__=h a=ends").markers, 1)
+				expect.Equal(r, rc.get("__name__=c a=stays").exemplars, 1)
+				expect.Equal(r, r.pusher.Targets()[0].LastSuccess.Equal(time.Now()), delivered)
+				expect.Equal(r, r.own("stage_seconds_count", "stage", "total", "first", "false") == 3, delivered)
+				expect.Equal(r, r.own("retries_total"), 0)
 				expect.Contains(r, r.pusher.Targets()[0].LastError, "label too long")
 				expect.Contains(r, r.log.String(), "label too long")
 			})
@@ -55,7 +55,7 @@ func TestRequestThatWasTurnedAwayOutweighsInvalidSamples(t *testing.T) {
 
 		r.start(Options{Shards: 1}, rc)
 
-		expect.Equal(r, "the last success", r.pusher.Targets()[0].LastSuccess, time.Time{})
+		expect.Equal(r, r.pusher.Targets()[0].LastSuccess, time.Time{})
 		expect.Contains(r, r.pusher.Targets()[0].LastError, "413")
 	})
 }

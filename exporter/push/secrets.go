@@ -100,7 +100,9 @@ func (s secrets) scrub(text string) string {
 	if at < len(text) {
 		out.WriteString("...")
 	}
-	return strings.Join(strings.FieldsFunc(strings.ToValidUTF8(out.String(), "?"), func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }), " ")
+	valid := strings.ToValidUTF8(out.String(), "?")
+	words := strings.FieldsFunc(valid, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
+	return strings.Join(words, " ")
 }
 
 func isSecretAt(text string, at int, secret string) bool {

@@ -14,8 +14,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	dto "github.com/prometheus/client_model/go"
 
-	"github.com/shmetrics/shmetrics/exporter/internal/expect"
 	"github.com/shmetrics/shmetrics/exporter/internal/remotewrite"
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/metrics"
 )
@@ -84,8 +84,8 @@ func TestHugeHistogramIsSplit(t *testing.T) {
 		h.WithLabelValues(strings.Repeat("x", 8000)).Observe(1)
 		rc := &receiver{}
 		r.start(Options{}, rc)
-		expect.Equal(r, "samples", len(rc.live()), 503)
-		expect.AtMost(r, "the largest request", rc.largest, splitSize+9000)
+		expect.Equal(r, len(rc.live()), 503)
+		expect.True(r, rc.largest <= splitSize+9000)
 	})
 }
 
@@ -132,8 +132,8 @@ func TestRedefinedFamilyKeepsItsSeries(t *testing.T) {
 		r.wait(interval)
 		for i := range 50 {
 			got := rc.get(fmt.Sprintf("__name__=x_count a=%d b=b job=outer", i))
-			expect.Equal(r, "samples", got.samples, 2)
-			expect.Equal(r, "the value", got.value, 2)
+			expect.Equal(r, got.samples, 2)
+			expect.Equal(r, got.value, 2)
 		}
 	})
 }
@@ -154,8 +154,8 @@ func TestOutageUnderChurnKeepsOnlyTheLastDelivery(t *testing.T) {
 			rc.answerWith(nil)
 			r.wait(interval)
 			rc.want("c a=19 1")
-			expect.Equal(r, "markers of the series that was delivered", rc.get("__name__=c a=before").markers, 1)
-			expect.Equal(r, "samples of a series that began and ended in the outage", rc.get("__name__=c a=7").samples, 0)
+			expect.Equal(r, rc.get("__name__=c a=before").markers, 1)
+			expect.Equal(r, rc.get("__name__=c a=7").samples, 0)
 		})
 	}
 }
@@ -218,9 +218,9 @@ func TestRefusedNativeHistogramsCostNoClassicSample(t *testing.T) {
 			h.Observe(3)
 			r.wait(interval)
 			rc.want("h_sum 3", "h_count 1", "h_bucket le=1.0 0", "h_bucket le=+Inf 1")
-			expect.Equal(r, c.text+": healthy", r.pusher.Targets()[0].LastError == "", c.healthy)
+			expect.Equal(r, r.pusher.Targets()[0].LastError == "", c.healthy)
 			if c.healthy {
-				expect.Equal(r, "lines in the log", strings.Count(r.log.String(), "\n"), 1)
+				expect.Equal(r, strings.Count(r.log.String(), "\n"), 1)
 			}
 			rc.answerWith(nil)
 			r.wait(nativePause)
@@ -263,9 +263,9 @@ func TestThrottledShardIsFinished(t *testing.T) {
 		}
 		r.wait(2500 * time.Millisecond)
 		expect.Contains(r, r.pusher.Targets()[0].LastError, "429")
-		expect.Equal(r, "the first series, with a push half done", rc.get(first).value, 1)
+		expect.Equal(r, rc.get(first).value, 1)
 		c.WithLabelValues(fmt.Sprintf("%01000d", 0)).Inc()
 		testseg.NoError(r, r.pusher.Close(r.Context()))
-		expect.Equal(r, "the first series after Close", rc.get(first).value, 2)
+		expect.Equal(r, rc.get(first).value, 2)
 	})
 }

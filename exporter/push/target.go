@@ -91,7 +91,8 @@ func (t *target) push(ctx context.Context, s *shard, tr *trace) error {
 	}
 	defer plan.release()
 	p := newPass(ctx, t, s, tr)
-	if err = p.run(plan); isDelivery(err) && p.began.Before(tr.LastTriggered) {
+	err = p.run(plan)
+	if isDelivery(err) && p.began.Before(tr.LastTriggered) {
 		// It finished an earlier push, whose first values are too old to answer this trigger.
 		err = newPass(ctx, t, s, tr).run(plan)
 	}
@@ -108,7 +109,8 @@ func (t *target) finishTask(s *shard, finished time.Time, err error) {
 		s.lastError = err.Error()
 	}
 	t.mu.Unlock()
-	switch f, _ := errors.AsType[*failure](err); {
+	f, _ := errors.AsType[*failure](err)
+	switch {
 	case isDelivery(err):
 		t.queue.Clear(s.number)
 	case f != nil && f.kind == transient:

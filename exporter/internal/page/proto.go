@@ -101,9 +101,12 @@ func (p *printer) protoParts(g *view.Group, native bool) error {
 	if s.size == 0 {
 		return nil
 	}
-	head := wire.Bytes(wire.Bytes(p.labels[:0], familyName, g.Name), familyHelp, g.Help)
-	p.labels = wire.Uint(head, familyType, uint64(protoTypes[g.Type]))
-	p.buf = append(protowire.AppendVarint(p.buf, uint64(len(p.labels)+s.size)), p.labels...)
+	head := wire.Bytes(p.labels[:0], familyName, g.Name)
+	head = wire.Bytes(head, familyHelp, g.Help)
+	head = wire.Uint(head, familyType, uint64(protoTypes[g.Type]))
+	p.labels = head
+	p.buf = protowire.AppendVarint(p.buf, uint64(len(head)+s.size))
+	p.buf = append(p.buf, head...)
 	return p.sendProtoSamples()
 }
 

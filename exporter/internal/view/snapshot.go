@@ -216,10 +216,11 @@ func (sc *Scanner) Leaf(p *Part, leaf *tree.Leaf, fn func(i int, v *schema.Value
 				if ahead := i + readAhead; ahead < len(leaf.Entries) {
 					seg.Internals().Prefetch(leaf.Entries[ahead].Record)
 				}
-				if v, bad := sc.reader.Read(p.Family, leaf.Entries[i].Record); bad == nil && !v.Hidden {
+				v, readErr := sc.reader.Read(p.Family, leaf.Entries[i].Record)
+				if readErr == nil && !v.Hidden {
 					err = fn(i, v)
-				} else if bad != nil && !errors.Is(bad, shm.ErrGone) {
-					p.index.reportDamage(bad)
+				} else if readErr != nil && !errors.Is(readErr, shm.ErrGone) {
+					p.index.reportDamage(readErr)
 				}
 			}
 		}); fault != nil {

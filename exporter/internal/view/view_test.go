@@ -12,9 +12,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	dto "github.com/prometheus/client_model/go"
 
-	"github.com/shmetrics/shmetrics/exporter/internal/expect"
 	"github.com/shmetrics/shmetrics/exporter/internal/view"
 	"github.com/shmetrics/shmetrics/internal/schema"
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/metrics"
 )
@@ -72,8 +72,8 @@ func TestSnapshotFixesTheSeriesButNotTheirValues(t *testing.T) {
 	jobs.DeleteLabelValues("c")
 	after := snapshot(t, v)
 
-	expect.Equal(t, "the earlier snapshot", seriesOf(t, before), `jobs{id="a"} 2`)
-	expect.Equal(t, "the later snapshot", seriesOf(t, after), `jobs{id="a"} 2, jobs{id="b"} 1`)
+	expect.Equal(t, seriesOf(t, before), `jobs{id="a"} 2`)
+	expect.Equal(t, seriesOf(t, after), `jobs{id="a"} 2, jobs{id="b"} 1`)
 }
 
 func TestSnapshotOutlivesItsView(t *testing.T) {
@@ -84,9 +84,9 @@ func TestSnapshotOutlivesItsView(t *testing.T) {
 
 	v.Close()
 
-	expect.Equal(t, "the snapshot", seriesOf(t, s), "jobs{} 1")
+	expect.Equal(t, seriesOf(t, s), "jobs{} 1")
 	_, err := v.Snapshot(t.Context())
-	expect.Error(t, err, "closed")
+	expect.Contains(t, fmt.Sprint(err), "closed")
 }
 
 func TestFirstSegmentKeepsTheNamesOfItsSamples(t *testing.T) {
@@ -98,8 +98,8 @@ func TestFirstSegmentKeepsTheNamesOfItsSamples(t *testing.T) {
 
 	s := snapshot(t, openView(t, map[string]string{"a": a.Path(), "b": b.Path()}, testseg.Quiet))
 
-	expect.Equal(t, "the series", seriesOf(t, s), `x{shmetrics_segment="a"} 1, x_bucket{shmetrics_segment="b"} 3`)
-	expect.Equal(t, "x_count is taken", s.Has("x_count"), true)
+	expect.Equal(t, seriesOf(t, s), `x{shmetrics_segment="a"} 1, x_bucket{shmetrics_segment="b"} 3`)
+	expect.True(t, s.Has("x_count"))
 }
 
 func TestFailingGathererIsLoggedOnceAMinute(t *testing.T) {
@@ -114,6 +114,6 @@ func TestFailingGathererIsLoggedOnceAMinute(t *testing.T) {
 			time.Sleep(10 * time.Second)
 		}
 
-		expect.Equal(t, "warnings in 90 seconds", strings.Count(log.String(), "broken"), 2)
+		expect.Equal(t, strings.Count(log.String(), "broken"), 2)
 	})
 }
