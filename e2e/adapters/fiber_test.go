@@ -38,7 +38,9 @@ func TestFiberRoutesAndStatuses(t *testing.T) {
 	app.Use(recovery.New())
 	app.Use("/private", func(fiber.Ctx) error { return fiber.ErrUnauthorized })
 	app.Group("/v1").Get("/users/:id", ok)
-	app.Use("/mounted", func() *fiber.App { sub := fiber.New(); sub.Get("/:name", ok); return sub }())
+	mounted := fiber.New()
+	mounted.Get("/:name", ok)
+	app.Use("/mounted", mounted)
 	app.Get("/tea", func(fiber.Ctx) error { return errTeapot })
 	app.Get("/panic", func(fiber.Ctx) error { panic("no") })
 	app.Get("/slow/:id", timeout.New(func(c fiber.Ctx) error {
@@ -49,7 +51,7 @@ func TestFiberRoutesAndStatuses(t *testing.T) {
 		return nil
 	}, timeout.Config{Timeout: 5 * time.Millisecond}))
 
-	cases := map[string][3]string{
+	cases := map[string]struct{ method, route, code string }{
 		"GET /v1/users/7":  {"GET", "/v1/users/:id", "200"},
 		"GET /mounted/x":   {"GET", "/mounted/:name", "200"},
 		"GET /tea":         {"GET", "/tea", "418"},
@@ -65,10 +67,10 @@ func TestFiberRoutesAndStatuses(t *testing.T) {
 		resp, err := app.Test(httptest.NewRequest(method, path, nil), fiber.TestConfig{Timeout: time.Minute})
 		testseg.NoError(t, err)
 		resp.Body.Close()
-		if resp.Status[:3] != want[2] {
+		if resp.Status[:3] != want.code {
 			t.Errorf("%s gave %s", line, resp.Status)
 		}
-		exp.Want(1, "http_requests_total", "method", want[0], "route", want[1], "code", want[2])
+		exp.Want(1, "http_requests_total", "method", want.method, "route", want.route, "code", want.code)
 	}
 	exp.WantCount(len(cases), "http_requests_total")
 	exp.Want(0, "http_requests_in_flight")
@@ -78,7 +80,8 @@ func TestFiberRequestsDoNotAllocate(t *testing.T) {
 	app, exp := instrumented(t, fiber.Config{})
 	app.Get("/users/:id", ok)
 	app.Handler() // builds the routing tree
-	handler, ctx := app.Server().Handler, new(fasthttp.RequestCtx)
+	handler := app.Server().Handler
+	ctx := new(fasthttp.RequestCtx)
 	ctx.Request.SetRequestURI("/users/7")
 	if n := testing.AllocsPerRun(100, func() { handler(ctx) }); n > 0 {
 		t.Errorf("a request allocates %v times", n)

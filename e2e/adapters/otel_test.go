@@ -41,13 +41,17 @@ func startOpenTelemetry(t *testing.T, path string) (handle func(...attribute.Key
 		payload.Record(t.Context(), size, with)
 		testseg.NoError(t, m.Flush())
 	}
-	return handle, func() { testseg.NoError(t, m.Close()); testseg.NoError(t, reg.Close()) }
+	return handle, func() {
+		testseg.NoError(t, m.Close())
+		testseg.NoError(t, reg.Close())
+	}
 }
 
 func TestOpenTelemetryAcrossWorkersAndRestarts(t *testing.T) {
 	path := testseg.Path(t)
 	exp := testseg.Export(t, path)
-	route, failure := attribute.String("http.route", "/cart"), attribute.String("error.type", "timeout")
+	route := attribute.String("http.route", "/cart")
+	failure := attribute.String("error.type", "timeout")
 
 	a, stopA := startOpenTelemetry(t, path)
 	b, stopB := startOpenTelemetry(t, path)

@@ -35,7 +35,8 @@ func Example() {
 
 func TestEveryKindPassesClientGolangsChecks(t *testing.T) {
 	reg, exp := testseg.New(t)
-	labels, trace := []string{"z", "a"}, metrics.Labels{"trace_id": "abc"}
+	labels := []string{"z", "a"}
+	trace := metrics.Labels{"trace_id": "abc"}
 	c := metrics.Must(reg.NewCounterVec(metrics.CounterOpts{Name: "c_total", MaxSeries: 2}, labels))
 	g := metrics.Must(reg.NewGaugeVec(metrics.GaugeOpts{Name: "g", Mode: metrics.PerWorker}, labels))
 	s := metrics.Must(reg.NewSummaryVec(metrics.SummaryOpts{Name: "s"}, labels))
@@ -46,7 +47,8 @@ func TestEveryKindPassesClientGolangsChecks(t *testing.T) {
 		s.WithLabelValues(value, "x").Observe(1)
 		h.WithLabelValues(value, "x").ObserveWithExemplar(1, trace)
 	}
-	w, r := httptest.NewRecorder(), httptest.NewRequest("GET", "/", nil)
+	w := httptest.NewRecorder()
+	r := httptest.NewRequest("GET", "/", nil)
 	r.Header.Set("Accept", "application/vnd.google.protobuf;proto=io.prometheus.client.MetricFamily;encoding=delimited")
 	promhttp.HandlerFor(prometheus.Gatherers{prometheus.DefaultGatherer, gatherer.New(exp.Exporter)}, promhttp.HandlerOpts{}).ServeHTTP(w, r)
 	if w.Code != http.StatusOK {
@@ -54,12 +56,19 @@ func TestEveryKindPassesClientGolangsChecks(t *testing.T) {
 	}
 	page := pagetest.MustProto(t, w.Body.Bytes())
 	for _, name := range []string{"c_total", "g", "s_count", "h_count"} {
-		if page.Count(name) != 3 || page.Sum(name) != 3 {
-			t.Errorf("%s is %v", name, page.Samples(name))
+		if got := page.Count(name); got != 3 {
+			t.Errorf("%s has %d series, want 3", name, got)
+		}
+		if got := page.Sum(name); got != 3 {
+			t.Errorf("%s adds up to %v, want 3", name, got)
 		}
 	}
-	if got := page.Families["h"].Metric[0].Histogram; got.GetSchema() != 3 || got.Bucket[0].Exemplar == nil {
-		t.Errorf("the histogram is %v", got)
+	histogram := page.Families["h"].Metric[0].Histogram
+	if got := histogram.GetSchema(); got != 3 {
+		t.Errorf("the histogram's schema is %d, want 3", got)
+	}
+	if histogram.Bucket[0].Exemplar == nil {
+		t.Error("the histogram has no exemplar")
 	}
 }
 

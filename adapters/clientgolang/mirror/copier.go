@@ -1,16 +1,17 @@
 package mirror
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
 	"slices"
-	"time"
 
 	dto "github.com/prometheus/client_model/go"
 
 	"github.com/shmetrics/shmetrics/adapters/clientgolang/internal/bridge"
 	"github.com/shmetrics/shmetrics/internal/schema"
+	"github.com/shmetrics/shmetrics/internal/writer"
 	"github.com/shmetrics/shmetrics/metrics"
 )
 
@@ -19,25 +20,45 @@ var machineWide = []string{"process_network_receive_bytes_total", "process_netwo
 
 var errFeedback = errors.New("the gatherer includes a segment's page, and copying that would count it again")
 
-// A copier remembers what it has copied.
+var segmentTypes = map[dto.MetricType]schema.Type{
+	dto.MetricType_COUNTER:   schema.Counter,
+	dto.MetricType_GAUGE:     schema.Gauge,
+	dto.MetricType_UNTYPED:   schema.Gauge,
+	dto.MetricType_HISTOGRAM: schema.Histogram,
+	dto.MetricType_SUMMARY:   schema.Summary,
+}
+
+// A copier writes gatherings to the segment, and remembers what it has written.
 type copier struct {
 	reg      *metrics.Registry
 	opts     Options
-	families map[string]*family
+	settings *bridge.Settings
+	families map[string]*family // by the source's name
+	store    *writer.Store      // the registry's; nil until a family is registered
 }
 
 // A batch is one family's part of a gathering.
 type batch struct {
 	*family
 	gathered []*dto.Metric
-	labels   []string
+	labels   []string // escaped and sorted
 }
 
-func (c *copier) copy(gathered []*dto.MetricFamily, now time.Time) error {
+func (c *copier) copy(gathered []*dto.MetricFamily, now *gathering) error {
 	if slices.ContainsFunc(gathered, func(f *dto.MetricFamily) bool { return f.GetName() == "shmetrics_segment_up" }) {
 		return errFeedback
 	}
-	batches, errs := c.batches(gathered)
+	var batches []batch
+	var errs []error
+	for _, source := range gathered {
+		b, err := c.prepare(source)
+		if err != nil {
+			errs = append(errs, fmt.Errorf("mirror %q: %w", source.GetName(), err))
+		}
+		if b.family != nil {
+			batches = append(batches, b)
+		}
+	}
 	var catalog map[string][]*schema.Family
 	for _, b := range batches {
 		if catalog == nil {
@@ -46,6 +67,7 @@ func (c *copier) copy(gathered []*dto.MetricFamily, now time.Time) error {
 		if err := b.copy(catalog[b.target.Name], now); err != nil {
 			errs = append(errs, fmt.Errorf("mirror %q: %w", b.target.Name, err))
 		}
+		c.logIgnoredZero(b.family)
 	}
 	for _, f := range c.families {
 		f.forgetVanished(now)
@@ -53,66 +75,92 @@ func (c *copier) copy(gathered []*dto.MetricFamily, now time.Time) error {
 	return errors.Join(errs...)
 }
 
-// batches registers the families that are new.
-func (c *copier) batches(gathered []*dto.MetricFamily) (batches []batch, errs []error) {
-	for _, source := range gathered {
-		name := source.GetName()
-		if slices.Contains(machineWide, name) || c.opts.Filter != nil && !c.opts.Filter(name) {
-			continue
+func (c *copier) logIgnoredZero(f *family) {
+	if f.zeroIgnored && !f.zeroLogged {
+		f.zeroLogged = true
+		c.opts.Logger.Warn("A gauge that has only ever been 0 in this worker is taken as not set, and is left out of the minimum or maximum",
+			"metric", f.target.Name)
+	}
+}
+
+func (c *copier) wants(name string) bool {
+	if slices.Contains(machineWide, name) {
+		return false
+	}
+	return c.opts.Filter == nil || c.opts.Filter(name)
+}
+
+// prepare chooses the series to copy, and registers the family if it is new.
+// If there is nothing to copy, the batch has no family. An error may concern
+// only some of the series.
+func (c *copier) prepare(source *dto.MetricFamily) (batch, error) {
+	if !c.wants(source.GetName()) {
+		return batch{}, nil
+	}
+	spec := bridge.Spec{Type: segmentTypes[source.GetType()]}
+	spec.Opts = metrics.HistogramOpts{Name: source.GetName(), Help: source.GetHelp()}
+	gathered, spec, namesErr := c.reserveNames(bridge.Unclaimed(source), spec)
+	if len(gathered) == 0 {
+		return batch{}, namesErr
+	}
+	if spec.Type == 0 {
+		return batch{}, fmt.Errorf("a segment cannot hold the type %v", source.GetType())
+	}
+	f := c.families[source.GetName()]
+	if f == nil {
+		var err error
+		f, err = c.register(spec, gathered[0].Histogram)
+		if err != nil {
+			return batch{}, err
 		}
-		b := batch{family: c.families[name], gathered: bridge.Unclaimed(source)}
-		if len(b.gathered) == 0 {
-			continue
+	}
+	if f.target.Type != spec.Type {
+		return batch{}, fmt.Errorf("it was a %v, and has changed its type", f.target.Type)
+	}
+	b := batch{family: f, gathered: gathered}
+	for _, name := range spec.Labels {
+		b.labels = append(b.labels, bridge.LabelName(name))
+	}
+	return b, namesErr
+}
+
+// reserveNames returns the series whose names collide with no others once they
+// are escaped, the spec with those series' labels, and the first collision.
+func (c *copier) reserveNames(gathered []*dto.Metric, spec bridge.Spec) (accepted []*dto.Metric, _ bridge.Spec, err error) {
+	for _, m := range gathered {
+		wider := spec
+		for _, pair := range m.Label {
+			if !slices.Contains(wider.Labels, pair.GetName()) {
+				wider.Labels = append(wider.Labels, pair.GetName())
+			}
 		}
-		b.labels = labelNames(b.gathered)
-		if b.family == nil {
-			var err error
-			if b.family, err = c.register(source, b); err != nil {
-				errs = append(errs, err)
+		if len(accepted) == 0 || len(wider.Labels) > len(spec.Labels) {
+			if collision := bridge.ReserveNames(c.reg, wider); collision != nil {
+				err = cmp.Or(err, collision)
 				continue
 			}
-			c.families[name] = b.family
-		} else if b.target.Type != types[source.GetType()] {
-			errs = append(errs, fmt.Errorf("mirror %q: it was a %v, and has changed its type", name, b.target.Type))
-			continue
 		}
-		batches = append(batches, b)
+		spec = wider
+		accepted = append(accepted, m)
 	}
-	return batches, errs
+	slices.SortFunc(spec.Labels, func(a, b string) int { return cmp.Compare(bridge.LabelName(a), bridge.LabelName(b)) })
+	return accepted, spec, err
 }
 
-func labelNames(gathered []*dto.Metric) (names []string) {
-	for _, m := range gathered {
-		for _, pair := range m.Label {
-			if name := bridge.LabelName(pair.GetName()); !slices.Contains(names, name) {
-				names = append(names, name)
-			}
-		}
-	}
-	slices.Sort(names)
-	return names
-}
-
-var types = map[dto.MetricType]schema.Type{
-	dto.MetricType_COUNTER:   schema.Counter,
-	dto.MetricType_GAUGE:     schema.Gauge,
-	dto.MetricType_UNTYPED:   schema.Gauge,
-	dto.MetricType_HISTOGRAM: schema.Histogram,
-	dto.MetricType_SUMMARY:   schema.Summary,
-}
-
-func (c *copier) register(source *dto.MetricFamily, b batch) (*family, error) {
-	spec := bridge.Spec{Type: types[source.GetType()], Labels: b.labels}
-	if spec.Type == 0 {
-		return nil, fmt.Errorf("mirror %q: a segment cannot hold the type %v", source.GetName(), source.GetType())
-	}
-	spec.Opts = metrics.HistogramOpts{Name: source.GetName(), Help: source.GetHelp(), TTL: c.opts.TTL, MaxSeries: c.opts.MaxSeries}
-	if h := b.gathered[0].Histogram; h != nil {
-		spec.Opts.Buckets = append(bridge.Bounds(h), math.Inf(1)) // so that none does not mean the default
-		if h.Schema != nil {
+// register adds a family. A histogram gets the buckets of its first series.
+func (c *copier) register(spec bridge.Spec, first *dto.Histogram) (*family, error) {
+	if first != nil {
+		spec.Opts.Buckets = append(bridge.Bounds(first), math.Inf(1)) // so that none does not mean the default
+		if first.Schema != nil {
 			spec.Opts.NativeHistogramBucketFactor = c.opts.NativeHistogramBucketFactor
 		}
 	}
-	target, err := bridge.Register(c.reg, spec, c.opts.GaugeModes)
-	return &family{target: target, series: map[string]*series{}}, err
+	target, err := bridge.Register(c.reg, spec, c.settings)
+	if err != nil {
+		return nil, err
+	}
+	f := &family{target: target, series: map[string]*series{}}
+	c.families[spec.Opts.Name] = f
+	c.store = target.Store()
+	return f, nil
 }

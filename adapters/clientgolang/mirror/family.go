@@ -3,7 +3,9 @@ package mirror
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	dto "github.com/prometheus/client_model/go"
@@ -17,82 +19,135 @@ import (
 // it, a collector that failed for a while would have its total added again.
 const remembered = time.Hour
 
+// A family is what the copier remembers of one gathered family.
 type family struct {
 	target *writer.Family
 	series map[string]*series // by the source's labels
+	// zeroIgnored means that a gauge's zero was left out although it would have changed the page.
+	zeroIgnored bool
+	zeroLogged  bool
 }
 
 type series struct {
 	handle *writer.Series
+	seen   *gathering // the last that had the series
 	copied bridge.Totals
-	seen   time.Time
+	gauge  gaugeState
+}
+
+// A gathering is one call of Gather.
+type gathering struct {
+	time   time.Time
+	failed bool // so a series that it lacks may still exist
 }
 
 // copy returns the first error, and copies all the series that it can.
-func (b batch) copy(namesakes []*schema.Family, now time.Time) (err error) {
+func (b batch) copy(namesakes []*schema.Family, now *gathering) (err error) {
 	b.target, err = b.target.Widen(b.labels, namesakes)
 	for _, m := range b.gathered {
-		err = cmp.Or(err, b.copySeries(m, now))
+		if seriesErr := b.copySeries(m, now); seriesErr != nil {
+			err = cmp.Or(err, fmt.Errorf("the series %v is left out: %w", bridge.LabelsOf(m.Label), seriesErr))
+		}
 	}
 	return err
 }
 
-func (f *family) copySeries(m *dto.Metric, now time.Time) error {
-	s, err := f.find(m.Label)
+// copySeries checks a reading before it creates the series, so that one which
+// cannot be copied does not appear as a zero.
+func (f *family) copySeries(m *dto.Metric, now *gathering) error {
+	if f.target.Type == schema.Gauge {
+		return f.copyGauge(m, now)
+	}
+	if err := f.checkBuckets(m.Histogram); err != nil {
+		return err
+	}
+	totals, err := bridge.TotalsOf(m)
 	if err != nil {
 		return err
 	}
-	s.seen = now
-	if f.target.Type == schema.Gauge {
-		s.handle.Set(cmp.Or(m.Gauge.GetValue(), m.Untyped.GetValue()))
-		return nil
+	s, err := f.find(m.Label, now)
+	if err != nil {
+		return err
 	}
-	if h := m.Histogram; h != nil && (!slices.Equal(bridge.Bounds(h), f.target.Bounds) || (h.Schema != nil) != f.target.Native) {
-		return errors.New("a series has other buckets than the family's first")
-	}
-	totals, err := bridge.TotalsOf(m)
-	if err == nil {
-		totals.AddTo(s.handle, s.copied)
-		s.copied = totals
-	}
-	return err
+	totals.AddTo(s.handle, s.copied)
+	s.copied = totals
+	return nil
 }
 
-func (f *family) find(labels []*dto.LabelPair) (*series, error) {
+func (f *family) checkBuckets(h *dto.Histogram) error {
+	if h == nil {
+		return nil
+	}
+	if bounds := bridge.Bounds(h); !slices.Equal(bounds, f.target.Bounds) {
+		return fmt.Errorf("its buckets are %v, and its family's are %v", bounds, f.target.Bounds)
+	}
+	if isNative := h.Schema != nil; isNative != f.target.Native {
+		return errors.New("only some series of its family have native buckets")
+	}
+	return nil
+}
+
+// find returns the series with these labels, bound to the family's present target.
+func (f *family) find(labels []*dto.LabelPair, now *gathering) (*series, error) {
+	key := seriesKey(labels)
+	s := cmp.Or(f.series[key], new(series))
+	if s.seen == now {
+		// Each reading would be taken for a reset of the other, and be added at every copy.
+		return nil, errors.New("it was gathered twice, and an empty label is the same as none")
+	}
+	if s.handle == nil || s.handle.Family() != f.target {
+		values, err := f.labelValues(labels)
+		if err != nil {
+			return nil, err
+		}
+		s.handle = bridge.Bind(f.target, values)
+	}
+	s.seen = now
+	f.series[key] = s
+	return s, nil
+}
+
+// seriesKey is equal for two sets of labels that are one series to Prometheus.
+func seriesKey(labels []*dto.LabelPair) string {
+	byName := func(a, b *dto.LabelPair) int { return strings.Compare(a.GetName(), b.GetName()) }
+	if !slices.IsSortedFunc(labels, byName) {
+		labels = slices.SortedFunc(slices.Values(labels), byName)
+	}
 	key := make([]byte, 0, 256)
 	for _, pair := range labels {
 		if pair.GetValue() != "" {
 			key = schema.AppendValues(key, pair.GetName(), pair.GetValue())
 		}
 	}
-	s := f.series[string(key)]
-	if s != nil && s.handle.Family() == f.target {
-		return s, nil
-	}
+	return string(key)
+}
+
+func (f *family) labelValues(labels []*dto.LabelPair) ([]string, error) {
 	values := make([]string, len(f.target.Labels))
 	for _, pair := range labels {
 		i := slices.Index(f.target.Labels, bridge.LabelName(pair.GetName()))
 		if i < 0 {
-			return nil, errors.New("a series has a label that could not be added to the family")
+			return nil, fmt.Errorf("its label %q could not be added to the family", pair.GetName())
 		}
 		values[i] = pair.GetValue()
 	}
-	if s == nil {
-		s = new(series)
-		f.series[string(key)] = s
-	}
-	s.handle = bridge.Bind(f.target, values)
-	return s, nil
+	return values, nil
 }
 
 // forgetVanished removes the gauges that the latest gathering lacked. Totals
 // stay on the page, since other workers' counts are in them.
-func (f *family) forgetVanished(now time.Time) {
+func (f *family) forgetVanished(now *gathering) {
 	for key, s := range f.series {
-		if f.target.Type == schema.Gauge && !s.seen.Equal(now) {
-			bridge.Remove(s.handle)
-			delete(f.series, key)
-		} else if now.Sub(s.seen) > remembered {
+		switch {
+		case s.seen == now:
+		case f.target.Type != schema.Gauge:
+			if now.time.Sub(s.seen.time) > remembered {
+				delete(f.series, key)
+			}
+		case f.target.Mode == schema.Shared && now.failed:
+			// The value outlives workers, and must outlive a collector's failure too.
+		default:
+			s.removeGauge()
 			delete(f.series, key)
 		}
 	}

@@ -18,27 +18,36 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/time/rate"
 
+	"github.com/shmetrics/shmetrics/adapters/clientgolang/internal/bridge"
 	"github.com/shmetrics/shmetrics/metrics"
 )
 
 // Options are all optional. Give every worker the same.
+//
+// The maps' keys are metrics' names, as the Gatherer or as the page spells them.
+// A key that names no metric at the second copy is logged.
 type Options struct {
 	// Interval is the time between copies. Zero means five seconds.
 	Interval time.Duration
 	// Filter, if not nil, says which families to copy.
 	Filter func(name string) bool
-	// GaugeModes says by name how workers' gauges combine. The others are
+	// GaugeModes says how workers' gauges combine. The others are
 	// metrics.PerWorker, or metrics.LiveSum if they have a label "worker" already.
 	GaugeModes map[string]metrics.GaugeMode
 	// TTL, if not zero, removes a series that no worker has gathered for so
 	// long. It must be at least twice Interval.
 	TTL time.Duration
-	// MaxSeries limits each family, as in metrics.Opts.
+	// TTLByName replaces TTL for some metrics. Zero exempts a metric.
+	TTLByName map[string]time.Duration
+	// MaxSeries, if not zero, limits each metric's series, as in metrics.Opts.
 	MaxSeries int
+	// MaxSeriesByName replaces MaxSeries for some metrics. Zero exempts a metric.
+	MaxSeriesByName map[string]int
 	// NativeHistogramBucketFactor is the resolution at which native histograms
 	// are kept, whatever their source's. Zero means 1.1.
 	NativeHistogramBucketFactor float64
-	// Logger is told, at most once a minute, of what the timer could not copy. Nil means slog.Default.
+	// Logger is told of unused keys, and at most once a minute of what the timer
+	// could not copy. Nil means slog.Default.
 	Logger *slog.Logger
 }
 
@@ -48,10 +57,13 @@ func (o Options) validate() error {
 		return fmt.Errorf("the mirror's Interval is %v, and must not be negative", o.Interval)
 	case o.TTL != 0 && o.TTL < 2*o.Interval:
 		return fmt.Errorf("the mirror's TTL is %v, and must be at least twice its Interval of %v", o.TTL, o.Interval)
-	case o.MaxSeries < 0:
-		return fmt.Errorf("the mirror's MaxSeries is %d, and must not be negative", o.MaxSeries)
 	case !(o.NativeHistogramBucketFactor > 1):
 		return fmt.Errorf("the mirror's NativeHistogramBucketFactor is %v, and must be above 1", o.NativeHistogramBucketFactor)
+	}
+	for name, ttl := range o.TTLByName {
+		if ttl != 0 && ttl < 2*o.Interval {
+			return fmt.Errorf("the mirror's TTLByName[%q] is %v, and must be at least twice its Interval of %v", name, ttl, o.Interval)
+		}
 	}
 	return nil
 }
@@ -62,9 +74,12 @@ type Mirror struct {
 	stop     chan struct{}
 	done     chan struct{}
 	stopping sync.Once
+	logLimit rate.Sometimes
 
-	mu     sync.Mutex // held from gathering to writing, so that readings apply in order
-	copier copier
+	mu        sync.Mutex // held from gathering to writing, so that readings apply in order
+	copier    copier
+	copies    int
+	hookClose sync.Once
 }
 
 // Start copies g into reg now, and then on a timer until Close. Its first copy
@@ -72,33 +87,46 @@ type Mirror struct {
 func Start(reg *metrics.Registry, g prometheus.Gatherer, opts Options) (*Mirror, error) {
 	opts.Interval = cmp.Or(opts.Interval, 5*time.Second)
 	opts.NativeHistogramBucketFactor = cmp.Or(opts.NativeHistogramBucketFactor, 1.1)
+	opts.Logger = cmp.Or(opts.Logger, slog.Default())
 	if err := opts.validate(); err != nil {
 		return nil, err
 	}
+	settings, err := bridge.Settings{
+		GaugeModes: opts.GaugeModes,
+		TTL:        opts.TTL, TTLByName: opts.TTLByName,
+		MaxSeries: opts.MaxSeries, MaxSeriesByName: opts.MaxSeriesByName,
+	}.Checked()
+	if err != nil {
+		return nil, fmt.Errorf("start a mirror: %w", err)
+	}
 	m := &Mirror{
-		gatherer: g, stop: make(chan struct{}), done: make(chan struct{}),
-		copier: copier{reg: reg, opts: opts, families: map[string]*family{}},
+		gatherer: g,
+		stop:     make(chan struct{}),
+		done:     make(chan struct{}),
+		logLimit: rate.Sometimes{Interval: time.Minute},
+		copier:   copier{reg: reg, opts: opts, settings: settings, families: map[string]*family{}},
 	}
-	logger, logLimit := cmp.Or(opts.Logger, slog.Default()), &rate.Sometimes{Interval: time.Minute}
-	flush := func() {
-		if err := m.Flush(); err != nil {
-			logLimit.Do(func() { logger.Warn("Some metrics could not be mirrored", "err", err) })
-		}
-	}
-	flush()
-	go m.repeat(opts.Interval, flush)
+	m.logError(m.Flush())
+	go m.flushEvery(opts.Interval)
 	return m, nil
 }
 
-func (m *Mirror) repeat(interval time.Duration, flush func()) {
+func (m *Mirror) flushEvery(interval time.Duration) {
 	defer close(m.done)
-	for ticks := time.Tick(interval); ; {
+	ticks := time.Tick(interval)
+	for {
 		select {
 		case <-ticks:
-			flush()
+			m.logError(m.Flush())
 		case <-m.stop:
 			return
 		}
+	}
+}
+
+func (m *Mirror) logError(err error) {
+	if err != nil {
+		m.logLimit.Do(func() { m.copier.opts.Logger.Warn("Some metrics could not be mirrored", "err", err) })
 	}
 }
 
@@ -106,8 +134,18 @@ func (m *Mirror) repeat(interval time.Duration, flush func()) {
 func (m *Mirror) Flush() error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	gathered, err := m.gatherer.Gather()
-	return errors.Join(err, m.copier.copy(gathered, time.Now()))
+	c := &m.copier
+	gathered, gatherErr := m.gatherer.Gather()
+	copyErr := c.copy(gathered, &gathering{time: time.Now(), failed: gatherErr != nil})
+	if c.store != nil {
+		// A program that closes only the registry must not lose its last counts and deletions.
+		m.hookClose.Do(func() { c.store.BeforeClose(func() { m.logError(m.Close()) }) })
+	}
+	m.copies++
+	if m.copies == 2 { // the first is during start-up, when many metrics do not exist yet
+		c.settings.LogUnusedNames(c.reg, c.opts.Logger)
+	}
+	return errors.Join(gatherErr, copyErr)
 }
 
 // Close stops the timer and copies a last time. Call it before closing the registry.

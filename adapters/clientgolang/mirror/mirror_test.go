@@ -27,7 +27,8 @@ import (
 // start is a new worker, whose timer does not fire unless opts say so.
 func start(t *testing.T, path string, g prometheus.Gatherer, opts mirror.Options) (*mirror.Mirror, *metrics.Registry) {
 	t.Helper()
-	if opts.Logger = testseg.Quiet; opts.Interval == 0 {
+	opts.Logger = testseg.Quiet
+	if opts.Interval == 0 {
 		opts.Interval = time.Hour
 	}
 	reg := testseg.Open(t, path, metrics.Options{Size: 2 << 20})
@@ -50,6 +51,13 @@ func scripted(t *testing.T, path string, opts mirror.Options) func(page string) 
 			next = append(next, f)
 		}
 		return m.Flush()
+	}
+}
+
+func wantErrorWith(t *testing.T, err error, part string) {
+	t.Helper()
+	if !strings.Contains(fmt.Sprint(err), part) {
+		t.Errorf("the error is %v, want one with %s", err, part)
 	}
 }
 
@@ -86,7 +94,8 @@ func TestTotalsOutliveWorkers(t *testing.T) {
 }
 
 func TestTheTimerCopies(t *testing.T) {
-	path, local := testseg.Path(t), prometheus.NewRegistry()
+	path := testseg.Path(t)
+	local := prometheus.NewRegistry()
 	start(t, path, local, mirror.Options{Interval: time.Millisecond})
 	promauto.With(local).NewCounter(prometheus.CounterOpts{Name: "c_total"}).Inc()
 	exp := testseg.Export(t, path)
@@ -100,7 +109,8 @@ func TestTheTimerCopies(t *testing.T) {
 
 func TestResetsAndGaps(t *testing.T) {
 	path := testseg.Path(t)
-	show, exp := scripted(t, path, mirror.Options{}), testseg.Export(t, path)
+	show := scripted(t, path, mirror.Options{})
+	exp := testseg.Export(t, path)
 	for _, step := range []struct {
 		page string
 		want float64
@@ -113,7 +123,8 @@ func TestResetsAndGaps(t *testing.T) {
 }
 
 func TestARecreatedCounterIsAReset(t *testing.T) {
-	path, local := testseg.Path(t), prometheus.NewRegistry()
+	path := testseg.Path(t)
+	local := prometheus.NewRegistry()
 	c := promauto.With(local).NewCounterVec(prometheus.CounterOpts{Name: "c_total"}, nil)
 	c.WithLabelValues().Add(2)
 	m, _ := start(t, path, local, mirror.Options{})
@@ -126,7 +137,9 @@ func TestARecreatedCounterIsAReset(t *testing.T) {
 func TestVanishedSeries(t *testing.T) {
 	path := testseg.Path(t)
 	opts := mirror.Options{TTL: 2 * time.Hour, GaugeModes: map[string]metrics.GaugeMode{"sum": metrics.LiveSum}}
-	a, b, exp := scripted(t, path, opts), scripted(t, path, opts), testseg.Export(t, path)
+	a := scripted(t, path, opts)
+	b := scripted(t, path, opts)
+	exp := testseg.Export(t, path)
 	const both = "# TYPE c counter\nc{k=\"both\"} 1\n"
 	testseg.NoError(t, errors.Join(a(both+"c{k=\"a\"} 1\nsum 2\nown 1"), b(both+"sum 3"), a("")))
 	exp.Want(3, "sum")
@@ -156,8 +169,10 @@ func TestWorkersThatMeetDifferentLabelsAgree(t *testing.T) {
 			}
 			testseg.NoError(t, workers[labels](page(n, labels)))
 			total++
-			if p := exp.Page(); p.Sum("c") != total || p.Sum("h_sum") != total || p.Sum("h_bucket") != 2*total {
-				t.Fatalf("want %v of each:\n%s", total, exp.Bytes(exporter.Text, "c", "h"))
+			for name, want := range map[string]float64{"c": total, "h_sum": total, "h_bucket": 2 * total} {
+				if got := exp.Page().Sum(name); got != want {
+					t.Fatalf("%s is %v, want %v:\n%s", name, got, want, exp.Bytes(exporter.Text, "c", "h"))
+				}
 			}
 		}
 	}
@@ -174,8 +189,10 @@ func TestNativeHistograms(t *testing.T) {
 		"widens zero first": {NativeHistogramMaxBucketNumber: 8, NativeHistogramMaxZeroThreshold: 5},
 	} {
 		t.Run(name, func(t *testing.T) {
-			path, local := testseg.Path(t), prometheus.NewRegistry()
-			opts.Name, opts.NativeHistogramBucketFactor = "h", 1.1
+			path := testseg.Path(t)
+			local := prometheus.NewRegistry()
+			opts.Name = "h"
+			opts.NativeHistogramBucketFactor = 1.1
 			h := promauto.With(local).NewHistogram(opts)
 			m, _ := start(t, path, local, mirror.Options{})
 			for i := range 100 {
@@ -184,9 +201,13 @@ func TestNativeHistograms(t *testing.T) {
 			}
 			source, err := local.Gather()
 			testseg.NoError(t, err)
-			got, want := testseg.Export(t, path).Proto().Families["h"].Metric[0].Histogram, source[0].Metric[0].Histogram
-			if got.GetSampleCount() != 100 || got.GetSampleSum() != want.GetSampleSum() {
-				t.Errorf("got %v\nwant %v", got, want)
+			got := testseg.Export(t, path).Proto().Families["h"].Metric[0].Histogram
+			want := source[0].Metric[0].Histogram
+			if got.GetSampleCount() != 100 {
+				t.Errorf("the count is %d, want 100", got.GetSampleCount())
+			}
+			if got.GetSampleSum() != want.GetSampleSum() {
+				t.Errorf("the sum is %v, want %v", got.GetSampleSum(), want.GetSampleSum())
 			}
 			if opts.NativeHistogramMaxBucketNumber == 0 && buckets(got) != buckets(want) {
 				t.Errorf("got %v\nwant %v", buckets(got), buckets(want))
@@ -197,11 +218,16 @@ func TestNativeHistograms(t *testing.T) {
 
 func buckets(h *dto.Histogram) string {
 	side := func(spans []*dto.BucketSpan, deltas []int64) map[int32]int64 {
-		counts, index, count := map[int32]int64{}, int32(0), int64(0)
+		counts := map[int32]int64{}
+		var index int32
+		var count int64
 		for _, s := range spans {
 			index += s.GetOffset()
 			for range s.GetLength() {
-				if count, deltas, index = count+deltas[0], deltas[1:], index+1; count != 0 {
+				count += deltas[0]
+				deltas = deltas[1:]
+				index++
+				if count != 0 {
 					counts[index] = count
 				}
 			}
@@ -217,7 +243,8 @@ func buckets(h *dto.Histogram) string {
 }
 
 func TestTheRuntimeCollectors(t *testing.T) {
-	path, local := testseg.Path(t), prometheus.NewRegistry()
+	path := testseg.Path(t)
+	local := prometheus.NewRegistry()
 	local.MustRegister(collectors.NewGoCollector(collectors.WithGoCollectorRuntimeMetrics(collectors.MetricsAll)),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	var last []*dto.MetricFamily
@@ -230,22 +257,26 @@ func TestTheRuntimeCollectors(t *testing.T) {
 
 	page := testseg.Export(t, path).Page()
 	for _, f := range last {
-		left := f.GetName() == "go_threads" || strings.HasPrefix(f.GetName(), "process_network_")
-		if (page.Families[f.GetName()] == nil) != left {
-			t.Errorf("%s is on the page: %v", f.GetName(), left)
+		leftOut := f.GetName() == "go_threads" || strings.HasPrefix(f.GetName(), "process_network_")
+		if (page.Families[f.GetName()] == nil) != leftOut {
+			t.Errorf("%s is on the page: %v", f.GetName(), leftOut)
 		}
 		if h := f.Metric[0].Histogram; h != nil && page.Sum(f.GetName()+"_count") != float64(h.GetSampleCount()) {
 			t.Errorf("%s has the count %v, want %d", f.GetName(), page.Sum(f.GetName()+"_count"), h.GetSampleCount())
 		}
 	}
-	if page.Sum("go_gc_cycles_forced_gc_cycles_total") < 1 || page.Sum("shmetrics_errors_total") != 0 {
-		t.Errorf("got %v", page.Samples("shmetrics_refusals_total"))
+	if page.Sum("go_gc_cycles_forced_gc_cycles_total") < 1 {
+		t.Error("the forced collection was not copied")
+	}
+	if page.Sum("shmetrics_errors_total") != 0 {
+		t.Errorf("updates were refused: %v", page.Samples("shmetrics_refusals_total"))
 	}
 }
 
 func TestWhatCannotBeCopiedIsNamed(t *testing.T) {
 	path := testseg.Path(t)
-	show, exp := scripted(t, path, mirror.Options{}), testseg.Export(t, path)
+	show := scripted(t, path, mirror.Options{})
+	exp := testseg.Export(t, path)
 	testseg.NoError(t, show("fine 0\nturncoat 1"))
 	for i, bad := range []string{
 		"shmetrics_mine 1",
@@ -254,9 +285,8 @@ func TestWhatCannotBeCopiedIsNamed(t *testing.T) {
 		"# TYPE sinking histogram\nsinking_bucket{le=\"1\"} 5\nsinking_count 1",
 	} {
 		name := strings.Fields(strings.TrimPrefix(bad, "# TYPE"))[0]
-		if err := show(fmt.Sprintf("fine %d\n%s", i, bad)); err == nil || !strings.Contains(err.Error(), name) {
-			t.Errorf("%s gave %v", name, err)
-		}
+		err := show(fmt.Sprintf("fine %d\n%s", i, bad))
+		wantErrorWith(t, err, name)
 		exp.Want(float64(i), "fine", "worker", "0")
 	}
 }
@@ -264,9 +294,8 @@ func TestWhatCannotBeCopiedIsNamed(t *testing.T) {
 func TestASegmentIsNotMirroredIntoItself(t *testing.T) {
 	reg, exp := testseg.New(t)
 	metrics.Must(reg.NewCounter(metrics.CounterOpts{Name: "c_total"})).Inc()
-	if m, _ := start(t, reg.Path(), gatherer.New(exp.Exporter), mirror.Options{}); m.Flush() == nil {
-		t.Error("no error")
-	}
+	m, _ := start(t, reg.Path(), gatherer.New(exp.Exporter), mirror.Options{})
+	wantErrorWith(t, m.Flush(), "includes a segment's page")
 	exp.Want(1, "c_total")
 }
 
@@ -275,14 +304,14 @@ func TestBadOptions(t *testing.T) {
 	for field, opts := range map[string]mirror.Options{
 		"Interval": {Interval: -1}, "TTL": {TTL: time.Second}, "MaxSeries": {MaxSeries: -1}, "Factor": {NativeHistogramBucketFactor: 1},
 	} {
-		if _, err := mirror.Start(reg, prometheus.NewRegistry(), opts); err == nil || !strings.Contains(err.Error(), field) {
-			t.Errorf("a bad %s gave %v", field, err)
-		}
+		_, err := mirror.Start(reg, prometheus.NewRegistry(), opts)
+		wantErrorWith(t, err, field)
 	}
 }
 
 func TestOverflowKeepsTotalsWhenLabelsAreAdded(t *testing.T) {
-	path, local := testseg.Path(t), prometheus.NewRegistry()
+	path := testseg.Path(t)
+	local := prometheus.NewRegistry()
 	opts := prometheus.HistogramOpts{Name: "h", Buckets: []float64{1}, NativeHistogramBucketFactor: 1.1}
 	narrow := promauto.With(local).NewHistogramVec(opts, []string{"a"})
 	for i, a := range []string{"x", "y", "z"} {
@@ -295,7 +324,12 @@ func TestOverflowKeepsTotalsWhenLabelsAreAdded(t *testing.T) {
 
 	exp := testseg.Export(t, path)
 	exp.Want(2, "h_count", "shmetrics_overflow", "true")
-	if text, proto := exp.Page(), exp.Proto(); text.Sum("h_count") != 4 || proto.Sum("h_count") != 4 || proto.Sum("h_sum") != 7 {
-		t.Errorf("got %v", proto.Families["h"])
+	if got := exp.Page().Sum("h_count"); got != 4 {
+		t.Errorf("the count in text is %v, want 4", got)
+	}
+	for name, want := range map[string]float64{"h_count": 4, "h_sum": 7} {
+		if got := exp.Proto().Sum(name); got != want {
+			t.Errorf("%s in protobuf is %v, want %v", name, got, want)
+		}
 	}
 }

@@ -3,35 +3,54 @@ package promauto
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"log/slog"
-	"maps"
 	"slices"
 	"sync"
 	"time"
 	"weak"
 
+	"github.com/shmetrics/shmetrics/adapters/clientgolang/internal/bridge"
+	"github.com/shmetrics/shmetrics/internal/writer"
 	"github.com/shmetrics/shmetrics/metrics"
 )
 
 // Options are all optional. Give every worker the same.
+//
+// The maps' keys are metrics' full names, as the code or as the page spells
+// them. A key that names no metric a second after Attach is logged.
 type Options struct {
-	// GaugeModes says by full name how workers' gauges combine. The others are
+	// GaugeModes says how workers' gauges combine. The others are
 	// metrics.PerWorker, or metrics.LiveSum if they have a label "worker" already.
 	GaugeModes map[string]metrics.GaugeMode
-	// Logger is told of a metric made after Attach that the segment refuses. Nil means slog.Default.
+	// Logger is told of unused keys, and of a metric made after Attach that the
+	// segment refuses. Nil means slog.Default.
 	Logger *slog.Logger
+
+	// TTL, if not zero, removes a series that no worker has written for so long.
+	TTL time.Duration
+	// TTLByName replaces TTL for some metrics. Zero exempts a metric.
+	TTLByName map[string]time.Duration
+	// MaxSeries, if not zero, limits each metric's series, as in metrics.Opts.
+	MaxSeries int
+	// MaxSeriesByName replaces MaxSeries for some metrics. Zero exempts a metric.
+	MaxSeriesByName map[string]int
 }
+
+// reconcileInterval is the longest that a deletion takes to reach the segment.
+const reconcileInterval = time.Second
 
 // Attach sends this package's metrics to reg for the rest of the process's life:
 // those that exist, with what they have counted so far, and all later ones.
 //
 // An error names the metrics that the segment refused. They stay with their
-// Registerer, and the others are attached. A second call fails.
+// Registerer, and the others are attached. With an invalid option nothing is
+// attached. A second call fails.
 func Attach(reg *metrics.Registry, opts Options) error {
-	first, err := thisProcess.attach(reg, opts)
-	if first {
+	attached, err := thisProcess.attach(reg, opts)
+	if attached {
 		go func() {
-			for range time.Tick(time.Second) {
+			for range time.Tick(reconcileInterval) {
 				thisProcess.reconcile()
 			}
 		}()
@@ -39,18 +58,24 @@ func Attach(reg *metrics.Registry, opts Options) error {
 	return err
 }
 
-// A process knows all the vectors. Tests make their own.
+// A process knows all the vectors. Tests make their own, to play several workers.
 type process struct {
-	mu   sync.Mutex
-	reg  *metrics.Registry
-	opts Options
-	// A vector's Registerer keeps it alive, and one that is dropped must not leak.
-	vecs []weak.Pointer[vec]
+	mu       sync.Mutex
+	reg      *metrics.Registry // nil before Attach
+	settings *bridge.Settings
+	log      *slog.Logger
+	// The pointers are weak so that a vector which the program drops does not leak.
+	vecs           []weak.Pointer[vec]
+	overflowShares map[*writer.Family]*overflowShare
+
+	hookClose      sync.Once
+	logUnusedNames sync.Once
 }
 
 var thisProcess process
 
-func (p *process) attach(reg *metrics.Registry, opts Options) (first bool, err error) {
+// attach returns true if this call attached the process, even if some metrics were refused.
+func (p *process) attach(reg *metrics.Registry, opts Options) (bool, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch {
@@ -59,9 +84,20 @@ func (p *process) attach(reg *metrics.Registry, opts Options) (first bool, err e
 	case p.reg != nil:
 		return false, errors.New("promauto is attached already, to " + p.reg.Path())
 	}
-	p.reg, p.opts = reg, Options{maps.Clone(opts.GaugeModes), cmp.Or(opts.Logger, slog.Default())}
-	for _, v := range p.live() {
-		err = errors.Join(err, v.attach(reg, p.opts))
+	settings, err := bridge.Settings{
+		GaugeModes: opts.GaugeModes,
+		TTL:        opts.TTL, TTLByName: opts.TTLByName,
+		MaxSeries: opts.MaxSeries, MaxSeriesByName: opts.MaxSeriesByName,
+	}.Checked()
+	if err != nil {
+		return false, fmt.Errorf("attach promauto: %w", err)
+	}
+	p.reg = reg
+	p.settings = settings
+	p.log = cmp.Or(opts.Logger, slog.Default())
+	p.overflowShares = map[*writer.Family]*overflowShare{}
+	for _, v := range p.liveVecs() {
+		err = errors.Join(err, p.attachVec(v))
 	}
 	return true, err
 }
@@ -74,13 +110,33 @@ func (p *process) add(v *vec) {
 		return
 	}
 	// A full segment is no reason to panic.
-	if err := v.attach(p.reg, p.opts); err != nil {
-		p.opts.Logger.Error("A metric stays in this process", "err", err)
+	if err := p.attachVec(v); err != nil {
+		p.log.Error("A metric stays in this process", "err", err)
 	}
 }
 
-// live needs the lock.
-func (p *process) live() (vecs []*vec) {
+// attachVec needs the lock.
+func (p *process) attachVec(v *vec) error {
+	family, err := bridge.Register(p.reg, v.spec, p.settings)
+	if err != nil {
+		return err
+	}
+	// Otherwise the deletions of the process's last second would never be carried out.
+	p.hookClose.Do(func() { family.Store().BeforeClose(p.reconcile) })
+	if p.overflowShares[family] == nil {
+		p.overflowShares[family] = &overflowShare{family: family}
+	}
+	v.attach(&destination{
+		Family:   family,
+		ttl:      p.settings.TTLOf(bridge.MetricName(v.spec.Opts.Name)),
+		overflow: p.overflowShares[family],
+		log:      p.log,
+	})
+	return nil
+}
+
+// liveVecs returns the vectors that the program still has, and forgets the others. It needs the lock.
+func (p *process) liveVecs() (vecs []*vec) {
 	p.vecs = slices.DeleteFunc(p.vecs, func(w weak.Pointer[vec]) bool {
 		v := w.Value()
 		if v != nil {
@@ -91,11 +147,17 @@ func (p *process) live() (vecs []*vec) {
 	return vecs
 }
 
-func (p *process) reconcile() {
+func (p *process) attachedVecs() []*vec {
 	p.mu.Lock()
-	vecs := p.live()
-	p.mu.Unlock()
-	for _, v := range vecs {
-		v.reconcile()
+	defer p.mu.Unlock()
+	return slices.DeleteFunc(p.liveVecs(), func(v *vec) bool { return v.destination.Load() == nil })
+}
+
+// reconcile does the work that waits for the timer. The process must be attached.
+func (p *process) reconcile() {
+	for _, v := range p.attachedVecs() {
+		v.reconcile(nil)
+		v.maintainLiveGauges()
 	}
+	p.logUnusedNames.Do(func() { p.settings.LogUnusedNames(p.reg, p.log) })
 }

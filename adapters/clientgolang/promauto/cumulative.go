@@ -12,40 +12,45 @@ import (
 	"github.com/shmetrics/shmetrics/internal/writer"
 )
 
-// A cumulative is a child whose workers' values add up. It counts in a plain
-// metric, then in a series, and once deleted in neither.
+// A cumulative is a child whose workers' values add up. Before Attach it counts
+// in client_golang's own metric, then in a series, and once deleted in neither.
 type cumulative struct {
-	labelled
+	childBase
 	series atomic.Pointer[writer.Series]
 
-	mu    sync.RWMutex // keeps updates of plain from crossing the handover
+	mu    sync.RWMutex // keeps updates of plain from crossing the handover in bind
 	plain prometheus.Metric
 }
 
-func (c *cumulative) attach(s *writer.Series) {
+func (c *cumulative) bind(s *series) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var m dto.Metric
 	if c.plain != nil && c.plain.Write(&m) == nil {
-		if totals, err := bridge.TotalsOf(&m); err == nil {
-			totals.AddTo(s, bridge.Totals{})
+		totals, err := bridge.TotalsOf(&m)
+		if err == nil {
+			totals.AddTo(s.handle, bridge.Totals{})
+		} else {
+			s.handle.Family().Refuse(schema.BadValue)
 		}
 	}
 	c.plain = nil
-	c.series.Store(s)
+	c.series.Store(s.handle)
 }
 
-func (c *cumulative) detach() *writer.Series { return c.series.Swap(nil) }
+func (c *cumulative) unbind() { c.series.Store(nil) }
 
-// target returns the series, or else nil after it has applied update to the plain metric.
-func (c *cumulative) target(update func(plain prometheus.Metric)) *writer.Series {
+// seriesOr returns the series to update. If there is none it returns nil, after
+// it has applied the update to the plain metric.
+func (c *cumulative) seriesOr(update func(plain prometheus.Metric)) *writer.Series {
 	if s := c.series.Load(); s != nil {
 		return s
 	}
-	return c.updatePlain(update)
+	return c.unboundSeriesOr(update)
 }
 
-func (c *cumulative) updatePlain(update func(plain prometheus.Metric)) *writer.Series {
+func (c *cumulative) unboundSeriesOr(update func(plain prometheus.Metric)) *writer.Series {
+	c.reconcileIfWaiting()
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	if c.plain != nil {
@@ -55,20 +60,23 @@ func (c *cumulative) updatePlain(update func(plain prometheus.Metric)) *writer.S
 }
 
 // Write gives the total of all workers, without native buckets or exemplars.
-func (c *cumulative) Write(out *dto.Metric) (err error) {
+// It must not call reconcile, since a caller may hold the MetricVec's lock.
+func (c *cumulative) Write(out *dto.Metric) error {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	if c.plain != nil {
+		return c.plain.Write(out)
+	}
+	definition := c.vec.destination.Load().Definition
 	var v *schema.Value
-	wrote := false
-	if s := c.target(func(plain prometheus.Metric) { wrote, err = true, plain.Write(out) }); s != nil {
+	if s := c.series.Load(); s != nil {
 		v = s.Read(0)
 	}
-	if wrote {
-		return err
-	}
 	if v == nil {
-		v = &schema.Value{Counts: make([]uint64, len(c.vec.family.Load().Bounds)+1)}
+		v = &schema.Value{Counts: make([]uint64, len(definition.Bounds)+1)}
 	}
 	out.Label = prometheus.MakeLabelPairs(c.Desc(), c.values)
-	writeValue(out, c.vec.family.Load().Definition, v)
+	writeValue(out, definition, v)
 	return nil
 }
 
@@ -91,36 +99,40 @@ func (c *cumulative) Collect(ch chan<- prometheus.Metric) { ch <- c }
 type counter struct{ cumulative }
 
 func (c *counter) Inc() {
-	if s := c.target(func(plain prometheus.Metric) { plain.(prometheus.Counter).Inc() }); s != nil {
+	s := c.seriesOr(func(plain prometheus.Metric) { plain.(prometheus.Counter).Inc() })
+	if s != nil {
 		s.Inc()
 	}
 }
 
 func (c *counter) Add(step float64) {
-	if s := c.target(func(plain prometheus.Metric) { plain.(prometheus.Counter).Add(step) }); s != nil {
+	s := c.seriesOr(func(plain prometheus.Metric) { plain.(prometheus.Counter).Add(step) })
+	if s != nil {
 		s.AddCount(step)
 	}
 }
 
 func (c *counter) AddWithExemplar(step float64, labels prometheus.Labels) {
-	if s := c.target(func(plain prometheus.Metric) { plain.(prometheus.ExemplarAdder).AddWithExemplar(step, labels) }); s != nil {
+	s := c.seriesOr(func(plain prometheus.Metric) { plain.(prometheus.ExemplarAdder).AddWithExemplar(step, labels) })
+	if s != nil {
 		s.AddCountWithExemplar(step, labels)
 	}
 }
 
-// An observer is a summary.
-type observer struct{ cumulative }
+type summary struct{ cumulative }
 
-func (o *observer) Observe(v float64) {
-	if s := o.target(func(plain prometheus.Metric) { plain.(prometheus.Observer).Observe(v) }); s != nil {
+func (m *summary) Observe(v float64) {
+	s := m.seriesOr(func(plain prometheus.Metric) { plain.(prometheus.Observer).Observe(v) })
+	if s != nil {
 		s.Observe(v)
 	}
 }
 
-type histogram struct{ observer }
+type histogram struct{ summary }
 
 func (h *histogram) ObserveWithExemplar(v float64, labels prometheus.Labels) {
-	if s := h.target(func(plain prometheus.Metric) { plain.(prometheus.ExemplarObserver).ObserveWithExemplar(v, labels) }); s != nil {
+	s := h.seriesOr(func(plain prometheus.Metric) { plain.(prometheus.ExemplarObserver).ObserveWithExemplar(v, labels) })
+	if s != nil {
 		s.ObserveWithExemplar(v, labels)
 	}
 }

@@ -2,69 +2,52 @@ package promauto
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	dto "github.com/prometheus/client_model/go"
 
+	"github.com/shmetrics/shmetrics/adapters/clientgolang/internal/bridge"
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/internal/writer"
 )
 
-// A gauge keeps its own value too, since another worker's deletion takes its share.
+// A gauge is a child of a GaugeVec. The children of one series have one gaugeValue.
 type gauge struct {
-	labelled
-
-	mu     sync.Mutex
-	series *writer.Series // nil before Attach and after deletion
-	value  float64
-	wasSet bool
+	childBase
+	value atomic.Pointer[gaugeValue]
 }
 
-// shared reports whether all workers write one value, which is then not this one's to restore.
-func (g *gauge) shared() bool { return g.series != nil && g.series.Family().Mode == schema.Shared }
+func newGauge() *gauge {
+	g := new(gauge)
+	g.value.Store(new(gaugeValue))
+	return g
+}
 
-func (g *gauge) attach(s *writer.Series) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.series = s; g.shared() && !g.wasSet {
-		s.AddGauge(g.value)
-	} else {
-		s.Set(g.value)
+func (g *gauge) bind(s *series) {
+	own := g.value.Load()
+	if s.gauge == nil {
+		s.gauge = own
+		own.attach(s.handle, g.vec.destination.Load())
+		return
+	}
+	g.value.Store(s.gauge)
+	if number := own.read(); number != 0 {
+		s.gauge.add(number)
 	}
 }
 
-func (g *gauge) detach() (s *writer.Series) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	s, g.series = g.series, nil
-	return s
-}
-
-func (g *gauge) restore() {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.series != nil && !g.shared() && g.series.Bound() {
-		g.series.Set(g.value)
-	}
-}
+func (g *gauge) unbind() { g.value.Swap(new(gaugeValue)).detach() }
 
 func (g *gauge) Set(value float64) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.value, g.wasSet = value, true; g.series != nil {
-		g.series.Set(value)
-	}
+	g.reconcileIfWaiting()
+	g.value.Load().set(value)
 }
 
 func (g *gauge) Add(step float64) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.value += step; g.shared() {
-		g.series.AddGauge(step)
-	} else if g.series != nil {
-		g.series.Set(g.value)
-	}
+	g.reconcileIfWaiting()
+	g.value.Load().add(step)
 }
 
 func (g *gauge) Sub(step float64)  { g.Add(-step) }
@@ -74,16 +57,157 @@ func (g *gauge) SetToCurrentTime() { g.Set(float64(time.Now().UnixNano()) / 1e9)
 
 // Write gives this worker's value, or the one that all share.
 func (g *gauge) Write(out *dto.Metric) error {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	value := g.value
-	if g.shared() {
-		if v := g.series.Read(0); v != nil {
-			value = v.Number
-		}
-	}
-	out.Label, out.Gauge = prometheus.MakeLabelPairs(g.Desc(), g.values), &dto.Gauge{Value: &value}
+	out.Label = prometheus.MakeLabelPairs(g.Desc(), g.values)
+	out.Gauge = &dto.Gauge{Value: new(g.value.Load().read())}
 	return nil
 }
 
 func (g *gauge) Collect(ch chan<- prometheus.Metric) { ch <- g }
+
+// A gaugeValue is this process's value of one series. In a live mode every
+// update writes the whole value to the worker's share. So a share that was lost
+// to a deletion, a lack of room or a replaced file never leaves a Dec without its Inc.
+type gaugeValue struct {
+	mu          sync.Mutex
+	series      *writer.Series // nil before Attach and after deletion
+	destination *destination
+
+	number     float64
+	lastSet    float64 // what Set was last given
+	wasSet     bool
+	wasUpdated bool // by Set or by Add
+
+	hasShare   bool    // the last write to the share found room
+	inOverflow float64 // this series' part of the worker's share of the overflow series
+	// idle is about how long there has been no update. restore counts it, so that updates read no clock.
+	idle time.Duration
+}
+
+func (g *gaugeValue) isShared() bool { return g.series != nil && !g.destination.isLiveGauge() }
+
+func (g *gaugeValue) attach(s *writer.Series, d *destination) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.series = s
+	g.destination = d
+	switch {
+	case !g.isShared():
+		if g.isShown() {
+			g.writeShare()
+		}
+	case g.wasSet:
+		s.Set(g.number)
+	case g.number != 0:
+		s.AddGauge(g.number)
+	}
+}
+
+// isShown reports whether a live gauge should have a share. One that was only
+// declared shows zero, as in client_golang, unless that would be taken for a minimum or maximum.
+func (g *gaugeValue) isShown() bool { return g.wasUpdated || !bridge.IsExtreme(g.destination.Mode) }
+
+func (g *gaugeValue) detach() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.series != nil {
+		g.setInOverflow(0)
+	}
+	g.series = nil
+}
+
+// inheritShare notes that the share of a deleted value is still in the segment.
+func (g *gaugeValue) inheritShare(deleted *gaugeValue) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.hasShare = g.hasShare || deleted.hasShare // which does not change once detached
+}
+
+func (g *gaugeValue) set(value float64) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.number = value
+	g.lastSet = value
+	g.wasSet = true
+	if g.isShared() {
+		g.series.Set(value)
+		return
+	}
+	g.updated()
+}
+
+func (g *gaugeValue) add(step float64) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.number += step
+	if g.isShared() {
+		g.series.AddGauge(step)
+		return
+	}
+	g.updated()
+}
+
+func (g *gaugeValue) updated() {
+	g.wasUpdated = true
+	g.idle = 0
+	if g.series == nil {
+		return
+	}
+	if why := g.writeShare(); why != schema.Accepted {
+		g.destination.Refuse(why)
+	}
+}
+
+// writeShare writes the value to the worker's share. With no room for that, the
+// steps since the last Set count in the overflow series, as in the package metrics.
+func (g *gaugeValue) writeShare() schema.Reason {
+	why := g.series.TrySet(g.number)
+	g.hasShare = why == schema.Accepted
+	if (why == schema.MaxSeries || why == schema.SegmentFull) && g.number != g.lastSet {
+		g.setInOverflow(g.number - g.lastSet)
+	} else {
+		g.setInOverflow(0)
+	}
+	return why
+}
+
+func (g *gaugeValue) setInOverflow(part float64) {
+	if part != g.inOverflow {
+		g.destination.overflow.replace(g.inOverflow, part)
+		g.inOverflow = part
+	}
+}
+
+// restore puts a live gauge's share right. The timer calls it.
+func (g *gaugeValue) restore() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.series == nil {
+		return
+	}
+	ttl := g.destination.ttl
+	switch {
+	case !g.isShown():
+		if g.hasShare {
+			bridge.Remove(g.series)
+			g.hasShare = false
+		}
+	case ttl == 0 || g.number != 0:
+		g.writeShare()
+	case g.idle+reconcileInterval < ttl && !g.series.Exists():
+		// A zero may expire, so it is written only if it has left before its time.
+		g.writeShare()
+	}
+	g.idle += reconcileInterval
+}
+
+func (g *gaugeValue) read() float64 {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if !g.isShared() {
+		return g.number
+	}
+	if v := g.series.Read(0); v != nil {
+		return v.Number
+	}
+	return 0
+}

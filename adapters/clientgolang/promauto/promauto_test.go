@@ -40,17 +40,29 @@ func setup(t *testing.T) (worker, *testseg.Exporter) {
 
 func (w worker) attach(modes map[string]metrics.GaugeMode) worker {
 	w.t.Helper()
-	_, err := w.process.attach(w.reg, Options{GaugeModes: modes, Logger: testseg.Quiet})
+	return w.attachWith(Options{GaugeModes: modes})
+}
+
+func (w worker) attachWith(opts Options) worker {
+	w.t.Helper()
+	if opts.Logger == nil {
+		opts.Logger = testseg.Quiet
+	}
+	_, err := w.process.attach(w.reg, opts)
 	testseg.NoError(w.t, err)
 	return w
 }
 
 func TestFactoryHasEveryMethodOfTheOriginal(t *testing.T) {
-	theirs, ours := reflect.ValueOf(original.Factory{}), reflect.ValueOf(Factory{})
+	theirs := reflect.ValueOf(original.Factory{})
+	ours := reflect.ValueOf(Factory{})
 	for i := range theirs.NumMethod() {
 		name := theirs.Type().Method(i).Name
-		if m := ours.MethodByName(name); !m.IsValid() || m.Type() != theirs.Method(i).Type() {
-			t.Errorf("%s is missing or differs", name)
+		method := ours.MethodByName(name)
+		if !method.IsValid() {
+			t.Errorf("%s is missing", name)
+		} else if want := theirs.Method(i).Type(); method.Type() != want {
+			t.Errorf("%s is a %v, want %v", name, method.Type(), want)
 		}
 	}
 }
@@ -86,7 +98,8 @@ func TestThePageIsClientGolangs(t *testing.T) {
 	names := []string{"p_app_jobs_total", "p_depth", "p_wait", "p_size"}
 	oracle := prometheus.NewRegistry()
 	w, exp := setup(t)
-	theirs, ours := application(original.With(wrapped(oracle))), application(Factory{wrapped(w.local), w.process})
+	theirs := application(original.With(wrapped(oracle)))
+	ours := application(Factory{wrapped(w.local), w.process})
 	compare := func(g prometheus.Gatherer) {
 		t.Helper()
 		theirs()
@@ -123,8 +136,10 @@ func TestNoUpdateIsLostToAttach(t *testing.T) {
 	w.attach(nil).process.reconcile()
 	wg.Wait()
 	page := exp.Proto()
-	if got := page.Sum("c_total"); got != 80_000 || page.Sum("h_count") != 80_000 {
-		t.Errorf("the totals are %v and %v", got, page.Sum("h_count"))
+	for _, name := range []string{"c_total", "h_count"} {
+		if got := page.Sum(name); got != 80_000 {
+			t.Errorf("%s is %v, want 80000", name, got)
+		}
 	}
 }
 
@@ -144,8 +159,17 @@ func TestPromhttpAndExemplars(t *testing.T) {
 	exp.Want(1, "req_total", "handler", "api", "code", "200", "method", "get")
 	families := exp.Proto().Families
 	native := families["req_seconds"].Metric[0].Histogram
-	if native.Schema == nil || native.GetSchema() != 0 || len(native.Exemplars) != 1 || families["req_total"].Metric[0].Counter.Exemplar == nil {
-		t.Errorf("got %v and %v", families["req_total"], native)
+	if native.Schema == nil {
+		t.Errorf("the histogram is not native: %v", native)
+	}
+	if got := native.GetSchema(); got != 0 {
+		t.Errorf("the histogram's schema is %d, want 0", got)
+	}
+	if got := len(native.Exemplars); got != 1 {
+		t.Errorf("the histogram has %d exemplars, want 1", got)
+	}
+	if families["req_total"].Metric[0].Counter.Exemplar == nil {
+		t.Error("the counter has no exemplar")
 	}
 }
 
@@ -180,8 +204,9 @@ func TestDeletingAGaugeKeepsOtherWorkersShares(t *testing.T) {
 		ga.Reset()
 		a.process.reconcile()
 		b.process.reconcile()
-		if got := exp.Page().Samples("g"); len(got) != 1 || got[0].Value != 1 {
-			t.Errorf("with %v the page has %v", modes, got)
+		exp.WantCount(1, "g")
+		if got := exp.Page().Sum("g"); got != 1 {
+			t.Errorf("with %v the gauge is %v, want 1", modes, got)
 		}
 		gb.Reset()
 		b.process.reconcile()
@@ -193,12 +218,17 @@ func TestWorkersShareCountersAndSharedGauges(t *testing.T) {
 	path := testseg.Path(t)
 	for i := range 3 {
 		w := newWorker(t, path)
-		c, g := w.NewCounter(prometheus.CounterOpts{Name: "c.total"}), w.NewGauge(prometheus.GaugeOpts{Name: "g"})
+		c := w.NewCounter(prometheus.CounterOpts{Name: "c.total"})
+		g := w.NewGauge(prometheus.GaugeOpts{Name: "g"})
 		c.Inc()
 		g.Add(2)
 		w.attach(map[string]metrics.GaugeMode{"g": metrics.Shared})
-		if n := float64(i + 1); testutil.ToFloat64(c) != n || testutil.ToFloat64(g) != 2*n {
-			t.Errorf("worker %d reads %v and %v", i, testutil.ToFloat64(c), testutil.ToFloat64(g))
+		workers := float64(i + 1)
+		if got := testutil.ToFloat64(c); got != workers {
+			t.Errorf("worker %d reads the counter as %v", i, got)
+		}
+		if got := testutil.ToFloat64(g); got != 2*workers {
+			t.Errorf("worker %d reads the gauge as %v", i, got)
 		}
 		testseg.NoError(t, w.reg.Close())
 	}
@@ -228,12 +258,10 @@ func TestARefusedMetricStaysInTheProcess(t *testing.T) {
 	w, exp := setup(t)
 	w.NewCounter(prometheus.CounterOpts{Name: "shmetrics_mine_total"}).Inc()
 	w.NewCounter(prometheus.CounterOpts{Name: "fine_total"}).Inc()
-	if _, err := w.process.attach(w.reg, Options{}); err == nil || !strings.Contains(err.Error(), "shmetrics_mine_total") {
-		t.Errorf("attaching gave %v", err)
-	}
-	if _, err := w.process.attach(w.reg, Options{}); err == nil || !strings.Contains(err.Error(), "already") {
-		t.Errorf("attaching again gave %v", err)
-	}
+	_, err := w.process.attach(w.reg, Options{})
+	wantErrorWith(t, err, "shmetrics_mine_total")
+	_, err = w.process.attach(w.reg, Options{})
+	wantErrorWith(t, err, "already")
 	exp.Want(1, "fine_total")
 	if n, err := testutil.GatherAndCount(w.local); n != 1 {
 		t.Errorf("the Registerer has %d series (%v)", n, err)
@@ -253,7 +281,8 @@ func TestUnusualRegisterersKeepTheirMetrics(t *testing.T) {
 	w.attach(nil)
 	for _, r := range []prometheus.Registerer{nil, prometheus.WrapRegistererWithPrefix("", nil), replacer{w.local}} {
 		c := Factory{r, w.process}.NewCounter(prometheus.CounterOpts{Name: "c_total", Help: "C."})
-		if c.Inc(); testutil.ToFloat64(c) != 1 {
+		c.Inc()
+		if testutil.ToFloat64(c) != 1 {
 			t.Errorf("with %T the counter is %v", r, testutil.ToFloat64(c))
 		}
 	}
@@ -277,7 +306,9 @@ func TestDuplicatesPanic(t *testing.T) {
 func TestUpdatesDoNotAllocate(t *testing.T) {
 	w, _ := setup(t)
 	w.attach(nil)
-	c, g, h := w.NewCounter(prometheus.CounterOpts{Name: "c"}), w.NewGauge(prometheus.GaugeOpts{Name: "g"}), w.NewHistogram(prometheus.HistogramOpts{Name: "h"})
+	c := w.NewCounter(prometheus.CounterOpts{Name: "c"})
+	g := w.NewGauge(prometheus.GaugeOpts{Name: "g"})
+	h := w.NewHistogram(prometheus.HistogramOpts{Name: "h"})
 	if n := testing.AllocsPerRun(100, func() { c.Inc(); c.Add(2); g.Inc(); h.Observe(1) }); n > 0 {
 		t.Errorf("updates allocate %v times", n)
 	}
@@ -286,7 +317,11 @@ func TestUpdatesDoNotAllocate(t *testing.T) {
 func TestWritersDoNotLinkTheExporter(t *testing.T) {
 	out, err := exec.Command("go", "list", "-deps", ".", "../mirror", "../../httpmetrics", "../../fasthttpmetrics").Output()
 	testseg.NoError(t, err)
-	if deps := string(out); strings.Contains(deps, "shmetrics/exporter") || !strings.Contains(deps, "shmetrics/metrics") {
-		t.Errorf("the dependencies are:\n%s", deps)
+	deps := string(out)
+	if !strings.Contains(deps, "shmetrics/metrics") {
+		t.Fatalf("these are not the adapters' dependencies:\n%s", deps)
+	}
+	if strings.Contains(deps, "shmetrics/exporter") {
+		t.Errorf("the exporter is among the dependencies:\n%s", deps)
 	}
 }

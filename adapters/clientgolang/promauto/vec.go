@@ -1,190 +1,278 @@
 package promauto
 
 import (
+	"log/slog"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/shmetrics/shmetrics/adapters/clientgolang/internal/bridge"
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/internal/writer"
-	"github.com/shmetrics/shmetrics/metrics"
 )
 
-// A vec stands behind a prometheus.MetricVec, and makes its children.
-//
-// A MetricVec tells nobody of a deletion. So a vec keeps the children that it
-// has attached, and takes one as deleted when the MetricVec no longer has it,
-// or asks for another with its labels.
+// A vec stands behind the prometheus.MetricVec that the program holds. It makes
+// that MetricVec's children, and binds them to series in the segment.
+// reconcile.go says how it learns of deletions.
 type vec struct {
-	public      *prometheus.MetricVec
-	plain       *prometheus.MetricVec // makes the metrics that count until Attach
-	desc        *prometheus.Desc
-	spec        bridge.Spec
-	constValues []string
-	family      atomic.Pointer[writer.Family]
+	plain        *prometheus.MetricVec // makes the metrics that count until Attach
+	desc         *prometheus.Desc
+	spec         bridge.Spec // its labels are the constant ones, then the variable ones
+	constValues  []string
+	destination  atomic.Pointer[destination] // nil before Attach
+	registration registration
 
-	mu       sync.Mutex       // is taken under public's lock
-	attached map[string]child // by label values
-	round    uint64           // of reconcile
+	// The order of the locks is reconciling, a MetricVec's own, mu, a child's.
+	reconciling sync.Mutex
+
+	mu     sync.Mutex
+	fronts []*front
+	series map[string]*series // by variable label values
+	round  uint64             // counts the calls of reconcile
+	// wasReset means that a live gauge's Reset has yet to reach earlier workers' series.
+	wasReset bool
 }
 
-// A child is one series.
+// A destination is where an attached vector writes.
+type destination struct {
+	*writer.Family
+	ttl      time.Duration // as the user chose it, or zero
+	overflow *overflowShare
+	log      *slog.Logger
+}
+
+// isLiveGauge reports whether each worker has a value of its own. Otherwise
+// deleting a series destroys what other workers have written.
+func (d *destination) isLiveGauge() bool { return d.Mode != schema.Shared }
+
+// A front is a MetricVec through which the program reaches a vec. There is one
+// that the constructor returned, and one for each stand-in in the Registerer.
+type front struct {
+	*prometheus.MetricVec
+	resets *resetDetector // nil before Attach
+	// inRegisterer means that the Registerer would show this stand-in's children.
+	inRegisterer atomic.Bool
+}
+
+// A series is one that this process's children write. It has several children
+// only if the program reached it through several fronts, or changed a label
+// value's bytes during a call.
+type series struct {
+	handle   *writer.Series
+	gauge    *gaugeValue // nil for the other types
+	children []child
+}
+
+// A child is what a MetricVec holds for one set of label values.
 type child interface {
 	prometheus.Metric
-	common() *labelled
-	// attach hands over what was counted so far, and writes to s from now on.
-	attach(s *writer.Series)
-	// detach drops all later updates, and returns the series.
-	detach() *writer.Series
+	prometheus.Collector
+	base() *childBase
+	// bind hands over what was counted so far, and writes to s from then on.
+	bind(s *series)
+	// unbind keeps later updates from the segment.
+	unbind()
 }
 
-func (f Factory) newVec(spec bridge.Spec, plain *prometheus.MetricVec) *prometheus.MetricVec {
-	if f.registerer == nil {
-		return plain
+// childBase is what every kind of child has.
+type childBase struct {
+	vec    *vec
+	front  *front
+	values []string
+	// waiting means that the child's next update must call reconcile first, which binds or drops it.
+	waiting atomic.Bool
+
+	// The rest is under vec.mu.
+	state     childState
+	changedIn uint64 // the round in which state last changed
+	seenIn    uint64 // the last round in which the MetricVec had the child
+}
+
+type childState uint8
+
+const (
+	childNew     childState = iota // the next reconcile binds it
+	childBound                     // it writes to a series
+	childDormant                   // its series was deleted some other way, and its next update binds it again
+	childDropped                   // the program has deleted it
+)
+
+func (c *childBase) base() *childBase                    { return c }
+func (c *childBase) key() string                         { return string(schema.AppendValues(nil, c.values...)) }
+func (c *childBase) Desc() *prometheus.Desc              { return c.vec.desc }
+func (c *childBase) Describe(ch chan<- *prometheus.Desc) { ch <- c.vec.desc }
+
+// setState needs vec.mu.
+func (c *childBase) setState(state childState) {
+	c.state = state
+	c.changedIn = c.vec.round
+	c.waiting.Store(state == childDormant)
+}
+
+// reconcileIfWaiting is called before an update.
+func (c *childBase) reconcileIfWaiting() {
+	if c.waiting.Load() {
+		c.vec.reconcile(c)
 	}
+}
+
+func newVec(spec bridge.Spec, plain *prometheus.MetricVec) *vec {
+	spec.Opts.Buckets = slices.Clone(spec.Opts.Buckets)
+	return &vec{plain: plain, desc: descOf(plain), spec: spec, series: map[string]*series{}}
+}
+
+// descOf returns the description of a collector that has exactly one.
+func descOf(c prometheus.Collector) *prometheus.Desc {
 	descs := make(chan *prometheus.Desc, 1)
-	plain.Describe(descs)
-	v := &vec{plain: plain, desc: <-descs, spec: spec, attached: map[string]child{}}
-	v.spec.Opts.Buckets = slices.Clone(spec.Opts.Buckets)
-	v.public = prometheus.NewMetricVec(v.desc, v.newChild)
-	f.registerer.MustRegister(v)
-	if id, ok := v.identify(f.registerer); ok {
-		v.adopt(id)
-		f.process.add(v)
-	}
-	return v.public
+	c.Describe(descs)
+	return <-descs
 }
 
-func (v *vec) adopt(id identity) {
+func (v *vec) addFront() *front {
+	f := new(front)
+	f.MetricVec = prometheus.NewMetricVec(v.desc, func(values ...string) prometheus.Metric { return v.newChild(f, values) })
+	if v.destination.Load() != nil {
+		f.resets = newResetDetector(f.MetricVec)
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.fronts = append(v.fronts, f)
+	return f
+}
+
+func (v *vec) allFronts() []*front {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return slices.Clone(v.fronts)
+}
+
+// setIdentity gives the vector the name and labels that its Registerer shows.
+func (v *vec) setIdentity(id identity) {
 	bridge.Claim(id.name, id.constLabels)
-	constant := slices.Sorted(maps.Keys(id.constLabels))
-	for _, name := range constant {
+	constNames := slices.Sorted(maps.Keys(id.constLabels))
+	for _, name := range constNames {
 		v.constValues = append(v.constValues, id.constLabels[name])
 	}
-	v.spec.Opts.Name, v.spec.Opts.Help, v.spec.Labels = id.name, id.help, slices.Concat(constant, v.spec.Labels)
+	v.spec.Opts.Name = id.name
+	v.spec.Opts.Help = id.help
+	v.spec.Labels = slices.Concat(constNames, v.spec.Labels)
 }
 
-// Describe lets the Registerer refuse duplicates, and unregister the vector.
-func (v *vec) Describe(ch chan<- *prometheus.Desc) { ch <- v.desc }
-
-// Collect leaves an attached vector to the segment's page, so that the two can be served together.
-func (v *vec) Collect(ch chan<- prometheus.Metric) {
-	if v.family.Load() == nil {
-		v.public.Collect(ch)
+func (v *vec) attach(d *destination) {
+	for _, f := range v.allFronts() {
+		f.resets = newResetDetector(f.MetricVec)
 	}
+	v.destination.Store(d)
+	v.reconcile(nil)
+	v.reconciling.Lock()
+	defer v.reconciling.Unlock()
+	v.registerStandIn()
 }
 
-func (v *vec) attach(reg *metrics.Registry, opts Options) error {
-	family, err := bridge.Register(reg, v.spec, opts.GaugeModes)
-	if err != nil {
-		return err
+// newChild is called by the front's MetricVec, which holds its own lock meanwhile.
+func (v *vec) newChild(f *front, values []string) prometheus.Metric {
+	// The MetricVec keeps this very slice. Fiber and fasthttp overwrite the bytes
+	// of their strings, and without copies the MetricVec would not find the child again.
+	for i, value := range values {
+		values[i] = strings.Clone(value)
 	}
-	v.family.Store(family)
-	var children []child
-	v.each(func(c child) { children = append(children, c) })
+	c := v.childOfType(f, values)
+	d := v.destination.Load()
+	if d == nil {
+		return c
+	}
+
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	for _, c := range children {
-		if key := keyOf(c); v.attached[key] == nil {
-			v.bind(key, c)
-		}
+	if f.resets.takeLocked() {
+		v.applyReset(f)
 	}
-	return nil
-}
-
-func keyOf(c child) string { return string(schema.AppendValues(nil, c.common().values...)) }
-
-func (v *vec) bind(key string, c child) {
-	c.attach(bridge.Bind(v.family.Load(), slices.Concat(v.constValues, c.common().values)))
-	v.attached[key], c.common().seen = c, v.round
-}
-
-func (v *vec) newChild(values ...string) prometheus.Metric {
-	if v.family.Load() == nil {
-		return v.childOfType(values, v.plainChild(values))
+	existing := v.series[c.base().key()]
+	switch {
+	case f.inRegisterer.Load():
+		c.base().waiting.Store(true) // so that reconcile takes the front out of the Registerer
+	case existing == nil:
+		v.bind(c)
+	case d.isLiveGauge() && existing.hasChildOf(f):
+		v.restartLiveGauge(existing, c)
+	default:
+		// The program has probably deleted the earlier child, but only the MetricVec
+		// can say, and it is locked. A guess must not delete other workers' counts.
+		c.base().waiting.Store(true)
 	}
-	c := v.childOfType(values, nil)
-	key := keyOf(c)
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if old := v.attached[key]; old != nil {
-		// A gauge's share is about to be set again, so the others' can stay.
-		if s := old.detach(); s.Family().Mode == schema.Shared {
-			bridge.Remove(s)
-		}
-	}
-	v.bind(key, c)
 	return c
 }
 
+func (v *vec) childOfType(f *front, values []string) child {
+	var c child
+	switch v.spec.Type {
+	case schema.Counter:
+		c = &counter{cumulative{plain: v.plainChild(values)}}
+	case schema.Histogram:
+		c = &histogram{summary{cumulative{plain: v.plainChild(values)}}}
+	case schema.Summary:
+		c = &summary{cumulative{plain: v.plainChild(values)}}
+	default:
+		c = newGauge()
+	}
+	base := c.base()
+	base.vec = v
+	base.front = f
+	base.values = values
+	return c
+}
+
+// plainChild returns client_golang's own metric, or nil once the vector is attached.
 func (v *vec) plainChild(values []string) prometheus.Metric {
+	if v.destination.Load() != nil {
+		return nil
+	}
 	defer v.plain.Reset()
-	m, _ := v.plain.GetMetricWithLabelValues(values...) // public has checked them
+	m, _ := v.plain.GetMetricWithLabelValues(values...) // the front has checked the values
 	return m
 }
 
-func (v *vec) childOfType(values []string, plain prometheus.Metric) child {
-	self := labelled{vec: v, values: values}
-	switch v.spec.Type {
-	case schema.Counter:
-		return &counter{cumulative{labelled: self, plain: plain}}
-	case schema.Histogram:
-		return &histogram{observer{cumulative{labelled: self, plain: plain}}}
-	case schema.Summary:
-		return &observer{cumulative{labelled: self, plain: plain}}
+// bind needs v.mu.
+func (v *vec) bind(c child) {
+	key := c.base().key()
+	s := v.series[key]
+	if s == nil {
+		s = &series{handle: bridge.Bind(v.destination.Load().Family, slices.Concat(v.constValues, c.base().values))}
+		v.series[key] = s
 	}
-	return &gauge{labelled: self}
+	s.children = append(s.children, c)
+	c.bind(s)
+	c.base().setState(childBound)
 }
 
-// each calls fn for the children that the MetricVec has. fn must not take v.mu.
-func (v *vec) each(fn func(child)) {
-	ch := make(chan prometheus.Metric, 256)
-	go func() {
-		defer close(ch)
-		v.public.Collect(ch)
-	}()
-	for m := range ch {
-		fn(m.(child))
-	}
+// restartLiveGauge gives a series to the child that replaces a deleted one. The
+// series stays in the segment, so other workers' values never leave the page.
+// It needs v.mu.
+func (v *vec) restartLiveGauge(old *series, c child) {
+	v.release(old, c.base().front)
+	v.bind(c)
+	v.series[c.base().key()].gauge.inheritShare(old.gauge)
 }
 
-// reconcile carries out deletions, and restores the shares that other workers'
-// deletions took. Only one goroutine calls it.
-func (v *vec) reconcile() {
-	v.mu.Lock()
-	v.round++
-	round, empty := v.round, len(v.attached) == 0
-	v.mu.Unlock()
-	if empty {
-		return
-	}
-	v.each(func(c child) {
-		c.common().seen = round
-		if g, ok := c.(*gauge); ok {
-			g.restore()
+// release forgets a series, and leaves it in the segment. The children of the
+// front that deleted it are dropped, and the others become dormant. It needs v.mu.
+func (v *vec) release(s *series, deletedBy *front) {
+	delete(v.series, s.children[0].base().key())
+	for _, c := range s.children {
+		if c.base().front == deletedBy {
+			c.base().setState(childDropped)
+		} else {
+			c.base().setState(childDormant)
 		}
-	})
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	for key, c := range v.attached {
-		if c.common().seen != round {
-			delete(v.attached, key)
-			bridge.Remove(c.detach())
-		}
+		c.unbind()
 	}
 }
 
-// labelled is what every child has.
-type labelled struct {
-	vec    *vec
-	values []string
-	seen   uint64 // the last round in which the MetricVec had it
+func (s *series) hasChildOf(f *front) bool {
+	return slices.ContainsFunc(s.children, func(c child) bool { return c.base().front == f })
 }
-
-func (l *labelled) common() *labelled                   { return l }
-func (l *labelled) Desc() *prometheus.Desc              { return l.vec.desc }
-func (l *labelled) Describe(ch chan<- *prometheus.Desc) { l.vec.Describe(ch) }

@@ -8,8 +8,8 @@ import (
 	dto "github.com/prometheus/client_model/go"
 )
 
-// claims are the constant labels, by name, of the metrics that write through.
-// A mirror that copied those would count them again and again.
+// claims lists promauto's metrics: for each name, the sets of constant labels.
+// They write to the segment themselves, so a mirror would count them twice.
 var claims struct {
 	sync.Mutex
 	byName map[string][]map[string]string

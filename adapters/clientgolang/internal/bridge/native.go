@@ -23,6 +23,8 @@ type bucket struct {
 	index int32
 }
 
+var zeroBucket = bucket{sign: schema.Zero}
+
 var errBadNative = errors.New("a native histogram's schema or buckets are invalid")
 
 func nativeOf(h *dto.Histogram) (n native, err error) {
@@ -32,13 +34,18 @@ func nativeOf(h *dto.Histogram) (n native, err error) {
 	if h.GetSchema() < schema.MinResolution || h.GetSchema() > schema.MaxResolution {
 		return n, errBadNative
 	}
-	n = native{int8(h.GetSchema()), h.GetZeroThreshold(), map[bucket]uint64{{}: h.GetZeroCount()}}
+	n = native{
+		resolution:    int8(h.GetSchema()),
+		zeroThreshold: h.GetZeroThreshold(),
+		buckets:       map[bucket]uint64{zeroBucket: h.GetZeroCount()},
+	}
 	if !n.unpack(schema.Positive, h.PositiveSpan, h.PositiveDelta) || !n.unpack(schema.Negative, h.NegativeSpan, h.NegativeDelta) {
 		return n, errBadNative
 	}
 	return n, nil
 }
 
+// unpack adds the buckets of one sign. Each delta is a count less the count before it.
 func (n native) unpack(sign schema.Sign, spans []*dto.BucketSpan, deltas []int64) (valid bool) {
 	var index int32
 	var count int64
@@ -48,7 +55,8 @@ func (n native) unpack(sign schema.Sign, spans []*dto.BucketSpan, deltas []int64
 			if len(deltas) == 0 || count+deltas[0] < 0 {
 				return false
 			}
-			count, deltas = count+deltas[0], deltas[1:]
+			count += deltas[0]
+			deltas = deltas[1:]
 			n.buckets[bucket{sign, index}] = uint64(count)
 			index++
 		}
@@ -56,8 +64,9 @@ func (n native) unpack(sign schema.Sign, spans []*dto.BucketSpan, deltas []int64
 	return len(deltas) == 0
 }
 
-// since allows for a source that has merged buckets, or widened its zero bucket,
-// to stay within its limit. It returns false if the source has started over.
+// since returns what was counted after the old reading. It allows for a source
+// that has merged buckets, or widened its zero bucket, to stay within its limit.
+// It returns false if the source has started over.
 func (n native) since(old native) (step native, ok bool) {
 	step = n
 	step.buckets = maps.Clone(n.buckets)
@@ -68,7 +77,7 @@ func (n native) since(old native) (step native, ok bool) {
 		if old.resolution < n.resolution {
 			return step, false
 		}
-		b = n.holder(b, old.resolution)
+		b = n.bucketHolding(b, old.resolution)
 		if step.buckets[b] < count {
 			return step, false
 		}
@@ -77,14 +86,15 @@ func (n native) since(old native) (step native, ok bool) {
 	return step, true
 }
 
-// holder returns where n has what was once in a bucket of a resolution at least as fine.
-func (n native) holder(b bucket, resolution int8) bucket {
+// bucketHolding returns the bucket of n that holds the observations of b, a
+// bucket of an earlier reading. That reading's resolution is at least as fine as n's.
+func (n native) bucketHolding(b bucket, resolution int8) bucket {
 	if b.sign == schema.Zero {
 		return b
 	}
 	b.index = (b.index-1)>>(resolution-n.resolution) + 1
 	if n.buckets[b] == 0 && math.Abs(writer.Middle(b.sign, n.resolution, b.index-1)) < n.zeroThreshold {
-		return bucket{}
+		return zeroBucket
 	}
 	return b
 }

@@ -35,13 +35,15 @@ func Bounds(h *dto.Histogram) (bounds []float64) {
 
 // TotalsOf reads a metric that is not a gauge.
 func TotalsOf(m *dto.Metric) (t Totals, err error) {
-	switch c, s := m.Counter, m.Summary; {
-	case c != nil:
+	switch {
+	case m.Counter != nil:
+		c := m.Counter
 		if !(c.GetValue() >= 0) || math.IsInf(c.GetValue(), 0) {
 			return t, errors.New("a counter is negative or not finite")
 		}
 		return Totals{sum: c.GetValue(), created: c.CreatedTimestamp.AsTime(), exemplars: []*dto.Exemplar{c.Exemplar}}, nil
-	case s != nil:
+	case m.Summary != nil:
+		s := m.Summary
 		return Totals{sum: s.GetSampleSum(), counts: []uint64{s.GetSampleCount()}, created: s.CreatedTimestamp.AsTime()}, nil
 	case m.Histogram != nil:
 		return histogramTotals(m.Histogram)
@@ -63,7 +65,8 @@ func histogramTotals(h *dto.Histogram) (t Totals, err error) {
 		if b.GetCumulativeCount() < below || b.GetCumulativeCount() > h.GetSampleCount() {
 			return t, errors.New("a histogram's buckets are not cumulative")
 		}
-		t.counts, below = append(t.counts, b.GetCumulativeCount()-below), b.GetCumulativeCount()
+		t.counts = append(t.counts, b.GetCumulativeCount()-below)
+		below = b.GetCumulativeCount()
 	}
 	t.counts = append(t.counts, h.GetSampleCount()-below)
 	t.native, err = nativeOf(h)
@@ -72,7 +75,8 @@ func histogramTotals(h *dto.Histogram) (t Totals, err error) {
 
 // since returns what was counted after an earlier reading, or false if the source has started over.
 func (t Totals) since(old Totals) (step Totals, ok bool) {
-	if !t.created.Equal(old.created) || len(t.counts) != len(old.counts) || t.counts == nil && t.sum < old.sum {
+	counterFell := t.counts == nil && t.sum < old.sum
+	if counterFell || !t.created.Equal(old.created) || len(t.counts) != len(old.counts) {
 		return step, false
 	}
 	step = Totals{sum: t.sum - old.sum, counts: slices.Clone(t.counts)}
