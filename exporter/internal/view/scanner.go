@@ -1,0 +1,63 @@
+package view
+
+import (
+	"context"
+	"errors"
+
+	"github.com/shmetrics/shmetrics/exporter/internal/tree"
+	"github.com/shmetrics/shmetrics/internal/schema"
+	"github.com/shmetrics/shmetrics/internal/yield"
+	"github.com/shmetrics/shmetrics/shm"
+)
+
+// A Scanner reads the values of a snapshot's series. It is for one goroutine.
+type Scanner struct {
+	reader schema.Reader
+	loop   yield.Loop
+}
+
+// Start readies the scanner for a pass that ends early when ctx does.
+func (sc *Scanner) Start(ctx context.Context, detail schema.Detail) {
+	sc.loop = yield.New(ctx)
+	sc.reader.Detail = detail
+}
+
+// Steps counts n operations on series that are done outside Leaf.
+func (sc *Scanner) Steps(n int) error { return sc.loop.Steps(n) }
+
+// readAhead is how many series early a record is fetched. Records lie in the
+// order in which they were made, so each would otherwise be a wait for memory.
+const readAhead = 16
+
+// Leaf calls fn for each of a leaf's series that has something to show, with
+// its index among the entries. It fails if fn does, or if the context has ended.
+func (sc *Scanner) Leaf(p *Part, leaf *tree.Leaf, fn func(i int, v *schema.Value) error) (err error) {
+	seg := p.index.seg
+	sc.reader.Segment = seg
+	sc.reader.Workers = p.workers
+	for _, e := range leaf.Entries[:min(readAhead, len(leaf.Entries))] {
+		seg.Internals().Prefetch(e.Record)
+	}
+	for i := 0; i < len(leaf.Entries) && err == nil; i++ {
+		// A value is read whole before fn sees it, so a fault costs that series alone.
+		if fault := seg.Guard(func() {
+			for ; i < len(leaf.Entries) && err == nil; i++ {
+				if ahead := i + readAhead; ahead < len(leaf.Entries) {
+					seg.Internals().Prefetch(leaf.Entries[ahead].Record)
+				}
+				v, readErr := sc.reader.Read(p.Family, leaf.Entries[i].Record)
+				if readErr == nil && !v.Hidden {
+					err = fn(i, v)
+				} else if readErr != nil && !errors.Is(readErr, shm.ErrGone) {
+					p.index.reportDamage(readErr)
+				}
+			}
+		}); fault != nil {
+			p.index.reportDamage(fault)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return sc.loop.Steps(len(leaf.Entries))
+}
