@@ -105,8 +105,9 @@ func (s *series) removeGauge() {
 			return // the value is another worker's
 		}
 	}
-	if bridge.IsExtreme(mode) && !s.gauge.wasSet && !(s.gauge.showsZero && s.handle.Exists()) {
-		return // this worker has no share
+	hasShare := s.gauge.wasSet || s.gauge.showsZero && s.handle.Exists()
+	if bridge.IsExtreme(mode) && !hasShare {
+		return
 	}
 	bridge.Remove(s.handle)
 }
