@@ -52,3 +52,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The exporter on {{ $labels.instance }} is not getting its pushes through to {{ $labels.target }}.
+
+      - alert: ShmetricsPushRejected
+        # A push that gets 400 counts as delivered, so ShmetricsPushBehind misses it.
+        # "for" is longer than the range, so that one refusal fires nothing.
+        expr: increase(shmetrics_push_rejected_requests_total[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The receiver {{ $labels.target }} keeps refusing pushes from {{ $labels.instance }}, so samples are lost.

@@ -92,3 +92,17 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: a, target: down}
             exp_annotations: {summary: The exporter on a is not getting its pushes through to down.}
+
+  - name: push rejected
+    interval: 1m
+    input_series:
+      - {series: 'shmetrics_push_rejected_requests_total{instance="a",target="always"}', values: 0+4x20}
+      - {series: 'shmetrics_push_rejected_requests_total{instance="a",target="once"}', values: 0 1x19}
+      - {series: 'shmetrics_push_rejected_requests_total{instance="a",target="never"}', values: 0x20}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: ShmetricsPushRejected, exp_alerts: []}
+      - eval_time: 11m
+        alertname: ShmetricsPushRejected
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, target: always}
+            exp_annotations: {summary: "The receiver always keeps refusing pushes from a, so samples are lost."}
