@@ -10,19 +10,27 @@ import (
 	"regexp"
 	"runtime/pprof"
 	"slices"
+	"time"
 )
 
 var (
-	only         = flag.String("only", "", "run only the rows that match this `regexp`")
-	rounds       = flag.Int("rounds", 21, "measurements of each contender, by turns")
-	chartPath    = flag.String("chart", "", "draw the ratios to the peers into this SVG `file`")
-	cpuProfile   = flag.String("cpuprofile", "", "write a profile to this `file`")
-	childSegment = flag.String("child", "", "increment a counter in this `segment`, for the row with two processes")
+	only          = flag.String("only", "", "run only the rows that match this `regexp`")
+	rounds        = flag.Int("rounds", 21, "most measurements of each contender, by turns")
+	rowTime       = flag.Duration("row-time", 3*time.Second, "stop a row's rounds after this long, once it has five")
+	fragmentedMiB = flag.Int64("fragmented-mib", 256, "size of the fragmented segment")
+	idleWorker    = flag.String("idle-worker", "", "fill the -child segment with this `load` and then do nothing, for the idle rows")
+	chartPath     = flag.String("chart", "", "draw the ratios to the peers into this SVG `file`")
+	cpuProfile    = flag.String("cpuprofile", "", "write a profile to this `file`")
+	childSegment  = flag.String("child", "", "increment a counter in this `segment`, for the row with two processes")
 )
 
 func main() {
 	log.SetFlags(0)
 	flag.Parse()
+	if *idleWorker != "" {
+		idleAsChild(*childSegment, idleLoad(*idleWorker))
+		return
+	}
 	if *childSegment != "" {
 		incrementAsChild(*childSegment)
 		return
@@ -34,7 +42,7 @@ func main() {
 	wanted := must(regexp.Compile(*only))
 	fmt.Printf("%s\n\n| Work | shmetrics | Against | Ratio (least–most) | Target |\n|---|---|---|---|---|\n", machine())
 	var results []result
-	for _, r := range slices.Concat(updateRows, scrapeRows, sizeRows) {
+	for _, r := range slices.Concat(updateRows, scrapeRows, sizeRows, churnRows, idleRows, exporterRows) {
 		if wanted.MatchString(r.name) {
 			for _, result := range r.run() {
 				fmt.Println(result)

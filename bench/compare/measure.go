@@ -34,10 +34,11 @@ const (
 	nanoseconds unit = iota
 	bytesUnit
 	plain
+	percent
 )
 
 func (u unit) format(v float64) string {
-	names := [][]string{{"ns", "µs", "ms", "s"}, {"B", "kB", "MB", "GB"}, {""}}[u]
+	names := [][]string{{"ns", "µs", "ms", "s"}, {"B", "kB", "MB", "GB"}, {""}, {"% of a core"}}[u]
 	for ; v >= 999.5 && len(names) > 1; names = names[1:] {
 		v /= 1000
 	}
@@ -65,13 +66,20 @@ type result struct {
 
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
+// leastRounds is how many rounds a row gets, however slow it is.
+const leastRounds = 5
+
 func (r row) run() (results []result) {
 	debug.FreeOSMemory() // no row inherits a warm heap
 	var s scope
 	defer s.exit()
 	all := r.setUp(&s)
 	costs := make([][]float64, len(all))
+	start := time.Now()
 	for round := -1; round < *rounds; round++ { // round -1 warms up
+		if round >= leastRounds && time.Since(start) > *rowTime {
+			break
+		}
 		for i, c := range all {
 			runtime.GC() // nobody pays for another's garbage
 			cost := c.measure()
@@ -133,5 +141,5 @@ func machine() string {
 			cpu = string(m[1])
 		}
 	}
-	return fmt.Sprintf("%d cores of %s, %s, median of %d rounds.", runtime.NumCPU(), cpu, runtime.Version(), *rounds)
+	return fmt.Sprintf("%d cores of %s, %s, median of %d to %d rounds.", runtime.NumCPU(), cpu, runtime.Version(), min(leastRounds, *rounds), *rounds)
 }

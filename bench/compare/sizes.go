@@ -1,17 +1,9 @@
 package main
 
 import (
-	"bufio"
-	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"regexp"
-	"strconv"
 	"sync"
 
 	"github.com/shmetrics/shmetrics/bench/workload"
-	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 	"github.com/shmetrics/shmetrics/internal/writer"
 	"github.com/shmetrics/shmetrics/metrics"
 	"github.com/shmetrics/shmetrics/shm"
@@ -48,30 +40,16 @@ func bytesEach(budget float64, create func(workload.Set) *writer.Series) []conte
 // exporterMemory watches the anonymous resident memory of the real command. The segment's pages are the workers'.
 func exporterMemory(s *scope) []contender {
 	page := newCounterPage(s, 100_000)
-	dir := must(os.MkdirTemp("", "shmetrics-bench"))
-	s.onExit(func() { check(os.RemoveAll(dir)) })
-	check(exec.Command("go", "build", "-C", must(proctest.Root()), "-o", dir, "./cmd/privileged").Run())
-	cmd := exec.Command(filepath.Join(dir, "privileged"), "--segment", page.path, "--web.listen-address", "127.0.0.1:0")
-	log := bufio.NewReader(must(cmd.StderrPipe()))
-	check(cmd.Start())
-	s.onExit(func() {
-		check(cmd.Process.Kill())
-		_ = cmd.Wait() // reports the kill
-	})
-	var address []string
-	for address == nil {
-		address = regexp.MustCompile(`Listening on.* address=(\S+)`).FindStringSubmatch(must(log.ReadString('\n')))
-	}
-	url := "http://" + address[1] + "/metrics"
+	buildPrivileged()
+	server := startExporter(s, page.path)
+	url := server.url + "/metrics"
 	peakMemory := func(scrapes int) (bytes float64) {
 		for i := range scrapes {
 			if i%50 == 0 {
 				page.change()
 			}
 			fetch(url, "gzip")
-			status := must(os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid)))
-			kibibytes := regexp.MustCompile(`RssAnon:\s*(\d+)`).FindSubmatch(status)[1]
-			bytes = max(bytes, 1024*must(strconv.ParseFloat(string(kibibytes), 64)))
+			bytes = max(bytes, server.memory())
 		}
 		return bytes
 	}

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	vm "github.com/VictoriaMetrics/metrics"
 
@@ -45,12 +46,14 @@ func increments(s *scope, threads int, floor float64) []contender {
 	}
 	ours := ourCounters(newRegistry(s, metrics.Options{})).WithLabelValues("a", "b", "c")
 	client := clientCounters().WithLabelValues("a", "b", "c")
-	s.onExit(func() { wantTotal(ours.Value(), float64(updates*(*rounds+1))) })
+	var sent atomic.Int64
+	s.onExit(func() { wantTotal(ours.Value(), float64(sent.Load())) })
 	return []contender{
 		{measure: inThreads(func(n int) {
 			for range n {
 				ours.Inc()
 			}
+			sent.Add(int64(n))
 		})},
 		{name: clientGolang, floor: floor, measure: inThreads(func(n int) {
 			for range n {
@@ -95,10 +98,10 @@ func twoProcesses(s *scope) []contender {
 			stdins = append(stdins, in)
 			stdouts = append(stdouts, bufio.NewReader(out))
 		}
-		s.onExit(func() {
-			wantTotal(ourCounters(reg).WithLabelValues("a", "b", "c").Value(), float64(n*updates*(*rounds+1)))
-		})
+		sent := 0
+		s.onExit(func() { wantTotal(ourCounters(reg).WithLabelValues("a", "b", "c").Value(), float64(sent)) })
 		return timeLoop(n*updates, func(int) {
+			sent += n * updates
 			for _, w := range stdins {
 				must(fmt.Fprintln(w))
 			}
