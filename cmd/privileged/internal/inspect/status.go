@@ -50,6 +50,8 @@ type Family struct {
 	HiddenBy string `json:"hidden_by,omitempty"`
 
 	seriesBytes int64
+	hashSalt    uint64 // keeps its label values apart from other families'
+	uncounted   []bool // by label: whether some of its values did not fit in the valueCounter
 }
 
 // A Cardinality is how many different values a label has in a family.

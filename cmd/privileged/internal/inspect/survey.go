@@ -3,8 +3,8 @@ package inspect
 import (
 	"cmp"
 	"context"
-	"hash/maphash"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
@@ -13,34 +13,27 @@ import (
 	"github.com/shmetrics/shmetrics/shm"
 )
 
-// A survey walks a segment twice. The first walk notes each series' value. The
+// A survey reads a segment twice. The first reading notes each series' value. The
 // second measures sizes, and the change in each value.
 type survey struct {
 	seg        *shm.Segment
 	maxFastest int // how many of the fastest series to keep
 
-	began  time.Time
-	before map[shm.Record]float64
+	began    time.Time
+	baseline *baseline
+	seconds  float64 // between the two readings
 
-	status     Status
-	families   map[*schema.Family]*Family
-	seed       maphash.Seed
-	seen       map[uint64]struct{} // hashes of label values, for counting them
-	extensions []shm.Extension
-}
-
-type labelID struct {
-	family *schema.Family
-	index  int
+	status      Status
+	families    map[*schema.Family]*Family
+	labelValues valueCounter
+	extensions  []shm.Extension
 }
 
 func beginSurvey(ctx context.Context, seg *shm.Segment, maxFastest int) (*survey, error) {
-	s := &survey{seg: seg, maxFastest: maxFastest, began: time.Now(), before: map[shm.Record]float64{},
-		families: map[*schema.Family]*Family{}, seed: maphash.MakeSeed(), seen: map[uint64]struct{}{}}
-	_, err := walkSeries(ctx, seg, 0, func(visited series) {
-		if visited.fault == nil {
-			s.before[visited.record] = rateBasis(visited.value)
-		}
+	s := &survey{seg: seg, maxFastest: maxFastest, began: time.Now(), families: map[*schema.Family]*Family{}, labelValues: newValueCounter()}
+	err := withWalk(ctx, seg, 0, func(w *walk) (err error) {
+		s.baseline, err = readBaseline(ctx, w)
+		return err
 	})
 	return s, err
 }
@@ -55,14 +48,28 @@ func rateBasis(v *schema.Value) float64 {
 
 func (s *survey) finish(ctx context.Context) (Status, error) {
 	s.status = Status{Time: time.Now(), Workers: []Worker{}, Families: []*Family{}, Fastest: []SeriesRate{}}
-	w, err := walkSeries(ctx, s.seg, 0, s.visit)
-	if err == nil {
-		err = s.seg.Guard(func() { s.addTotals(w) })
-	}
+	s.seconds = s.status.Time.Sub(s.began).Seconds()
+	err := withWalk(ctx, s.seg, 0, func(w *walk) error {
+		err := s.baseline.revisit(ctx, w, func(r shm.Record, before uint64) {
+			if visited, ok := w.read(r); ok {
+				s.visit(visited, before)
+			}
+		})
+		if err != nil {
+			return err
+		}
+		s.status.Damaged += w.brokenChains // before a recount meets them again
+		if err := s.countRemainingLabels(ctx, w); err != nil {
+			return err
+		}
+		s.addTotals(w)
+		return nil
+	})
 	return s.status, err
 }
 
-func (s *survey) visit(visited series) {
+// visit takes a series with its value in the baseline.
+func (s *survey) visit(visited series, before uint64) {
 	f := s.family(visited.family)
 	bytes := s.bytes(visited.record)
 	f.Bytes += bytes
@@ -70,21 +77,13 @@ func (s *survey) visit(visited series) {
 		s.status.Damaged++
 		return
 	}
-	s.rankByRate(visited)
+	s.rankByRate(visited, before)
 	if schema.IsOverflow(visited.values) {
 		return
 	}
 	f.Series++
 	f.seriesBytes += bytes
-	i := 0
-	for value := range schema.Values(visited.values) {
-		hash := maphash.Bytes(s.seed, value) ^ maphash.Comparable(s.seed, labelID{visited.family, i})
-		if _, seen := s.seen[hash]; !seen {
-			s.seen[hash] = struct{}{}
-			f.Labels[i].Values++
-		}
-		i++
-	}
+	s.labelValues.add(f, visited.values)
 }
 
 func (s *survey) bytes(r shm.Record) int64 {
@@ -103,7 +102,8 @@ func (s *survey) family(from *schema.Family) *Family {
 		return f
 	}
 	f := &Family{Name: from.Name, Type: from.Type.String(), MaxSeries: max(from.MaxSeries, 0),
-		Bytes: s.bytes(from.Record), Labels: []Cardinality{}, Refusals: map[string]uint64{}}
+		Bytes: s.bytes(from.Record), Labels: []Cardinality{}, Refusals: map[string]uint64{}, hashSalt: rand.Uint64()}
+	f.uncounted = make([]bool, len(from.Labels))
 	for _, name := range from.Labels {
 		f.Labels = append(f.Labels, Cardinality{Name: name})
 	}
@@ -120,14 +120,17 @@ func (s *survey) family(from *schema.Family) *Family {
 	return f
 }
 
-func (s *survey) rankByRate(visited series) {
-	before, existed := s.before[visited.record]
-	// A counter that is new since the first walk rose from zero. A new gauge has
-	// no earlier value, and neither has an old series that the first walk missed.
-	if !existed && (visited.family.Type == schema.Gauge || visited.value.Created < s.began.UnixMilli()) {
-		return
+func (s *survey) rankByRate(visited series, beforeBits uint64) {
+	before := math.Float64frombits(beforeBits)
+	if beforeBits == noValue {
+		// A counter that is new since the first reading rose from zero. A new gauge has
+		// no earlier value, and neither has an old series that the first reading missed.
+		if visited.family.Type == schema.Gauge || visited.value.Created < s.began.UnixMilli() {
+			return
+		}
+		before = 0
 	}
-	rate := (rateBasis(visited.value) - before) / s.status.Time.Sub(s.began).Seconds()
+	rate := (rateBasis(visited.value) - before) / s.seconds
 	if rate == 0 || math.IsNaN(rate) || math.IsInf(rate, 0) {
 		return
 	}
@@ -159,7 +162,7 @@ func (s *survey) addTotals(w *walk) {
 	if st.LastSweep.Year() < 1970 || st.LastSweep.Year() > 9000 { // damage, which JSON could not carry
 		st.LastSweep = time.Time{}
 	}
-	st.Damaged += w.brokenChains + len(w.catalog.Damage)
+	st.Damaged += len(w.catalog.Damage)
 	for _, worker := range w.workers {
 		st.Workers = append(st.Workers, Worker{worker.Slot, worker.PID})
 	}

@@ -43,28 +43,45 @@ type walk struct {
 	key      []byte
 }
 
-// walkSeries fails if ctx ends or the file is truncated under it. visit may read the segment.
-func walkSeries(ctx context.Context, seg *shm.Segment, detail schema.Detail, visit func(series)) (w *walk, err error) {
-	w = &walk{families: map[schema.ID]*schema.Family{}, reader: schema.Reader{Segment: seg, Detail: detail}}
-	fault := seg.Guard(func() { err = w.run(ctx, seg, visit) })
-	return w, cmp.Or(fault, err)
-}
-
-func (w *walk) run(ctx context.Context, seg *shm.Segment, visit func(series)) (err error) {
-	if w.catalog, err = schema.ReadCatalog(ctx, seg); err != nil {
-		return err
+// newWalk reads the families and the workers. It must run under the segment's Guard.
+func newWalk(ctx context.Context, seg *shm.Segment, detail schema.Detail) (*walk, error) {
+	catalog, err := schema.ReadCatalog(ctx, seg)
+	if err != nil {
+		return nil, err
 	}
-	for _, f := range w.catalog.Families {
+	w := &walk{catalog: catalog, workers: seg.Workers(), families: map[schema.ID]*schema.Family{}}
+	w.reader = schema.Reader{Segment: seg, Detail: detail, Workers: schema.Slots(w.workers)}
+	for _, f := range catalog.Families {
 		w.families[f.ID] = f
 	}
-	w.workers = seg.Workers()
-	w.reader.Workers = schema.Slots(w.workers)
+	return w, nil
+}
+
+// withWalk fails if fn does, if ctx ends, or if the file is truncated under it. fn may read the segment.
+func withWalk(ctx context.Context, seg *shm.Segment, detail schema.Detail, fn func(*walk) error) (err error) {
+	fault := seg.Guard(func() {
+		var w *walk
+		if w, err = newWalk(ctx, seg, detail); err == nil {
+			err = fn(w)
+		}
+	})
+	return cmp.Or(fault, err)
+}
+
+// walkSeries visits every series. It fails as withWalk does, and visit may read the segment.
+func walkSeries(ctx context.Context, seg *shm.Segment, detail schema.Detail, visit func(series)) (done *walk, err error) {
+	err = withWalk(ctx, seg, detail, func(w *walk) error {
+		done = w
+		return w.run(ctx, visit)
+	})
+	return done, err
+}
+
+func (w *walk) run(ctx context.Context, visit func(series)) error {
 	var chain []shm.Record
 	loop := yield.New(ctx)
-	for b := range seg.Internals().Buckets() {
-		if chain, err = seg.Internals().Chain(b, chain[:0]); err != nil {
-			w.brokenChains++
-		}
+	for b := range w.reader.Segment.Internals().Buckets() {
+		chain = w.appendChain(chain[:0], b)
 		for _, r := range chain {
 			if s, ok := w.read(r); ok {
 				visit(s)
@@ -77,18 +94,36 @@ func (w *walk) run(ctx context.Context, seg *shm.Segment, visit func(series)) (e
 	return nil
 }
 
-// read reports false for a record that was deleted meanwhile, and for a series
+func (w *walk) appendChain(records []shm.Record, bucket uint32) []shm.Record {
+	records, err := w.reader.Segment.Internals().Chain(bucket, records)
+	if err != nil {
+		w.brokenChains++
+	}
+	return records
+}
+
+// identify returns a series' family and label values, which are valid until the next call.
+// The family is nil for a record that was deleted meanwhile, and for a series
 // without a family. That is no fault: the family may be newer than the catalog.
-func (w *walk) read(r shm.Record) (s series, ok bool) {
+func (w *walk) identify(r shm.Record) (family *schema.Family, values []byte) {
 	var err error
 	if w.key, err = w.reader.Segment.Key(r, w.key[:0]); err != nil {
+		return nil, nil
+	}
+	id, values, isSeries := schema.SplitKey(w.key)
+	if !isSeries {
+		return nil, nil
+	}
+	return w.families[id], values
+}
+
+// read reports false for a record that is gone, or that identify finds no family for.
+func (w *walk) read(r shm.Record) (s series, ok bool) {
+	family, values := w.identify(r)
+	if family == nil {
 		return s, false
 	}
-	id, values, ok := schema.SplitKey(w.key)
-	s = series{family: w.families[id], record: r, values: values}
-	if !ok || s.family == nil {
-		return s, false
-	}
+	s = series{family: family, record: r, values: values}
 	if !schema.IsOverflow(values) && !schema.ValidValues(values, len(s.family.Labels)) {
 		s.fault = fmt.Errorf("%w: a series has impossible labels", shm.ErrCorrupt)
 		return s, true
