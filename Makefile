@@ -39,8 +39,9 @@ lint:
 	GOOS=windows go build ./...
 
 stress:
-	SHMETRICS_STRESS=1 $(TEST) -timeout 1h -v -run 'Kills|ShortLived|Edge|ChurnLevels|FullSegment' ./metrics ./internal/tests/crashtest
 	SHMETRICS_STRESS=1 $(TEST) -timeout 1h -run Differential ./adapters/clientgolang/promauto
+	SHMETRICS_STRESS=1 $(TEST) -timeout 1h -v -run 'Kills|ShortLived|Edge|ChurnLevels|FullSegment|BusyPairs' ./metrics ./internal/tests/crashtest
+	SHMETRICS_STRESS=1 $(TEST) -timeout 1h ./internal/tests/scheduletest
 	SHMETRICS_STRESS=1 go test ./internal/tests/formattest -run FuzzSegment
 	go test ./internal/tests/formattest -run '^$$' -fuzz FuzzSegment -fuzztime 2m -fuzzminimizetime 2s
 

@@ -11,7 +11,9 @@ import (
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
+	"github.com/shmetrics/shmetrics/internal/writer"
 	"github.com/shmetrics/shmetrics/metrics"
+	"github.com/shmetrics/shmetrics/shm"
 )
 
 func peer(t *testing.T, reg *metrics.Registry) *metrics.Registry {
@@ -223,9 +225,10 @@ func TestWhatNobodyUsesIsReclaimed(t *testing.T) {
 func TestARetiredFamilyIsPutBack(t *testing.T) {
 	reg, exp := testseg.New(t)
 	c := counters(reg, metrics.CounterOpts{Name: "c_total", Help: "Back."}, "a")
-	for i := range time.Duration(4) {
-		testseg.Sweep(t, reg.Path(), i*2*sweep.Grace)
-	}
+	// A sweeper of the first release does this to a stopped worker's empty family.
+	seg := metrics.Must(shm.OpenSweeper(reg.Path()))
+	defer seg.Close()
+	expect.True(t, seg.Delete(metrics.Must(seg.Lookup(writer.FamilyOf(c).ID().FamilyKey()))))
 	c.WithLabelValues("x").Inc()
 	exp.Want(1, "c_total", "a", "x")
 	if exp.Page().Families["c_total"].GetHelp() != "Back." {
@@ -241,7 +244,7 @@ func TestAFailedReloadGivesTheNameBack(t *testing.T) {
 	testseg.NoError(t, failed.Close())
 	testseg.Sweep(t, reg.Path(), 0)
 	exp.Want(7, "x")
-	serving.WithLabelValues("1").Inc() // attends to the family, as the background goroutine does each second
+	serving.WithLabelValues("1").Inc()
 	testseg.Sweep(t, reg.Path(), 2*sweep.Abandoned)
 	exp.Want(1, "x", "a", "1")
 }

@@ -70,6 +70,10 @@ func (c *Cells) Writable() bool {
 	return c.record.word.Load() == c.record.want && c.part.word.Load() == c.part.want
 }
 
+// RecordLive is the cheaper half of Writable: it does not look at the record's extensions.
+// A writer can call it after Swap, to notice an idle mark that came in between.
+func (c *Cells) RecordLive() bool { return c.record.word.Load() == c.record.want }
+
 // Swap sets cell i to next if it holds old, which must be a guess, or a value
 // that Load returned before Writable last said yes.
 func (c *Cells) Swap(i int, old, next uint64) bool {

@@ -17,26 +17,26 @@ import (
 )
 
 // create makes sure that path exists. The file gets its name only when it is
-// complete, so nobody sees half of one and a killed creator leaves nothing.
+// complete, so nobody sees half of one.
 func create(path string, opts Options) error {
 	size, err := roundSize(opts.Size)
 	if err != nil {
 		return err
 	}
-	folder := filepath.Dir(path)
-	defer lockFolder(folder)()
+	unlock := lockFolder(filepath.Dir(path))
+	defer unlock()
 	if _, err := os.Lstat(path); err == nil {
 		return nil
 	}
-	f, err := os.OpenFile(folder, os.O_RDWR|unix.O_TMPFILE, 0o600)
+	f, err := newDraft(path)
 	if err != nil {
-		return fmt.Errorf("create a file in the folder %s: %w", folder, errors.Unwrap(err))
-	}
-	defer f.Close()
-	if err := setOwnership(f, opts); err != nil {
 		return err
 	}
-	if err := reserve(f, size); err != nil {
+	defer f.discard()
+	if err := setOwnership(f.File, opts); err != nil {
+		return err
+	}
+	if err := reserve(f.File, size); err != nil {
 		return err
 	}
 	if _, err := f.Write(newHeader(size, bootID()).bytes()); err != nil {
@@ -46,11 +46,10 @@ func create(path string, opts Options) error {
 	if err := f.Sync(); err != nil {
 		return err
 	}
-	err = unix.Linkat(unix.AT_FDCWD, fmt.Sprint("/proc/self/fd/", f.Fd()), unix.AT_FDCWD, path, unix.AT_SYMLINK_FOLLOW)
-	if errors.Is(err, fs.ErrExist) {
-		return nil
+	if err := f.linkTo(path); !errors.Is(err, fs.ErrExist) {
+		return err
 	}
-	return os.NewSyscallError("linkat", err)
+	return nil
 }
 
 // lockFolder lets first openers create one at a time, since a small tmpfs has no

@@ -55,7 +55,9 @@ func openFile(path string, how access) (*Segment, error) {
 	}
 	s := newSegment(path, h, f.words(), f, how)
 	s.truncated.Store(f.info.Size() < h.size())
-	if how == asWorker && h[hBoot] != bootID() {
+	// Containers can each have a boot id of their own. A live worker proves that
+	// there has been no reboot since the file was last checked.
+	if how == asWorker && h[hBoot] != bootID() && len(s.Workers()) == 0 {
 		if err := s.adoptAfterReboot(); err != nil {
 			_ = s.Close()
 			return nil, err
@@ -139,7 +141,7 @@ func (s *Segment) adoptAfterReboot() error {
 		return err
 	}
 	// If somebody has adopted it meanwhile, it is in use and stays.
-	if len(report.Faults) == 0 || s.words[hBoot].Load() == bootID() {
+	if len(report.Faults) == 0 || s.words[hBoot].Load() == bootID() || len(s.Workers()) > 0 {
 		(&freer{Segment: s}).rewindCursors() // Check does not verify them
 		s.words[hBoot].Store(bootID())
 		return nil

@@ -165,6 +165,7 @@ func TestAfterARebootAStaleCursorHidesNoSpace(t *testing.T) {
 		s.words[i].Store(cursors[i])
 	}
 	s.words[hBoot].Add(1)
+	expect.NoError(t, s.Close())
 	next := another(t, s)
 	if fillUp(next, Ordinary) == 0 {
 		t.Error("an empty segment passes for full")
@@ -254,4 +255,37 @@ func TestAFileThatWasTruncatedAndWrittenBackCountsAsReplaced(t *testing.T) {
 	if !next.WorkerAlive(next.Self().ID) {
 		t.Error("a live worker reads as dead")
 	}
+}
+
+func TestAnotherBootIDIsNoRebootWhileAWorkerLives(t *testing.T) {
+	s := unchecked(t)
+	r := insert(s, "key", 7)
+	s.words[hBoot].Add(1)
+	s.bitmap(r.at / 64).Store(0) // a check would set the file aside
+
+	next := another(t, s)
+
+	expect.False(t, s.Replaced())
+	expect.Equal(t, value(next, r), 7)
+}
+
+func TestCreatingWithoutUnnamedFiles(t *testing.T) {
+	original := openUnnamed
+	defer func() { openUnnamed = original }()
+	openUnnamed = func(folder string) (*os.File, error) {
+		return nil, &fs.PathError{Op: "open", Path: folder, Err: unix.EOPNOTSUPP}
+	}
+	folder := t.TempDir()
+	path := filepath.Join(folder, "segment")
+	abandoned := must(newDraft(path))
+	expect.NoError(t, abandoned.Close())
+	inProgress := must(newDraft(path))
+
+	s := attachForTest(t, must(Open(path, Options{Size: MinSize, Mode: 0o640})), nil)
+
+	expect.Equal(t, value(s, insert(s, "key", 7)), 7)
+	expect.Equal(t, must(os.Stat(path)).Mode(), 0o640)
+	expect.ErrorIs(t, inProgress.linkTo(path), fs.ErrExist)
+	inProgress.discard()
+	expect.Equal(t, len(must(os.ReadDir(folder))), 1)
 }

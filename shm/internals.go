@@ -16,6 +16,9 @@ type internals struct{ s *Segment }
 // Buckets returns the number of chains.
 func (in internals) Buckets() uint32 { return uint32(in.s.buckets()) }
 
+// CatalogBuckets returns how many chains, from the first, hold the catalog.
+func (in internals) CatalogBuckets() uint32 { return in.s.layout.catalogBuckets() }
+
 // Chain appends the live records of one bucket to buf. If the chain is damaged,
 // it returns the records before the damage together with an ErrCorrupt.
 func (in internals) Chain(bucket uint32, buf []Record) ([]Record, error) {
@@ -42,6 +45,13 @@ func (in internals) CellsUntilExtended(r Record) Cells {
 func (in internals) CellsFrom(r Record, e Extension, first int) Cells {
 	c := in.s.ExtensionCells(r, e)
 	c.cells = c.cells[first:]
+	return c
+}
+
+// CellsEvenIfIdle is like ExtensionCells, but writing needs no Touch, and so leaves an idle mark.
+func (in internals) CellsEvenIfIdle(r Record, e Extension) Cells {
+	c := in.s.ExtensionCells(r, e)
+	c.record = c.part
 	return c
 }
 

@@ -48,6 +48,7 @@ const (
 	hLastSweep        = 33 // Unix milliseconds
 	hReclaimedChanges = 34 // ring position up to which deletions have been freed
 	hReclaimedDeletes = 35 // delete_count when that position was last up to date
+	hExpiring         = 36 // one more than the bucket in which the sweeper is about to expire a record
 
 	hCursors    = 64 // one for each size class
 	headerWords = 256
@@ -57,7 +58,7 @@ const (
 const (
 	slotID           = 0
 	slotPendingAlloc = 1 // the block that the worker has allocated and not yet linked
-	slotPID          = 2
+	slotPID          = 2 // flags<<32 | process id
 	slotPIDNS        = 3 // inode of the PID namespace in which slotPID holds
 	slotWords        = 4
 )

@@ -1,6 +1,7 @@
 package shm
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"sync"
@@ -82,6 +83,10 @@ func (p *privateStore) locked(l lock) bool {
 
 func (*privateStore) replaced(hashKey) bool     { return false }
 func (*privateStore) recoverFault(uintptr) bool { return false }
+
+func (*privateStore) freeze() (store, []atomic.Uint64, error) {
+	return nil, nil, errors.ErrUnsupported // a private segment is never replaced
+}
 
 func (p *privateStore) close() error {
 	private.Lock()

@@ -57,6 +57,9 @@ type store interface {
 	replaced(key hashKey) bool
 	// recoverFault makes a faulting address readable, if it is the store's.
 	recoverFault(addr uintptr) bool
+	// freeze cuts off this process's writers and keeps the locks. It returns a
+	// second, read-only mapping, which lasts until its own close.
+	freeze() (store, []atomic.Uint64, error)
 	close() error
 }
 
@@ -107,14 +110,23 @@ func (s *Segment) Replaced() bool { return s.store.replaced(s.hashKey) }
 // Close detaches, after any insertion or sweep of this attachment has ended.
 // Records and Cells stay safe to use. Those of a shared segment read as deleted.
 func (s *Segment) Close() error {
-	if s.closed.Swap(true) {
+	if !s.stopWrites() {
 		return nil
+	}
+	return s.store.close()
+}
+
+// stopWrites refuses further insertions and sweeps, and waits for those under
+// way. It returns false if it has been called before.
+func (s *Segment) stopWrites() bool {
+	if s.closed.Swap(true) {
+		return false
 	}
 	s.allocMu.Lock()
 	defer s.allocMu.Unlock()
 	s.sweepMu.Lock()
 	defer s.sweepMu.Unlock()
-	return s.store.close()
+	return true
 }
 
 // requireAccess fails if the attachment cannot make a write that needs the given access.

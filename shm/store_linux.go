@@ -47,6 +47,12 @@ func (f *fileStore) tryLock(l lock) (bool, error) {
 
 func (f *fileStore) unlock(l lock) { _, _ = fcntlLock(f.holder, unix.F_OFD_SETLK, unix.F_UNLCK, l) }
 
+// unlockAll ends the locks at once. Closing the descriptor would not while a
+// child, between its fork and its exec, has a copy of it.
+func (f *fileStore) unlockAll() {
+	_ = unix.FcntlFlock(f.holder.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_UNLCK})
+}
+
 func (f *fileStore) locked(l lock) bool {
 	answer, err := fcntlLock(f.file, unix.F_OFD_GETLK, unix.F_RDLCK, l)
 	return err != nil || answer != unix.F_UNLCK
@@ -79,10 +85,27 @@ func (f *fileStore) recoverFault(addr uintptr) bool {
 	return f.blank(end-pageEnd(1), end) == nil
 }
 
+func (f *fileStore) freeze() (store, []atomic.Uint64, error) {
+	m, err := mapFile(f.file, int64(f.size), false)
+	if err != nil {
+		return nil, nil, err
+	}
+	// If this fails, so does the owner's close, which reports it.
+	_ = f.blank(0, f.size)
+	return frozenStore{&fileStore{mapping: m, file: f.file}}, m.words(), nil
+}
+
+// A frozenStore borrows a fileStore's descriptor, and has a mapping of its own.
+type frozenStore struct{ *fileStore }
+
+// close can unmap, since no handle points into this mapping.
+func (f frozenStore) close() error { return unix.MunmapPtr(f.base, f.size) }
+
 func (f *fileStore) close() error {
 	// The memory goes first, so that no write follows the loss of the locks.
 	err := f.blank(0, f.size)
 	if f.holder != nil {
+		f.unlockAll()
 		err = errors.Join(err, f.holder.Close())
 	}
 	return errors.Join(err, f.file.Close())

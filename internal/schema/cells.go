@@ -41,6 +41,8 @@ const (
 	KindNativeSpare = 4 // as KindNative; written only when there is no room for one of those
 	KindExemplar    = 5 // tag: bucket<<1 | large. Packed bytes.
 	KindHelp        = 6 // on a family; tag: its registration's stamp. Packed bytes.
+	KindUsers       = 7 // on a family; tag: slot/256. A bit for each slot whose worker has registered it.
+	KindCarried     = 8 // on a shared gauge; tag: an earlier file's lineage. The value last carried over from there.
 )
 
 // A stripe's padding keeps its values out of any cache line that another block is in.

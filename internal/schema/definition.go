@@ -149,6 +149,21 @@ type ID [8]byte
 // ID returns the family's id, which is the same in every segment.
 func (d *Definition) ID() ID { return idOf(d.encode()) }
 
+// UnorderedID returns an id that is the same for every order of the labels.
+func (d *Definition) UnorderedID() ID {
+	sorted := *d
+	sorted.Labels = slices.Sorted(slices.Values(d.Labels))
+	return sorted.ID()
+}
+
+// EqualButForOrder reports whether two definitions differ at most in the order of their labels.
+func (d *Definition) EqualButForOrder(other *Definition) bool {
+	relabelled := *other
+	relabelled.Labels = d.Labels
+	sameLabels := slices.Equal(slices.Sorted(slices.Values(d.Labels)), slices.Sorted(slices.Values(other.Labels)))
+	return sameLabels && d.Equal(&relabelled)
+}
+
 func idOf(encoded []byte) (id ID) {
 	binary.BigEndian.PutUint64(id[:], checksum(encoded)|1<<63)
 	return id

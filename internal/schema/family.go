@@ -1,12 +1,8 @@
 package schema
 
 import (
-	"bytes"
-	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/shmetrics/shmetrics/shm"
@@ -37,7 +33,8 @@ const (
 	CellMaxSeries   = 2
 	CellMaxBuckets  = 3
 	CellSeriesCount = 4
-	cellRefusals    = 5 // the first of one for each Reason
+	cellRefusals    = 5  // the first of one for each Reason
+	CellProposed    = 11 // a stamp that orders proposals for the order of labels; see the package writer
 	cellDefinition  = 16
 )
 
@@ -60,9 +57,9 @@ func (s Settings) Cells(stamp uint64) [SettingCells]uint64 {
 	return [...]uint64{CellRegistered: stamp, CellTTL: uint64(s.TTL), CellMaxSeries: uint64(s.MaxSeries), CellMaxBuckets: uint64(s.MaxBuckets)}
 }
 
-// FamilySpec describes a new family's record.
-func FamilySpec(d *Definition, s Settings, stamp uint64) shm.Spec {
-	settings := s.Cells(stamp)
+// FamilySpec describes a new family's record, which is not yet registered.
+func FamilySpec(d *Definition, s Settings) shm.Spec {
+	settings := s.Cells(0)
 	cells := make([]uint64, cellDefinition)
 	copy(cells, settings[:])
 	cells = packBytes(cells, d.encode())
@@ -155,12 +152,23 @@ func (f *Family) Refresh(seg *shm.Segment) error {
 	}
 	f.Registered = cells[CellRegistered]
 	f.SeriesCount = SeriesCount(cells[CellSeriesCount])
-	f.TTL = min(max(time.Duration(cells[CellTTL]), 0), MaxTTL)
+	f.TTL = ttlOf(cells[CellTTL])
 	f.MaxSeries = int(int32(cells[CellMaxSeries]))
 	f.MaxBuckets = int(int32(cells[CellMaxBuckets]))
 	copy(f.Refusals[1:], cells[Reason(1).Cell():])
 	f.readHelp(seg)
 	return nil
+}
+
+func ttlOf(cell uint64) time.Duration { return min(max(time.Duration(cell), 0), MaxTTL) }
+
+// SameRegistration reports whether the family still has the stamp and the TTL that were read.
+func (f *Family) SameRegistration(seg *shm.Segment) bool {
+	var cells [SettingCells]uint64
+	if seg.Read(f.Record, 0, cells[:]) != nil {
+		return false
+	}
+	return cells[CellRegistered] == f.Registered && ttlOf(cells[CellTTL]) == f.TTL
 }
 
 // readHelp keeps the last help if there is no sound one.
@@ -190,57 +198,4 @@ func LatestHelp(exts []shm.Extension) (latest shm.Extension, ok bool) {
 		}
 	}
 	return latest, ok
-}
-
-// A Catalog is all the families of a segment.
-type Catalog struct {
-	Families []*Family // latest registration first
-	// Unreadable holds the families that are damaged or of a later version.
-	Unreadable map[ID]bool
-	Damage     []error
-}
-
-// ReadCatalog reads every family and resolves their conflicts. It fails only if ctx ends.
-func ReadCatalog(ctx context.Context, seg *shm.Segment) (c Catalog, err error) {
-	records, err := seg.Catalog(ctx)
-	if errors.Is(err, shm.ErrCorrupt) {
-		c.Damage = append(c.Damage, err)
-	} else if err != nil {
-		return c, err
-	}
-	c.Unreadable = map[ID]bool{}
-	for _, r := range records {
-		switch f, err := ReadFamily(seg, r); {
-		case err == nil:
-			c.Families = append(c.Families, &f)
-		case errors.Is(err, shm.ErrCorrupt):
-			c.Damage = append(c.Damage, err)
-			fallthrough
-		case errors.Is(err, ErrForeign):
-			c.Unreadable[f.ID] = true
-		}
-	}
-	ResolveConflicts(c.Families)
-	return c, nil
-}
-
-// ResolveConflicts sorts families, latest registration first, and sets HiddenBy
-// in each one that wants a name which a later one has.
-func ResolveConflicts(families []*Family) {
-	slices.SortFunc(families, func(a, b *Family) int {
-		return cmp.Or(cmp.Compare(b.Registered, a.Registered), bytes.Compare(a.ID[:], b.ID[:]))
-	})
-	owners := make(map[string]*Family, len(families))
-	for _, f := range families {
-		names := Names(f.Name, f.Type)
-		f.HiddenBy = nil
-		for _, name := range names {
-			f.HiddenBy = cmp.Or(f.HiddenBy, owners[name])
-		}
-		if f.HiddenBy == nil {
-			for _, name := range names {
-				owners[name] = f
-			}
-		}
-	}
 }

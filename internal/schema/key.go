@@ -33,6 +33,12 @@ func FamilyOfKey(key []byte) (id ID, ok bool) {
 	return ID(rest), true
 }
 
+// IsFamilyKey reports whether a key is a family's.
+func IsFamilyKey(key []byte) bool {
+	_, ok := FamilyOfKey(key)
+	return ok
+}
+
 // OverflowKey returns the key of the family's overflow series.
 func (id ID) OverflowKey() []byte { return append(id[:], overflowMark...) }
 

@@ -1,9 +1,8 @@
 package sweep
 
 import (
-	"cmp"
+	"errors"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/shmetrics/shmetrics/internal/failpoint"
@@ -11,24 +10,19 @@ import (
 	"github.com/shmetrics/shmetrics/shm"
 )
 
+// A pass is one sweep.
 type pass struct {
 	*shm.Pass
-	seg           *shm.Segment
-	now           func() time.Time
-	catalog       schema.Catalog
-	families      map[schema.ID]*family
-	alive         map[shm.WorkerID]bool
-	expiryPending bool // some series will expire unless it is written
+	seg      *shm.Segment
+	now      func() time.Time
+	catalog  schema.Catalog
+	families map[schema.ID]*family
+	alive    map[shm.WorkerID]bool
+	// expiryPending means that some series will expire unless it is written.
+	expiryPending bool
 
 	key  []byte
 	exts []shm.Extension
-}
-
-type family struct {
-	*schema.Family
-	idle     time.Duration // since a worker last attended to it
-	series   int           // met by the walk
-	overflow bool          // the walk met a written overflow series
 }
 
 func newPass(s *Sweeper, locked *shm.Pass, catalog schema.Catalog) *pass {
@@ -38,35 +32,6 @@ func newPass(s *Sweeper, locked *shm.Pass, catalog schema.Catalog) *pass {
 		p.families[f.ID] = &family{Family: f}
 	}
 	return p
-}
-
-// reviewFamilies marks every family idle, for its workers to contradict. It
-// reports whether time alone may have made work for a walk.
-func (p *pass) reviewFamilies() (timeMadeWork bool) {
-	for _, f := range p.families {
-		f.idle = p.idleFor(f.Record, Grace)
-	}
-	// Earliest first, so that those given a new stamp keep their order.
-	for _, read := range slices.Backward(p.catalog.Families) {
-		f := p.families[read.ID]
-		// The reload that brought the rival has failed or been undone.
-		if f.HiddenBy != nil && f.idle < Abandoned/2 && p.families[f.HiddenBy.ID].idle >= Abandoned {
-			if stamp, err := p.seg.Internals().Stamp(f.HiddenBy.Registered); err == nil {
-				p.Set(f.Record, schema.CellRegistered, func(old uint64) uint64 { return max(old, stamp) })
-				f.HiddenBy = nil
-			}
-		}
-		timeMadeWork = timeMadeWork || f.ttl() != 0 || f.idle >= Grace && f.SeriesCount.Series() <= 0
-	}
-	return timeMadeWork
-}
-
-// ttl returns how long the family's series last unwritten; zero is for ever.
-func (f *family) ttl() time.Duration {
-	if f.HiddenBy != nil {
-		return min(cmp.Or(f.TTL, Grace), Grace)
-	}
-	return f.TTL
 }
 
 // idleFor returns at least how long a record has gone unwritten, marking it
@@ -95,6 +60,7 @@ func (p *pass) clock(r shm.Record) schema.Clock {
 	return schema.Clock(cell[0])
 }
 
+// visit is called for each live record.
 func (p *pass) visit(r shm.Record) {
 	p.key, _ = p.seg.Key(r, p.key[:0])
 	if id, ok := schema.FamilyOfKey(p.key); ok && p.families[id] != nil {
@@ -106,35 +72,58 @@ func (p *pass) visit(r shm.Record) {
 	}
 	hasLiveShare := p.dropUnused(r)
 	f := p.families[id]
-	overflow := schema.IsOverflow(values)
 	switch {
 	case f == nil:
-		// Its family is newer than the catalog, or about to be put back, or gone for good.
-		if len(p.catalog.Damage) == 0 {
-			p.expire(r, Grace, hasLiveShare)
-		}
-	case overflow && p.clock(r).Created() == 0: // only room, kept while the family is
-	case overflow:
-		f.overflow = !p.expire(r, f.ttl(), hasLiveShare)
-	default:
-		f.series++
-		if p.expire(r, f.ttl(), hasLiveShare) {
-			// A death here leaves the tally high until the next walk.
-			failpoint.Here("expire/before-tally")
-			p.Set(f.Record, schema.CellSeriesCount, func(t uint64) uint64 { return uint64(schema.SeriesCount(t).Plus(0, 1)) })
-		}
+		p.expireOrphan(id, r, hasLiveShare)
+	case !schema.IsOverflow(values):
+		p.visitSeries(f, r, hasLiveShare)
+	case p.clock(r).Created() != 0: // one that was never written is only room, and lasts as long as its family
+		f.hasOverflow = !p.expire(f, r, hasLiveShare)
 	}
 }
 
-func (p *pass) expire(r shm.Record, ttl time.Duration, hasLiveShare bool) bool {
-	if ttl == 0 {
+func (p *pass) visitSeries(f *family, r shm.Record, hasLiveShare bool) {
+	if !p.expire(f, r, hasLiveShare) {
+		f.series++
+		return
+	}
+	// A death here leaves the series count high until the next walk.
+	failpoint.Here("expire/before-count")
+	p.Set(f.Record, schema.CellSeriesCount, func(c uint64) uint64 { return uint64(schema.SeriesCount(c).Plus(0, 1)) })
+	// This removal is known exactly, so it must not widen what updateFamilies allows for.
+	f.SeriesCount = f.SeriesCount.Plus(0, 1)
+}
+
+// expire deletes a series if its time is over, and reports whether it did.
+func (p *pass) expire(f *family, r shm.Record, hasLiveShare bool) bool {
+	ttl := f.TTL
+	if f.discarded {
+		ttl = 0
+	} else if ttl == 0 {
 		return false
 	}
-	if p.idleFor(r, ttl) >= ttl && !hasLiveShare && p.Expire(r) {
+	// The catalog was read before the walk. A registration since may have changed the answer.
+	stillDue := func() bool { return p.unchanged(f) }
+	if p.idleFor(r, ttl) >= ttl && !hasLiveShare && p.seg.Internals().ExpireIf(p.Pass, r, stillDue) {
 		return true
 	}
 	p.expiryPending = true
 	return false
+}
+
+// expireOrphan handles a series whose family is not in the catalog. That family
+// is newer than the catalog, or about to be put back, or gone for good.
+func (p *pass) expireOrphan(id schema.ID, r shm.Record, hasLiveShare bool) {
+	if len(p.catalog.Damage) > 0 {
+		return
+	}
+	stillDue := func() bool {
+		_, err := p.seg.Lookup(id.FamilyKey())
+		return errors.Is(err, shm.ErrGone)
+	}
+	if p.idleFor(r, Grace) < Grace || hasLiveShare || !p.seg.Internals().ExpireIf(p.Pass, r, stillDue) {
+		p.expiryPending = true
+	}
 }
 
 // dropUnused frees dead workers' shares and outdated help. It reports whether a
@@ -169,20 +158,4 @@ func (p *pass) workerAlive(id shm.WorkerID) bool {
 		p.alive[id] = alive
 	}
 	return alive
-}
-
-// updateFamilies corrects tallies and retires empty families, if the walk saw everything.
-func (p *pass) updateFamilies(complete bool) {
-	if !complete {
-		return
-	}
-	for _, f := range p.families {
-		p.Set(f.Record, schema.CellSeriesCount, func(t uint64) uint64 {
-			return uint64(schema.SeriesCount(t).Corrected(f.SeriesCount, f.series))
-		})
-		// It was idle before the walk. Whoever has linked a series since clears the mark, or puts the family back.
-		if f.series == 0 && !f.overflow && f.idle >= Grace {
-			p.Expire(f.Record)
-		}
-	}
 }

@@ -10,11 +10,11 @@ import (
 )
 
 const (
-	// Grace is how long what no page shows is kept after its last use: an empty
-	// family, and the series of a hidden or missing one.
+	// Grace is how long a family that no page shows is kept after its last worker
+	// has gone. Such a family is empty or hidden. Series with no family are kept as long.
 	Grace = time.Minute
-	// Abandoned is how long a family may go without a worker attending to it
-	// before it gives way to a rival that has one.
+	// Abandoned is how long a family keeps its name after its last worker has
+	// gone, if an earlier family with that name still has a worker.
 	Abandoned = 15 * time.Second
 
 	usualInterval = 5 * time.Second
@@ -46,11 +46,14 @@ type activity struct {
 	keys, deletes uint64
 	used          int64
 	seriesCounts  schema.SeriesCount
+	joins         uint64 // a worker may come, be killed at work, and go between two passes
 	workers       []shm.Worker
 }
 
 func (a activity) equal(b activity) bool {
-	return a.keys == b.keys && a.deletes == b.deletes && a.used == b.used && a.seriesCounts == b.seriesCounts && slices.Equal(a.workers, b.workers)
+	sameRecords := a.keys == b.keys && a.deletes == b.deletes && a.used == b.used && a.seriesCounts == b.seriesCounts
+	sameWorkers := a.joins == b.joins && slices.Equal(a.workers, b.workers)
+	return sameRecords && sameWorkers
 }
 
 // RunIfDue runs a pass if no process has ended one within the interval. Passes
@@ -84,7 +87,8 @@ func (s *Sweeper) Run(ctx context.Context) (damaged int, err error) {
 }
 
 func (s *Sweeper) run(ctx context.Context, locked *shm.Pass) (damaged int, err error) {
-	now := activity{used: s.seg.Usage().Used, workers: s.seg.Workers()}
+	// joins is read before the workers. A worker that it counts is then listed or dead.
+	now := activity{joins: s.seg.Internals().Joins(), workers: s.seg.Workers(), used: s.seg.Usage().Used}
 	now.keys, now.deletes = s.seg.Counts()
 	catalog, err := schema.ReadCatalog(ctx, s.seg)
 	if err != nil {
@@ -94,7 +98,8 @@ func (s *Sweeper) run(ctx context.Context, locked *shm.Pass) (damaged int, err e
 		now.seriesCounts += f.SeriesCount
 	}
 	p := newPass(s, locked, catalog)
-	if !p.reviewFamilies() && now.equal(s.lastWalked) {
+	timeMadeWork := p.reviewFamilies(schema.UsersAmong(s.seg, now.workers))
+	if !timeMadeWork && now.equal(s.lastWalked) && !s.seg.Internals().PredecessorDied(locked) {
 		return 0, nil
 	}
 	s.lastWalked = activity{}
@@ -102,7 +107,9 @@ func (s *Sweeper) run(ctx context.Context, locked *shm.Pass) (damaged int, err e
 	if err != nil {
 		return damaged, err
 	}
-	p.updateFamilies(damaged == 0)
+	if damaged == 0 {
+		p.updateFamilies()
+	}
 	if !p.expiryPending {
 		s.lastWalked = now
 	}

@@ -66,7 +66,7 @@ func TestRenderingAndResettingYield(t *testing.T) {
 	}
 }
 
-func TestAWalkCorrectsTheTally(t *testing.T) {
+func TestAWalkCorrectsTheSeriesCount(t *testing.T) {
 	for _, skew := range [][2]int{{5, 0}, {0, 5}} {
 		reg, _, exp := populated(t)
 		seg, sweeper := sweeperOf(t, reg)

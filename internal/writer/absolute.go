@@ -1,8 +1,6 @@
 package writer
 
 import (
-	"math"
-
 	"github.com/shmetrics/shmetrics/internal/schema"
 )
 
@@ -11,7 +9,7 @@ import (
 
 // TrySet is Set, except that it returns a refusal instead of counting it.
 func (s *Series) TrySet(v float64) schema.Reason {
-	return s.updateGauge(func(uint64) uint64 { return math.Float64bits(v) })
+	return s.tryGauge(gaugeUpdate{v, true})
 }
 
 // SetOverflow sets a gauge's overflow series, or this worker's share of it.
@@ -26,7 +24,7 @@ func (f *Family) SetOverflow(v float64) {
 // in the segment. Unlike an update, it does not delay the series' expiry.
 func (s *Series) Exists() bool {
 	b := s.bound.Load()
-	return b.attachment == s.family.store.current.Load() && b.attachment.Alive(b.record)
+	return s.family.store.isCurrent(b.attachment) && b.attachment.Alive(b.record)
 }
 
 // Peek reads the series with this key without creating it. It returns nil if there is none.

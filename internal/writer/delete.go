@@ -14,10 +14,10 @@ func (f *Family) Delete(key []byte) bool {
 	if err != nil {
 		return false
 	}
-	existed, _ := p.index.Remove(key)
+	existed, _ := p.index.Remove(p.storedKey(key))
 	if existed {
 		// A death here leaves the series count high until the next sweep.
-		failpoint.Here("delete/before-tally")
+		failpoint.Here("delete/before-count")
 		p.uncountSeries()
 	}
 	return existed
@@ -35,7 +35,7 @@ func (f *Family) DeleteMatching(ctx context.Context, match func(values []byte) b
 	var key []byte
 	for _, r := range records {
 		key, _ = p.Key(r, key[:0])
-		if id, values, ok := schema.SplitKey(key); ok && id == f.id && !schema.IsOverflow(values) && match(values) && p.Delete(r) {
+		if id, values, ok := schema.SplitKey(key); ok && id == p.storedID && !schema.IsOverflow(values) && match(p.declaredValues(values)) && p.Delete(r) {
 			p.uncountSeries()
 			deleted++
 		}

@@ -1,19 +1,21 @@
 package writer
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/shmetrics/shmetrics/internal/failpoint"
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/shm"
 )
 
-// A Family is a registered definition.
+// A Family is a definition that this worker has registered.
 type Family struct {
+	// Definition and id have the labels in the order that this worker declared, and
+	// so have the keys of its handles. The segment may have another; see labelOrder.
 	*schema.Definition
 	id     schema.ID
 	store  *Store
@@ -21,19 +23,21 @@ type Family struct {
 
 	buckets bucketIndex
 
-	mu       sync.Mutex // for settings, stamp, and putting the family in a segment
+	mu       sync.Mutex // for settings, stamp, and ensureRecord
 	settings schema.Settings
-	stamp    uint64
+	stamp    uint64 // of the registration; zero until ensureRecord has taken one
 
 	overflow *Series
+	gauge    gaugeState
 }
 
 // A familyRecord is a family's record in one segment.
 type familyRecord struct {
 	*attachment
+	labelOrder
 	record shm.Record
 	cells  shm.Cells
-	help   shm.Extension // the latest when the settings were last put
+	help   shm.Extension // the latest when the settings were last written
 	// helpPending means that the help found no room, so that the old one stays for now.
 	helpPending bool
 }
@@ -47,14 +51,10 @@ func newFamily(s *Store, d *schema.Definition) *Family {
 // Store returns the worker that registered the family.
 func (f *Family) Store() *Store { return f.store }
 
-func (f *Family) register(settings schema.Settings) (err error) {
-	stamp, err := f.store.Segment().Internals().Stamp(0)
-	if err != nil {
-		return err
-	}
+func (f *Family) register(settings schema.Settings) error {
 	f.mu.Lock()
 	f.settings = settings
-	f.stamp = stamp
+	f.stamp = 0
 	f.mu.Unlock()
 	if _, err := f.ensureRecord(); err != nil {
 		return err
@@ -63,34 +63,78 @@ func (f *Family) register(settings schema.Settings) (err error) {
 	return nil
 }
 
-// ensureRecord makes sure of the family's record. Its settings replace only an earlier registration's.
+// liveRecord returns the family's record. It clears the record's idle mark, or puts it back if it is gone.
+func (f *Family) liveRecord() (*familyRecord, error) {
+	if p := f.stored.Load(); f.store.isCurrent(p.attachment) && p.Touch(p.record) {
+		return p, nil
+	}
+	return f.ensureRecord()
+}
+
+// ensureRecord finds or inserts the family's record, and writes the settings
+// there unless a later registration has written its own.
 func (f *Family) ensureRecord() (*familyRecord, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for {
 		seg := f.store.current.Load()
-		r, _, err := seg.index.Add(f.id.FamilyKey(), schema.FamilySpec(f.Definition, f.settings, f.stamp))
+		p, err := f.registerIn(seg)
+		if errors.Is(err, shm.ErrGone) || !f.store.isCurrent(seg) {
+			continue // the record was removed meanwhile, or the file replaced
+		}
 		if err != nil {
 			return nil, err
 		}
-		_, _ = seg.Internals().Stamp(f.stamp) // it may be from another file, under a clock that has since been put back
-		help := latestHelp(seg, r)
-		found, err := schema.ReadFamily(seg.Segment, r)
-		switch {
-		case errors.Is(err, shm.ErrGone):
-			continue
-		case err != nil:
-			return nil, err
-		case !found.Equal(f.Definition):
-			return nil, fmt.Errorf("its definition has the same hash as that of %s", found.Name)
+		if old := f.stored.Swap(p); old != nil && old.storedID != p.storedID {
+			f.overflow.bound.Store(unbound)
 		}
-		p := &familyRecord{attachment: seg, record: r, cells: seg.Cells(r), help: help}
-		if found.Registered <= f.stamp {
-			f.writeSettings(p, found.Help)
-		}
-		f.stored.Store(p)
 		return p, nil
 	}
+}
+
+func (f *Family) registerIn(seg *attachment) (*familyRecord, error) {
+	definition, err := f.agreeOnOrder(seg)
+	if err != nil {
+		return nil, err
+	}
+	p := &familyRecord{attachment: seg, labelOrder: newLabelOrder(f.Labels, definition)}
+	if p.record, err = f.insertRecord(seg, definition); err != nil {
+		return nil, err
+	}
+	p.cells = seg.Cells(p.record)
+	p.help = latestHelp(seg, p.record)
+	found, err := schema.ReadFamily(seg.Segment, p.record)
+	if err != nil {
+		return nil, err
+	}
+	if !found.Equal(definition) {
+		return nil, fmt.Errorf("its definition has the same hash as that of %s", found.Name)
+	}
+	if err := seg.markUse(p.record); err != nil {
+		return nil, err
+	}
+	// An earlier stamp may be from another file, under a clock that has since been put back.
+	stamp, err := seg.Internals().Stamp(f.stamp)
+	if err != nil {
+		return nil, err
+	}
+	f.stamp = cmp.Or(f.stamp, stamp)
+	if found.Registered <= f.stamp {
+		f.writeSettings(p, found.Help)
+	}
+	// A sweeper may be about to expire a series by the settings that held until now.
+	seg.Internals().CancelExpiry(p.storedID[:])
+	return p, nil
+}
+
+// insertRecord returns a definition's record with no idle mark. A new one counts
+// as the earliest registration until it gets its stamp.
+func (f *Family) insertRecord(seg *attachment, d *schema.Definition) (shm.Record, error) {
+	r, _, err := seg.index.Add(d.ID().FamilyKey(), schema.FamilySpec(d, f.settings))
+	if err == nil && !seg.Touch(r) {
+		err = shm.ErrGone
+	}
+	return r, err
 }
 
 func (f *Family) writeSettings(p *familyRecord, oldHelp string) {
@@ -113,15 +157,9 @@ func (f *Family) writeSettings(p *familyRecord, oldHelp string) {
 	}
 }
 
-// liveRecord returns the family's record, after clearing its idle mark or putting it back.
-func (f *Family) liveRecord() (*familyRecord, error) {
-	if p := f.stored.Load(); p.attachment == f.store.current.Load() && p.Touch(p.record) {
-		return p, nil
-	}
-	return f.ensureRecord()
-}
-
-// keepAlive tells the sweeper that a live worker has the family, and keeps its overflow's room.
+// keepAlive puts back what the family needs in the segment: its record, its
+// settings and its overflow series' room. It also clears the record's idle mark,
+// which is how a sweeper of the first release tells that the family is in use.
 func (f *Family) keepAlive() {
 	p, err := f.liveRecord()
 	if err != nil {
@@ -140,105 +178,32 @@ func latestHelp(seg *attachment, r shm.Record) shm.Extension {
 	return e
 }
 
-// settingsOutdated reports whether f's is the latest registration, and its help found
-// no room or an earlier one that was paused may have written over its settings.
+// settingsOutdated reports whether f's registration is the latest, and yet the
+// segment has other settings. The help may have found no room. Or an earlier
+// registration was paused, and wrote its settings afterwards.
 func (f *Family) settingsOutdated(p *familyRecord) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	var cells [schema.SettingCells]uint64
-	return p.Read(p.record, 0, cells[:]) == nil && cells[schema.CellRegistered] == f.stamp &&
-		(p.helpPending || cells != f.settings.Cells(f.stamp) || latestHelp(p.attachment, p.record) != p.help)
+	if p.Read(p.record, 0, cells[:]) != nil || cells[schema.CellRegistered] != f.stamp {
+		return false
+	}
+	return p.helpPending || cells != f.settings.Cells(f.stamp) || latestHelp(p.attachment, p.record) != p.help
 }
 
+// update changes one of the family's cells, unless the record is gone.
 func (p *familyRecord) update(cell int, fn func(uint64) uint64) {
 	for !p.cells.Update(cell, fn) && p.Touch(p.record) {
 	}
 }
 
+// setting returns one of the family's cells, or zero if the record is gone.
 func (p *familyRecord) setting(cell int) int {
 	var v [1]uint64
 	if p.Read(p.record, cell, v[:]) != nil {
 		return 0
 	}
 	return int(v[0])
-}
-
-// countNewSeries counts one more series, unless that would exceed MaxSeries.
-func (p *familyRecord) countNewSeries() bool {
-	limit := p.setting(schema.CellMaxSeries)
-	admitted := true
-	p.update(schema.CellSeriesCount, func(t uint64) uint64 {
-		admitted = limit == 0 || schema.SeriesCount(t).Series() < limit
-		if admitted {
-			return uint64(schema.SeriesCount(t).Plus(1, 0))
-		}
-		return t
-	})
-	return admitted
-}
-
-func (p *familyRecord) uncountSeries() {
-	p.update(schema.CellSeriesCount, func(t uint64) uint64 { return uint64(schema.SeriesCount(t).Plus(0, 1)) })
-}
-
-// seriesRecord finds or creates the record of a series.
-func (f *Family) seriesRecord(key []byte) (*attachment, shm.Record, schema.Reason) {
-	seg := f.store.current.Load()
-	r, err := seg.Lookup(key)
-	if err != nil || !seg.Touch(r) {
-		p, err := f.liveRecord()
-		if err != nil {
-			return nil, r, schema.SegmentFull
-		}
-		var why schema.Reason
-		r, why = f.create(p, key)
-		if why != schema.Accepted {
-			return nil, r, why
-		}
-		seg = p.attachment
-	}
-	// The sweeper may have retired the family before it saw this series. A
-	// death here leaves the series to the next worker that binds it, or to expire.
-	failpoint.Here("create/before-family")
-	_, _ = f.liveRecord()
-	return seg, r, schema.Accepted
-}
-
-func (f *Family) create(p *familyRecord, key []byte) (shm.Record, schema.Reason) {
-	n := f.ValueCells()
-	if _, values, _ := schema.SplitKey(key); schema.IsOverflow(values) {
-		return f.createOverflow(p, key)
-	}
-	if !p.countNewSeries() {
-		// The series that took the last place may be this very one.
-		if r, err := p.Lookup(key); err == nil && p.Touch(r) {
-			return r, schema.Accepted
-		}
-		return shm.Record{}, schema.MaxSeries
-	}
-	// A death here leaves the tally high until the next sweep.
-	failpoint.Here("create/admitted")
-	var scratch [32]uint64
-	spec := shm.Spec{Cells: n + 1, Init: append(append(scratch[:0], make([]uint64, n)...), uint64(schema.Clock(0).WithCreated(time.Now())))}
-	if len(f.Labels) == 0 {
-		spec.Priority = shm.Urgent // there is only ever one
-	}
-	r, created, err := p.index.Add(key, spec)
-	if !created {
-		p.uncountSeries()
-	}
-	if err != nil {
-		return r, schema.SegmentFull
-	}
-	return r, schema.Accepted
-}
-
-func (f *Family) createOverflow(p *familyRecord, key []byte) (shm.Record, schema.Reason) {
-	r, _, err := p.index.Add(key, shm.Spec{Cells: f.ValueCells() + 1, Priority: shm.Essential})
-	if err != nil {
-		return r, schema.SegmentFull
-	}
-	return r, schema.Accepted
 }
 
 // Refuse counts an update that did not reach its own series.

@@ -28,6 +28,8 @@ func (s *Series) Observe(v float64) {
 	if !target.Swap(schema.CellSum, sum, math.Float64bits(math.Float64frombits(sum)+v)) {
 		s.noteLostSwap(b, target)
 		s.finishInTarget(b, schema.CellSum, plusFloat(v))
+	} else if !target.RecordLive() {
+		b.touch()
 	}
 }
 

@@ -4,6 +4,8 @@ package writer_test
 
 import (
 	"fmt"
+	"os"
+	"sync"
 	"testing"
 	"time"
 
@@ -53,4 +55,116 @@ func TestAMergeGoesWholeToOneLifeOfItsSeries(t *testing.T) {
 	expect.Equal(t, got.GetSampleCount(), 6)
 	expect.Equal(t, got.GetSampleSum(), 1e9)
 	expect.Equal(t, got.GetSchema(), 0)
+}
+
+// replaceFile removes the segment, and has the vector's worker move to a new one.
+func replaceFile(t *testing.T, v writer.Vector) {
+	store := writer.FamilyOf(v).Store()
+	expect.NoError(t, os.Remove(store.Segment().Path()))
+	store.KeepUp()
+}
+
+func TestACreationThatRacesANewFileIsNotRefused(t *testing.T) {
+	for _, at := range []string{"create/admitted", "create/before-family"} {
+		t.Run(at, func(t *testing.T) {
+			reg, exp := testseg.New(t)
+			c := counters(reg, metrics.CounterOpts{})
+			handle := c.WithLabelValues("a")
+			c.DeleteLabelValues("a")
+			fired := failpoint.Once(at, func() { replaceFile(t, c) })
+
+			handle.Inc()
+
+			expect.True(t, fired())
+			exp.Want(1, "c_total", "k", "a")
+			exp.Want(0, "shmetrics_refusals_total", "family", "c_total", "reason", "segment_full")
+		})
+	}
+}
+
+func TestWorkersThatRegisterAtOnceAgreeOnAnOrder(t *testing.T) {
+	register := func(reg *metrics.Registry, labels ...string) *metrics.CounterVec {
+		return metrics.Must(reg.NewCounterVec(metrics.CounterOpts{Name: "jobs_total"}, labels))
+	}
+	testseg.StopBackground(t)
+	// The second worker's whole registration falls into each gap of the first's in turn.
+	for gap := 1; ; gap++ {
+		first, exp := testseg.New(t)
+		second := testseg.Open(t, first.Path(), metrics.Options{})
+		var swapped *metrics.CounterVec
+		passed := 0
+		stop := failpoint.Each(func(string) {
+			passed++
+			if passed == gap {
+				swapped = register(second, "state", "queue")
+				swapped.WithLabelValues("done", "mail").Add(10)
+			}
+		})
+		declared := register(first, "queue", "state")
+		stop()
+		if swapped == nil {
+			expect.True(t, gap > 10)
+			return
+		}
+		declared.WithLabelValues("mail", "done").Add(10)
+		exp.Want(20, "jobs_total", "queue", "mail", "state", "done")
+		exp.Want(0, "shmetrics_conflicts")
+	}
+}
+
+func TestAWriteThatIsPausedOverAnIdleMarkKeepsItsSeries(t *testing.T) {
+	opts := metrics.Opts{Name: "m", TTL: time.Hour}
+	for name, handle := range map[string]func(*metrics.Registry) (write func()){
+		"Inc": func(reg *metrics.Registry) func() { return metrics.Must(reg.NewCounter(metrics.CounterOpts(opts))).Inc },
+		"Add": func(reg *metrics.Registry) func() {
+			c := metrics.Must(reg.NewCounter(metrics.CounterOpts(opts)))
+			return func() { c.Add(0.5) }
+		},
+		"gauge": func(reg *metrics.Registry) func() {
+			return metrics.Must(reg.NewGauge(metrics.GaugeOpts{Name: opts.Name, TTL: opts.TTL})).Inc
+		},
+		"Observe": func(reg *metrics.Registry) func() {
+			s := metrics.Must(reg.NewSummary(metrics.SummaryOpts(opts)))
+			return func() { s.Observe(1) }
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			reg, exp := testseg.New(t)
+			write := handle(reg)
+			write()
+			fired := failpoint.Once("write/before-swap", func() { testseg.Sweep(t, reg.Path(), 0) })
+			write() // as if it returned just before the TTL was over
+			expect.True(t, fired())
+
+			testseg.Sweep(t, reg.Path(), time.Hour+time.Second)
+
+			exp.Want(1, "shmetrics_family_series", "family", "m")
+		})
+	}
+}
+
+func TestAnIncThatIsPausedOverAnExpiryStillMatchesItsDec(t *testing.T) {
+	reg, exp := testseg.New(t)
+	g := metrics.Must(reg.NewGauge(metrics.GaugeOpts{Name: "g", Mode: metrics.LiveSum, TTL: time.Hour}))
+	g.Set(0)
+	// The sweeper is paused once it has deleted the series, so the memory is not yet freed.
+	deleted := make(chan struct{})
+	resume := make(chan struct{})
+	var sweeping sync.WaitGroup
+	failpoint.Once("write/before-swap", func() {
+		testseg.Sweep(t, reg.Path(), 0)
+		failpoint.Once("expire/before-count", func() {
+			close(deleted)
+			<-resume
+		})
+		sweeping.Go(func() { testseg.Sweep(t, reg.Path(), 2*time.Hour) })
+		<-deleted
+	})
+	g.Inc()
+	close(resume)
+	sweeping.Wait()
+
+	exp.Want(1, "g")
+	g.Dec()
+	exp.Want(0, "g")
 }

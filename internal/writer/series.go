@@ -100,7 +100,7 @@ func (s *Series) Revive() {
 }
 
 func (s *Series) revive(b *binding) {
-	if b.attachment != s.family.store.current.Load() || !b.attachment.Alive(b.record) {
+	if !s.family.store.isCurrent(b.attachment) || !b.attachment.Alive(b.record) {
 		s.rebind(b)
 	}
 }
@@ -112,7 +112,7 @@ func (s *Series) rebind(old *binding) schema.Reason {
 	}
 	seg := old.attachment
 	r := old.record
-	if seg != s.family.store.current.Load() || !seg.Touch(r) {
+	if !s.family.store.isCurrent(seg) || !seg.Touch(r) {
 		var why schema.Reason
 		seg, r, why = s.family.seriesRecord(s.key)
 		if why != schema.Accepted {
@@ -139,11 +139,8 @@ func (s *Series) bind(b *binding, seg *attachment, r shm.Record, old *binding) {
 	b.attachment = seg
 	b.record = r
 	switch {
-	case f.Mode != schema.Shared:
-		b.Cells = shm.Unwritable(1) // until the first write makes a share
-		return
 	case f.Type == schema.Gauge:
-		b.Cells = seg.Cells(r)
+		b.Cells = shm.Unwritable(1) // until the first update; see gaugeState
 		return
 	case f.Native && s == f.overflow:
 		reserveSpareChunks(seg, r)
@@ -183,6 +180,14 @@ func (s *Series) markWritten() {
 	}
 }
 
+// touch clears an idle mark that the sweeper set between a write's check and its
+// swap. Otherwise the series could expire just after that write had returned.
+func (b *binding) touch() {
+	if b.attachment != nil {
+		b.attachment.Touch(b.record)
+	}
+}
+
 // written reports whether an overflow series has received an update.
 func (b *binding) written() bool {
 	var clock [1]uint64
@@ -215,7 +220,7 @@ func (s *Series) Read(detail schema.Detail) *schema.Value {
 	if err != nil {
 		return nil
 	}
-	r, err := p.Lookup(s.key)
+	r, err := p.Lookup(p.storedKey(s.key))
 	if err != nil {
 		return nil
 	}

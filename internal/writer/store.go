@@ -5,15 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/internal/sweep"
-	"github.com/shmetrics/shmetrics/keyindex"
 	"github.com/shmetrics/shmetrics/shm"
 )
 
@@ -26,31 +23,22 @@ type Store struct {
 	// free what an insertion could not: leaks, and deletions that the ring has forgotten.
 	foundNoRoom atomic.Bool
 
-	mu       sync.Mutex
-	families map[string]*Family // by each name that one takes on the page
-	interval time.Duration      // between sweeps, for the shortest TTL
+	mu         sync.Mutex
+	registered map[schema.ID]*Family
+	owners     map[string]*Family // by each name that one takes on the page
+	interval   time.Duration      // between sweeps, for the shortest TTL
 
 	beforeClose []func() // under mu
 
-	wake chan struct{}
-	stop context.CancelFunc
-	done chan struct{}
-}
-
-// A attachment is the segment in use. It changes when the file is replaced.
-type attachment struct {
-	*shm.Segment
-	index *keyindex.Index
-}
-
-func newAttachment(seg *shm.Segment) *attachment {
-	return &attachment{seg, keyindex.New(seg, keyindex.Options{})}
+	wake        chan struct{}
+	stop        context.CancelFunc
+	maintaining sync.WaitGroup
 }
 
 // NewStore takes over seg, and registers the error counter under the given name.
 func NewStore(seg *shm.Segment, create shm.Options, errorCounter string, log *slog.Logger) (*Store, error) {
-	s := &Store{create: create, families: map[string]*Family{}, interval: sweep.Interval(0),
-		wake: make(chan struct{}, 1), done: make(chan struct{})}
+	s := &Store{create: create, registered: map[schema.ID]*Family{}, owners: map[string]*Family{}, interval: sweep.Interval(0),
+		wake: make(chan struct{}, 1)}
 	s.report = newReporter(log)
 	s.current.Store(newAttachment(seg))
 	f, err := s.Register(schema.Definition{Name: errorCounter, Type: schema.Counter},
@@ -64,12 +52,16 @@ func NewStore(seg *shm.Segment, create shm.Options, errorCounter string, log *sl
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
-	go s.maintain(ctx)
+	if Background {
+		s.maintaining.Go(func() { s.maintain(ctx) })
+	}
 	return s, nil
 }
 
 // Segment returns the segment in use.
 func (s *Store) Segment() *shm.Segment { return s.current.Load().Segment }
+
+func (s *Store) isCurrent(seg *attachment) bool { return s.current.Load() == seg }
 
 // CountError adds one to the error counter.
 func (s *Store) CountError() { s.report.count(nil) }
@@ -81,25 +73,14 @@ func (s *Store) Register(d schema.Definition, settings schema.Settings) (*Family
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	names := schema.Names(d.Name, d.Type)
-	f := newFamily(s, &d)
-	for _, name := range names {
-		switch other := s.families[name]; {
-		case other == nil:
-		case other.Equal(&d):
-			f = other
-		case other.Name == d.Name:
-			return nil, fmt.Errorf("this registry has it already, as a %v with another type, labels, buckets or mode", other.Type)
-		default:
-			return nil, fmt.Errorf("the %v %s also puts the name %s on the page", other.Type, other.Name, name)
-		}
+	f, err := s.familyFor(&d)
+	if err != nil {
+		return nil, err
 	}
 	if err := f.register(settings); err != nil {
 		return nil, err
 	}
-	for _, name := range names {
-		s.families[name] = f
-	}
+	s.remember(f)
 	if interval := sweep.Interval(settings.TTL); interval < s.interval {
 		s.interval = interval
 		select {
@@ -108,6 +89,31 @@ func (s *Store) Register(d schema.Definition, settings schema.Settings) (*Family
 		}
 	}
 	return f, nil
+}
+
+// familyFor returns the registered family that is d, or a new one. It fails if
+// another family of this worker has one of d's names.
+func (s *Store) familyFor(d *schema.Definition) (*Family, error) {
+	if f := s.registered[d.ID()]; f != nil && f.Equal(d) {
+		return f, nil
+	}
+	for _, name := range schema.Names(d.Name, d.Type) {
+		switch other := s.owners[name]; {
+		case other == nil, other.EqualButForOrder(d):
+		case other.Name == d.Name:
+			return nil, fmt.Errorf("this registry has it already, as a %v with another type, labels, buckets or mode", other.Type)
+		default:
+			return nil, fmt.Errorf("the %v %s also puts the name %s on the page", other.Type, other.Name, name)
+		}
+	}
+	return newFamily(s, d), nil
+}
+
+func (s *Store) remember(f *Family) {
+	s.registered[f.id] = f
+	for _, name := range schema.Names(f.Name, f.Type) {
+		s.owners[name] = f
+	}
 }
 
 // BeforeClose has Close call fn first, while updates still reach the segment.
@@ -127,66 +133,6 @@ func (s *Store) Close() error {
 		hook()
 	}
 	s.stop()
-	<-s.done
+	s.maintaining.Wait()
 	return s.Segment().Close()
-}
-
-// maintenanceInterval is the longest that the background goroutine sleeps.
-const maintenanceInterval = time.Second
-
-// maintain follows the file, vouches for this worker's families, and sweeps if nobody else does.
-func (s *Store) maintain(ctx context.Context) {
-	defer close(s.done)
-	sweeper := sweep.New(s.Segment())
-	for interval := sweep.Interval(0); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-s.wake:
-		case <-time.After(min(interval, maintenanceInterval)):
-		}
-		old := s.Segment()
-		if old.Replaced() && s.move(old) {
-			sweeper = sweep.New(s.Segment())
-		}
-		interval = s.keepAlive()
-		if old != s.Segment() {
-			_ = old.Close() // its handles now read as deleted, and bind again
-		}
-		// Twice the interval leaves the work to an exporter that is doing it.
-		due := 2 * interval
-		if s.foundNoRoom.Swap(false) {
-			due = min(due, maintenanceInterval/2)
-		}
-		if _, err := sweeper.RunIfDue(ctx, due); err != nil && !errors.Is(err, shm.ErrBusy) && ctx.Err() == nil {
-			s.report.warn("Cannot sweep the metrics segment", err)
-		}
-	}
-}
-
-func (s *Store) move(old *shm.Segment) bool {
-	seg, err := shm.Open(old.Path(), s.create)
-	if err != nil {
-		s.report.warn("The metrics segment was removed, and cannot be opened again", err)
-		return false
-	}
-	s.report.log.Warn("The metrics segment was removed or replaced; continuing in the new one", "path", seg.Path())
-	s.current.Store(newAttachment(seg))
-	return true
-}
-
-func (s *Store) keepAlive() (sweepInterval time.Duration) {
-	s.mu.Lock()
-	families := slices.Collect(maps.Values(s.families))
-	interval := s.interval
-	s.mu.Unlock()
-	_ = s.Segment().Guard(func() { // the sweep reports a truncated file
-		for _, f := range families {
-			f.keepAlive()
-		}
-		if e := s.report.errors; e != nil {
-			e.Revive()
-		}
-	})
-	return interval
 }

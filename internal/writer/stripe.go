@@ -196,6 +196,9 @@ func (s *Series) updateIn(b *binding, target *writeTarget, cell int, fn func(uin
 			return false
 		}
 		if target.Swap(cell, old, fn(old)) {
+			if !target.RecordLive() {
+				b.touch()
+			}
 			return true
 		}
 		s.noteLostSwap(b, target)

@@ -40,7 +40,7 @@ func (f *Family) Widen(labels []string, sameName []*schema.Family) (*Family, err
 	d.Labels = slices.Compact(d.Labels)
 
 	wide := f
-	if hidden := len(related) > 0 && related[0].ID != f.id; hidden || !slices.Equal(d.Labels, f.Labels) {
+	if hidden := len(related) > 0 && related[0].ID != f.stored.Load().storedID; hidden || !slices.Equal(d.Labels, f.Labels) {
 		var err error
 		wide, err = f.replaceWith(&d)
 		if err != nil {
@@ -48,7 +48,7 @@ func (f *Family) Widen(labels []string, sameName []*schema.Family) (*Family, err
 		}
 	}
 	for _, k := range related {
-		if k.ID != wide.id && k.SeriesCount.Series() > 0 {
+		if k.ID != wide.stored.Load().storedID && k.SeriesCount.Series() > 0 {
 			wide.moveSeriesFrom(k)
 		}
 	}
@@ -76,9 +76,11 @@ func (f *Family) replaceWith(d *schema.Definition) (*Family, error) {
 	if err := next.register(settings); err != nil {
 		return nil, err
 	}
-	for _, name := range schema.Names(d.Name, d.Type) {
-		s.families[name] = next
+	if old := f.stored.Load(); old.record != next.stored.Load().record {
+		schema.ClearUse(old.Segment, old.record)
 	}
+	delete(s.registered, f.id)
+	s.remember(next)
 	return next, nil
 }
 

@@ -97,6 +97,25 @@ var steps = map[string]step{
 	"attach": {act: func(w *world) {
 		metrics.Must(newWorld(w.reg.Path(), "Other help.").reg.NewCounterVec(metrics.CounterOpts{Name: "new_total", Help: "New."}, []string{"k"}))
 	}},
+	"propose": {act: func(w *world) {
+		metrics.Must(w.reg.NewCounterVec(metrics.CounterOpts{Name: "two_total"}, []string{"k", "other"}))
+	}},
+	"rename": {prepare: func(w *world) {
+		// A reload changes a definition, and fails.
+		metrics.Must(w.reg.NewCounterVec(metrics.CounterOpts{Name: "r_total"}, []string{"old"}))
+		failed := open(w.reg.Path(), 0)
+		metrics.Must(failed.NewCounterVec(metrics.CounterOpts{Name: "r_total"}, []string{"new"}))
+		metrics.Must(0, failed.Close())
+		w.sweep(-2 * sweep.Abandoned)
+	}, act: func(w *world) { w.sweep(0) }},
+	"move": {prepare: func(w *world) {
+		// The actor starts in a file of its own, which the others' file then replaces.
+		shared := w.reg.Path()
+		*w = *newWorld(shared+".own", "")
+		writeVictim(w)
+		metrics.Must(0, os.Remove(w.reg.Path()))
+		metrics.Must(0, os.Link(shared, w.reg.Path()))
+	}, act: func(w *world) { writer.FamilyOf(w.gauge).Store().KeepUp() }},
 	"create":    {act: func(w *world) { w.counter.WithLabelValues("victim").Inc() }, sample: "c_total"},
 	"share":     {act: func(w *world) { w.live.WithLabelValues("victim").Inc() }, sample: "live"},
 	"chunk":     {act: func(w *world) { w.native.WithLabelValues("victim").Observe(1) }, sample: "n_count"},
@@ -145,6 +164,7 @@ var steps = map[string]step{
 
 func init() {
 	roles["step"] = func(args []string) {
+		writer.Background = false // or it might take the step itself
 		w := newWorld(args[0], "")
 		s := steps[args[1]]
 		point := args[2]

@@ -168,3 +168,10 @@ func Scale(quick, long int) int {
 	}
 	return quick
 }
+
+// StopBackground makes the workers that the test opens from here on do nothing unasked.
+// The test must not run in parallel with others.
+func StopBackground(t testing.TB) {
+	writer.Background = false
+	t.Cleanup(func() { writer.Background = true })
+}

@@ -253,7 +253,7 @@ func TestCheckFindsWhatOnlyTheMetricsLayerCan(t *testing.T) {
 		"labels": {schema.AppendValues(id[:], unprintable, "extra"), shm.Spec{Cells: 2}, "impossible labels"},
 		"size":   {schema.AppendValues(id[:], "x"), shm.Spec{Cells: 5}, `c_total{k="x"}: `},
 		"value":  {schema.AppendValues(id[:], "x"), shm.Spec{Cells: 2, Init: []uint64{notANumber}}, "impossible value"},
-		"family": {schema.ID{0x80}.FamilyKey(), schema.FamilySpec(definition, schema.Settings{}, 1), "fails its checksum"},
+		"family": {schema.ID{0x80}.FamilyKey(), schema.FamilySpec(definition, schema.Settings{}), "fails its checksum"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			reg, path := newSegment(t, 1<<20)

@@ -1,0 +1,95 @@
+package schema
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/shmetrics/shmetrics/shm"
+)
+
+// A Catalog is all the families of a segment.
+type Catalog struct {
+	Families []*Family // latest registration first
+	// Unreadable holds the families that are damaged or of a later version.
+	Unreadable map[ID]bool
+	Damage     []error
+}
+
+// ReadCatalog reads every family and resolves their conflicts. It fails only if ctx ends.
+func ReadCatalog(ctx context.Context, seg *shm.Segment) (c Catalog, err error) {
+	records, err := seg.Catalog(ctx)
+	if errors.Is(err, shm.ErrCorrupt) {
+		c.Damage = append(c.Damage, err)
+	} else if err != nil {
+		return c, err
+	}
+	c.Unreadable = map[ID]bool{}
+	for _, r := range records {
+		switch f, err := ReadFamily(seg, r); {
+		case err == nil:
+			c.Families = append(c.Families, &f)
+		case errors.Is(err, shm.ErrCorrupt):
+			c.Damage = append(c.Damage, err)
+			fallthrough
+		case errors.Is(err, ErrForeign):
+			c.Unreadable[f.ID] = true
+		}
+	}
+	ResolveConflicts(c.Families)
+	return c, nil
+}
+
+// ResolveConflicts sorts families, latest registration first, and sets HiddenBy
+// in each one that wants a name which a later one has.
+func ResolveConflicts(families []*Family) {
+	slices.SortFunc(families, func(a, b *Family) int {
+		return cmp.Or(cmp.Compare(b.Registered, a.Registered), bytes.Compare(a.ID[:], b.ID[:]))
+	})
+	owners := make(map[string]*Family, len(families))
+	for _, f := range families {
+		names := Names(f.Name, f.Type)
+		f.HiddenBy = nil
+		for _, name := range names {
+			f.HiddenBy = cmp.Or(f.HiddenBy, owners[name])
+		}
+		if f.HiddenBy == nil {
+			for _, name := range names {
+				owners[name] = f
+			}
+		}
+	}
+}
+
+// A CatalogFollower tells its owner which of the catalog's chains have changed.
+// The zero value has seen nothing yet.
+type CatalogFollower struct {
+	started bool
+	next    uint64 // the first change in the ring that has not been seen
+}
+
+// Follow calls changed for each chain of the catalog that may have changed since the last call.
+func (c *CatalogFollower) Follow(seg *shm.Segment, changed func(bucket uint32)) {
+	in := seg.Internals()
+	keys, deletes := seg.Counts()
+	end := keys + deletes
+	// Reading the whole catalog is less work than a long stretch of the ring.
+	inRing := c.started && end-c.next <= 16*uint64(in.CatalogBuckets())
+	// The change after the last counted one may have been made too.
+	for n := c.next; inRing && n <= end; n++ {
+		bucket, known := in.Changed(n)
+		inRing = known || n == end
+		if known && bucket < in.CatalogBuckets() {
+			changed(bucket)
+		}
+	}
+	if !inRing {
+		for bucket := range in.CatalogBuckets() {
+			changed(bucket)
+		}
+	}
+	c.started = true
+	c.next = end
+}

@@ -1,0 +1,85 @@
+package sweep
+
+import (
+	"slices"
+	"time"
+
+	"github.com/shmetrics/shmetrics/internal/failpoint"
+	"github.com/shmetrics/shmetrics/internal/schema"
+)
+
+// A family is what one pass knows of one.
+type family struct {
+	*schema.Family
+	unusedFor time.Duration // since a live worker last had it
+	// discarded means that no page shows the family and no worker has it, so its series go at once.
+	discarded bool
+
+	series      int  // that the walk met and kept
+	hasOverflow bool // the walk met and kept an overflow series that has been written
+}
+
+// reviewFamilies finds out which families have lost their workers. It reports
+// whether time alone may have made work for a walk.
+func (p *pass) reviewFamilies(users schema.Users) (timeMadeWork bool) {
+	for _, f := range p.families {
+		if users.Have(f.Record) {
+			p.seg.Touch(f.Record)
+		} else {
+			// A worker that does not mark its families clears this idle mark instead.
+			f.unusedFor = p.idleFor(f.Record, Grace)
+		}
+	}
+	// Earliest first, so that those given a new stamp keep their order.
+	for _, read := range slices.Backward(p.catalog.Families) {
+		f := p.families[read.ID]
+		if f.HiddenBy != nil && f.unusedFor < Abandoned/2 {
+			p.giveNameBack(f, p.families[f.HiddenBy.ID])
+		}
+		unused := f.unusedFor >= Grace
+		f.discarded = unused && f.HiddenBy != nil
+		timeMadeWork = timeMadeWork || f.TTL != 0 || f.discarded || unused && f.SeriesCount.Series() <= 0
+	}
+	return timeMadeWork
+}
+
+// giveNameBack shows f again if the later family that hides it has lost its
+// workers. The reload that brought the later one has then failed or been undone.
+func (p *pass) giveNameBack(f, later *family) {
+	if later.unusedFor < Abandoned {
+		return
+	}
+	// The stamp comes before the last look at the idle mark. A worker that registers
+	// the later family clears the mark before it takes its own stamp, and so wins.
+	stamp, err := p.seg.Internals().Stamp(later.Registered)
+	if err != nil || !p.seg.Idle(later.Record) {
+		return
+	}
+	// A death here changes nothing.
+	failpoint.Here("sweep/before-name")
+	p.Set(f.Record, schema.CellRegistered, func(old uint64) uint64 { return max(old, stamp) })
+	f.Registered = stamp
+	f.HiddenBy = nil
+}
+
+// unchanged reports whether nobody has registered f since the catalog was read.
+func (p *pass) unchanged(f *family) bool {
+	if f.discarded && !p.seg.Idle(f.Record) {
+		return false
+	}
+	return f.SameRegistration(p.seg)
+}
+
+// updateFamilies corrects the series counts and removes empty, unused families.
+// The walk must have seen every record.
+func (p *pass) updateFamilies() {
+	for _, f := range p.families {
+		p.Set(f.Record, schema.CellSeriesCount, func(c uint64) uint64 {
+			return uint64(schema.SeriesCount(c).Corrected(f.SeriesCount, f.series))
+		})
+		// It was idle before the walk. Whoever has linked a series since clears the mark, or puts the family back.
+		if f.series == 0 && !f.hasOverflow && f.unusedFor >= Grace {
+			p.Expire(f.Record)
+		}
+	}
+}

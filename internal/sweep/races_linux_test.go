@@ -1,0 +1,163 @@
+//go:build failpoints
+
+package sweep_test
+
+import (
+	"context"
+	"runtime"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/shmetrics/shmetrics/internal/failpoint"
+	"github.com/shmetrics/shmetrics/internal/sweep"
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
+	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
+	"github.com/shmetrics/shmetrics/metrics"
+	"github.com/shmetrics/shmetrics/shm"
+)
+
+func counters(reg *metrics.Registry, opts metrics.CounterOpts, moreLabels ...string) *metrics.CounterVec {
+	opts.Name = "c_total"
+	return metrics.Must(reg.NewCounterVec(opts, append([]string{"k"}, moreLabels...)))
+}
+
+// killDeleter has a new worker begin to delete the series "a", and end at a failpoint.
+func killDeleter(t *testing.T, path, at string, opts metrics.CounterOpts) {
+	reg := testseg.Open(t, path, metrics.Options{})
+	c := counters(reg, opts)
+	fired := failpoint.Once(at, runtime.Goexit)
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		c.DeleteLabelValues("a")
+	}()
+	<-ended
+	expect.True(t, fired())
+	expect.NoError(t, reg.Close())
+}
+
+func TestAWorkerThatIsKilledBetweenTwoSweepsBringsAWalk(t *testing.T) {
+	testseg.StopBackground(t)
+	reg, exp := testseg.New(t)
+	opts := metrics.CounterOpts{MaxSeries: 2}
+	c := counters(reg, opts)
+	c.WithLabelValues("a").Inc()
+	c.WithLabelValues("b").Inc()
+	seg := metrics.Must(shm.OpenSweeper(reg.Path()))
+	defer seg.Close()
+	sweeper := sweep.New(seg)
+	metrics.Must(sweeper.Run(context.Background()))
+	used := seg.Usage().Used
+
+	killDeleter(t, reg.Path(), "delete/before-log", opts)
+	metrics.Must(sweeper.Run(context.Background()))
+
+	exp.Want(1, "shmetrics_family_series", "family", "c_total")
+	expect.True(t, seg.Usage().Used < used)
+	c.WithLabelValues("c").Inc()
+	exp.Want(1, "c_total", "k", "c")
+}
+
+func TestTheSeriesCountIsCorrectedThoughEverySweepExpiresASeries(t *testing.T) {
+	reg, exp := testseg.New(t)
+	opts := metrics.CounterOpts{TTL: time.Hour}
+	c := counters(reg, opts)
+	c.WithLabelValues("a").Inc()
+	c.WithLabelValues("0").Inc()
+	testseg.Sweep(t, reg.Path(), 0)
+	killDeleter(t, reg.Path(), "delete/before-count", opts)
+	for i := 1; i <= 3; i++ {
+		c.WithLabelValues(strconv.Itoa(i)).Inc()
+		testseg.Sweep(t, reg.Path(), time.Duration(i)*2*time.Hour)
+		exp.Want(1, "shmetrics_family_series", "family", "c_total")
+	}
+}
+
+// The sweeper is paused after it has read the catalog, or just before it deletes.
+var sweeperPauses = []string{"sweep/before-walk", "delete/before-kill"}
+
+func TestARollbackDuringASweepKeepsItsSeries(t *testing.T) {
+	testseg.StopBackground(t)
+	for _, pause := range sweeperPauses {
+		t.Run(pause, func(t *testing.T) {
+			old, exp := testseg.New(t)
+			counters(old, metrics.CounterOpts{}).WithLabelValues("a").Add(100)
+			counters(testseg.Open(t, old.Path(), metrics.Options{}), metrics.CounterOpts{}, "new")
+			expect.NoError(t, old.Close())
+			testseg.Sweep(t, old.Path(), 0)
+			back := testseg.Open(t, old.Path(), metrics.Options{})
+			fired := failpoint.Once(pause, func() { counters(back, metrics.CounterOpts{}) })
+
+			testseg.Sweep(t, old.Path(), 2*sweep.Grace)
+
+			expect.True(t, fired())
+			exp.Want(100, "c_total", "k", "a")
+		})
+	}
+}
+
+func TestATTLThatIsRemovedDuringASweepExpiresNothing(t *testing.T) {
+	for _, pause := range sweeperPauses {
+		t.Run(pause, func(t *testing.T) {
+			reg, exp := testseg.New(t)
+			counters(reg, metrics.CounterOpts{TTL: time.Hour}).WithLabelValues("a").Add(100)
+			testseg.Sweep(t, reg.Path(), 0)
+			fired := failpoint.Once(pause, func() { counters(reg, metrics.CounterOpts{}) })
+
+			testseg.Sweep(t, reg.Path(), 2*time.Hour)
+
+			expect.True(t, fired())
+			exp.Want(100, "c_total", "k", "a")
+		})
+	}
+}
+
+func TestASilentWorkerKeepsItsDefinition(t *testing.T) {
+	testseg.StopBackground(t) // as if the new worker were stopped
+	old, exp := testseg.New(t)
+	serving := counters(old, metrics.CounterOpts{})
+	next := testseg.Open(t, old.Path(), metrics.Options{})
+	counters(next, metrics.CounterOpts{}, "new").WithLabelValues("a", "x").Add(7)
+	for i := range 10 {
+		serving.WithLabelValues(strconv.Itoa(i)).Inc()
+		testseg.Sweep(t, old.Path(), time.Duration(i)*sweep.Grace)
+	}
+	exp.Want(7, "c_total", "k", "a", "new", "x")
+
+	// Nor has the hidden worker lost anything, when the new one does end.
+	expect.NoError(t, next.Close())
+	testseg.Sweep(t, old.Path(), 0)
+	testseg.Sweep(t, old.Path(), 2*sweep.Abandoned)
+	exp.WantCount(10, "c_total")
+}
+
+func TestTheNextWorkerInASlotDoesNotInheritItsFamilies(t *testing.T) {
+	old, exp := testseg.New(t)
+	counters(old, metrics.CounterOpts{}).WithLabelValues("a").Inc()
+	failed := testseg.Open(t, old.Path(), metrics.Options{})
+	counters(failed, metrics.CounterOpts{}, "new")
+	expect.NoError(t, failed.Close())
+	testseg.Open(t, old.Path(), metrics.Options{})
+
+	testseg.Sweep(t, old.Path(), 0)
+	testseg.Sweep(t, old.Path(), 2*sweep.Abandoned)
+
+	exp.Want(1, "c_total", "k", "a")
+}
+
+func TestANameIsNotGivenBackOverARegistrationDuringTheSweep(t *testing.T) {
+	old, exp := testseg.New(t)
+	counters(old, metrics.CounterOpts{}).WithLabelValues("a").Inc()
+	failed := testseg.Open(t, old.Path(), metrics.Options{})
+	counters(failed, metrics.CounterOpts{}, "new").WithLabelValues("a", "x").Add(7)
+	expect.NoError(t, failed.Close())
+	testseg.Sweep(t, old.Path(), 0)
+	retried := testseg.Open(t, old.Path(), metrics.Options{})
+	fired := failpoint.Once("sweep/before-name", func() { counters(retried, metrics.CounterOpts{}, "new") })
+
+	testseg.Sweep(t, old.Path(), 2*sweep.Abandoned)
+
+	expect.True(t, fired())
+	exp.Want(7, "c_total", "k", "a", "new", "x")
+}

@@ -1,0 +1,6 @@
+// Package scheduletest runs real worker processes on a random schedule.
+//
+// A seeded driver gives each worker random commands. It pauses a worker at a
+// random failpoint, runs others meanwhile, and then resumes or kills it. After
+// every step it compares the page with a plain model.
+package scheduletest

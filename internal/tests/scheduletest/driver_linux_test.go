@@ -1,0 +1,155 @@
+//go:build failpoints
+
+package scheduletest
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
+	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
+	"github.com/shmetrics/shmetrics/metrics"
+)
+
+// An actor is the driver's side of one worker process.
+type actor struct {
+	index  int
+	cmd    *exec.Cmd
+	input  io.Writer
+	output *bufio.Scanner
+
+	newDefinition bool
+	registered    bool
+	inFlight      []string // the keys of paired whose Dec is still to come
+}
+
+// A driver runs one schedule.
+type driver struct {
+	t       *testing.T
+	random  *rand.Rand
+	path    string
+	exp     *testseg.Exporter
+	model   *model
+	actors  [maxActors]*actor
+	history []string
+
+	// latest is the actor whose definition the page must show, or nil if that is open.
+	latest *actor
+	// registeringAlone is the actor whose registration no other has overlapped so far.
+	registeringAlone *actor
+}
+
+func newDriver(t *testing.T, seed uint64) *driver {
+	d := &driver{t: t, random: rand.New(rand.NewPCG(seed, 0)), path: testseg.Path(t)}
+	d.model = newModel(d.isRegistered)
+	d.exp = testseg.Export(t, d.path)
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log("the schedule:\n" + strings.Join(d.history, "\n"))
+		}
+		for _, a := range d.liveActors() {
+			d.kill(a)
+		}
+	})
+	return d
+}
+
+func (d *driver) liveActors() (actors []*actor) {
+	for _, a := range d.actors {
+		if a != nil {
+			actors = append(actors, a)
+		}
+	}
+	return actors
+}
+
+func (d *driver) isRegistered(newDefinition bool) bool {
+	for _, a := range d.liveActors() {
+		if a.registered && a.newDefinition == newDefinition {
+			return true
+		}
+	}
+	return false
+}
+
+func (d *driver) isPaused(a *actor) bool { return d.model.running[a.index] != nil }
+
+// start starts an actor, and has it begin to register.
+func (d *driver) start(index, pause int) {
+	a := &actor{index: index, cmd: exec.Command(os.Args[0])}
+	a.cmd.Env = append(os.Environ(), segmentVariable+"="+d.path)
+	a.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	a.cmd.Stderr = os.Stderr
+	a.input = metrics.Must(a.cmd.StdinPipe())
+	a.output = bufio.NewScanner(metrics.Must(a.cmd.StdoutPipe()))
+	expect.NoError(d.t, a.cmd.Start())
+
+	d.latest = nil
+	d.registeringAlone = a
+	for _, other := range d.liveActors() {
+		if !other.registered {
+			d.registeringAlone = nil
+		}
+	}
+	d.actors[index] = a
+	definition := d.random.IntN(2)
+	a.newDefinition = definition == 1
+	d.begin(a, pause, command{verb: "register"}, definition, d.random.IntN(2))
+}
+
+// begin gives an actor a command. It returns when that is done, or paused at the given failpoint.
+func (d *driver) begin(a *actor, pause int, c command, arguments ...any) {
+	c.began = d.model.now
+	d.model.running[a.index] = &c
+	d.send(a, pause, fmt.Sprintln(append([]any{c.verb}, arguments...)...))
+}
+
+func (d *driver) resume(a *actor, pause int) { d.send(a, pause, "resume\n") }
+
+func (d *driver) send(a *actor, pause int, line string) {
+	d.model.advance()
+	line = fmt.Sprint(pause, int(d.model.now.Seconds()), " ", line)
+	metrics.Must(io.WriteString(a.input, line))
+	answered := a.output.Scan()
+	d.history = append(d.history, fmt.Sprintf("actor %d: %s: %s", a.index, strings.TrimSpace(line), a.output.Text()))
+	expect.True(d.t, answered)
+	if a.output.Text() != "done" {
+		return
+	}
+	d.model.finish(a.index)
+	a.registered = true
+	if d.registeringAlone == a {
+		d.latest = a
+		d.registeringAlone = nil
+	}
+}
+
+func (d *driver) kill(a *actor) {
+	d.history = append(d.history, fmt.Sprintf("actor %d: killed", a.index))
+	expect.NoError(d.t, a.cmd.Process.Kill())
+	_ = a.cmd.Wait() // it reports the kill
+	d.actors[a.index] = nil
+	d.model.kill(a.index)
+	if d.latest == a {
+		d.latest = nil
+	}
+}
+
+// finishAll runs every paused command to its end.
+func (d *driver) finishAll() {
+	for _, a := range d.liveActors() {
+		if d.isPaused(a) {
+			d.resume(a, never)
+		}
+	}
+}
+
+// never is the failpoint at which to pause a command that should run to its end.
+const never = 0

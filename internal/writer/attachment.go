@@ -1,0 +1,45 @@
+package writer
+
+import (
+	"context"
+	"errors"
+
+	"github.com/shmetrics/shmetrics/internal/failpoint"
+	"github.com/shmetrics/shmetrics/internal/schema"
+	"github.com/shmetrics/shmetrics/internal/sweep"
+	"github.com/shmetrics/shmetrics/keyindex"
+	"github.com/shmetrics/shmetrics/shm"
+)
+
+// An attachment is the segment in use. A store gets a new one when the file is replaced.
+type attachment struct {
+	*shm.Segment
+	index   *keyindex.Index
+	orders  orderIndex
+	sweeper *sweep.Sweeper // the background goroutine's
+}
+
+func newAttachment(seg *shm.Segment) *attachment {
+	// The slot's last worker has left its marks on the families that it had.
+	families, _ := seg.Catalog(context.Background())
+	for _, r := range families {
+		if key, _ := seg.Key(r, nil); schema.IsFamilyKey(key) {
+			schema.ClearUse(seg, r)
+		}
+	}
+	// A death until here leaves marks that count for nobody.
+	failpoint.Here("join/before-flags")
+	seg.Internals().SetFlags(schema.FlagMarksUse)
+	return &attachment{Segment: seg, index: keyindex.New(seg, keyindex.Options{}), sweeper: sweep.New(seg)}
+}
+
+// markUse tells sweepers that this worker has a family.
+func (a *attachment) markUse(family shm.Record) error {
+	err := schema.MarkUse(a.Segment, family)
+	if errors.Is(err, shm.ErrFull) {
+		// Sweepers then go by the idle marks that keepAlive clears.
+		a.Internals().SetFlags(0)
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,95 @@
+package writer
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/shmetrics/shmetrics/shm"
+)
+
+// maintenanceInterval is the longest that the background goroutine sleeps.
+const maintenanceInterval = time.Second
+
+// Background says whether new stores start their background goroutine.
+// A test that decides the order of all writes turns it off, and calls KeepUp itself.
+var Background = true
+
+// maintain is the store's background goroutine.
+func (s *Store) maintain(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.wake:
+		case <-time.After(min(s.sweepInterval(), maintenanceInterval)):
+		}
+		s.KeepUp()
+		s.sweepIfDue(ctx)
+	}
+}
+
+func (s *Store) sweepInterval() time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.interval
+}
+
+// KeepUp follows a replaced file, and puts back what this worker's families need.
+// The background goroutine calls it every second.
+func (s *Store) KeepUp() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.Segment().Replaced() {
+		s.move()
+	}
+	_ = s.Segment().Guard(func() { // the sweep reports a truncated file
+		for _, f := range s.registered {
+			f.keepAlive()
+		}
+		if e := s.report.errors; e != nil {
+			e.Revive()
+		}
+	})
+}
+
+func (s *Store) sweepIfDue(ctx context.Context) {
+	// Twice the interval leaves the work to an exporter that is doing it.
+	due := 2 * s.sweepInterval()
+	if s.foundNoRoom.Swap(false) {
+		due = min(due, maintenanceInterval/2)
+	}
+	_, err := s.current.Load().sweeper.RunIfDue(ctx, due)
+	if err != nil && !errors.Is(err, shm.ErrBusy) && ctx.Err() == nil {
+		s.report.warn("Cannot sweep the metrics segment", err)
+	}
+}
+
+// move goes on in the file that is at the path now. The caller holds mu.
+func (s *Store) move() {
+	old := s.current.Load()
+	seg, err := shm.Open(old.Path(), s.create)
+	if err != nil {
+		s.report.warn("The metrics segment was removed, and cannot be opened again", err)
+		return
+	}
+	s.report.log.Warn("The metrics segment was removed or replaced; continuing in the new one", "path", seg.Path())
+	next := newAttachment(seg)
+	// Gauge updates wait until the values that they build on have been carried over.
+	orders := map[*Family]labelOrder{}
+	for _, f := range s.registered {
+		f.gauge.mu.Lock()
+		defer f.gauge.mu.Unlock()
+		orders[f] = f.stored.Load().labelOrder
+	}
+	s.current.Store(next)
+	// Handles of the old file then read as deleted, and bind again.
+	err = old.Internals().CloseAfterReading(func(final *shm.Segment) {
+		for f, order := range orders {
+			f.carryGauges(final, order)
+		}
+	})
+	if err != nil {
+		s.report.warn("Cannot carry gauges over from the old metrics segment", err)
+	}
+}
