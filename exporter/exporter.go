@@ -84,6 +84,10 @@ func open(paths map[string]string, opts Options) (*Exporter, error) {
 	return &Exporter{view.Hold(v), opts, make(chan struct{}, cmp.Or(opts.MaxScrapes, 128))}, nil
 }
 
+// Ready returns a channel that is closed once the segments that were there at
+// the start have been read. A scrape before then waits.
+func (e *Exporter) Ready() <-chan struct{} { return view.Of(e).Ready() }
+
 // Close stops following the segments. Scrapes under way finish.
 func (e *Exporter) Close() error {
 	view.Of(e).Close()
@@ -122,10 +126,7 @@ type preparedPage struct {
 
 func (e *Exporter) prepare(ctx context.Context, format Format, names []string, gatherWait time.Duration) (p preparedPage, err error) {
 	p = preparedPage{view: view.Of(e), opts: page.Options{Format: page.Format(format), CreatedLines: e.opts.CreatedLines}, started: time.Now()}
-	p.Snapshot, err = p.view.SnapshotWithin(ctx, gatherWait)
-	if err == nil && len(names) > 0 {
-		p.Keep(names)
-	}
+	p.Snapshot, err = p.view.SnapshotWithin(ctx, gatherWait, names)
 	return p, err
 }
 

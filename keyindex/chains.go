@@ -53,3 +53,10 @@ func (c *chains) move(from, to *nodeID, r shm.Record) {
 	c.next[id-1] = *to
 	*to = id
 }
+
+// reserve makes room for n records in all. Growing by steps would copy each several times.
+func (c *chains) reserve(n int) {
+	more := max(n-len(c.records), 0)
+	c.records = slices.Grow(c.records, more)
+	c.next = slices.Grow(c.next, more)
+}

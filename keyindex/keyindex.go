@@ -189,6 +189,10 @@ func (x *Index) syncRange(loop *yield.Loop, from, to uint64) error {
 }
 
 func (x *Index) syncAll(loop *yield.Loop) error {
+	// The counts may be damaged. Even a full segment has few more keys than buckets.
+	if keys, deletes := x.seg.Counts(); keys-deletes < 2*uint64(x.seg.Internals().Buckets()) {
+		x.chains.reserve(int(keys - deletes + (keys-deletes)/32))
+	}
 	for b := range x.seg.Internals().Buckets() {
 		err := x.syncChain(loop, b)
 		if err == nil && b%scansPerStep == 0 {

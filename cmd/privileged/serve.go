@@ -86,7 +86,13 @@ func (f *serveFlags) run(ctx context.Context, paths map[string]string, logger *s
 	if err := addCollectors(exp, "process", process, versioncollector.NewCollector("shmetrics")); err != nil {
 		return err
 	}
-	exp.Workers() // builds the label trees, which the first scrape would otherwise wait for
+	if sockets.HasPredecessor() { // it serves meanwhile, so no scrape has to wait for the label trees
+		select {
+		case <-exp.Ready():
+		case <-ctx.Done():
+			return nil
+		}
+	}
 	pusher, err := f.push.start(exp, logger)
 	if err != nil {
 		return err
@@ -95,7 +101,7 @@ func (f *serveFlags) run(ctx context.Context, paths map[string]string, logger *s
 	config.Metrics = exp
 	config.WriteTimeout = f.exporter.Timeout
 	config.Logger = logger
-	config.Others = otherRoutes(&inspect.Page{MetricsPath: config.MetricsPath, Watcher: watcher, Targets: pusher.Targets})
+	config.Others = otherRoutes(&inspect.Page{MetricsPath: config.MetricsPath, Watcher: watcher, Targets: pusher.Targets}, exp.Ready())
 	return f.serve(ctx, httpserver.Start(config, listeners), sockets, pusher, logger)
 }
 

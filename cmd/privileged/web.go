@@ -10,6 +10,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/alecthomas/kingpin/v2"
 	"github.com/coreos/go-systemd/v22/activation"
@@ -80,13 +81,23 @@ func (f *webFlags) listen(logger *slog.Logger) ([]net.Listener, *handover.Set, e
 	return set.Listeners(), set, nil
 }
 
-// otherRoutes serves every path but the metrics page. The process is ready
-// whenever it listens: a missing segment is for shmetrics_segment_up to report.
-func otherRoutes(statusPage http.Handler) http.Handler {
+// readyWait lets a small segment be read, so that a check right after the start passes.
+const readyWait = 250 * time.Millisecond
+
+// otherRoutes serves every path but the metrics page. The process is ready once
+// a scrape need not wait. A missing segment is for shmetrics_segment_up to report.
+func otherRoutes(statusPage http.Handler, ready <-chan struct{}) http.Handler {
 	ok := func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "OK\n") }
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /-/healthy", ok)
-	mux.HandleFunc("GET /-/ready", ok)
+	mux.HandleFunc("GET /-/ready", func(w http.ResponseWriter, r *http.Request) {
+		select {
+		case <-ready:
+			ok(w, r)
+		case <-time.After(readyWait):
+			http.Error(w, "The segments are still being read.", http.StatusServiceUnavailable)
+		}
+	})
 	mux.Handle("GET /{$}", statusPage)
 	return mux
 }

@@ -26,7 +26,12 @@ type segmentIndex struct {
 	keys        *keyindex.Index
 	generations tree.Generations
 	families    map[schema.ID]*family
-	orphans     map[schema.ID][]shm.Record // series whose family was not there
+	listed      []*family // the same, to go through quickly
+	byStem      map[string][]*family
+	// changed are the families that have new series, and are yet to be settled.
+	changed  []*family
+	settling bool                       // a sync ended while it settled them
+	orphans  map[schema.ID][]shm.Record // series whose family was not there
 	// A scrape skips deleted series, so trees are pruned only when there are many.
 	series, deleted int
 
@@ -38,6 +43,8 @@ type segmentIndex struct {
 type family struct {
 	schema.Family
 	series, overflow tree.Tree
+	backlog          backlog // series for the tree, if that was empty
+	changed          bool
 	hadNegativeSum   atomic.Bool
 }
 
@@ -58,6 +65,10 @@ func (idx *segmentIndex) release() {
 func (idx *segmentIndex) reset() {
 	idx.keys = keyindex.New(idx.seg, keyindex.Options{Added: idx.add, Removed: func(shm.Record) { idx.deleted++ }, Damaged: idx.reportDamage})
 	idx.families = map[schema.ID]*family{}
+	idx.listed = nil
+	idx.byStem = map[string][]*family{}
+	idx.changed = nil
+	idx.settling = false
 	idx.orphans = map[schema.ID][]shm.Record{}
 	idx.series = 0
 	idx.deleted = 0
@@ -78,36 +89,74 @@ func (idx *segmentIndex) guarded(fn func() error) (err error) {
 	return err
 }
 
-// sync brings the trees up to date, and returns the families with their conflicts settled.
-func (idx *segmentIndex) sync(ctx context.Context) ([]*schema.Family, error) {
+// sync brings the trees up to date. If no key has come or gone, it looks at no family.
+func (idx *segmentIndex) sync(ctx context.Context) error {
 	idx.generations.Begin(idx.readers.Load() > 0)
-	if err := idx.keys.Sync(ctx); err != nil {
-		return nil, err
-	}
 	loop := yield.New(ctx)
+	if idx.settling { // a backlog that is half loaded can take no more series
+		if err := idx.settle(&loop); err != nil {
+			return err
+		}
+	}
+	if err := idx.keys.Sync(ctx); err != nil {
+		return err
+	}
+	if err := idx.settle(&loop); err != nil {
+		return err
+	}
 	if idx.deleted > idx.series/8 {
-		if err := idx.prune(&loop); err != nil {
-			return nil, err
+		return idx.prune(&loop)
+	}
+	return nil
+}
+
+// settle loads the backlogs of the changed families, and repacks their trees.
+func (idx *segmentIndex) settle(loop *yield.Loop) error {
+	idx.settling = true
+	var loader treeLoader
+	for len(idx.changed) > 0 {
+		f := idx.changed[0]
+		if err := idx.loadBacklog(loop, f, &loader); err != nil {
+			return err
+		}
+		if err := errors.Join(f.series.Repack(loop), loop.Step()); err != nil {
+			return err
+		}
+		f.changed = false
+		idx.changed = idx.changed[1:]
+	}
+	idx.changed = nil
+	idx.settling = false
+	return nil
+}
+
+// A treeLoader is the scratch space for loadBacklog.
+type treeLoader struct {
+	tree.Loader
+	sorter rangeSorter
+}
+
+// loadBacklog ends early only between two ranges, so that the next call can go on.
+func (idx *segmentIndex) loadBacklog(loop *yield.Loop, f *family, loader *treeLoader) (ended error) {
+	for !f.backlog.empty() && ended == nil {
+		for _, s := range f.backlog.takeLowest(&loader.sorter) {
+			loader.Append(&f.series, idx.render(f, s.key), s.record)
+			if err := loop.Step(); err != nil {
+				ended = err
+			}
 		}
 	}
-	families := make([]*schema.Family, 0, len(idx.families))
-	for _, f := range idx.families {
-		if err := errors.Join(f.series.Repack(&loop), loop.Step()); err != nil {
-			return nil, err
-		}
-		if err := f.Refresh(idx.seg); err == nil {
-			copied := f.Family // a snapshot must not see the next Refresh
-			families = append(families, &copied)
-		} else if !errors.Is(err, shm.ErrGone) {
-			idx.reportDamage(err)
-		}
-	}
-	schema.ResolveConflicts(families)
-	return families, nil
+	loader.Flush(&f.series)
+	return ended
 }
 
 // prune drops the deleted series, and the deleted families that have none left.
 func (idx *segmentIndex) prune(loop *yield.Loop) error {
+	defer func() {
+		if len(idx.listed) > len(idx.families) {
+			idx.relist()
+		}
+	}()
 	series := 0
 	for id, f := range idx.families {
 		if err := errors.Join(f.series.Prune(loop, idx.seg.Alive), f.overflow.Prune(loop, idx.seg.Alive)); err != nil {
@@ -146,28 +195,40 @@ func (idx *segmentIndex) add(r shm.Record) {
 		idx.orphans[id] = append(idx.orphans[id], r)
 		return
 	}
-	labels := idx.labels[:0]
-	into := &f.series
 	switch {
 	case schema.IsOverflow(values):
-		labels = labels.Append(schema.OverflowLabel, []byte("true"))
-		into = &f.overflow
+		f.overflow.Put(idx.render(f, values), r)
 	case !schema.ValidValues(values, len(f.Labels)):
 		idx.reportDamage(fmt.Errorf("%w: a series of %s has impossible labels", shm.ErrCorrupt, f.Name))
 		return
+	case f.series.Empty():
+		f.backlog.add(values, r)
 	default:
-		i := 0
-		for value := range schema.Values(values) {
-			labels = labels.Append(f.Labels[i], value)
-			i++
-		}
+		f.series.Put(idx.render(f, values), r)
+	}
+	idx.series++
+	if !f.changed {
+		f.changed = true
+		idx.changed = append(idx.changed, f)
+	}
+}
+
+// render returns the labels of a series with these values. They are valid until the next call.
+func (idx *segmentIndex) render(f *family, values []byte) tree.Labels {
+	labels := idx.labels[:0]
+	if schema.IsOverflow(values) {
+		labels = labels.Append(schema.OverflowLabel, []byte("true"))
+	}
+	i := 0
+	for value := range schema.Values(values) {
+		labels = labels.Append(f.Labels[i], value)
+		i++
 	}
 	if idx.label != "" {
 		labels = labels.Append(schema.SegmentLabel, []byte(idx.label))
 	}
-	into.Put(labels, r)
 	idx.labels = labels
-	idx.series = idx.series + 1
+	return labels
 }
 
 func (idx *segmentIndex) addFamily(r shm.Record) {
@@ -185,6 +246,7 @@ func (idx *segmentIndex) addFamily(r shm.Record) {
 		return
 	}
 	idx.families[read.ID] = &family{Family: read, series: tree.New(&idx.generations), overflow: tree.New(&idx.generations)}
+	idx.list(idx.families[read.ID])
 	orphans := idx.orphans[read.ID]
 	delete(idx.orphans, read.ID)
 	for _, r := range orphans {

@@ -56,18 +56,32 @@ type segmentStatus struct {
 
 // Snapshot syncs, and returns the page. The caller must Release it.
 func (v *View) Snapshot(ctx context.Context) (*Snapshot, error) {
-	return v.SnapshotWithin(ctx, v.opts.GatherTimeout)
+	return v.SnapshotWithin(ctx, v.opts.GatherTimeout, nil)
 }
 
 // SnapshotWithin is Snapshot for a caller that can wait only so long for gatherers.
-func (v *View) SnapshotWithin(ctx context.Context, gatherWait time.Duration) (*Snapshot, error) {
+// With names, the page has only those families, and few others are read.
+func (v *View) SnapshotWithin(ctx context.Context, gatherWait time.Duration, names []string) (*Snapshot, error) {
+	select {
+	case <-v.ready:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	stems := stemsFor(names)
 	gatherDeadline := time.Now().Add(gatherWait)
 	calls := v.startGatherers()
 	s := &Snapshot{owners: map[string]*Group{}}
 	statuses := make([]*segmentStatus, len(v.sources))
 	for i, src := range v.sources {
 		statuses[i] = &segmentStatus{source: src}
-		if err := src.withIndex(ctx, func(idx *segmentIndex, families []*schema.Family) { s.addSegment(statuses[i], idx, families) }); err != nil {
+		err := src.withIndex(ctx, func(idx *segmentIndex) error {
+			families, err := idx.readFamilies(ctx, stems)
+			if err == nil {
+				s.addSegment(statuses[i], idx, families)
+			}
+			return err
+		})
+		if err != nil {
 			s.Release()
 			return nil, err
 		}
@@ -92,6 +106,9 @@ func (v *View) SnapshotWithin(ctx context.Context, gatherWait time.Duration) (*S
 	}
 	for _, family := range v.ownFamilies(statuses, calls) {
 		s.addGathered(family)
+	}
+	if len(names) > 0 {
+		s.keep(names)
 	}
 	slices.SortFunc(s.Groups, func(a, b *Group) int { return strings.Compare(a.Name, b.Name) })
 	return s, nil
@@ -129,6 +146,7 @@ func (s *Snapshot) Release() {
 }
 
 // Has reports whether a family or a sample of the page may have this name.
+// In a snapshot of some names, Has and Owner know only the names with their stems.
 func (s *Snapshot) Has(name string) bool { return s.owners[name] != nil }
 
 // Owner returns the group that takes name+suffix on the page, or nil.
@@ -137,8 +155,8 @@ func (s *Snapshot) Owner(name, suffix string) *Group {
 	return s.owners[string(key)]
 }
 
-// Keep drops the groups that are not named.
-func (s *Snapshot) Keep(names []string) {
+// keep drops the groups that are not named.
+func (s *Snapshot) keep(names []string) {
 	s.Groups = slices.DeleteFunc(s.Groups, func(g *Group) bool { return !slices.Contains(names, g.Name) })
 }
 

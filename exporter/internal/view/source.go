@@ -12,7 +12,6 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/internal/sweep"
 	"github.com/shmetrics/shmetrics/shm"
 )
@@ -92,8 +91,9 @@ func (s *source) logOpenError(err error) {
 	s.log.Error("Cannot read the segment", "err", err)
 }
 
-// withIndex syncs the index, and calls fn under the lock if there is a segment. fn may read it.
-func (s *source) withIndex(ctx context.Context, fn func(*segmentIndex, []*schema.Family)) error {
+// withIndex syncs the index, and calls fn under the lock if there is a segment. fn may read it,
+// and fails only when ctx ends.
+func (s *source) withIndex(ctx context.Context, fn func(*segmentIndex) error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
@@ -104,11 +104,10 @@ func (s *source) withIndex(ctx context.Context, fn func(*segmentIndex, []*schema
 		return nil
 	}
 	_ = s.index.guarded(func() error {
-		families, err := s.index.sync(ctx)
-		if err == nil {
-			fn(s.index, families)
+		if err := s.index.sync(ctx); err != nil {
+			return err
 		}
-		return err
+		return fn(s.index)
 	})
 	return ctx.Err()
 }
@@ -129,12 +128,15 @@ func (s *source) maintain(ctx context.Context) {
 		}
 		var idx *segmentIndex
 		interval := sweep.Interval(0)
-		_ = s.withIndex(ctx, func(current *segmentIndex, families []*schema.Family) {
-			for _, f := range families {
-				interval = min(interval, sweep.Interval(f.TTL))
+		_ = s.withIndex(ctx, func(current *segmentIndex) error {
+			wanted, err := current.sweepInterval(ctx)
+			if err != nil {
+				return err
 			}
+			interval = wanted
 			idx = current
 			idx.users.Add(1)
+			return nil
 		})
 		wait = min(interval, syncInterval)
 		if idx == nil {

@@ -13,7 +13,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/shm"
 )
 
@@ -38,6 +37,7 @@ type View struct {
 	lastScrape atomic.Int64 // nanoseconds that it took
 	rejected   atomic.Uint64
 
+	ready       chan struct{}
 	closed      context.Context
 	stop        context.CancelFunc
 	maintainers sync.WaitGroup
@@ -45,7 +45,7 @@ type View struct {
 
 // Open follows the paths. Their keys are the values of the segment label; an empty one gives no label.
 func Open(paths map[string]string, opts Options) (*View, error) {
-	v := &View{opts: opts}
+	v := &View{opts: opts, ready: make(chan struct{})}
 	v.closed, v.stop = context.WithCancel(context.Background())
 	for _, name := range slices.Sorted(maps.Keys(paths)) {
 		s := &source{name: name, path: paths[name], readOnly: opts.ReadOnly, log: opts.Log}
@@ -62,8 +62,20 @@ func Open(paths map[string]string, opts Options) (*View, error) {
 	for _, s := range v.sources {
 		v.maintainers.Go(func() { s.maintain(v.closed) })
 	}
+	v.maintainers.Go(v.loadAll)
 	return v, nil
 }
+
+// loadAll makes the first sync of each segment, which reads all of it.
+func (v *View) loadAll() {
+	defer close(v.ready)
+	for _, s := range v.sources {
+		_ = s.withIndex(v.closed, func(*segmentIndex) error { return nil })
+	}
+}
+
+// Ready is closed once the segments that Open found have been read, or the view is closed.
+func (v *View) Ready() <-chan struct{} { return v.ready }
 
 // Close lets go of the segments. Snapshots stay readable until they are released.
 func (v *View) Close() {
@@ -84,7 +96,10 @@ func (v *View) Rejected() { v.rejected.Add(1) }
 func (v *View) EachWorker(fn func(segment string, w shm.Worker)) {
 	for _, s := range v.sources {
 		var workers []shm.Worker
-		_ = s.withIndex(v.closed, func(idx *segmentIndex, _ []*schema.Family) { workers = idx.seg.Workers() })
+		_ = s.withIndex(v.closed, func(idx *segmentIndex) error {
+			workers = idx.seg.Workers()
+			return nil
+		})
 		for _, w := range workers {
 			fn(s.name, w)
 		}

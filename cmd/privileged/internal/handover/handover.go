@@ -22,6 +22,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -119,6 +120,11 @@ func (s *Set) Listeners() (listeners []net.Listener) {
 		listeners = append(listeners, p.tcp)
 	}
 	return listeners
+}
+
+// HasPredecessor reports whether another process serves on any of the addresses until Commit.
+func (s *Set) HasPredecessor() bool {
+	return slices.ContainsFunc(s.ports, func(p *port) bool { return p.predecessor != nil })
 }
 
 // Commit says that this process is serving. It tells any predecessor to leave,
