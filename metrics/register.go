@@ -77,6 +77,9 @@ func (r *Registry) register(v *vec, d schema.Definition, maxBuckets int, opts Op
 		err = validateName(d.Name)
 	}
 	if err == nil {
+		err = writer.ReserveLiteralNames(r, d.Name[len(r.prefix):], d.Labels)
+	}
+	if err == nil {
 		v.family, err = r.store.Register(d, schema.Settings{
 			Help: strings.Clone(schema.RepairUTF8(opts.Help)), TTL: opts.TTL,
 			MaxSeries: min(opts.MaxSeries, math.MaxInt32), MaxBuckets: maxBuckets,

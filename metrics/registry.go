@@ -47,9 +47,13 @@ const (
 	defaultLookupSize  = 1 << 17
 )
 
+// storeRef is embedded under a name that is not exported.
+type storeRef = writer.StoreRef
+
 // A Registry is one worker's attachment to a segment. It and all that it
 // returns are safe for concurrent use.
 type Registry struct {
+	storeRef
 	store      *writer.Store
 	prefix     string
 	lookupSize int
@@ -91,7 +95,7 @@ func open(opts Options, attach func(shm.Options) (*shm.Segment, error)) (*Regist
 	if err != nil {
 		return nil, err
 	}
-	return &Registry{store, opts.Prefix, cmp.Or(opts.LookupMaxSize, defaultLookupSize)}, nil
+	return &Registry{writer.RefToStore(store), store, opts.Prefix, cmp.Or(opts.LookupMaxSize, defaultLookupSize)}, nil
 }
 
 // Path returns the segment's path.

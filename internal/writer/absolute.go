@@ -1,6 +1,9 @@
 package writer
 
 import (
+	"hash/maphash"
+	"math"
+
 	"github.com/shmetrics/shmetrics/internal/schema"
 )
 
@@ -12,12 +15,27 @@ func (s *Series) TrySet(v float64) schema.Reason {
 	return s.tryGauge(gaugeUpdate{v, true})
 }
 
-// SetOverflow sets a gauge's overflow series, or this worker's share of it.
-func (f *Family) SetOverflow(v float64) {
-	if f.overflow.TrySet(v) == schema.Accepted {
-		// A death here leaves the overflow series off the page until its next update.
-		f.overflow.markWritten()
+// SetOverflowPart replaces the steps that count in the overflow series on behalf
+// of a live gauge's series. They leave it when a Set finds room.
+func (s *Series) SetOverflowPart(part float64) {
+	if math.IsNaN(part) { // the series was set to NaN or an infinity, which is no step
+		part = 0
 	}
+	f := s.family
+	f.gauge.mu.Lock()
+	defer f.gauge.mu.Unlock()
+	steps := &f.gauge.overflowed
+	steps.forgetIfDeleted(f.store.current.Load())
+	earlier, _ := steps.of(s.key)
+	if part == earlier {
+		return
+	}
+	// The key is tracked even beyond maxTrackedKeys, since the caller keeps more than this for each series.
+	if steps.byKey == nil {
+		steps.byKey = map[uint64]float64{}
+	}
+	steps.byKey[maphash.Bytes(keySeed, s.key)] = earlier
+	f.addToOverflow(s.key, part-earlier)
 }
 
 // Exists reports whether the record that the handle was last bound to is still

@@ -14,3 +14,24 @@ type Vector interface{ referredFamily() *Family }
 
 // FamilyOf returns the family that a vector writes.
 func FamilyOf(v Vector) *Family { return v.referredFamily() }
+
+// A StoreRef is embedded in the Registry of the package metrics, as a FamilyRef is in a vector.
+type StoreRef struct {
+	target    *Store
+	spellings *spellings
+	// forAdapter means that names have been escaped, and reserved in their source's spelling.
+	forAdapter bool
+}
+
+// RefToStore returns a reference to s.
+func RefToStore(s *Store) StoreRef {
+	return StoreRef{target: s, spellings: &spellings{byName: map[string]*Spelling{}}}
+}
+
+func (r *StoreRef) referredStore() *StoreRef { return r }
+
+// A Registry is the Registry of the package metrics.
+type Registry interface{ referredStore() *StoreRef }
+
+// StoreOf returns the store that a registry writes.
+func StoreOf(r Registry) *Store { return r.referredStore().target }

@@ -27,8 +27,8 @@ func (f *Family) Catalog() map[string][]*schema.Family {
 // Labels are only ever added, so workers that keep calling Widen come to agree.
 //
 // Widen moves the narrower families' totals into the result. To a scraper each
-// stays the same series, since an empty label is the same as none. Gauges are not
-// moved, and must be set again.
+// stays the same series, since an empty label is the same as none. Shared gauges
+// move too. Live gauges do not, and must be set again.
 func (f *Family) Widen(labels []string, sameName []*schema.Family) (*Family, error) {
 	related := slices.DeleteFunc(slices.Clone(sameName), func(k *schema.Family) bool { return !f.differsOnlyInLabels(k.Definition) })
 	d := *f.Definition
@@ -131,6 +131,7 @@ func (f *Family) widenedKey(names []string, encoded []byte) []byte {
 func (s *Series) addValue(v *schema.Value) {
 	switch s.family.Type {
 	case schema.Gauge:
+		s.takeOverGauge(v.Number)
 	case schema.Counter:
 		s.AddCount(v.Number)
 	default:
@@ -142,5 +143,16 @@ func (s *Series) addValue(v *schema.Value) {
 			native = append(native, NativeCount{Middle(b.Sign, v.Native.Resolution, b.Index), b.Count})
 		}
 		s.Merge(v.Counts, v.Number, native)
+	}
+}
+
+// takeOverGauge keeps a Shared value, whose writer may be gone.
+func (s *Series) takeOverGauge(value float64) {
+	switch {
+	case s.family.Mode != schema.Shared:
+	case s == s.family.overflow:
+		s.AddGauge(value)
+	case value != 0: // a zero may come from a worker that has only declared the gauge
+		s.Set(value)
 	}
 }

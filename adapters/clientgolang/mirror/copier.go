@@ -11,7 +11,6 @@ import (
 
 	"github.com/shmetrics/shmetrics/adapters/clientgolang/internal/bridge"
 	"github.com/shmetrics/shmetrics/internal/schema"
-	"github.com/shmetrics/shmetrics/internal/writer"
 	"github.com/shmetrics/shmetrics/metrics"
 )
 
@@ -34,7 +33,6 @@ type copier struct {
 	opts     Options
 	settings *bridge.Settings
 	families map[string]*family // by the source's name
-	store    *writer.Store      // the registry's; nil until a family is registered
 }
 
 // A batch is one family's part of a gathering.
@@ -59,6 +57,7 @@ func (c *copier) copy(gathered []*dto.MetricFamily, now *gathering) error {
 			batches = append(batches, b)
 		}
 	}
+	batches = append(batches, c.vanishedSharedGauges(batches)...)
 	var catalog map[string][]*schema.Family
 	for _, b := range batches {
 		if catalog == nil {
@@ -75,10 +74,22 @@ func (c *copier) copy(gathered []*dto.MetricFamily, now *gathering) error {
 	return errors.Join(errs...)
 }
 
+// vanishedSharedGauges returns an empty batch for each Shared gauge that has none.
+// Another worker may have added labels, and so have moved the values that are to be removed.
+func (c *copier) vanishedSharedGauges(gathered []batch) (vanished []batch) {
+	for _, f := range c.families {
+		hasSharedValues := f.target.Type == schema.Gauge && f.target.Mode == schema.Shared && len(f.series) > 0
+		if hasSharedValues && !slices.ContainsFunc(gathered, func(b batch) bool { return b.family == f }) {
+			vanished = append(vanished, batch{family: f})
+		}
+	}
+	return vanished
+}
+
 func (c *copier) logIgnoredZero(f *family) {
 	if f.zeroIgnored && !f.zeroLogged {
 		f.zeroLogged = true
-		c.opts.Logger.Warn("A gauge that has only ever been 0 in this worker is taken as not set, and is left out of the minimum or maximum",
+		c.opts.Logger.Warn("A gauge that has only ever been 0 in this worker is taken as not set, and is left out of the minimum or maximum; see Options.ZeroIsSet",
 			"metric", f.target.Name)
 	}
 }
@@ -99,7 +110,9 @@ func (c *copier) prepare(source *dto.MetricFamily) (batch, error) {
 	}
 	spec := bridge.Spec{Type: segmentTypes[source.GetType()]}
 	spec.Opts = metrics.HistogramOpts{Name: source.GetName(), Help: source.GetHelp()}
-	gathered, spec, namesErr := c.reserveNames(bridge.Unclaimed(source), spec)
+	unclaimed, claimErr := bridge.Unclaimed(source)
+	gathered, spec, spellingErr := c.reserveNames(unclaimed, spec)
+	namesErr := errors.Join(claimErr, spellingErr)
 	if len(gathered) == 0 {
 		return batch{}, namesErr
 	}
@@ -160,7 +173,7 @@ func (c *copier) register(spec bridge.Spec, first *dto.Histogram) (*family, erro
 		return nil, err
 	}
 	f := &family{target: target, series: map[string]*series{}}
+	f.zeroIsSet = c.opts.ZeroIsSet != nil && c.opts.ZeroIsSet(spec.Opts.Name)
 	c.families[spec.Opts.Name] = f
-	c.store = target.Store()
 	return f, nil
 }

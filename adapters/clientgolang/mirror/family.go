@@ -23,12 +23,15 @@ const remembered = time.Hour
 type family struct {
 	target *writer.Family
 	series map[string]*series // by the source's labels
+	// zeroIsSet means that a gauge counts as set from its first reading.
+	zeroIsSet bool
 	// zeroIgnored means that a gauge's zero was left out although it would have changed the page.
 	zeroIgnored bool
 	zeroLogged  bool
 }
 
 type series struct {
+	labels []*dto.LabelPair
 	handle *writer.Series
 	seen   *gathering // the last that had the series
 	copied bridge.Totals
@@ -95,16 +98,37 @@ func (f *family) find(labels []*dto.LabelPair, now *gathering) (*series, error) 
 		// Each reading would be taken for a reset of the other, and be added at every copy.
 		return nil, errors.New("it was gathered twice, and an empty label is the same as none")
 	}
-	if s.handle == nil || s.handle.Family() != f.target {
-		values, err := f.labelValues(labels)
-		if err != nil {
-			return nil, err
-		}
-		s.handle = bridge.Bind(f.target, values)
+	if s.handle == nil {
+		s.labels = cloneLabels(labels)
+	}
+	if err := f.bind(s); err != nil {
+		return nil, err
 	}
 	s.seen = now
 	f.series[key] = s
 	return s, nil
+}
+
+// cloneLabels guards against a Gatherer that reuses its objects.
+func cloneLabels(labels []*dto.LabelPair) []*dto.LabelPair {
+	clones := make([]*dto.LabelPair, len(labels))
+	for i, pair := range labels {
+		clones[i] = &dto.LabelPair{Name: new(pair.GetName()), Value: new(pair.GetValue())}
+	}
+	return clones
+}
+
+// bind points a series at the family's present target, which changes when labels are added.
+func (f *family) bind(s *series) error {
+	if s.handle != nil && s.handle.Family() == f.target {
+		return nil
+	}
+	values, err := f.labelValues(s.labels)
+	if err != nil {
+		return err
+	}
+	s.handle = bridge.Bind(f.target, values)
+	return nil
 }
 
 // seriesKey is equal for two sets of labels that are one series to Prometheus.
@@ -147,6 +171,9 @@ func (f *family) forgetVanished(now *gathering) {
 		case f.target.Mode == schema.Shared && now.failed:
 			// The value outlives workers, and must outlive a collector's failure too.
 		default:
+			if f.target.Mode == schema.Shared {
+				_ = f.bind(s) // its value may have moved; labels are only added, so this cannot fail
+			}
 			s.removeGauge()
 			delete(f.series, key)
 		}

@@ -14,7 +14,7 @@ import (
 //
 // A Gatherer gives zero for a gauge that was only declared. That zero must not
 // replace a Shared value, or be taken for a minimum or maximum. So a gauge
-// counts as set from its first reading that is not zero.
+// counts as set from its first reading that is not zero, unless Options.ZeroIsSet names it.
 type gaugeState struct {
 	wasSet bool
 	last   float64
@@ -32,7 +32,9 @@ func (f *family) copyGauge(m *dto.Metric, now *gathering) error {
 	value := cmp.Or(m.Gauge.GetValue(), m.Untyped.GetValue())
 	switch mode := f.target.Mode; {
 	case mode == schema.Shared:
-		s.copyShared(value)
+		s.copyShared(value, f.zeroIsSet && !s.gauge.wasSet)
+	case f.zeroIsSet:
+		s.handle.Set(value)
 	case bridge.IsExtreme(mode) && !s.gauge.wasSet && value == 0:
 		if s.copyUnsetExtreme() {
 			f.zeroIgnored = true
@@ -42,7 +44,7 @@ func (f *family) copyGauge(m *dto.Metric, now *gathering) error {
 	default:
 		s.handle.Set(value)
 	}
-	s.gauge.wasSet = s.gauge.wasSet || value != 0
+	s.gauge.wasSet = s.gauge.wasSet || f.zeroIsSet || value != 0
 	s.gauge.last = value
 	return nil
 }
@@ -52,10 +54,10 @@ func sameNumber(a, b float64) bool { return a == b || math.IsNaN(a) && math.IsNa
 
 // copyShared writes a value only when it has changed. Writing it at every copy
 // would undo what other workers have set since.
-func (s *series) copyShared(value float64) {
+func (s *series) copyShared(value float64, isFirstSet bool) {
 	shown := s.handle.Read(0)
 	lost := shown == nil || shown.Created != s.gauge.created && shown.Number == 0
-	if !sameNumber(value, s.gauge.last) || lost && value != 0 {
+	if isFirstSet || !sameNumber(value, s.gauge.last) || lost && value != 0 {
 		s.handle.Set(value)
 	} else {
 		s.handle.KeepAlive()

@@ -115,3 +115,47 @@ func TestClosingTheRegistryCopiesALastTime(t *testing.T) {
 	testseg.NoError(t, reg.Close())
 	testseg.Export(t, path).WantCount(0, "g")
 }
+
+func TestASharedValueOutlivesItsWorkerWhenLabelsAreAdded(t *testing.T) {
+	path := testseg.Path(t)
+	local := prometheus.NewRegistry()
+	promauto.With(local).NewGaugeVec(prometheus.GaugeOpts{Name: "g"}, []string{"a"}).WithLabelValues("x").Set(1700)
+	_, reg := start(t, path, local, inMode(metrics.Shared))
+	testseg.NoError(t, reg.Close())
+	later := scripted(t, path, inMode(metrics.Shared))
+	testseg.NoError(t, later(`g{a="y",b="z"} 5`))
+	testseg.Export(t, path).Want(1700, "g", "a", "x")
+}
+
+func TestASharedValueThatHasMovedIsRemovedWhenItVanishes(t *testing.T) {
+	for _, next := range []string{"", `g{b="z"} 5`} {
+		path := testseg.Path(t)
+		owner := scripted(t, path, inMode(metrics.Shared))
+		other := scripted(t, path, inMode(metrics.Shared))
+		testseg.NoError(t, owner(`g{a="x"} 1700`))
+		testseg.NoError(t, other(`g{b="z"} 5`))
+		testseg.NoError(t, owner(next))
+		testseg.Export(t, path).WantCount(1, "g")
+	}
+}
+
+func TestAZeroCountsIfTheOptionsSayThatItWasSet(t *testing.T) {
+	for mode, other := range map[metrics.GaugeMode]string{metrics.Shared: "g 1", metrics.LiveMin: "g 1", metrics.LiveMax: "g -1"} {
+		path := testseg.Path(t)
+		opts := inMode(mode)
+		opts.ZeroIsSet = func(name string) bool { return name == "g" }
+		a := scripted(t, path, opts)
+		b := scripted(t, path, opts)
+		testseg.NoError(t, errors.Join(a(other), b("g 0"), a(other), b("g 0")))
+		testseg.Export(t, path).Want(0, "g")
+	}
+}
+
+func TestClosingTheRegistryCopiesTheFirstMetric(t *testing.T) {
+	path := testseg.Path(t)
+	local := prometheus.NewRegistry()
+	_, reg := start(t, path, local, mirror.Options{})
+	promauto.With(local).NewCounter(prometheus.CounterOpts{Name: "c_total"}).Inc()
+	testseg.NoError(t, reg.Close())
+	testseg.Export(t, path).Want(1, "c_total")
+}

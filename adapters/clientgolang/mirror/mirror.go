@@ -19,6 +19,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/shmetrics/shmetrics/adapters/clientgolang/internal/bridge"
+	"github.com/shmetrics/shmetrics/internal/writer"
 	"github.com/shmetrics/shmetrics/metrics"
 )
 
@@ -34,6 +35,10 @@ type Options struct {
 	// GaugeModes says how workers' gauges combine. The others are
 	// metrics.PerWorker, or metrics.LiveSum if they have a label "worker" already.
 	GaugeModes map[string]metrics.GaugeMode
+	// ZeroIsSet, if not nil, says which gauges every worker sets before their
+	// first copy, so that a zero is a value. A Gatherer does not tell such a zero
+	// from a gauge that was only declared.
+	ZeroIsSet func(name string) bool
 	// TTL, if not zero, removes a series that no worker has gathered for so
 	// long. It must be at least twice Interval.
 	TTL time.Duration
@@ -76,10 +81,9 @@ type Mirror struct {
 	stopping sync.Once
 	logLimit rate.Sometimes
 
-	mu        sync.Mutex // held from gathering to writing, so that readings apply in order
-	copier    copier
-	copies    int
-	hookClose sync.Once
+	mu     sync.Mutex // held from gathering to writing, so that readings apply in order
+	copier copier
+	copies int
 }
 
 // Start copies g into reg now, and then on a timer until Close. Its first copy
@@ -88,6 +92,9 @@ func Start(reg *metrics.Registry, g prometheus.Gatherer, opts Options) (*Mirror,
 	opts.Interval = cmp.Or(opts.Interval, 5*time.Second)
 	opts.NativeHistogramBucketFactor = cmp.Or(opts.NativeHistogramBucketFactor, 1.1)
 	opts.Logger = cmp.Or(opts.Logger, slog.Default())
+	if reg == nil || g == nil {
+		return nil, errors.New("a mirror needs a registry and a Gatherer, and one is nil")
+	}
 	if err := opts.validate(); err != nil {
 		return nil, err
 	}
@@ -108,6 +115,8 @@ func Start(reg *metrics.Registry, g prometheus.Gatherer, opts Options) (*Mirror,
 	}
 	m.logError(m.Flush())
 	go m.flushEvery(opts.Interval)
+	// A program that closes only the registry must not lose its last counts and deletions.
+	writer.StoreOf(reg).BeforeClose(func() { m.logError(m.Close()) })
 	return m, nil
 }
 
@@ -137,10 +146,6 @@ func (m *Mirror) Flush() error {
 	c := &m.copier
 	gathered, gatherErr := m.gatherer.Gather()
 	copyErr := c.copy(gathered, &gathering{time: time.Now(), failed: gatherErr != nil})
-	if c.store != nil {
-		// A program that closes only the registry must not lose its last counts and deletions.
-		m.hookClose.Do(func() { c.store.BeforeClose(func() { m.logError(m.Close()) }) })
-	}
 	m.copies++
 	if m.copies == 2 { // the first is during start-up, when many metrics do not exist yet
 		c.settings.LogUnusedNames(c.reg, c.opts.Logger)
@@ -148,7 +153,7 @@ func (m *Mirror) Flush() error {
 	return errors.Join(gatherErr, copyErr)
 }
 
-// Close stops the timer and copies a last time. Call it before closing the registry.
+// Close stops the timer and copies a last time. Closing the registry does so too.
 func (m *Mirror) Close() (err error) {
 	m.stopping.Do(func() {
 		close(m.stop)

@@ -44,7 +44,8 @@ const reconcileInterval = time.Second
 // those that exist, with what they have counted so far, and all later ones.
 //
 // An error names the metrics that the segment refused. They stay with their
-// Registerer, and the others are attached. With an invalid option nothing is
+// Registerer, and the others are attached. It also says if the linked version of
+// client_golang hides calls of Reset. With an invalid option nothing is
 // attached. A second call fails.
 func Attach(reg *metrics.Registry, opts Options) error {
 	attached, err := thisProcess.attach(reg, opts)
@@ -65,10 +66,8 @@ type process struct {
 	settings *bridge.Settings
 	log      *slog.Logger
 	// The pointers are weak so that a vector which the program drops does not leak.
-	vecs           []weak.Pointer[vec]
-	overflowShares map[*writer.Family]*overflowShare
+	vecs []weak.Pointer[vec]
 
-	hookClose      sync.Once
 	logUnusedNames sync.Once
 }
 
@@ -95,7 +94,11 @@ func (p *process) attach(reg *metrics.Registry, opts Options) (bool, error) {
 	p.reg = reg
 	p.settings = settings
 	p.log = cmp.Or(opts.Logger, slog.Default())
-	p.overflowShares = map[*writer.Family]*overflowShare{}
+	// Otherwise the deletions of the process's last second would never be carried out.
+	writer.StoreOf(reg).BeforeClose(p.reconcile)
+	if !canNoticeReset() {
+		err = errResetUnnoticed
+	}
 	for _, v := range p.liveVecs() {
 		err = errors.Join(err, p.attachVec(v))
 	}
@@ -121,16 +124,10 @@ func (p *process) attachVec(v *vec) error {
 	if err != nil {
 		return err
 	}
-	// Otherwise the deletions of the process's last second would never be carried out.
-	p.hookClose.Do(func() { family.Store().BeforeClose(p.reconcile) })
-	if p.overflowShares[family] == nil {
-		p.overflowShares[family] = &overflowShare{family: family}
-	}
 	v.attach(&destination{
-		Family:   family,
-		ttl:      p.settings.TTLOf(bridge.MetricName(v.spec.Opts.Name)),
-		overflow: p.overflowShares[family],
-		log:      p.log,
+		Family: family,
+		ttl:    p.settings.TTLOf(bridge.MetricName(v.spec.Opts.Name)),
+		log:    p.log,
 	})
 	return nil
 }

@@ -62,6 +62,7 @@ func (c *cumulative) unboundSeriesOr(update func(plain prometheus.Metric)) *writ
 // Write gives the total of all workers, without native buckets or exemplars.
 // It must not call reconcile, since a caller may hold the MetricVec's lock.
 func (c *cumulative) Write(out *dto.Metric) error {
+	bridge.MarkOwn(out)
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	if c.plain != nil {

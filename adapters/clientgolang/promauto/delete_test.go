@@ -133,3 +133,14 @@ func TestTheDeletingFunctionsReachAnEarlierWorkersSeries(t *testing.T) {
 	w.process.reset(hits.MustCurryWith(prometheus.Labels{"path": "/z"}))
 	exp.WantCount(0, "hits_total")
 }
+
+func TestAttachSaysIfResetCannotBeNoticed(t *testing.T) {
+	trial := canNoticeReset
+	t.Cleanup(func() { canNoticeReset = trial })
+	canNoticeReset = func() bool { return false }
+	w, exp := setup(t)
+	w.NewCounter(prometheus.CounterOpts{Name: "c_total"}).Inc()
+	_, err := w.process.attach(w.reg, Options{})
+	wantErrorWith(t, err, "promauto.Reset")
+	exp.Want(1, "c_total")
+}

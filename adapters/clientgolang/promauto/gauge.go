@@ -57,6 +57,7 @@ func (g *gauge) SetToCurrentTime() { g.Set(float64(time.Now().UnixNano()) / 1e9)
 
 // Write gives this worker's value, or the one that all share.
 func (g *gauge) Write(out *dto.Metric) error {
+	bridge.MarkOwn(out)
 	out.Label = prometheus.MakeLabelPairs(g.Desc(), g.values)
 	out.Gauge = &dto.Gauge{Value: new(g.value.Load().read())}
 	return nil
@@ -77,8 +78,7 @@ type gaugeValue struct {
 	wasSet     bool
 	wasUpdated bool // by Set or by Add
 
-	hasShare   bool    // the last write to the share found room
-	inOverflow float64 // this series' part of the worker's share of the overflow series
+	hasShare bool // the last write to the share found room
 	// idle is about how long there has been no update. restore counts it, so that updates read no clock.
 	idle time.Duration
 }
@@ -109,8 +109,8 @@ func (g *gaugeValue) isShown() bool { return g.wasUpdated || !bridge.IsExtreme(g
 func (g *gaugeValue) detach() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.series != nil {
-		g.setInOverflow(0)
+	if g.series != nil && !g.isShared() {
+		g.series.SetOverflowPart(0)
 	}
 	g.series = nil
 }
@@ -162,19 +162,10 @@ func (g *gaugeValue) updated() {
 func (g *gaugeValue) writeShare() schema.Reason {
 	why := g.series.TrySet(g.number)
 	g.hasShare = why == schema.Accepted
-	if (why == schema.MaxSeries || why == schema.SegmentFull) && g.number != g.lastSet {
-		g.setInOverflow(g.number - g.lastSet)
-	} else {
-		g.setInOverflow(0)
+	if why == schema.MaxSeries || why == schema.SegmentFull {
+		g.series.SetOverflowPart(g.number - g.lastSet)
 	}
 	return why
-}
-
-func (g *gaugeValue) setInOverflow(part float64) {
-	if part != g.inOverflow {
-		g.destination.overflow.replace(g.inOverflow, part)
-		g.inOverflow = part
-	}
 }
 
 // restore puts a live gauge's share right. The timer calls it.

@@ -115,3 +115,18 @@ func TestIncAndDecEndAtZeroThroughAReplacedFile(t *testing.T) {
 	busy.Sub(20)
 	exp.Want(0, "g", "host", "x")
 }
+
+func TestTheOverflowSeriesIsSharedWithThePackageMetrics(t *testing.T) {
+	w, exp := setup(t)
+	w.attachWith(Options{MaxSeries: 1, GaugeModes: map[string]metrics.GaugeMode{"g": metrics.LiveSum}})
+	direct := metrics.Must(w.reg.NewGaugeVec(metrics.GaugeOpts{Name: "g", Mode: metrics.LiveSum, MaxSeries: 1}, []string{"host"}))
+	hosts := w.hosts()
+	hosts.WithLabelValues("first").Inc()
+	direct.WithLabelValues("second").Add(2)
+	hosts.WithLabelValues("third").Inc()
+	exp.Want(3, "g", "shmetrics_overflow", "true")
+
+	hosts.WithLabelValues("third").Dec()
+	direct.WithLabelValues("second").Sub(2)
+	exp.Want(0, "g", "shmetrics_overflow", "true")
+}

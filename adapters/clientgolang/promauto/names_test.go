@@ -130,3 +130,45 @@ func TestBadOptionsAreNamed(t *testing.T) {
 		wantErrorWith(t, err, want)
 	}
 }
+
+func TestAMirrorRefusesAnotherMetricWithPromautosName(t *testing.T) {
+	w, exp := setup(t)
+	w.attach(nil).NewCounter(prometheus.CounterOpts{Name: "taken_total"}).Add(1)
+	library := prometheus.NewRegistry()
+	original.With(library).NewCounter(prometheus.CounterOpts{Name: "taken_total"}).Add(10)
+	m := metrics.Must(mirror.Start(w.reg, library, mirror.Options{Logger: testseg.Quiet}))
+	err := m.Close()
+	wantErrorWith(t, err, "taken_total", "promauto has another")
+	exp.Want(1, "taken_total")
+}
+
+func TestAMirrorSkipsPromautosOwnMetricsWithoutAnError(t *testing.T) {
+	w, _ := setup(t)
+	wrapped := Factory{prometheus.WrapRegistererWith(prometheus.Labels{"k": "v"}, w.local), w.process}
+	application(wrapped)()
+	m := metrics.Must(mirror.Start(w.reg, prometheus.Gatherers{w.local}, mirror.Options{}))
+	err := m.Close()
+	testseg.NoError(t, err)
+}
+
+func TestNamesCollideWithThePackageMetrics(t *testing.T) {
+	for dotted, c := range map[string]struct{ name, label string }{
+		"n.b_total": {"n.b_total", "db_name"},
+		"db.name":   {"n_b_total", "db.name"},
+	} {
+		for _, adapterFirst := range []bool{true, false} {
+			w, exp := setup(t)
+			w.NewCounterVec(prometheus.CounterOpts{Name: c.name}, []string{c.label}).WithLabelValues("x").Inc()
+			if adapterFirst {
+				w.attach(nil)
+			}
+			direct, err := w.reg.NewCounterVec(metrics.CounterOpts{Name: "n_b_total"}, []string{"db_name"})
+			if !adapterFirst {
+				direct.WithLabelValues("x").Inc()
+				_, err = w.process.attach(w.reg, Options{})
+			}
+			wantErrorWith(t, err, dotted, "rename one")
+			exp.Want(1, "n_b_total", "db_name", "x")
+		}
+	}
+}

@@ -137,5 +137,4 @@ func (v *vec) maintainLiveGauges() {
 	for _, s := range all {
 		s.gauge.restore()
 	}
-	d.overflow.restore()
 }

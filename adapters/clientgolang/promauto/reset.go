@@ -1,6 +1,7 @@
 package promauto
 
 import (
+	"errors"
 	"reflect"
 	"sync"
 
@@ -14,8 +15,8 @@ import (
 // but Collect would show it, and testutil would count it.
 //
 // The map and its lock are private to client_golang. For a version in which
-// they differ there is no detector, and Reset removes only the series that this
-// process has used. The methods accept nil.
+// they differ there is no detector, and Attach returns errResetUnnoticed.
+// The methods accept nil.
 type resetDetector struct {
 	mu      *sync.RWMutex // the MetricVec's
 	buckets reflect.Value
@@ -25,23 +26,40 @@ type resetDetector struct {
 var markerHash = reflect.ValueOf(uint64(0x73686d6574726963))
 
 func newResetDetector(vec *prometheus.MetricVec) *resetDetector {
-	if !onlyResetRemovesTheMarker() {
+	if !canNoticeReset() {
 		return nil
 	}
 	return markVec(vec)
 }
 
-// onlyResetRemovesTheMarker tries the linked version of client_golang, since a
-// deletion mistaken for a Reset would remove every worker's counts.
-var onlyResetRemovesTheMarker = sync.OnceValue(func() bool {
+var errResetUnnoticed = errors.New("with this version of client_golang, a vector's Reset removes only the series that this process has used: " +
+	"call promauto.Reset instead, or use the version in shmetrics' go.mod")
+
+// canNoticeReset tries the linked version of client_golang. A deletion mistaken
+// for a Reset would remove every worker's counts. And newChild writes the map,
+// which is safe only if the MetricVec holds its write lock while it makes a child.
+var canNoticeReset = sync.OnceValue(func() bool {
+	var detector *resetDetector
+	madeUnlocked := false
 	desc := prometheus.NewDesc("trial", "", []string{"label"}, nil)
-	vec := prometheus.NewMetricVec(desc, func(...string) prometheus.Metric { return nil })
-	detector := markVec(vec)
+	vec := prometheus.NewMetricVec(desc, func(...string) prometheus.Metric {
+		if detector.mu.TryRLock() {
+			detector.mu.RUnlock()
+			madeUnlocked = true
+		}
+		return nil
+	})
+	detector = markVec(vec)
+	if detector == nil {
+		return false
+	}
 	_, _ = vec.GetMetricWithLabelValues("value")
 	vec.DeleteLabelValues("value")
+	_, _ = vec.GetMetricWith(prometheus.Labels{"label": "value"})
+	vec.Delete(prometheus.Labels{"label": "value"})
 	_, _ = vec.GetMetricWithLabelValues("value")
 	vec.DeletePartialMatch(prometheus.Labels{"label": "value"})
-	if detector.takeLocked() {
+	if madeUnlocked || detector.takeLocked() {
 		return false
 	}
 	vec.Reset()

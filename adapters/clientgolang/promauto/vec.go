@@ -41,9 +41,8 @@ type vec struct {
 // A destination is where an attached vector writes.
 type destination struct {
 	*writer.Family
-	ttl      time.Duration // as the user chose it, or zero
-	overflow *overflowShare
-	log      *slog.Logger
+	ttl time.Duration // as the user chose it, or zero
+	log *slog.Logger
 }
 
 // isLiveGauge reports whether each worker has a value of its own. Otherwise

@@ -1,9 +1,12 @@
 package bridge
 
 import (
+	"errors"
 	"maps"
+	"runtime"
 	"slices"
 	"sync"
+	"weak"
 
 	dto "github.com/prometheus/client_model/go"
 )
@@ -27,18 +30,38 @@ func Claim(name string, labels map[string]string) {
 	}
 }
 
-// Unclaimed returns the family's series that a mirror may copy.
-func Unclaimed(family *dto.MetricFamily) []*dto.Metric {
+// ownReadings holds a weak.Pointer to each dto.Metric that promauto has filled.
+var ownReadings sync.Map
+
+// MarkOwn tells mirrors that a reading is of one of promauto's metrics.
+func MarkOwn(reading *dto.Metric) {
+	key := weak.Make(reading)
+	if _, known := ownReadings.LoadOrStore(key, nil); !known {
+		runtime.AddCleanup(reading, func(key weak.Pointer[dto.Metric]) { ownReadings.Delete(key) }, key)
+	}
+}
+
+// Unclaimed returns the family's series that a mirror may copy. It also returns
+// an error if one that it leaves out is not promauto's own. That one is not copied
+// either, since it may be a Gatherer's copy of promauto's reading.
+func Unclaimed(family *dto.MetricFamily) (unclaimed []*dto.Metric, err error) {
 	claims.Lock()
 	claimed := claims.byName[family.GetName()]
 	claims.Unlock()
 	if claimed == nil {
-		return family.Metric
+		return family.Metric, nil
 	}
-	return slices.DeleteFunc(slices.Clone(family.Metric), func(m *dto.Metric) bool {
+	for _, m := range family.Metric {
 		has := LabelsOf(m.Label)
-		return slices.ContainsFunc(claimed, func(c map[string]string) bool { return includes(has, c) })
-	})
+		_, isOwn := ownReadings.Load(weak.Make(m))
+		switch {
+		case !slices.ContainsFunc(claimed, func(c map[string]string) bool { return includes(has, c) }):
+			unclaimed = append(unclaimed, m)
+		case !isOwn:
+			err = errors.New("promauto has another metric of this name, so this one is left out: rename one")
+		}
+	}
+	return unclaimed, err
 }
 
 func includes(all, some map[string]string) bool {

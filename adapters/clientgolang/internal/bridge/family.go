@@ -28,6 +28,8 @@ func Register(reg *metrics.Registry, spec Spec, settings *Settings) (*writer.Fam
 	if err := ReserveNames(reg, spec); err != nil {
 		return nil, err
 	}
+	escaping := *reg
+	writer.MarkForAdapter(&escaping)
 	labels := make([]string, len(spec.Labels))
 	for i, name := range spec.Labels {
 		labels[i] = LabelName(name)
@@ -40,11 +42,11 @@ func Register(reg *metrics.Registry, spec Spec, settings *Settings) (*writer.Fam
 	common := metrics.Opts{Name: opts.Name, Help: opts.Help, TTL: opts.TTL, MaxSeries: opts.MaxSeries}
 	switch spec.Type {
 	case schema.Counter:
-		return familyOf(reg.NewCounterVec(metrics.CounterOpts(common), labels))
+		return familyOf(escaping.NewCounterVec(metrics.CounterOpts(common), labels))
 	case schema.Summary:
-		return familyOf(reg.NewSummaryVec(metrics.SummaryOpts(common), labels))
+		return familyOf(escaping.NewSummaryVec(metrics.SummaryOpts(common), labels))
 	case schema.Histogram:
-		return familyOf(reg.NewHistogramVec(opts, labels))
+		return familyOf(escaping.NewHistogramVec(opts, labels))
 	}
 
 	// PerWorker is the default because it is the one mode that is never a wrong number.
@@ -57,7 +59,7 @@ func Register(reg *metrics.Registry, spec Spec, settings *Settings) (*writer.Fam
 	if gauge.Mode != metrics.Shared {
 		gauge.TTL = cmp.Or(gauge.TTL, liveGaugeTTL)
 	}
-	return familyOf(reg.NewGaugeVec(gauge, labels))
+	return familyOf(escaping.NewGaugeVec(gauge, labels))
 }
 
 func familyOf(vec writer.Vector, err error) (*writer.Family, error) {

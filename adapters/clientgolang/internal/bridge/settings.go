@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/shmetrics/shmetrics/internal/schema"
+	"github.com/shmetrics/shmetrics/internal/writer"
 	"github.com/shmetrics/shmetrics/metrics"
 )
 
@@ -82,15 +83,9 @@ func (s *Settings) maxSeriesOf(name string) int {
 // LogUnusedNames warns of each key that names none of the metrics that promauto
 // or a mirror has brought to reg. It is no error, since the metric may come later.
 func (s *Settings) LogUnusedNames(reg *metrics.Registry, log *slog.Logger) {
-	isGauge := map[string]bool{}
-	sources.Lock()
-	for name, source := range sourcesOf(reg) {
-		isGauge[name] = source.isGauge
-	}
-	sources.Unlock()
-
+	types := writer.AdaptedTypes(reg)
 	for name := range s.GaugeModes {
-		if !isGauge[name] {
+		if types[name] != schema.Gauge {
 			log.Warn("An option names no gauge so far; check its spelling", "option", "GaugeModes", "name", name)
 		}
 	}
@@ -99,7 +94,7 @@ func (s *Settings) LogUnusedNames(reg *metrics.Registry, log *slog.Logger) {
 		"MaxSeriesByName": slices.Sorted(maps.Keys(s.MaxSeriesByName)),
 	} {
 		for _, name := range names {
-			if _, exists := isGauge[name]; !exists {
+			if types[name] == 0 {
 				log.Warn("An option names no metric so far; check its spelling", "option", option, "name", name)
 			}
 		}
