@@ -15,6 +15,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/shmetrics/shmetrics/exporter/internal/budget"
 	"github.com/shmetrics/shmetrics/exporter/internal/page"
 	"github.com/shmetrics/shmetrics/exporter/internal/view"
 	"github.com/shmetrics/shmetrics/shm"
@@ -29,6 +30,10 @@ type Options struct {
 	CreatedLines bool
 	// MaxScrapes is how many HTTP scrapes may be under way; more get 503. Zero means 128.
 	MaxScrapes int
+	// MaxScrapeMemory is how many bytes of their pages HTTP scrapes may hold together; one
+	// that needs more gets 503. Only protobuf, and HTTP/1.0 on fasthttp, hold any. A scrape
+	// that finds none of it in use is never refused. Zero means 128 MiB.
+	MaxScrapeMemory int
 	// Timeout ends an HTTP scrape that has not been read in full. Zero means a minute.
 	// A scraper may ask for less, with X-Prometheus-Scrape-Timeout-Seconds.
 	Timeout time.Duration
@@ -44,6 +49,7 @@ type Exporter struct {
 	holder
 	opts    Options
 	scrapes chan struct{} // holds a token for each one under way
+	memory  *budget.Budget
 }
 
 type holder = view.Holder
@@ -66,8 +72,8 @@ func OpenAll(paths map[string]string, opts Options) (*Exporter, error) {
 }
 
 func open(paths map[string]string, opts Options) (*Exporter, error) {
-	if opts.MaxScrapes < 0 || opts.Timeout < 0 || opts.GatherTimeout < 0 {
-		return nil, errors.New("the limit on scrapes and the timeouts must not be negative")
+	if opts.MaxScrapes < 0 || opts.MaxScrapeMemory < 0 || opts.Timeout < 0 || opts.GatherTimeout < 0 {
+		return nil, errors.New("the limits on scrapes and the timeouts must not be negative")
 	}
 	for _, path := range paths {
 		if path == "" { // or it would be waited for, like any that does not exist
@@ -81,7 +87,7 @@ func open(paths map[string]string, opts Options) (*Exporter, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Exporter{view.Hold(v), opts, make(chan struct{}, cmp.Or(opts.MaxScrapes, 128))}, nil
+	return &Exporter{view.Hold(v), opts, make(chan struct{}, cmp.Or(opts.MaxScrapes, 128)), budget.New(cmp.Or(opts.MaxScrapeMemory, 128<<20))}, nil
 }
 
 // Ready returns a channel that is closed once the segments that were there at

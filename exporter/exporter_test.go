@@ -26,6 +26,7 @@ func TestOpenNamesWhatIsWrong(t *testing.T) {
 		cause string
 	}{
 		{map[string]string{"a": path}, exporter.Options{MaxScrapes: -1}, "negative"},
+		{map[string]string{"a": path}, exporter.Options{MaxScrapeMemory: -1}, "negative"},
 		{map[string]string{"a": path}, exporter.Options{Timeout: -1}, "negative"},
 		{map[string]string{"a": path}, exporter.Options{GatherTimeout: -1}, "negative"},
 		{map[string]string{"": path}, exporter.Options{}, "empty"},

@@ -46,7 +46,7 @@ func setBody(ctx *fasthttp.RequestCtx, s *scrape) {
 		ctx.Error(err.Error()+"\n", fasthttp.StatusServiceUnavailable)
 		return
 	}
-	ctx.SetBodyStream(struct{ io.ReadCloser }{b}, page.Len()) // without WriteTo, which would print it again
+	ctx.SetBodyStream(struct{ io.ReadCloser }{b}, page.size) // without WriteTo, which would print it again
 }
 
 // realConn is false for the stand-in of a RequestCtx that no server made, whose deadlines panic.
@@ -65,13 +65,13 @@ type body struct {
 	scrape   *scrape
 	printing sync.Mutex // keeps the snapshot from being released
 	release  func()
-	whole    func() (*bytes.Buffer, error)
+	whole    func() (*spool, error)
 }
 
 func newBody(s *scrape) *body {
 	b := &body{scrape: s, release: sync.OnceFunc(s.close)}
-	b.whole = sync.OnceValues(func() (*bytes.Buffer, error) {
-		page := new(bytes.Buffer)
+	b.whole = sync.OnceValues(func() (*spool, error) {
+		page := &spool{lease: s.lease}
 		_, err := b.WriteTo(page)
 		return page, err
 	})

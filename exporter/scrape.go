@@ -12,6 +12,8 @@ import (
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 
+	"github.com/shmetrics/shmetrics/exporter/internal/budget"
+	"github.com/shmetrics/shmetrics/exporter/internal/page"
 	"github.com/shmetrics/shmetrics/exporter/internal/view"
 )
 
@@ -30,6 +32,7 @@ type scrape struct {
 	preparedPage
 	exporter *Exporter
 	encoding encoding
+	lease    *budget.Lease
 	ctx      context.Context
 	cancel   context.CancelFunc
 	deadline time.Time
@@ -96,23 +99,38 @@ func (s *scrape) start(ctx context.Context, format Format, names []string, timeo
 		view.Of(s.exporter).Rejected()
 		return errors.New("too many scrapes are under way")
 	}
+	s.lease = s.exporter.memory.Lease()
 	s.ctx, s.cancel = context.WithDeadline(ctx, s.deadline)
 	gatherWait := timeout - timeout/4 // the rest is for sending the page
 	s.preparedPage, err = s.exporter.prepare(s.ctx, format, names, gatherWait)
+	if err == nil {
+		s.opts.Lease = s.lease
+		err = s.lease.Grow(page.HeldBytes(s.Snapshot, s.opts.Format))
+	}
 	if err != nil {
+		s.countIfRefused(err)
 		s.close()
 	}
 	return err
 }
 
 func (s *scrape) send(w io.Writer) error {
-	return s.encoding.compress(w, func(w io.Writer) error { return s.write(s.ctx, w) })
+	err := s.encoding.compress(w, func(w io.Writer) error { return s.write(s.ctx, w) })
+	s.countIfRefused(err)
+	return err
+}
+
+func (s *scrape) countIfRefused(err error) {
+	if errors.Is(err, budget.ErrSpent) {
+		view.Of(s.exporter).Rejected()
+	}
 }
 
 func (s *scrape) close() {
 	if s.Snapshot != nil {
 		s.Release()
 	}
+	s.lease.Release()
 	s.cancel()
 	<-s.exporter.scrapes
 }

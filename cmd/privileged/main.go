@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"os"
 	"strings"
-	"time"
 
 	"github.com/alecthomas/kingpin/v2"
 	"github.com/prometheus/common/promslog"
@@ -80,7 +79,7 @@ func fail(app *kingpin.Application, err error) {
 }
 
 // requirePositive makes a flag refuse zero and less.
-func requirePositive[N int | time.Duration](flag *kingpin.FlagClause, value *N) *kingpin.FlagClause {
+func requirePositive[N ~int | ~int64](flag *kingpin.FlagClause, value *N) *kingpin.FlagClause {
 	return flag.Action(func(*kingpin.ParseContext) error {
 		if *value <= 0 {
 			return fmt.Errorf("--%s must be positive, not %v", flag.Model().Name, *value)

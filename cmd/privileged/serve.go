@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/alecthomas/kingpin/v2"
+	"github.com/alecthomas/units"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	versioncollector "github.com/prometheus/client_golang/prometheus/collectors/version"
 	"github.com/prometheus/common/version"
@@ -26,6 +27,7 @@ type serveFlags struct {
 	kernel          *kernelFlags
 	push            *pushFlags
 	exporter        exporter.Options
+	scrapeMemory    units.Base2Bytes
 	user            string
 	shutdownTimeout time.Duration
 }
@@ -35,6 +37,8 @@ func serveCommand(cmd *kingpin.CmdClause) command {
 	opts := &f.exporter
 	requirePositive(cmd.Flag("web.max-requests", "Most scrapes under way at once. More get 503."), &opts.MaxScrapes).
 		Default("128").IntVar(&opts.MaxScrapes)
+	requirePositive(cmd.Flag("web.max-scrape-memory", "Most memory in which protobuf and HTTP/1.0 scrapes hold their pages, all together. Past it they get 503."), &f.scrapeMemory).
+		Default("128MiB").BytesVar(&f.scrapeMemory)
 	requirePositive(cmd.Flag("web.timeout", "How long a scraper may take to read the page."), &opts.Timeout).
 		Default("1m").DurationVar(&opts.Timeout)
 	requirePositive(cmd.Flag("shutdown-timeout", "How long scrapes and the last push may take after SIGTERM."), &f.shutdownTimeout).
@@ -61,6 +65,7 @@ func (f *serveFlags) run(ctx context.Context, paths map[string]string, logger *s
 	}
 	logger.Info("Starting", "version", version.Version, "revision", version.GetRevision())
 	f.exporter.Logger = logger
+	f.exporter.MaxScrapeMemory = int(f.scrapeMemory)
 	exp, err := openExporter(paths, f.exporter)
 	if err != nil {
 		return err

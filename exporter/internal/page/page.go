@@ -6,6 +6,7 @@ import (
 	"io"
 	"sync"
 
+	"github.com/shmetrics/shmetrics/exporter/internal/budget"
 	"github.com/shmetrics/shmetrics/exporter/internal/sample"
 	"github.com/shmetrics/shmetrics/exporter/internal/tree"
 	"github.com/shmetrics/shmetrics/exporter/internal/view"
@@ -25,6 +26,8 @@ const (
 type Options struct {
 	Format       Format
 	CreatedLines bool // in OpenMetrics
+	// Lease, if not nil, has been grown by HeldBytes. Write fails if it needs more and is refused.
+	Lease *budget.Lease
 }
 
 // flushAt is how much is printed between two writes. It stays in the processor's cache.
@@ -53,7 +56,9 @@ func Write(ctx context.Context, w io.Writer, s *view.Snapshot, opts Options) err
 	p.w = w
 	p.snapshot = s
 	p.buf = p.buf[:0]
+	p.startHolding()
 	defer func() {
+		p.stopHolding()
 		p.w = nil
 		p.snapshot = nil
 		printers.Put(p)

@@ -24,6 +24,7 @@ type protoState struct {
 	values []byte
 	leaves []protoLeaf
 	size   int // of all the Metric fields
+	leased int // bytes of values that the lease covers
 }
 
 type protoLeaf struct {
@@ -146,6 +147,9 @@ func (p *printer) readProtoPart(part *view.Part) error {
 			return err
 		}
 		s.leaves = append(s.leaves, protoLeaf{labels, len(s.values)})
+		if err := p.leaseExcess(); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -27,7 +27,7 @@ var (
 	ownSeries    = ownMetric{"shmetrics_family_series", "Series in the family, without its overflow series."}
 	ownRefusals  = ownMetric{"shmetrics_refusals_total", "Updates that did not reach their own series."}
 	ownDuration  = ownMetric{"shmetrics_scrape_duration_seconds", "How long the previous scrape took."}
-	ownRejected  = ownMetric{"shmetrics_scrapes_rejected_total", "Scrapes turned away because too many were under way."}
+	ownRejected  = ownMetric{"shmetrics_scrapes_rejected_total", "Scrapes turned away because too many were under way, or held too much memory."}
 	ownFailures  = ownMetric{"shmetrics_gatherer_failures_total", "Times that values computed at scrape time hung, panicked or were invalid."}
 
 	ownMetrics = []ownMetric{ownUp, ownSize, ownUsed, ownFree, ownWorkers, ownKeys, ownDeletes, ownConflicts,
