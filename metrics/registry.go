@@ -19,10 +19,13 @@ import (
 	"github.com/shmetrics/shmetrics/shm"
 )
 
-// Options are all optional. Size, Mode and Group apply only to a segment that
+// Options are all optional. MaxSize, Mode and Group apply only to a segment that
 // this registry creates.
 type Options struct {
-	// Size is the segment's size in bytes. Zero means 32 MiB, which holds about 300,000 counters.
+	// Size is the room for series, in bytes. Zero means 32 MiB, which holds about
+	// 300,000 counters. Memory is taken only as it is used.
+	//
+	// A Size above an existing segment's raises that, up to the segment's MaxSize.
 	Size int64
 	// Mode is the file's permissions. Zero means 0600, or 0640 with a Group.
 	Mode fs.FileMode
@@ -40,6 +43,14 @@ type Options struct {
 	LookupMaxSize int
 	// Logger gets at most one line in ten seconds for each kind of refusal. Nil means slog.Default.
 	Logger *slog.Logger
+
+	// MaxSize is the most that Size can later be raised to while workers run. Zero
+	// means four times Size. About 8% of it is taken at once. If it equals Size,
+	// all is taken at once. A private registry ignores it.
+	MaxSize int64
+	// ClearOnRestart says what to remove of what earlier runs left, if no worker is
+	// alive when this one starts. A reload removes nothing.
+	ClearOnRestart Clear
 }
 
 const (
@@ -76,6 +87,9 @@ func open(opts Options, attach func(shm.Options) (*shm.Segment, error)) (*Regist
 	if opts.LookupMaxSize < 0 {
 		return nil, fmt.Errorf("LookupMaxSize is %d, and must not be negative", opts.LookupMaxSize)
 	}
+	if opts.ClearOnRestart > ClearAll {
+		return nil, fmt.Errorf("ClearOnRestart is %d, which is unknown", opts.ClearOnRestart)
+	}
 	errorMetric := defaultErrorMetric
 	if opts.ErrorMetricName != "" {
 		errorMetric = opts.Prefix + opts.ErrorMetricName
@@ -86,12 +100,17 @@ func open(opts Options, attach func(shm.Options) (*shm.Segment, error)) (*Regist
 	if err := validateName(opts.Prefix + "x"); err != nil {
 		return nil, fmt.Errorf("prefix %q: %w", opts.Prefix, err)
 	}
-	create := shm.Options{Size: opts.Size, Mode: opts.Mode, Group: opts.Group}
+	create := shm.Options{Size: opts.Size, Mode: opts.Mode, Group: opts.Group, MaxSize: opts.MaxSize}
 	seg, err := attach(create)
 	if err != nil {
 		return nil, err
 	}
-	store, err := writer.NewStore(seg, create, errorMetric, cmp.Or(opts.Logger, slog.Default()))
+	store, err := writer.NewStore(seg, writer.Options{
+		Create:         create,
+		ClearOnRestart: writer.Clear(opts.ClearOnRestart),
+		ErrorCounter:   errorMetric,
+		Log:            cmp.Or(opts.Logger, slog.Default()),
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -18,7 +18,7 @@ import (
 // the bitmap, but in no list and in no worker's slot. It would take the block
 // for a leak, and free it under its next owner.
 
-// A Priority says how far into the reserve, the last 1/32 of the heap, a block may go.
+// A Priority says how far into the reserve, the last 1/32 of the room, a block may go.
 type Priority uint8
 
 const (
@@ -28,12 +28,18 @@ const (
 	Essential                 // all of it
 )
 
-func (s *Segment) limit(p Priority) offset {
-	heap := s.layout.heap
+// limit returns where blocks of a priority must end, in a heap that ends at end.
+func (s *Segment) limit(end offset, p Priority) offset {
 	if p >= Essential {
-		return heap.end()
+		return end
 	}
-	return heap.end() - heap.length/32>>p
+	return end - (end-s.layout.heap.first)/32>>p
+}
+
+// limitFor is limit, less what spec asks to leave free.
+func (s *Segment) limitFor(end offset, spec Spec) offset {
+	most := int64(end-s.layout.heap.first) / 8
+	return s.limit(end, spec.Priority) - offset(min(max(spec.LeaveFree/wordSize, 0), most))
 }
 
 const (
@@ -78,30 +84,67 @@ func maskWords(sp span) iter.Seq2[offset, uint64] {
 
 // allocate takes a block. The block stays in this worker's slot as its pending
 // allocation until clearPendingAlloc. The caller holds allocMu.
-func (s *Segment) allocate(words offset, p Priority) (span, error) {
-	class, size := classOf(words)
-	if spare := s.spare; spare.length == size && spare.end() <= s.limit(p) {
-		s.spare = span{}
-		return spare, nil
-	}
-	hint := &s.words[hCursors+class]
+func (s *Segment) allocate(words offset, spec Spec) (span, error) {
 	for reclaimed := false; ; {
-		seen := cursor(hint.Load())
-		run, found := s.findRun(max(seen.place(), s.layout.heap.first), s.limit(p), size)
-		if found && s.claim(run) {
-			hint.CompareAndSwap(uint64(seen), uint64(seen.moved(run.end())))
+		end := s.pagedEnd()
+		if run, found := s.allocateBefore(s.limitFor(end, spec), words); found {
 			return run, nil
 		}
-		if found {
-			continue
-		}
-		if run.first != seen.place() {
-			hint.CompareAndSwap(uint64(seen), uint64(seen.moved(run.first)))
-		}
-		if reclaimed || !s.reclaim() {
+		switch {
+		case !reclaimed && s.reclaim():
+			reclaimed = true
+		case s.grow(end):
+		case spec.LeaveFree > 0 && s.freeBytes(end) >= 2*spec.LeaveFree:
+			// The gaps between blocks leave ample room, so the heap's end need not.
+			spec.LeaveFree = 0
+			s.free.bytes -= int64(words) * wordSize
+		default:
 			return span{}, ErrFull
 		}
-		reclaimed = true
+	}
+}
+
+// A freeCount is how many bytes were free after so many changes, less what this
+// attachment has since taken on the strength of it.
+type freeCount struct {
+	bytes   int64
+	changes uint64
+}
+
+// bitmapWordsPerChange bounds the cost of counting free bytes.
+const bitmapWordsPerChange = 256
+
+// freeBytes returns about how many bytes are free before the reserve. The caller holds allocMu.
+func (s *Segment) freeBytes(end offset) int64 {
+	keys, deletes := s.Counts()
+	if changes := keys + deletes; s.free.changes == 0 || changes-s.free.changes > uint64(end/64/bitmapWordsPerChange) {
+		first := s.layout.heap.first
+		limit := s.limit(end, Ordinary)
+		s.free = freeCount{int64(limit-first)*wordSize - s.usedBytes(first, limit), changes}
+	}
+	return s.free.bytes
+}
+
+func (s *Segment) allocateBefore(limit, words offset) (span, bool) {
+	class, size := classOf(words)
+	if spare := s.spare; spare.length == size && spare.end() <= limit {
+		s.spare = span{}
+		return spare, true
+	}
+	hint := &s.words[hCursors+class]
+	for {
+		seen := cursor(hint.Load())
+		run, found := s.findRun(max(seen.place(), s.layout.heap.first), limit, size)
+		if !found {
+			if run.first != seen.place() {
+				hint.CompareAndSwap(uint64(seen), uint64(seen.moved(run.first)))
+			}
+			return span{}, false
+		}
+		if s.claim(run) {
+			hint.CompareAndSwap(uint64(seen), uint64(seen.moved(run.end())))
+			return run, true
+		}
 	}
 }
 

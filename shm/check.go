@@ -156,7 +156,9 @@ func (c *checker) checkOverlaps() {
 }
 
 func (c *checker) checkFreeMemory() error {
-	for i, mask := range maskWords(c.layout.heap) {
+	// Reading a hole would give it a page.
+	first := c.layout.heap.first
+	for i, mask := range maskWords(span{first, c.usedEnd() - first}) {
 		for free := mask &^ c.bitmap(i).Load(); free != 0; free &= free - 1 {
 			if at := i*64 + offset(bits.TrailingZeros64(free)); c.staysNonZero(at) {
 				c.fault(damageAt(at, "free memory is not zero"))

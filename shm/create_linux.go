@@ -16,40 +16,50 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// create makes sure that path exists. The file gets its name only when it is
-// complete, so nobody sees half of one.
-func create(path string, opts Options) error {
-	size, err := roundSize(opts.Size)
-	if err != nil {
-		return err
-	}
+// create makes sure that path exists, and reports whether it made the file.
+// The file gets its name only when it is complete, so nobody sees half of one.
+func create(path string, opts Options) (created bool, err error) {
 	unlock := lockFolder(filepath.Dir(path))
 	defer unlock()
 	if _, err := os.Lstat(path); err == nil {
-		return nil
+		return false, nil
 	}
 	f, err := newDraft(path)
 	if err != nil {
-		return err
+		return false, err
 	}
 	defer f.discard()
 	if err := setOwnership(f.File, opts); err != nil {
-		return err
+		return false, err
 	}
-	if err := reserve(f.File, size); err != nil {
-		return err
-	}
-	if _, err := f.Write(newHeader(size, bootID()).bytes()); err != nil {
-		return err
+	if _, err := format(f.File, opts, volumeOf(f.File)); err != nil {
+		return false, err
 	}
 	// Or a power cut could leave a name for a file with no header.
 	if err := f.Sync(); err != nil {
-		return err
+		return false, err
 	}
-	if err := f.linkTo(path); !errors.Is(err, fs.ErrExist) {
-		return err
+	err = f.linkTo(path)
+	if errors.Is(err, fs.ErrExist) {
+		return false, nil
 	}
-	return nil
+	return err == nil, err
+}
+
+// format makes an empty file an empty segment.
+func format(f *os.File, opts Options, v volume) (header, error) {
+	h, err := planFile(opts, v, bootID())
+	if err != nil {
+		return h, err
+	}
+	if err := f.Truncate(h.size()); err != nil {
+		return h, err
+	}
+	if err := reserve(f, 0, h.pagedBytes()); err != nil {
+		return h, err
+	}
+	_, err = f.Write(h.bytes())
+	return h, err
 }
 
 // lockFolder lets first openers create one at a time, since a small tmpfs has no
@@ -69,14 +79,14 @@ func lockFolder(folder string) (done func()) {
 	return func() { _ = dir.Close() }
 }
 
-// reserve claims the file's pages now. On a full tmpfs, a later touch of a hole is SIGBUS.
-func reserve(f *os.File, size int64) error {
+// reserve gives the bytes from one place to another pages. On a full tmpfs, a later touch of a hole is SIGBUS.
+func reserve(f *os.File, from, to int64) error {
 	err := error(unix.EINTR)
 	for errors.Is(err, unix.EINTR) {
-		err = unix.Fallocate(int(f.Fd()), 0, 0, size)
+		err = unix.Fallocate(int(f.Fd()), 0, from, to-from)
 	}
 	if err != nil {
-		return fmt.Errorf("reserve %d bytes: %w", size, err)
+		return fmt.Errorf("reserve %d bytes: %w", to-from, err)
 	}
 	return nil
 }

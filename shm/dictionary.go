@@ -58,7 +58,7 @@ func (s *Segment) link(b bucketID, seen link, key []byte, spec Spec) (Record, bo
 		return Record{}, false, ErrClosed
 	}
 	r := Record{block{cells: uint16(spec.Cells), detail: uint16(len(key)), incarnation: newIncarnation()}}
-	room, err := s.allocate(r.span().length, spec.Priority)
+	room, err := s.allocate(r.span().length, spec)
 	if err != nil {
 		return Record{}, false, err
 	}

@@ -80,7 +80,7 @@ func (s *Segment) walkExtensions(r Record, head offset, buf []Extension) ([]Exte
 			return buf, err
 		}
 		e := Extension{b, s.words[at+blockLinkOrTag].Load()}
-		if st.phase() != phaseLive || e.detail != e.detailFor(r, e.Kind()) || e.cells > MaxCells || !s.layout.heap.holds(e.span()) {
+		if st.phase() != phaseLive || e.detail != e.detailFor(r, e.Kind()) || e.cells > MaxCells || !s.readable(e.span()) {
 			return buf, damageAt(at, "an extension fails its check")
 		}
 		list = append(list, e)
@@ -126,7 +126,7 @@ func (s *Segment) Extend(r Record, kind uint8, tag uint64, spec Spec) (e Extensi
 		return e, false, err
 	}
 	e = Extension{block{cells: uint16(spec.Cells), incarnation: newIncarnation()}, tag}
-	room, err := s.allocate(e.span().length, spec.Priority)
+	room, err := s.allocate(e.span().length, spec)
 	if err != nil {
 		return Extension{}, false, err
 	}

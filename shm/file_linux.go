@@ -10,38 +10,36 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// errPathChanged says that the path changed under an opener.
-var errPathChanged = errors.New("the file keeps being replaced")
-
 func attachFile(path string, how access, opts Options) (s *Segment, err error) {
 	if path == "" {
 		return nil, errors.New("the path is empty")
 	}
-	if _, err := roundSize(opts.Size); err != nil {
+	if _, _, err := opts.sizes(); err != nil {
 		return nil, err
 	}
 	// Following the file must survive a change of directory.
-	path, err = filepath.Abs(path)
+	if path, err = filepath.Abs(path); err != nil {
+		return nil, err
+	}
+	s, err = openFile(path, how)
+	if how != asWorker || !errors.Is(err, fs.ErrNotExist) {
+		return s, err
+	}
+	created, err := create(path, opts)
 	if err != nil {
 		return nil, err
 	}
-	for range 100 {
-		s, err = openFile(path, how)
-		if how == asWorker && errors.Is(err, fs.ErrNotExist) {
-			err = create(path, opts)
-			if err == nil {
-				err = errPathChanged
-			}
-		}
-		if !errors.Is(err, errPathChanged) {
-			break
-		}
+	s, err = openFile(path, how)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, errPathChanged
+	}
+	if err == nil {
+		s.created = created
 	}
 	return s, err
 }
@@ -57,7 +55,7 @@ func openFile(path string, how access) (*Segment, error) {
 	s.truncated.Store(f.info.Size() < h.size())
 	// Containers can each have a boot id of their own. A live worker proves that
 	// there has been no reboot since the file was last checked.
-	if how == asWorker && h[hBoot] != bootID() && len(s.Workers()) == 0 {
+	if how == asWorker && h[hBoot] != bootID() && !s.inUse() {
 		if err := s.adoptAfterReboot(); err != nil {
 			_ = s.Close()
 			return nil, err
@@ -76,7 +74,7 @@ func (f *fileStore) open(how access) (h header, err error) {
 		return h, err
 	}
 	if how == asWorker {
-		if err := f.requireAllPages(h.size()); err != nil {
+		if err := f.requireAllPages(h); err != nil {
 			return h, err
 		}
 	}
@@ -99,12 +97,12 @@ func (f *fileStore) open(how access) (h header, err error) {
 }
 
 // requireAllPages makes sure that no write of a worker can fault.
-func (f *fileStore) requireAllPages(size int64) error {
-	if f.info.Size() < size {
-		return fmt.Errorf("%w from %d bytes to %d", errTruncated, size, f.info.Size())
+func (f *fileStore) requireAllPages(h header) error {
+	if f.info.Size() < h.size() {
+		return fmt.Errorf("%w from %d bytes to %d", errTruncated, h.size(), f.info.Size())
 	}
-	if f.info.Sys().(*syscall.Stat_t).Blocks*512 < size { // a sparse copy
-		return reserve(f.file, size)
+	if f.memory() < h.pagedBytes() { // a sparse copy
+		return f.reserve(0, h.pagedBytes())
 	}
 	return nil
 }
@@ -133,6 +131,11 @@ func openRegular(path string, how access) (*os.File, os.FileInfo, error) {
 	return f, info, nil
 }
 
+// inUse reports whether a worker is alive that has been through the check after a reboot.
+func (s *Segment) inUse() bool {
+	return s.Internals().AnyWorker(func(flags slotFlags) bool { return flags&flagOperator == 0 })
+}
+
 // adoptAfterReboot keeps a file from an earlier boot if it is sound, and sets
 // it aside if not: its pages reached the disk in no particular order.
 func (s *Segment) adoptAfterReboot() error {
@@ -141,7 +144,7 @@ func (s *Segment) adoptAfterReboot() error {
 		return err
 	}
 	// If somebody has adopted it meanwhile, it is in use and stays.
-	if len(report.Faults) == 0 || s.words[hBoot].Load() == bootID() || len(s.Workers()) > 0 {
+	if len(report.Faults) == 0 || s.words[hBoot].Load() == bootID() || s.inUse() {
 		(&freer{Segment: s}).rewindCursors() // Check does not verify them
 		s.words[hBoot].Store(bootID())
 		return nil

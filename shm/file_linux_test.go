@@ -90,6 +90,7 @@ func TestModeAndSize(t *testing.T) {
 	group := strconv.Itoa(os.Getgid())
 	for want, opts := range map[fs.FileMode]Options{0o600: {}, 0o640: {Group: group}, 0o666: {Mode: 0o666}} {
 		opts.Size = MinSize + 1
+		opts.MaxSize = opts.Size
 		path := filepath.Join(t.TempDir(), "segment")
 		s := another(t, attachForTest(t, must(Open(path, opts)), nil))
 		info := must(os.Stat(path))
@@ -108,10 +109,13 @@ func smallTmpfs(t *testing.T) string {
 	return dir
 }
 
-func TestATmpfsTooSmallIsAnError(t *testing.T) {
+func TestATmpfsWithNoRoomIsAnError(t *testing.T) {
 	dir := smallTmpfs(t)
+	hog := filepath.Join(dir, "hog")
+	expect.NoError(t, os.WriteFile(hog, make([]byte, 1500<<10), 0o600))
 	_, err := Open(filepath.Join(dir, "big"), Options{})
 	expect.ErrorIs(t, err, unix.ENOSPC)
+	expect.NoError(t, os.Remove(hog))
 	expect.Equal(t, len(must(os.ReadDir(dir))), 0)
 	sparse := filepath.Join(dir, "sparse")
 	must(0, errors.Join(os.WriteFile(sparse, newHeader(DefaultSize, bootID()).bytes(), 0o600), os.Truncate(sparse, DefaultSize)))

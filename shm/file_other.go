@@ -2,6 +2,13 @@
 
 package shm
 
+import "context"
+
 func attachFile(string, access, Options) (*Segment, error) { return nil, ErrUnsupported }
 
 func pidNamespace() uint64 { return 0 }
+
+// Rebuild needs a file.
+func (internals) Rebuild(context.Context, Options, func(done, total int)) error {
+	return ErrUnsupported
+}

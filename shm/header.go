@@ -6,8 +6,8 @@ import (
 	"math/rand/v2"
 )
 
-// A header is a private copy of the words that never change.
-type header [hBoot + 1]uint64
+// A header is a private copy of a file's first words. Those before hBoot never change.
+type header [hRoom + 1]uint64
 
 const headerBytes = len(header{}) * wordSize
 
@@ -27,6 +27,9 @@ func (h header) bytes() (b []byte) {
 	}
 	return b
 }
+
+// pagedBytes returns how much of the file, from its start, must have pages.
+func (h header) pagedBytes() int64 { return int64(layoutOf(h.size()).pagedEnd(h[hPaged])) * wordSize }
 
 func (h header) size() int64      { return int64(h[hSize]) }
 func (h header) hashKey() hashKey { return hashKey{h[hHashKey], h[hHashKey+1]} }

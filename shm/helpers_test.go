@@ -30,7 +30,7 @@ func attachForTest(t testing.TB, s *Segment, err error) *Segment {
 // unchecked returns a small segment in a file, for a test that damages it.
 func unchecked(t testing.TB) *Segment {
 	t.Helper()
-	s, err := Open(filepath.Join(t.TempDir(), "segment"), Options{Size: MinSize})
+	s, err := Open(filepath.Join(t.TempDir(), "segment"), Options{Size: MinSize, MaxSize: MinSize})
 	return attachForTest(t, s, err)
 }
 

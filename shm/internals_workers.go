@@ -1,12 +1,56 @@
 package shm
 
-import "errors"
+import (
+	"errors"
+	"sync/atomic"
+)
 
-// slotFlags are what a worker says about itself in its slot. A worker
-// starts with none, and one from before a flag existed never sets it.
+// slotFlags are what a worker says about itself in its slot. A worker of the first release has none.
 type slotFlags = uint32
 
-// SetFlags replaces this worker's flags. Their meaning is the caller's.
+const (
+	// flagJoining is set from when a worker takes its slot until its first SetFlags.
+	flagJoining slotFlags = 1 << 1
+	// flagOperator marks an attachment that came from JoinAsOperator.
+	flagOperator slotFlags = 1 << 2
+)
+
+// Joining reports whether a worker with these flags has yet to call SetFlags. An operator never does.
+func (internals) Joining(flags slotFlags) bool { return flags&flagJoining != 0 }
+
+// JoinAsOperator turns an attachment from OpenSweeper into a worker's, for a
+// command that changes the segment. It can then insert, and sweepers notice if it
+// is killed at work. No other goroutine may be using the attachment.
+func (in internals) JoinAsOperator() error {
+	s := in.s
+	if err := s.requireAccess(asSweeper); err != nil {
+		return err
+	}
+	if paged := int64(s.pagedEnd()) * wordSize; s.store.memory() < paged { // a sparse copy
+		if err := s.store.reserve(0, paged); err != nil {
+			return err
+		}
+	}
+	s.access = asWorker
+	return s.join(flagJoining | flagOperator)
+}
+
+// AnyWorker reports whether another worker is alive whose flags satisfy match.
+func (in internals) AnyWorker(match func(flags slotFlags) bool) bool {
+	for i := range in.s.slotsUsed() {
+		id := WorkerID(in.s.slot(i)[slotID].Load())
+		if id != in.s.self.ID && match(in.Flags(Worker{Slot: i})) && in.s.WorkerAlive(id) {
+			return true
+		}
+	}
+	return false
+}
+
+// SharedWord returns one of three header words whose meaning is the caller's.
+// Only an attachment that may write can change it.
+func (in internals) SharedWord(i int) *atomic.Uint64 { return &in.s.words[hShared:][:3][i] }
+
+// SetFlags replaces this worker's flags. The meaning of the lowest bit is the caller's.
 func (in internals) SetFlags(flags slotFlags) {
 	self := in.s.self
 	in.s.slot(self.Slot)[slotPID].Store(uint64(flags)<<32 | uint64(self.PID))

@@ -32,10 +32,14 @@ type offset uint32
 const (
 	hMagic   = 0
 	hVersion = 1
-	hSize    = 2 // bytes
+	hSize    = 2 // of the file, in bytes
 	hHashKey = 3 // two words
 	hTables  = 5 // five words: first<<32 | length of slots, ring, buckets, bitmap, heap
 	hBoot    = 10
+
+	hPaged  = 11 // the heap has pages up to this offset; zero means all of it
+	hRoom   = 12 // Options.Size as it is now, in bytes; zero means the whole file
+	hShared = 13 // three words that are the caller's; see internals.SharedWord
 
 	hKeyCount    = 16
 	hDeleteCount = 17

@@ -84,6 +84,11 @@ func (p *privateStore) locked(l lock) bool {
 func (*privateStore) replaced(hashKey) bool     { return false }
 func (*privateStore) recoverFault(uintptr) bool { return false }
 
+func (*privateStore) reserve(int64, int64) error  { return nil }
+func (p *privateStore) memory() int64             { return p.header.size() }
+func (*privateStore) available() int64            { return 0 }
+func (*privateStore) cancelRebuild(hashKey) error { return nil }
+
 func (*privateStore) freeze() (store, []atomic.Uint64, error) {
 	return nil, nil, errors.ErrUnsupported // a private segment is never replaced
 }

@@ -69,6 +69,9 @@ type Spec struct {
 	Cells    int      // how many, at most MaxCells
 	Init     []uint64 // the first cells' values; the rest start at zero
 	Priority Priority
+	// LeaveFree refuses the block unless so many bytes stay free besides the reserve,
+	// or an eighth of the room if that is less. It keeps room for other records.
+	LeaveFree int64
 }
 
 // fill writes all of an unlinked block but its shape and key.
@@ -98,7 +101,7 @@ func storeUnlinked(word *atomic.Uint64, v uint64) { *(*uint64)(unsafe.Pointer(wo
 // blockAt reads the head of a block to which a list points. The memory may
 // have been reused, so the caller checks the list's link before believing it.
 func (s *Segment) blockAt(at offset) (block, state, offset, error) {
-	if !s.layout.heap.holds(span{at, blockCells}) {
+	if !s.readable(span{at, blockCells}) {
 		return block{}, 0, 0, damageAt(at, "a link points outside the heap")
 	}
 	st := state(s.words[at+blockState].Load())
@@ -112,7 +115,7 @@ func (s *Segment) blockAt(at offset) (block, state, offset, error) {
 func (s *Segment) recordAt(at offset) (Record, state, offset, error) {
 	b, st, next, err := s.blockAt(at)
 	r := Record{b}
-	if err == nil && (r.cells > MaxCells || r.keyLen() > MaxKeyLen || !s.layout.heap.holds(r.span())) {
+	if err == nil && (r.cells > MaxCells || r.keyLen() > MaxKeyLen || !s.readable(r.span())) {
 		err = damageAt(at, "a record has an impossible size")
 	}
 	return r, st, next, err

@@ -2,6 +2,7 @@ package shm
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io/fs"
 	"math/bits"
@@ -10,14 +11,22 @@ import (
 	"sync/atomic"
 )
 
-// Options apply when a segment is created. An existing one stays as it is.
+// Options apply when a segment is created. Only a larger Size changes an existing one.
 type Options struct {
-	// Size is the file's size in bytes, from MinSize to MaxSize. Zero means DefaultSize.
+	// Size is the room for records, as the bytes of a file that has just that room.
+	// It is from MinSize to the constant MaxSize, and zero means DefaultSize.
+	// Memory is taken as it is used.
+	//
+	// A Size above an existing segment's raises that, up to the segment's MaxSize.
 	Size int64
 	// Mode is the file's permissions, whatever the umask. Zero means 0600, or 0640 with a Group.
 	Mode fs.FileMode
 	// Group is the name or number of the file's group. Empty leaves it to the system.
 	Group string
+	// MaxSize is the most that Size can be raised to, and the length of the file.
+	// Zero means four times Size. It is lowered to what the file system has room for.
+	// If it equals Size, the file takes all its memory at once.
+	MaxSize int64
 }
 
 // A Segment is one process's attachment to a dictionary. It is safe for concurrent use.
@@ -28,13 +37,16 @@ type Segment struct {
 	path    string
 	store   store
 	access  access
+	created bool   // by this attachment
 	self    Worker // zero unless access is asWorker
 
-	closed    atomic.Bool
-	truncated atomic.Bool // part of the file is gone, and reads as zeros
+	closed        atomic.Bool
+	growthFailure atomic.Pointer[growthFailure]
+	truncated     atomic.Bool // part of the file is gone, and reads as zeros
 
 	allocMu sync.Mutex // held from allocating a block until it is linked
 	spare   span       // a block that lost the race to be linked, and is still pending; under allocMu
+	free    freeCount  // under allocMu
 	sweepMu sync.Mutex // a file lock does not exclude its own holder
 }
 
@@ -57,6 +69,14 @@ type store interface {
 	replaced(key hashKey) bool
 	// recoverFault makes a faulting address readable, if it is the store's.
 	recoverFault(addr uintptr) bool
+	// reserve gives the bytes from one place to another pages.
+	reserve(from, to int64) error
+	// memory returns how many bytes have pages, and available how many more could.
+	memory() int64
+	available() int64
+	// cancelRebuild makes sure that no Rebuild replaces the file from here on. It
+	// fails with errPathChanged if one has, or if it cannot yet tell.
+	cancelRebuild(key hashKey) error
 	// freeze cuts off this process's writers and keeps the locks. It returns a
 	// second, read-only mapping, which lasts until its own close.
 	freeze() (store, []atomic.Uint64, error)
@@ -79,19 +99,37 @@ func OpenReader(path string) (*Segment, error) {
 	return attach(path, asReader, Options{})
 }
 
+// errPathChanged says that the path changed under an opener.
+var errPathChanged = errors.New("the file keeps being replaced")
+
 func attach(path string, how access, opts Options) (s *Segment, err error) {
+	for range 100 {
+		if s, err = tryAttach(path, how, opts); !errors.Is(err, errPathChanged) {
+			break
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open segment %s: %w", cmp.Or(path, `""`), err)
+	}
+	return s, nil
+}
+
+func tryAttach(path string, how access, opts Options) (s *Segment, err error) {
 	if strings.HasPrefix(path, privatePrefix) {
 		s, err = attachPrivate(path, how)
 	} else {
 		s, err = attachFile(path, how, opts)
 	}
-	if err == nil && how == asWorker {
-		if err = s.join(); err != nil {
-			_ = s.Close()
-		}
+	if err != nil || how != asWorker {
+		return s, err
+	}
+	err = s.join(flagJoining)
+	if err == nil && opts.Size != 0 {
+		err = s.Internals().RaiseSize(min(opts.Size, s.ceiling()))
 	}
 	if err != nil {
-		return nil, fmt.Errorf("open segment %s: %w", cmp.Or(path, `""`), err)
+		_ = s.Close()
+		return nil, err
 	}
 	return s, nil
 }
@@ -144,25 +182,29 @@ func (s *Segment) requireAccess(need access) error {
 
 // Usage is how a segment's bytes are spent. The rest of Size is tables and the reserve.
 type Usage struct {
-	Size int64 // the whole file
+	Size int64 // Options.Size, as it is now
 	Used int64 // records and extensions, and what waits for the sweeper
 	Free int64 // what ordinary records may still take
+
+	MaxSize int64 // the most that Size can be raised to
+	Memory  int64 // what the file takes in its file system
 }
 
 // Usage counts the bytes in use.
 func (s *Segment) Usage() Usage {
-	count := func(from, to offset) (n int64) {
-		for i, mask := range maskWords(span{from, to - from}) {
-			n += int64(bits.OnesCount64(s.bitmap(i).Load() & mask))
-		}
-		return n * wordSize
+	u := Usage{Size: s.size(), MaxSize: s.ceiling(), Memory: s.store.memory()}
+	first := s.layout.heap.first
+	limit := s.limit(s.layout.roomEnd(u.Size), Ordinary)
+	end := s.usedEnd()
+	ordinary := s.usedBytes(first, min(limit, end))
+	u.Used = ordinary + s.usedBytes(min(limit, end), end)
+	u.Free = int64(limit-first)*wordSize - ordinary
+	return u
+}
+
+func (s *Segment) usedBytes(from, to offset) (n int64) {
+	for i, mask := range maskWords(span{from, to - from}) {
+		n += int64(bits.OnesCount64(s.bitmap(i).Load() & mask))
 	}
-	heap := s.layout.heap
-	limit := s.limit(Ordinary)
-	ordinary := count(heap.first, limit)
-	return Usage{
-		Size: int64(len(s.words)) * wordSize,
-		Used: ordinary + count(limit, heap.end()),
-		Free: int64(limit-heap.first)*wordSize - ordinary,
-	}
+	return n * wordSize
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -85,6 +86,29 @@ func (f *fileStore) recoverFault(addr uintptr) bool {
 	return f.blank(end-pageEnd(1), end) == nil
 }
 
+func (f *fileStore) reserve(from, to int64) error { return reserve(f.file, from, to) }
+
+func (f *fileStore) memory() int64 {
+	info, err := f.file.Stat()
+	if err != nil {
+		return 0
+	}
+	return memoryOf(info)
+}
+
+func memoryOf(info os.FileInfo) int64 { return info.Sys().(*syscall.Stat_t).Blocks * 512 }
+
+func (f *fileStore) available() int64 { return volumeOf(f.file).available }
+
+// volumeOf returns the room in a file's file system. One that states no size has plenty.
+func volumeOf(f *os.File) volume {
+	var st unix.Statfs_t
+	if unix.Fstatfs(int(f.Fd()), &st) != nil || st.Blocks == 0 {
+		return volume{MaxSize, MaxSize}
+	}
+	return volume{int64(st.Blocks) * st.Frsize, int64(st.Bavail) * st.Frsize}
+}
+
 func (f *fileStore) freeze() (store, []atomic.Uint64, error) {
 	m, err := mapFile(f.file, int64(f.size), false)
 	if err != nil {
@@ -92,14 +116,16 @@ func (f *fileStore) freeze() (store, []atomic.Uint64, error) {
 	}
 	// If this fails, so does the owner's close, which reports it.
 	_ = f.blank(0, f.size)
-	return frozenStore{&fileStore{mapping: m, file: f.file}}, m.words(), nil
+	return borrowedStore{&fileStore{mapping: m, file: f.file}}, m.words(), nil
 }
 
-// A frozenStore borrows a fileStore's descriptor, and has a mapping of its own.
-type frozenStore struct{ *fileStore }
+// A borrowedStore has a mapping of its own, another's descriptor, and no locks.
+type borrowedStore struct{ *fileStore }
+
+func (borrowedStore) tryLock(lock) (bool, error) { return false, nil }
 
 // close can unmap, since no handle points into this mapping.
-func (f frozenStore) close() error { return unix.MunmapPtr(f.base, f.size) }
+func (f borrowedStore) close() error { return unix.MunmapPtr(f.base, f.size) }
 
 func (f *fileStore) close() error {
 	// The memory goes first, so that no write follows the loss of the locks.

@@ -16,6 +16,7 @@ type lock int64
 const (
 	lockSweep    lock = 0
 	lockSetAside lock = 1
+	lockRebuild  lock = 2
 )
 
 func slotLock(slot int) lock      { return 1<<10 + lock(slot) }
@@ -44,7 +45,7 @@ func (s *Segment) slot(i int) []atomic.Uint64 {
 
 func (s *Segment) slotsUsed() int { return int(min(s.words[hSlotsUsed].Load(), uint64(s.slots()))) }
 
-func (s *Segment) join() error {
+func (s *Segment) join(flags slotFlags) error {
 	id, err := s.takeID()
 	if err != nil {
 		return err
@@ -53,8 +54,8 @@ func (s *Segment) join() error {
 		if mine, err := s.store.tryLock(slotLock(i)); err != nil {
 			return err
 		} else if mine {
-			s.occupy(Worker{ID: id, Slot: i, PID: os.Getpid()})
-			return nil
+			s.occupy(Worker{ID: id, Slot: i, PID: os.Getpid()}, flags)
+			return s.store.cancelRebuild(s.hashKey)
 		}
 	}
 	return fmt.Errorf("%w: all %d worker slots are taken", ErrFull, s.slots())
@@ -71,7 +72,7 @@ func (s *Segment) takeID() (WorkerID, error) {
 	return 0, errors.New("another program has locked the file")
 }
 
-func (s *Segment) occupy(w Worker) {
+func (s *Segment) occupy(w Worker, flags slotFlags) {
 	for used := &s.words[hSlotsUsed]; ; {
 		if n := used.Load(); n > uint64(w.Slot) || used.CompareAndSwap(n, uint64(w.Slot)+1) {
 			break
@@ -79,7 +80,7 @@ func (s *Segment) occupy(w Worker) {
 	}
 	slot := s.slot(w.Slot)
 	slot[slotPendingAlloc].Store(0)
-	slot[slotPID].Store(uint64(w.PID))
+	slot[slotPID].Store(uint64(flags)<<32 | uint64(w.PID))
 	slot[slotPIDNS].Store(pidNamespace())
 	// A death here leaves the slot with the id of an earlier, dead worker.
 	failpoint.Here("join/before-id")

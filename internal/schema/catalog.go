@@ -15,7 +15,9 @@ type Catalog struct {
 	Families []*Family // latest registration first
 	// Unreadable holds the families that are damaged or of a later version.
 	Unreadable map[ID]bool
-	Damage     []error
+	// Limits has every limit that is set, by name. A name need not have a family.
+	Limits map[string]Limit
+	Damage []error
 }
 
 // ReadCatalog reads every family and resolves their conflicts. It fails only if ctx ends.
@@ -27,7 +29,15 @@ func ReadCatalog(ctx context.Context, seg *shm.Segment) (c Catalog, err error) {
 		return c, err
 	}
 	c.Unreadable = map[ID]bool{}
+	c.Limits = map[string]Limit{}
 	for _, r := range records {
+		key, _ := seg.Key(r, nil)
+		if name, isLimit := LimitOfKey(key); isLimit {
+			if limit := (&LimitRef{record: r}).Value(seg); limit.IsSet() {
+				c.Limits[name] = limit
+			}
+			continue
+		}
 		switch f, err := ReadFamily(seg, r); {
 		case err == nil:
 			c.Families = append(c.Families, &f)

@@ -132,3 +132,19 @@ func (c Clock) IdleFor(now time.Time, limit time.Duration) (time.Duration, bool)
 	ticks := (Clock(now.UnixNano()/int64(unit)) + 2 - c) & tickMask
 	return time.Duration(max(ticks, 2)-2) * unit, c&tickMask != 0 && c&coarseTicks == mark && ticks < tickMask/2
 }
+
+// An UnusedSince is when a family lost its last worker: seconds<<24 | idle.
+//
+// The family's Clock has that time too, but wraps within days. The seconds are
+// Unix time. idle is the Clock's idle time, and they count only while it stays the same.
+type UnusedSince uint64
+
+// NewUnusedSince ties a time, rounded up, to the idle time that a Clock has.
+func NewUnusedSince(t time.Time, c Clock) UnusedSince {
+	return UnusedSince(t.Add(time.Second-1).Unix())<<24 | UnusedSince(c&idleMask)
+}
+
+// Time returns the time, or false if the family has been used since.
+func (u UnusedSince) Time(c Clock) (time.Time, bool) {
+	return time.Unix(int64(u>>24), 0), c&idleMask != 0 && Clock(u)&idleMask == c&idleMask
+}

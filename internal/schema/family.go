@@ -35,6 +35,8 @@ const (
 	CellSeriesCount = 4
 	cellRefusals    = 5  // the first of one for each Reason
 	CellProposed    = 11 // a stamp that orders proposals for the order of labels; see the package writer
+	CellUnused      = 12 // an UnusedSince
+	CellBytes       = 13 // about how many bytes the family's series take
 	cellDefinition  = 16
 )
 
@@ -102,11 +104,15 @@ func (t SeriesCount) Corrected(before SeriesCount, met int) SeriesCount {
 // A Family is what a segment says of one at some moment.
 type Family struct {
 	*Definition
+	// Settings are those in force: the Limit's where it has any, and otherwise the code's.
 	Settings
+	Limit       Limit
+	limit       LimitRef
 	ID          ID
 	Record      shm.Record
 	Registered  uint64
 	SeriesCount SeriesCount
+	Bytes       uint64 // see CellBytes
 	Refusals    [Reasons]uint64
 	// HiddenBy is the later family that has one of this one's names, and hides it.
 	HiddenBy *Family
@@ -146,29 +152,35 @@ func ReadFamily(seg *shm.Segment, r shm.Record) (f Family, err error) {
 
 // Refresh reads again all but the definition.
 func (f *Family) Refresh(seg *shm.Segment) error {
+	err := f.RefreshCells(seg)
+	if err == nil {
+		f.readHelp(seg)
+	}
+	return err
+}
+
+// RefreshCells is Refresh, but leaves out the help.
+func (f *Family) RefreshCells(seg *shm.Segment) error {
 	var cells [cellDefinition]uint64
 	if err := seg.Read(f.Record, 0, cells[:]); err != nil {
 		return err
 	}
 	f.Registered = cells[CellRegistered]
 	f.SeriesCount = SeriesCount(cells[CellSeriesCount])
-	f.TTL = ttlOf(cells[CellTTL])
+	f.Bytes = cells[CellBytes]
+	f.TTL = min(max(time.Duration(cells[CellTTL]), 0), MaxTTL)
 	f.MaxSeries = int(int32(cells[CellMaxSeries]))
 	f.MaxBuckets = int(int32(cells[CellMaxBuckets]))
 	copy(f.Refusals[1:], cells[Reason(1).Cell():])
-	f.readHelp(seg)
+	f.Limit = f.limit.Read(seg, f.Name)
+	f.Settings = f.Limit.Apply(f.Settings)
 	return nil
 }
 
-func ttlOf(cell uint64) time.Duration { return min(max(time.Duration(cell), 0), MaxTTL) }
-
 // SameRegistration reports whether the family still has the stamp and the TTL that were read.
 func (f *Family) SameRegistration(seg *shm.Segment) bool {
-	var cells [SettingCells]uint64
-	if seg.Read(f.Record, 0, cells[:]) != nil {
-		return false
-	}
-	return cells[CellRegistered] == f.Registered && ttlOf(cells[CellTTL]) == f.TTL
+	now := *f
+	return now.RefreshCells(seg) == nil && now.Registered == f.Registered && now.TTL == f.TTL
 }
 
 // readHelp keeps the last help if there is no sound one.

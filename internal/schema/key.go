@@ -11,6 +11,7 @@ import (
 // Keys:
 //
 //	family    00 'F' id
+//	limit     00 'L' name
 //	series    id (value FF)...
 //	overflow  id FE
 //
@@ -18,6 +19,7 @@ import (
 const (
 	Terminator   = 0xff
 	overflowMark = "\xfe"
+	limitMark    = "\x00L"
 	familyMark   = "\x00F"
 )
 

@@ -118,6 +118,14 @@ func SpareChunk(s Sign) (Chunk, int) {
 	return newChunk(s, MinResolution, first), int(last-first) + 1
 }
 
+// NarrowSpareChunk returns a chunk that covers one sign from 2⁻⁶⁴ to 2⁶⁴, and its cells.
+func NarrowSpareChunk(s Sign) (Chunk, int) {
+	if s == Zero {
+		return SpareChunk(Zero)
+	}
+	return newChunk(s, MinResolution, -3), 8
+}
+
 // A NativeBucket is one that holds a count.
 type NativeBucket struct {
 	Sign       Sign

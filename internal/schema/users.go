@@ -65,8 +65,9 @@ type Users struct {
 func UsersAmong(seg *shm.Segment, workers []shm.Worker) Users {
 	u := Users{seg: seg, live: map[uint64][usersCells]uint64{}}
 	for _, w := range workers {
-		if seg.Internals().Flags(w)&FlagMarksUse == 0 {
-			u.Incomplete = true
+		if flags := seg.Internals().Flags(w); flags&FlagMarksUse == 0 {
+			// One that is joining has no families yet.
+			u.Incomplete = u.Incomplete || !seg.Internals().Joining(flags)
 			continue
 		}
 		tag, cell, bit := userBit(w.Slot)

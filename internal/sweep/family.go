@@ -12,22 +12,26 @@ import (
 type family struct {
 	*schema.Family
 	unusedFor time.Duration // since a live worker last had it
-	// discarded means that no page shows the family and no worker has it, so its series go at once.
+	// discarded means that no worker has the family, and that it is hidden or retired. Its series go at once.
 	discarded bool
 
 	series      int  // that the walk met and kept
+	bytes       int  // that those take
 	hasOverflow bool // the walk met and kept an overflow series that has been written
 }
 
 // reviewFamilies finds out which families have lost their workers. It reports
 // whether time alone may have made work for a walk.
-func (p *pass) reviewFamilies(users schema.Users) (timeMadeWork bool) {
+func (p *pass) reviewFamilies(users schema.Users, retireAfter time.Duration) (timeMadeWork bool) {
+	if users.Incomplete && retireAfter != 0 {
+		retireAfter = max(retireAfter, Abandoned) // give such a worker the time to clear its marks
+	}
 	for _, f := range p.families {
 		if users.Have(f.Record) {
 			p.seg.Touch(f.Record)
 		} else {
 			// A worker that does not mark its families clears this idle mark instead.
-			f.unusedFor = p.idleFor(f.Record, Grace)
+			f.unusedFor = p.unusedFor(f)
 		}
 	}
 	// Earliest first, so that those given a new stamp keep their order.
@@ -37,10 +41,26 @@ func (p *pass) reviewFamilies(users schema.Users) (timeMadeWork bool) {
 			p.giveNameBack(f, p.families[f.HiddenBy.ID])
 		}
 		unused := f.unusedFor >= Grace
-		f.discarded = unused && f.HiddenBy != nil
+		retired := retireAfter != 0 && f.unusedFor >= retireAfter
+		f.discarded = retired || unused && f.HiddenBy != nil
 		timeMadeWork = timeMadeWork || f.TTL != 0 || f.discarded || unused && f.SeriesCount.Series() <= 0
 	}
 	return timeMadeWork
+}
+
+// unusedFor is idleFor for a family, and has no upper limit.
+func (p *pass) unusedFor(f *family) time.Duration {
+	since, known := schema.UnusedSince(p.cell(f.Record, schema.CellUnused)).Time(p.clock(f.Record))
+	known = known && p.seg.Idle(f.Record)
+	idle := p.idleFor(f.Record, Grace)
+	now := p.now()
+	if !known || since.After(now.Add(time.Second)) { // the system's clock may have been put back
+		since = now.Add(-idle)
+	}
+	note := schema.NewUnusedSince(since, p.clock(f.Record))
+	// A death here can only make the family look unused for less long.
+	p.Set(f.Record, schema.CellUnused, func(uint64) uint64 { return uint64(note) })
+	return max(idle, now.Sub(since))
 }
 
 // giveNameBack shows f again if the later family that hides it has lost its
@@ -77,8 +97,12 @@ func (p *pass) updateFamilies() {
 		p.Set(f.Record, schema.CellSeriesCount, func(c uint64) uint64 {
 			return uint64(schema.SeriesCount(c).Corrected(f.SeriesCount, f.series))
 		})
+		p.Set(f.Record, schema.CellBytes, func(bytes uint64) uint64 {
+			// What workers have added since the catalog was read stays.
+			return uint64(max(int64(f.bytes)+int64(bytes-f.Bytes), 0))
+		})
 		// It was idle before the walk. Whoever has linked a series since clears the mark, or puts the family back.
-		if f.series == 0 && !f.hasOverflow && f.unusedFor >= Grace {
+		if f.series == 0 && !f.hasOverflow && (f.discarded || f.unusedFor >= Grace) {
 			p.Expire(f.Record)
 		}
 	}

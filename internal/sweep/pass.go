@@ -22,7 +22,7 @@ type pass struct {
 	expiryPending bool
 
 	key  []byte
-	exts []shm.Extension
+	exts []shm.Extension // of the record being visited
 }
 
 func newPass(s *Sweeper, locked *shm.Pass, catalog schema.Catalog) *pass {
@@ -52,12 +52,15 @@ func (p *pass) idleFor(r shm.Record, limit time.Duration) time.Duration {
 	return 0
 }
 
-func (p *pass) clock(r shm.Record) schema.Clock {
+func (p *pass) clock(r shm.Record) schema.Clock { return schema.Clock(p.cell(r, schema.ClockCell(r))) }
+
+// cell returns one of a record's cells, or zero if the record is gone.
+func (p *pass) cell(r shm.Record, i int) uint64 {
 	var cell [1]uint64
-	if p.seg.Read(r, schema.ClockCell(r), cell[:]) != nil {
+	if p.seg.Read(r, i, cell[:]) != nil {
 		return 0
 	}
-	return schema.Clock(cell[0])
+	return cell[0]
 }
 
 // visit is called for each live record.
@@ -85,6 +88,10 @@ func (p *pass) visit(r shm.Record) {
 func (p *pass) visitSeries(f *family, r shm.Record, hasLiveShare bool) {
 	if !p.expire(f, r, hasLiveShare) {
 		f.series++
+		f.bytes += r.Size()
+		for _, e := range p.exts {
+			f.bytes += e.Size()
+		}
 		return
 	}
 	// A death here leaves the series count high until the next walk.
@@ -129,10 +136,11 @@ func (p *pass) expireOrphan(id schema.ID, r shm.Record, hasLiveShare bool) {
 // dropUnused frees dead workers' shares and outdated help. It reports whether a
 // live worker has a share that is not zero.
 func (p *pass) dropUnused(r shm.Record) (hasLiveShare bool) {
+	p.exts = p.exts[:0]
 	if !p.seg.Extended(r) {
 		return false
 	}
-	p.exts, _ = p.seg.Extensions(r, p.exts[:0])
+	p.exts, _ = p.seg.Extensions(r, p.exts)
 	help, _ := schema.LatestHelp(p.exts)
 	for _, e := range p.exts {
 		var share [1]uint64

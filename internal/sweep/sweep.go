@@ -33,13 +33,19 @@ type Sweeper struct {
 	seg *shm.Segment
 	// Now is the clock by which records expire.
 	Now func() time.Time
+	// RetireAfter, if not zero, removes the families that no live worker has had for so long.
+	RetireAfter time.Duration
+	// Interval is how often the segment needs a sweep, for the shortest TTL that the last one saw.
+	Interval time.Duration
 
 	lastWalked activity // as before the last walk, if that left nothing waiting
 	notBefore  time.Time
 }
 
 // New returns a sweeper of seg.
-func New(seg *shm.Segment) *Sweeper { return &Sweeper{seg: seg, Now: time.Now} }
+func New(seg *shm.Segment) *Sweeper {
+	return &Sweeper{seg: seg, Now: time.Now, Interval: usualInterval}
+}
 
 // An activity changes whenever something happens that could leave work for a walk.
 type activity struct {
@@ -94,11 +100,13 @@ func (s *Sweeper) run(ctx context.Context, locked *shm.Pass) (damaged int, err e
 	if err != nil {
 		return 0, err
 	}
+	s.Interval = usualInterval
 	for _, f := range catalog.Families {
+		s.Interval = min(s.Interval, Interval(f.TTL))
 		now.seriesCounts += f.SeriesCount
 	}
 	p := newPass(s, locked, catalog)
-	timeMadeWork := p.reviewFamilies(schema.UsersAmong(s.seg, now.workers))
+	timeMadeWork := p.reviewFamilies(schema.UsersAmong(s.seg, now.workers), s.RetireAfter)
 	if !timeMadeWork && now.equal(s.lastWalked) && !s.seg.Internals().PredecessorDied(locked) {
 		return 0, nil
 	}

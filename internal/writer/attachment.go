@@ -19,7 +19,7 @@ type attachment struct {
 	sweeper *sweep.Sweeper // the background goroutine's
 }
 
-func newAttachment(seg *shm.Segment) *attachment {
+func newAttachment(seg *shm.Segment, onRestart Clear) *attachment {
 	// The slot's last worker has left its marks on the families that it had.
 	families, _ := seg.Catalog(context.Background())
 	for _, r := range families {
@@ -29,7 +29,7 @@ func newAttachment(seg *shm.Segment) *attachment {
 	}
 	// A death until here leaves marks that count for nobody.
 	failpoint.Here("join/before-flags")
-	seg.Internals().SetFlags(schema.FlagMarksUse)
+	start(seg, onRestart)
 	return &attachment{Segment: seg, index: keyindex.New(seg, keyindex.Options{}), sweeper: sweep.New(seg)}
 }
 

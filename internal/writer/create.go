@@ -40,7 +40,8 @@ func (f *Family) findOrCreate(p *familyRecord, key []byte) (shm.Record, schema.R
 	if _, values, _ := schema.SplitKey(key); schema.IsOverflow(values) {
 		return f.createOverflow(p, key)
 	}
-	if !p.countNewSeries() {
+	siblings, admitted := p.countNewSeries(f.maxSeries(p))
+	if !admitted {
 		// The series that took the last place may be this very one.
 		if r, found := p.find(key); found {
 			return r, schema.Accepted
@@ -55,10 +56,19 @@ func (f *Family) findOrCreate(p *familyRecord, key []byte) (shm.Record, schema.R
 	spec := shm.Spec{Cells: len(cells), Init: cells}
 	if len(f.Labels) == 0 {
 		spec.Priority = shm.Urgent // there is only ever one
+	} else {
+		// Workers of the first release add nothing to the family's bytes, but do count their series.
+		estimate := int64(siblings) * int64(8*len(cells)+len(key))
+		spec.LeaveFree = max(p.roomForOthers(), estimate/othersShare)
+	}
+	if f.Native {
+		spec.LeaveFree += narrowSpareBytes
 	}
 	r, created, err := p.index.Add(key, spec)
-	if !created {
-		p.uncountSeries()
+	if created {
+		p.countBytes(r.Size())
+	} else {
+		p.cancelNewSeries()
 	}
 	if err != nil {
 		return r, schema.SegmentFull
@@ -78,23 +88,4 @@ func (f *Family) createOverflow(p *familyRecord, key []byte) (shm.Record, schema
 		return r, schema.SegmentFull
 	}
 	return r, schema.Accepted
-}
-
-// countNewSeries counts one more series, unless that would exceed MaxSeries.
-func (p *familyRecord) countNewSeries() bool {
-	limit := p.setting(schema.CellMaxSeries)
-	admitted := true
-	p.update(schema.CellSeriesCount, func(cell uint64) uint64 {
-		count := schema.SeriesCount(cell)
-		admitted = limit == 0 || count.Series() < limit
-		if !admitted {
-			return cell
-		}
-		return uint64(count.Plus(1, 0))
-	})
-	return admitted
-}
-
-func (p *familyRecord) uncountSeries() {
-	p.update(schema.CellSeriesCount, func(c uint64) uint64 { return uint64(schema.SeriesCount(c).Plus(0, 1)) })
 }

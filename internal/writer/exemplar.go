@@ -54,7 +54,7 @@ func (s *Series) setExemplar(b *binding, slot int, v float64, labels map[string]
 		s.family.Refuse(schema.BadExemplar)
 		return
 	}
-	e, created, err := b.attachment.Extend(b.record, schema.KindExemplar, tag, shm.Spec{Cells: size, Init: packed})
+	e, created, err := s.family.extend(b, schema.KindExemplar, tag, shm.Spec{Cells: size, Init: packed}, optional)
 	if created || err != nil {
 		return // with no room, the value is counted and the exemplar is not worth a refusal
 	}

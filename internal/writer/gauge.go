@@ -153,7 +153,7 @@ func (s *Series) gaugeCells(b *binding, u gaugeUpdate) (cells shm.Cells, created
 	if s == s.family.overflow {
 		spec.Priority = shm.Critical // it takes what found no room as Urgent
 	}
-	share, created, err := seg.Extend(b.record, schema.KindShare, uint64(seg.Self().ID), spec)
+	share, created, err := s.family.extend(b, schema.KindShare, uint64(seg.Self().ID), spec, forExactness)
 	if err != nil {
 		return cells, false, err
 	}

@@ -32,7 +32,7 @@ func (s *Store) maintain(ctx context.Context) {
 func (s *Store) sweepInterval() time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.interval
+	return min(s.interval, s.current.Load().sweeper.Interval) // an operator may have set a shorter TTL
 }
 
 // KeepUp follows a replaced file, and puts back what this worker's families need.
@@ -57,6 +57,9 @@ func (s *Store) sweepIfDue(ctx context.Context) {
 	// Twice the interval leaves the work to an exporter that is doing it.
 	due := 2 * s.sweepInterval()
 	if s.foundNoRoom.Swap(false) {
+		if err := s.Segment().Internals().GrowthFailure(); err != nil {
+			s.report.warn("The metrics segment cannot take more memory; free some in its file system, or make that larger", err)
+		}
 		due = min(due, maintenanceInterval/2)
 	}
 	_, err := s.current.Load().sweeper.RunIfDue(ctx, due)
@@ -74,7 +77,8 @@ func (s *Store) move() {
 		return
 	}
 	s.report.log.Warn("The metrics segment was removed or replaced; continuing in the new one", "path", seg.Path())
-	next := newAttachment(seg)
+	s.report.size(seg, s.create)
+	next := newAttachment(seg, ClearNothing)
 	// Gauge updates wait until the values that they build on have been carried over.
 	orders := map[*Family]labelOrder{}
 	for _, f := range s.registered {

@@ -41,7 +41,7 @@ func (s *Series) Merge(counts []uint64, sum float64, native []NativeCount) {
 	}
 	for _, n := range native {
 		if n.Count != 0 {
-			b.finishNative(f.NativeIndexOf(n.Value), n.Count)
+			s.finishNative(b, f.NativeIndexOf(n.Value), n.Count)
 		}
 	}
 	// A death here leaves the observations in the native buckets only.

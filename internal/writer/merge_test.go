@@ -23,10 +23,10 @@ func natives(reg *metrics.Registry) *metrics.HistogramVec {
 
 func TestAMergeThatFindsNoRoomGoesWholeToTheOverflow(t *testing.T) {
 	reg, exp := testseg.New(t)
-	h := (*writer.Series)(natives(reg).WithLabelValues("a"))
-	filler := counters(reg, metrics.CounterOpts{})
-	for i := 0; (*writer.Series)(filler.WithLabelValues(strconv.Itoa(i))).Bound(); i++ {
+	vec := natives(reg)
+	for i := 0; (*writer.Series)(vec.WithLabelValues(strconv.Itoa(i))).Bound(); i++ {
 	}
+	h := (*writer.Series)(vec.WithLabelValues("no room"))
 	h.Merge([]uint64{5, 0}, 7, []writer.NativeCount{{Value: 1, Count: 5}})
 	page := exp.Proto()
 	bucket, _ := page.Value("n_bucket", schema.OverflowLabel, "true", "le", "10")

@@ -42,7 +42,7 @@ func (s *Series) countNative(p schema.NativeIndex, n uint64) (*binding, schema.R
 				continue // it was only an idle mark
 			}
 			if err := s.addChunk(b, p); err != nil && !errors.Is(err, shm.ErrGone) && s.family.store.isCurrent(b.attachment) {
-				if s == s.family.overflow && countSpare(b, p, n) {
+				if s.countSpare(b, p, n) {
 					return b, schema.Accepted
 				}
 				return nil, schema.SegmentFull
@@ -77,35 +77,16 @@ func (s *Series) addChunk(b *binding, p schema.NativeIndex) error {
 	spec := shm.Spec{Cells: size}
 	if s == s.family.overflow {
 		spec.Priority = shm.Urgent
+		_, _, err = b.attachment.Extend(b.record, schema.KindNative, uint64(tag), spec)
+		return err
 	}
-	_, _, err = b.attachment.Extend(b.record, schema.KindNative, uint64(tag), spec)
+	_, _, err = s.family.extend(b, schema.KindNative, uint64(tag), spec, forExactness)
 	return err
 }
 
-// reserveSpareChunks gives an overflow series room for any observation, at the coarsest resolution.
-func reserveSpareChunks(seg *attachment, r shm.Record) {
-	for _, sign := range []schema.Sign{schema.Zero, schema.Positive, schema.Negative} {
-		_, _, _ = spareChunk(seg, r, sign) // countSpare tries again
-	}
-}
-
-func spareChunk(seg *attachment, r shm.Record, sign schema.Sign) (shm.Extension, bool, error) {
-	tag, size := schema.SpareChunk(sign)
-	return seg.Extend(r, schema.KindNativeSpare, uint64(tag), shm.Spec{Cells: size, Priority: shm.Essential})
-}
-
-func countSpare(b *binding, p schema.NativeIndex, n uint64) bool {
-	e, _, err := spareChunk(b.attachment, b.record, p.Sign)
-	if err != nil {
-		return false
-	}
-	cell, _ := schema.Chunk(e.Tag()).Cell(p, e.Len())
-	return b.finishInExtension(e, cell, plus(n)) || !b.attachment.Alive(b.record)
-}
-
 // finishNative is finishInRecord for a native bucket that countNative has made room for.
-func (b *binding) finishNative(p schema.NativeIndex, n uint64) {
+func (s *Series) finishNative(b *binding, p schema.NativeIndex, n uint64) {
 	if c, cell := findChunk(b.chunks(), p); c == nil || !b.finishInExtension(c.Extension, cell, plus(n)) {
-		countSpare(b, p, n)
+		s.countSpare(b, p, n)
 	}
 }

@@ -1,12 +1,14 @@
 package writer
 
 import (
+	"fmt"
 	"log/slog"
 	"time"
 
 	"golang.org/x/time/rate"
 
 	"github.com/shmetrics/shmetrics/internal/schema"
+	"github.com/shmetrics/shmetrics/shm"
 )
 
 // logEvery is the least time between two log lines of one kind.
@@ -54,5 +56,28 @@ func (r *reporter) refusal(f *Family, why schema.Reason) {
 func (r *reporter) warn(what string, err error) {
 	if due(&r.warningLimit) {
 		r.log.Warn(what, "err", err)
+	}
+}
+
+// size logs the ways in which a segment is not as large as was asked, each with its remedy.
+func (r *reporter) size(seg *shm.Segment, asked shm.Options) {
+	has := seg.Internals().Capacity()
+	if asked.Size == 0 && asked.MaxSize == 0 && has.Created {
+		asked.Size = shm.DefaultSize
+	}
+	log := r.log.With("path", seg.Path(), "asked_bytes", asked.Size, "size_bytes", has.Size)
+	resize := fmt.Sprintf("stop the workers and run: privileged resize --segment %s %d", seg.Path(), asked.Size)
+	switch {
+	case has.Size < asked.Size && has.Created:
+		log.Warn("The metrics segment is smaller than its Size, since its file system is",
+			"remedy", "make the file system larger, then "+resize)
+	case has.Size < asked.Size:
+		log.Warn("The metrics segment is smaller than its Size, and cannot grow past the MaxSize that it was created with",
+			"remedy", resize)
+	case has.Obtainable < has.Size:
+		log.Warn("The metrics segment's file system will be full before the segment is",
+			"obtainable_bytes", has.Obtainable, "remedy", "free some memory in the file system, or make that larger")
+	case asked.Size != 0 && has.Size >= asked.Size+shm.MinSize:
+		log.Info("The metrics segment is larger than its Size, and does not shrink while it is in use", "remedy", resize)
 	}
 }

@@ -142,8 +142,8 @@ func (s *Series) bind(b *binding, seg *attachment, r shm.Record, old *binding) {
 	case f.Type == schema.Gauge:
 		b.Cells = shm.Unwritable(1) // until the first update; see gaugeState
 		return
-	case f.Native && s == f.overflow:
-		reserveSpareChunks(seg, r)
+	case f.Native:
+		s.reserveSpares(b)
 	}
 	// Once anybody adds a stripe, every writer must leave the record's own
 	// cells: they share a cache line with the state that all writers read.

@@ -28,7 +28,7 @@ func attach(t *testing.T, path string) *Store {
 	} else if err != nil {
 		t.Fatal(err)
 	}
-	s, err := NewStore(seg, shm.Options{}, "errors_total", slog.New(slog.DiscardHandler))
+	s, err := NewStore(seg, Options{ErrorCounter: "errors_total", Log: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -35,17 +35,26 @@ type Store struct {
 	maintaining sync.WaitGroup
 }
 
-// NewStore takes over seg, and registers the error counter under the given name.
-func NewStore(seg *shm.Segment, create shm.Options, errorCounter string, log *slog.Logger) (*Store, error) {
-	s := &Store{create: create, registered: map[schema.ID]*Family{}, owners: map[string]*Family{}, interval: sweep.Interval(0),
+// Options configure a Store.
+type Options struct {
+	Create         shm.Options // what the segment was opened with
+	ClearOnRestart Clear
+	ErrorCounter   string // the name of the counter of refusals
+	Log            *slog.Logger
+}
+
+// NewStore takes over seg, and registers the error counter.
+func NewStore(seg *shm.Segment, opts Options) (*Store, error) {
+	s := &Store{create: opts.Create, registered: map[schema.ID]*Family{}, owners: map[string]*Family{}, interval: sweep.Interval(0),
 		wake: make(chan struct{}, 1)}
-	s.report = newReporter(log)
-	s.current.Store(newAttachment(seg))
-	f, err := s.Register(schema.Definition{Name: errorCounter, Type: schema.Counter},
+	s.report = newReporter(opts.Log)
+	s.report.size(seg, opts.Create)
+	s.current.Store(newAttachment(seg, opts.ClearOnRestart))
+	f, err := s.Register(schema.Definition{Name: opts.ErrorCounter, Type: schema.Counter},
 		schema.Settings{Help: "Updates and registrations that workers refused."})
 	// A segment with no room even for this must not keep a server from starting.
 	if err != nil && !errors.Is(err, shm.ErrFull) {
-		return nil, errors.Join(fmt.Errorf("register the error counter %q: %w", errorCounter, err), seg.Close())
+		return nil, errors.Join(fmt.Errorf("register the error counter %q: %w", opts.ErrorCounter, err), seg.Close())
 	}
 	if err == nil {
 		s.report.errors = f.Series(f.Key(nil))

@@ -164,7 +164,7 @@ func (s *Series) switchStripe(b *binding, from *writeTarget) {
 		next = (int(from.stripe) + rand.IntN(choices-1)) % choices
 	}
 	spec := shm.Spec{Cells: schema.StripePadBefore + s.family.ValueCells() + schema.StripePadAfter}
-	stripe, _, err := b.attachment.Extend(b.record, schema.KindStripe, uint64(next), spec)
+	stripe, _, err := s.family.extend(b, schema.KindStripe, uint64(next), spec, optional)
 	switch {
 	case err != nil:
 	case from == &b.writeTarget:

@@ -167,7 +167,7 @@ func TestStripesDoNotOutliveTheirAttachment(t *testing.T) {
 	for range 1000 { // on every processor that will have us
 		s.Inc()
 	}
-	if err := os.Truncate(old.Path(), 1<<20); err != nil { // the same records, in what counts as another file
+	if err := os.Truncate(old.Path(), 2<<20); err != nil { // the same records, in what counts as another file
 		t.Fatal(err)
 	}
 	for deadline := time.Now().Add(time.Minute); s.bound.Load().Writable() && time.Now().Before(deadline); {
@@ -178,7 +178,7 @@ func TestStripesDoNotOutliveTheirAttachment(t *testing.T) {
 		t.Fatal("the worker did not move")
 	}
 	if s.bound.Load().perProcessor != nil {
-		t.Fatal("the lanes in the closed mapping were kept")
+		t.Fatal("the targets in the closed mapping were kept")
 	}
 	s.Inc()
 	if s.Read(0).Number != 1001 {

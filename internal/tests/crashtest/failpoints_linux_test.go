@@ -20,6 +20,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/shmetrics/shmetrics/internal/failpoint"
+	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/internal/sweep"
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/pagetest"
@@ -97,6 +98,24 @@ var steps = map[string]step{
 	"attach": {act: func(w *world) {
 		metrics.Must(newWorld(w.reg.Path(), "Other help.").reg.NewCounterVec(metrics.CounterOpts{Name: "new_total", Help: "New."}, []string{"k"}))
 	}},
+	"restart": {act: func(w *world) {
+		// A file of its own, since the others are alive in theirs.
+		path := w.reg.Path() + ".own"
+		metrics.Must(0, open(path, shm.MinSize).Close())
+		metrics.Must(metrics.Open(path, metrics.Options{ClearOnRestart: metrics.ClearAll}))
+	}},
+	"limit": {act: func(w *world) {
+		seg := writer.FamilyOf(w.counter).Store().Segment()
+		// It is gone if this actor was stopped for long.
+		_ = schema.SetLimit(seg, "c_total", schema.Limit{MaxSeries: 1000, HasMaxSeries: true})
+	}},
+	"grow": {act: func(w *world) {
+		seg := writer.FamilyOf(w.counter).Store().Segment()
+		metrics.Must(0, seg.Internals().RaiseSize(1<<20))
+		for i := 0; i < 40; i++ {
+			w.counter.WithLabelValues(fmt.Sprintf("%08000d", i)).Inc()
+		}
+	}},
 	"propose": {act: func(w *world) {
 		metrics.Must(w.reg.NewCounterVec(metrics.CounterOpts{Name: "two_total"}, []string{"k", "other"}))
 	}},
@@ -172,21 +191,32 @@ func init() {
 		if s.prepare != nil {
 			s.prepare(w)
 		}
-		reached := func() {
-			fmt.Println("reached")
-			if fate == "killed" {
-				_ = unix.Kill(os.Getpid(), unix.SIGKILL)
-				select {}
-			}
-			// Sent to this thread, the signal stops it before the call returns.
-			_ = unix.Tgkill(os.Getpid(), unix.Gettid(), unix.SIGSTOP)
-		}
 		if fate == "traced" {
 			failpoint.Each(func(name string) { fmt.Println(name) })
 		} else {
-			failpoint.Once(point, reached)
+			failpoint.Once(point, func() { meetFate(fate) })
 		}
 		s.act(w)
+	}
+}
+
+// meetFate says that the actor has reached its failpoint, and kills or stops it.
+func meetFate(fate string) {
+	fmt.Println("reached")
+	if fate == "killed" {
+		_ = unix.Kill(os.Getpid(), unix.SIGKILL)
+		select {}
+	}
+	// Sent to this thread, the signal stops it before the call returns.
+	_ = unix.Tgkill(os.Getpid(), unix.Gettid(), unix.SIGSTOP)
+}
+
+func awaitFate(t *testing.T, p *proctest.Process, fate string) {
+	p.WaitLog("reached")
+	if fate == "killed" {
+		_ = p.Wait()
+	} else {
+		waitStopped(t, p.PID())
 	}
 }
 
@@ -214,6 +244,10 @@ func declared(t *testing.T) map[string]bool {
 
 func TestEveryFailpoint(t *testing.T) {
 	unreached := declared(t)
+	// A rebuild needs a segment with no worker, and so has a test of its own.
+	for _, point := range rebuildPoints {
+		delete(unreached, point)
+	}
 	path := testseg.Path(t)
 	testseg.NoError(t, newWorld(path, "").reg.Close())
 	seed := metrics.Must(os.ReadFile(path))
@@ -256,12 +290,7 @@ func interrupt(t *testing.T, w *world, name, point, fate string, empty int64) {
 	exp := testseg.Export(t, path)
 	exp.Page()
 	p := start(t, "step", path, name, point, fate)
-	p.WaitLog("reached")
-	if fate == "killed" {
-		_ = p.Wait()
-	} else {
-		waitStopped(t, p.PID())
-	}
+	awaitFate(t, p, fate)
 
 	// Others carry on, in the very series that the actor was at, and their counts are exact.
 	before := exp.Proto()
@@ -300,6 +329,7 @@ func interrupt(t *testing.T, w *world, name, point, fate string, empty int64) {
 	expect.True(t, reflect.DeepEqual(got, untouched))
 
 	w.reset()
+	schema.ClearLimit(writer.FamilyOf(w.counter).Store().Segment(), "c_total")
 	testseg.NoError(t, w.reg.Close())
 	if used := drain(t, path); used != empty {
 		t.Errorf("%d bytes are in use, and %d in a segment with no history", used, empty)

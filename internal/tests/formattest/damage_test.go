@@ -104,7 +104,7 @@ func survive(t *testing.T, exp *exporter.Exporter, path string) {
 const population = 5000
 
 func populated(t *testing.T) (path string) {
-	reg := testseg.Open(t, filepath.Join(t.TempDir(), "segment"), metrics.Options{Size: 1 << 20})
+	reg := testseg.Open(t, filepath.Join(t.TempDir(), "segment"), metrics.Options{Size: 1 << 20, MaxSize: 1 << 20})
 	c := metrics.Must(reg.NewCounterVec(metrics.CounterOpts{Name: "c_total"}, []string{"k"}))
 	for i := range population {
 		c.WithLabelValues("series-" + strconv.Itoa(i)).Add(float64(i))

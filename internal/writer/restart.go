@@ -1,0 +1,99 @@
+package writer
+
+import (
+	"context"
+
+	"github.com/shmetrics/shmetrics/internal/failpoint"
+	"github.com/shmetrics/shmetrics/internal/schema"
+	"github.com/shmetrics/shmetrics/internal/yield"
+	"github.com/shmetrics/shmetrics/shm"
+)
+
+// A Clear says what a restart removes of what earlier runs left.
+type Clear uint8
+
+const (
+	ClearNothing Clear = iota
+	ClearGauges
+	ClearAll
+)
+
+// A startWord is the header word that orders workers' starts: starts<<2 | pending.
+//
+// A worker that asks to clear, and finds nobody running, sets pending. Every worker
+// that starts while it is set does the whole clearing itself before it counts
+// anything. So nobody waits, a killed worker's job is finished by the next, and
+// nothing that is written in the new run exists while pending is set.
+//
+// Each start changes the word. So a worker that found nobody running, and was then
+// paused, fails to set pending if another has started since.
+type startWord uint64
+
+func (w startWord) pending() Clear { return min(Clear(w&3), ClearAll) }
+
+func (w startWord) next(pending Clear) startWord { return (w>>2+1)<<2 | startWord(pending) }
+
+// start makes an attachment a running worker. It clears first if this is a restart.
+func start(seg *shm.Segment, onRestart Clear) {
+	in := seg.Internals()
+	word := in.SharedWord(schema.WordStart)
+	running := func(flags uint32) bool { return !in.Joining(flags) }
+	for onRestart != ClearNothing {
+		seen := startWord(word.Load())
+		if seen.pending() >= onRestart || in.AnyWorker(running) {
+			break
+		}
+		// A death here changes nothing.
+		failpoint.Here("start/before-pending")
+		if word.CompareAndSwap(uint64(seen), uint64(seen.next(onRestart))) {
+			break
+		}
+	}
+	// A death here leaves the clearing to the next worker.
+	failpoint.Here("start/before-running")
+	in.SetFlags(schema.FlagMarksUse)
+	for {
+		seen := startWord(word.Load())
+		// A worker of the first release does not know the word, and may be counting already.
+		if seen.pending() != ClearNothing && !in.AnyWorker(func(flags uint32) bool { return flags == 0 }) {
+			clearEarlierRuns(seg, seen.pending(), func() bool { return startWord(word.Load()) == seen })
+		}
+		failpoint.Here("start/before-done")
+		if word.CompareAndSwap(uint64(seen), uint64(seen.next(ClearNothing))) {
+			return
+		}
+	}
+}
+
+// clearEarlierRuns deletes series and their families. Operators' limits stay.
+// It stops once stillPending says no: what it has listed since may be the new run's.
+func clearEarlierRuns(seg *shm.Segment, what Clear, stillPending func() bool) {
+	ctx := context.Background()
+	catalog, _ := schema.ReadCatalog(ctx, seg)
+	doomed := map[schema.ID]bool{}
+	for _, f := range catalog.Families {
+		doomed[f.ID] = what == ClearAll || f.Type == schema.Gauge
+	}
+	loop := yield.New(ctx)
+	var chain []shm.Record
+	var key []byte
+	for bucket := range seg.Internals().Buckets() {
+		chain, _ = seg.Internals().Chain(bucket, chain[:0])
+		for _, r := range chain {
+			if !stillPending() {
+				return
+			}
+			key, _ = seg.Key(r, key[:0])
+			if id, _, isSeries := schema.SplitKey(key); isSeries && doomed[id] {
+				seg.Delete(r)
+			}
+			_ = loop.Step() // the context never ends
+		}
+	}
+	// The families go last, since whoever takes over needs their types.
+	for _, f := range catalog.Families {
+		if doomed[f.ID] && stillPending() {
+			seg.Delete(f.Record)
+		}
+	}
+}

@@ -1,0 +1,93 @@
+package writer
+
+import (
+	"github.com/shmetrics/shmetrics/internal/schema"
+	"github.com/shmetrics/shmetrics/shm"
+)
+
+// A family keeps a count of its series, for MaxSeries, and of their bytes.
+//
+// The bytes keep one family from starving the others. A family's new blocks must
+// leave free an eighth of what it takes already. So a flood stops at about eight
+// ninths of the room, and smaller families can go on. The bytes are an estimate,
+// which each sweep corrects.
+const othersShare = 8
+
+// roomForOthers returns how many bytes a new block of this family must leave free.
+func (p *familyRecord) roomForOthers() int64 {
+	return int64(p.setting(schema.CellBytes)) / othersShare
+}
+
+func (p *familyRecord) countBytes(n int) {
+	// A death here leaves the bytes low until the next sweep.
+	p.update(schema.CellBytes, func(bytes uint64) uint64 { return bytes + uint64(n) })
+}
+
+// maxSeries returns the limit in force: the operator's, or else the code's.
+func (f *Family) maxSeries(p *familyRecord) int {
+	ref := p.limit.Load()
+	if ref == nil || !ref.Current(p.Segment) {
+		ref = new(schema.LimitRef)
+		ref.Read(p.Segment, f.Name)
+		p.limit.Store(ref)
+	}
+	if limit := ref.Value(p.Segment); limit.HasMaxSeries {
+		return limit.MaxSeries
+	}
+	return p.setting(schema.CellMaxSeries)
+}
+
+// countNewSeries counts one more series, unless that would exceed a limit that is
+// not zero. It returns how many there were.
+func (p *familyRecord) countNewSeries(limit int) (before int, admitted bool) {
+	admitted = true
+	p.update(schema.CellSeriesCount, func(cell uint64) uint64 {
+		count := schema.SeriesCount(cell)
+		before = count.Series()
+		admitted = limit == 0 || before < limit
+		if !admitted {
+			return cell
+		}
+		return uint64(count.Plus(1, 0))
+	})
+	return before, admitted
+}
+
+// cancelNewSeries undoes countNewSeries. It returns how many series there were.
+func (p *familyRecord) cancelNewSeries() (before int) {
+	p.update(schema.CellSeriesCount, func(cell uint64) uint64 {
+		before = schema.SeriesCount(cell).Series()
+		return uint64(schema.SeriesCount(cell).Plus(0, 1))
+	})
+	return before
+}
+
+// uncountSeries counts a deleted series, and takes it to have been of the average size.
+func (p *familyRecord) uncountSeries() {
+	before := uint64(max(p.cancelNewSeries(), 1))
+	p.update(schema.CellBytes, func(bytes uint64) uint64 { return bytes - bytes/before })
+}
+
+// A need says how much of the room for other families an extension may take.
+type need int
+
+const (
+	// optional is for what a series is right without: an exemplar or a stripe.
+	optional need = iota
+	// forExactness is for a share or a chunk. It may take half, so that a flooded
+	// family's existing series go on working after it can add no more.
+	forExactness
+)
+
+// extend finds or adds an extension of one of the family's series.
+func (f *Family) extend(b *binding, kind uint8, tag uint64, spec shm.Spec, n need) (shm.Extension, bool, error) {
+	p := f.stored.Load()
+	if spec.Priority <= shm.Urgent {
+		spec.LeaveFree = p.roomForOthers() >> n
+	}
+	e, created, err := b.attachment.Extend(b.record, kind, tag, spec)
+	if created {
+		p.countBytes(e.Size())
+	}
+	return e, created, err
+}
