@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"os/exec"
+	"strconv"
 	"sync"
 	"time"
 
@@ -28,6 +29,7 @@ var exporterRows = []row{
 		return afterStart(s, 1, func(p exporterProcess) { fetch(p.url+"/-/healthy", "identity") })
 	}},
 	{"Processor time of top at 1,000,000 series", topTime},
+	{"Memory for top at 1,000,000 series", topMemory},
 	{"Processor time of the status page at 1,000,000 series", func(*scope) []contender {
 		cost := statusPageCost()
 		return []contender{{measure: constant(cost.time)}, {name: "a scrape", ceiling: 3, measure: constant(cost.scrapeTime)}}
@@ -88,6 +90,20 @@ func topTime(s *scope) []contender {
 	}
 	scrape := func() float64 { return server.processorTimeOf(server.scrape) }
 	return []contender{{measure: top}, {name: "a scrape", ceiling: 3, measure: scrape}}
+}
+
+// topMemory measures the whole process. Each series has a label value of its own, which takes the most to count.
+func topMemory(s *scope) []contender {
+	buildPrivileged()
+	reg := newRegistry(s, metrics.Options{Size: millionSize, LookupMaxSize: 1})
+	c := ourCounters(reg)
+	for id := range 1_000_000 {
+		c.WithLabelValues(strconv.Itoa(id), "/api/v1/item00", "200").Inc()
+	}
+	cmd := exec.Command(privileged(), "top", "--segment", reg.Path(), "--interval", "1ms")
+	out := must(cmd.StdoutPipe())
+	top := startProcess(s, cmd)
+	return withinBudget(top.memoryAdded(func() { must(io.Copy(io.Discard, out)) }), 32<<20, bytesUnit)
 }
 
 type statusCost struct{ time, scrapeTime, memory float64 }

@@ -38,8 +38,11 @@ func startProcess(s *scope, cmd *exec.Cmd) process {
 // memory returns the anonymous resident bytes. A segment's pages are not among them.
 func (p process) memory() float64 {
 	status := must(os.ReadFile(fmt.Sprintf("/proc/%d/status", p.pid)))
-	kibibytes := regexp.MustCompile(`RssAnon:\s*(\d+)`).FindSubmatch(status)[1]
-	return 1024 * must(strconv.ParseFloat(string(kibibytes), 64))
+	kibibytes := regexp.MustCompile(`RssAnon:\s*(\d+)`).FindSubmatch(status)
+	if kibibytes == nil { // it has exited
+		return 0
+	}
+	return 1024 * must(strconv.ParseFloat(string(kibibytes[1]), 64))
 }
 
 // memoryAdded returns the most that the process grew by while fn ran.

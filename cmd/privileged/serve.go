@@ -71,6 +71,10 @@ func (f *serveFlags) run(ctx context.Context, paths map[string]string, logger *s
 		return err
 	}
 	defer exp.Close()
+	go func() {
+		<-exp.Ready()
+		debug.FreeOSMemory() // sorting the series took memory that scrapes do not need
+	}()
 	watcher := inspect.Watch(paths)
 	defer watcher.Close()
 	ports, err := f.kernel.start(exp, logger)

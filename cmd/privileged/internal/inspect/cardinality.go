@@ -9,18 +9,24 @@ import (
 	"github.com/shmetrics/shmetrics/shm"
 )
 
-// maxSeenValues bounds the set of label values to about 2 MiB. A label whose
-// values do not fit is counted afterwards, by sorting.
-const maxSeenValues = 100_000
+const (
+	// seenSlots makes the set of label values 1 MiB.
+	seenSlots = 1 << 17
+	// maxSeenValues keeps the set quick to search. A label whose values do not
+	// fit is counted afterwards, by sorting.
+	maxSeenValues = 100_000
+)
 
 // A valueCounter counts the different values of each label, by their 64-bit hashes.
 type valueCounter struct {
 	seed maphash.Seed
-	seen map[uint64]struct{}
+	// seen is a set with linear probing, in which zero is an empty slot. A map takes twice the time and memory.
+	seen  *[seenSlots]uint64
+	count int
 }
 
 func newValueCounter() valueCounter {
-	return valueCounter{seed: maphash.MakeSeed(), seen: map[uint64]struct{}{}}
+	return valueCounter{seed: maphash.MakeSeed(), seen: new([seenSlots]uint64)}
 }
 
 // add counts the label values of one series.
@@ -36,14 +42,18 @@ func (c *valueCounter) add(f *Family, values []byte) {
 
 func (c *valueCounter) addValue(f *Family, label int, value []byte) {
 	hash := maphash.Bytes(c.seed, value) + f.hashSalt + uint64(label)
-	if _, seen := c.seen[hash]; seen {
-		return
+	slot := hash % seenSlots
+	for ; c.seen[slot] != 0; slot = (slot + 1) % seenSlots {
+		if c.seen[slot] == hash {
+			return
+		}
 	}
-	if len(c.seen) == maxSeenValues {
+	if c.count == maxSeenValues {
 		f.uncounted[label] = true
 		return
 	}
-	c.seen[hash] = struct{}{}
+	c.seen[slot] = hash
+	c.count++
 	f.Labels[label].Values++
 }
 

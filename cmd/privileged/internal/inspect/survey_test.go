@@ -30,7 +30,7 @@ func TestALargeSurveyCountsExactlyInLittleMemory(t *testing.T) {
 		t.Errorf("the flood's labels are %v, want %v", st.Families[0].Labels, want)
 	}
 	expect.Equal(t, st.Families[1].Labels[0].Values, 1000)
-	if allocated, budget := after.TotalAlloc-before.TotalAlloc, uint64(26*series+6<<20); allocated > budget {
+	if allocated, budget := after.TotalAlloc-before.TotalAlloc, uint64(26*series+2<<20); allocated > budget {
 		t.Errorf("the survey allocated %d bytes, more than %d", allocated, budget)
 	}
 }
