@@ -122,3 +122,9 @@ func unpackBytes(buf []byte, cells []uint64) ([]byte, bool) {
 	buf = buf[:start+n]
 	return buf, checksum(buf[start:])<<16|uint64(n) == cells[0]
 }
+
+// SmallestSeries returns the bytes of a series with so many cells and the shortest labels.
+func SmallestSeries(cells int) int {
+	const blockHead, key = 3, 2
+	return 8 * (blockHead + cells + key)
+}

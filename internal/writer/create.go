@@ -58,8 +58,8 @@ func (f *Family) findOrCreate(p *familyRecord, key []byte) (shm.Record, schema.R
 		spec.Priority = shm.Urgent // there is only ever one
 	} else {
 		// Workers of the first release add nothing to the family's bytes, but do count their series.
-		estimate := int64(siblings) * int64(8*len(cells)+len(key))
-		spec.LeaveFree = max(p.roomForOthers(), estimate/othersShare)
+		atLeast := int64(siblings) * int64(schema.SmallestSeries(len(cells)))
+		spec.LeaveFree = max(p.roomForOthers(), atLeast/othersShare)
 	}
 	if f.Native {
 		spec.LeaveFree += narrowSpareBytes
