@@ -9,8 +9,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/shmetrics/shmetrics/exporter/internal/linegzip"
 )
 
 // An encoding is a Content-Encoding. The zero one is none.
@@ -29,8 +30,7 @@ type compressor struct {
 
 var encodings = map[string]*sync.Pool{
 	"gzip": {New: func() any {
-		w, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // fails only for an unknown level
-		return &compressor{w, bufio.NewWriterSize(nil, 32<<10)}
+		return &compressor{new(linegzip.Writer), bufio.NewWriterSize(nil, 32<<10)}
 	}},
 	"zstd": {New: func() any {
 		w, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1),

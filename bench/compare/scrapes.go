@@ -36,7 +36,7 @@ var scrapeRows = []row{
 				return nanoseconds
 			}
 		}
-		return []contender{{measure: took(ours)}, {name: clientGolang, floor: 20, measure: took(client)}}
+		return []contender{{measure: took(ours)}, {name: clientGolang, floor: 60, measure: took(client)}}
 	}},
 	{"The size of that body", func(s *scope) []contender {
 		ours, client := overHTTP(s)
@@ -143,7 +143,7 @@ func renderCounters(s *scope) []contender {
 	return []contender{
 		{measure: newCounterPage(s, n).render(exporter.Text)},
 		{name: clientGolang, floor: 50, measure: renderClient(clientCounterPage(n))},
-		{name: victoria, floor: 10, measure: timeAfterChange(change, func() { set.WritePrometheus(io.Discard) })},
+		{name: victoria, floor: 13, measure: timeAfterChange(change, func() { set.WritePrometheus(io.Discard) })},
 	}
 }
 

@@ -66,6 +66,7 @@ type Reader struct {
 	value Value
 	plain Value // for counters with no extension; its lists stay empty
 	cells []uint64
+	pairs [][2]uint64
 	exts  []shm.Extension
 	text  []byte
 }
@@ -99,6 +100,28 @@ func (r *Reader) Read(f *Family, series shm.Record) (*Value, error) {
 		return nil, errBadValue
 	}
 	return v, nil
+}
+
+// ReadPlain is a faster Read, for many counters or shared gauges. It stores a
+// number for each series. That is NaN if the series needs Read, as do those that
+// are hidden, gone, damaged or extended.
+func (r *Reader) ReadPlain(f *Family, series []shm.Record, numbers []float64) {
+	r.pairs = slices.Grow(r.pairs[:0], len(series))[:len(series)]
+	r.Segment.Internals().ReadPairs(series, r.pairs)
+	isCounter := f.Type == Counter
+	isShared := f.Type == Gauge && f.Mode == Shared
+	for i := range r.pairs {
+		cell := r.pairs[i][0]
+		isWritten := Clock(r.pairs[i][1]).WithoutIdle() != 0
+		switch {
+		case isWritten && isCounter:
+			numbers[i] = Count(cell).Float() // never negative
+		case isWritten && isShared:
+			numbers[i] = math.Float64frombits(cell)
+		default:
+			numbers[i] = math.NaN()
+		}
+	}
 }
 
 func (r *Reader) read(f *Family, series shm.Record) (*Value, error) {

@@ -73,29 +73,47 @@ func (p *printer) prepareHeader(g *view.Group) {
 	t.header = append(append(append(h, ' '), kind...), '\n')
 }
 
+// printHeader prints the family's header, unless that is done.
+func (p *printer) printHeader() {
+	if t := &p.text; len(t.header) > 0 {
+		p.buf = append(p.buf, t.header...)
+		t.header = t.header[:0]
+	}
+}
+
 func (p *printer) textPart(part *view.Part) error {
-	t := &p.text
 	p.layout = sample.AppendLayout(p.layout[:0], part.Type, part.Bounds)
 	p.prepareBounds()
+	isScalar := p.hasScalarLeaves(part)
 	for _, leaf := range part.Leaves {
-		if err := p.scanner.Leaf(part, leaf, func(i int, v *schema.Value) error {
-			if t.checkSums && !(v.Number >= 0) {
-				part.HadNegativeSum.Store(true)
-				if t.unsent {
-					return errNegativeSum
-				}
-			}
-			if len(t.header) > 0 {
-				p.buf = append(p.buf, t.header...)
-				t.header = t.header[:0]
-			}
-			p.textSeries(part.Family, leaf.Labels(leaf.Entries[i]), v)
-			return p.flushIfFull()
-		}); err != nil {
+		var err error
+		if isScalar {
+			// After one leaf with an exemplar or long labels, the others likely have them too.
+			isScalar, err = p.scalarLeaf(part, leaf)
+		}
+		if !isScalar && err == nil {
+			err = p.textLeaf(part, leaf)
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (p *printer) textLeaf(part *view.Part, leaf *tree.Leaf) error {
+	t := &p.text
+	return p.scanner.Leaf(part, leaf, func(i int, v *schema.Value) error {
+		if t.checkSums && !(v.Number >= 0) {
+			part.HadNegativeSum.Store(true)
+			if t.unsent {
+				return errNegativeSum
+			}
+		}
+		p.printHeader()
+		p.textSeries(part.Family, leaf.Labels(leaf.Entries[i]), v)
+		return p.flushIfFull()
+	})
 }
 
 // prepareBounds prints the layout's bounds once, for all of a part's series.

@@ -31,7 +31,11 @@ type Leaf struct {
 	unpacked   int    // entries whose text is out of order or unused
 	generation uint64
 	derived    atomic.Pointer[Derived]
+	template   atomic.Pointer[keptTemplate]
 }
+
+// TextSize returns at least the total length of the entries' labels.
+func (l *Leaf) TextSize() int { return len(l.text) }
 
 // Labels returns an entry's labels.
 func (l *Leaf) Labels(e Entry) Labels { return l.text[e.start:e.end] }
@@ -100,8 +104,9 @@ func (t *Tree) writableLeaf(i int) *Leaf {
 	if l.generation < t.generations.firstUnshared {
 		l = &Leaf{Entries: append(make([]Entry, 0, len(l.Entries)+4), l.Entries...), text: l.text, unpacked: l.unpacked, generation: t.generations.current}
 		t.leaves[i] = l
-	} else if l.derived.Load() != nil {
+	} else if l.derived.Load() != nil || l.template.Load() != nil {
 		l.derived.Store(nil)
+		l.template.Store(nil)
 	}
 	return l
 }

@@ -3,6 +3,8 @@ package view
 import (
 	"context"
 	"errors"
+	"math"
+	"slices"
 
 	"github.com/shmetrics/shmetrics/exporter/internal/tree"
 	"github.com/shmetrics/shmetrics/internal/schema"
@@ -14,6 +16,10 @@ import (
 type Scanner struct {
 	reader schema.Reader
 	loop   yield.Loop
+
+	// These are scratch space for Numbers.
+	records []shm.Record
+	numbers Numbers
 }
 
 // Start readies the scanner for a pass that ends early when ctx does.
@@ -60,4 +66,52 @@ func (sc *Scanner) Leaf(p *Part, leaf *tree.Leaf, fn func(i int, v *schema.Value
 		return err
 	}
 	return sc.loop.Steps(len(leaf.Entries))
+}
+
+// Numbers are the values of a leaf's series.
+type Numbers struct {
+	Values []float64     // by entry
+	Hidden tree.EntrySet // those that have nothing to show
+}
+
+// Numbers is a faster Leaf, for a family whose series are one number each. The
+// next call overwrites the result. It returns nil if it met an exemplar or a
+// fault, and then the leaf is for Leaf to read. The caller counts the steps.
+func (sc *Scanner) Numbers(p *Part, leaf *tree.Leaf) (numbers *Numbers) {
+	seg := p.index.seg
+	sc.reader.Segment = seg
+	sc.reader.Workers = p.workers
+	records := slices.Grow(sc.records[:0], len(leaf.Entries))[:len(leaf.Entries)]
+	for i := range records {
+		records[i] = leaf.Entries[i].Record
+	}
+	sc.records = records
+	if fault := seg.Guard(func() { numbers = sc.readNumbers(p) }); fault != nil {
+		p.index.reportDamage(fault)
+	}
+	return numbers
+}
+
+func (sc *Scanner) readNumbers(p *Part) *Numbers {
+	values := slices.Grow(sc.numbers.Values[:0], len(sc.records))[:len(sc.records)]
+	sc.numbers = Numbers{Values: values}
+	sc.reader.ReadPlain(p.Family, sc.records, values)
+	for i, value := range values {
+		if !math.IsNaN(value) {
+			continue
+		}
+		v, err := sc.reader.Read(p.Family, sc.records[i])
+		if err != nil && !errors.Is(err, shm.ErrGone) {
+			p.index.reportDamage(err)
+		}
+		switch {
+		case err != nil || v.Hidden:
+			sc.numbers.Hidden.Add(i)
+		case len(v.Exemplars) > 0:
+			return nil
+		default:
+			values[i] = v.Number
+		}
+	}
+	return &sc.numbers
 }
