@@ -216,7 +216,7 @@ func timeCreations(size int64, fragment bool) (times creationTimes) {
 	}
 	next := resident
 	newHistograms := func(before func()) []float64 {
-		took := make([]float64, 500)
+		took := make([]float64, 300)
 		for i := range took {
 			before()
 			next++
@@ -233,13 +233,15 @@ func timeCreations(size int64, fragment bool) (times creationTimes) {
 		}
 		sweepOnce(openSweeper(&s, reg.Path()))
 	}
-	oldest := 1
+	// Only even ids go, so that every gap lies between two counters and fits no histogram.
+	oldest := 0
 	times.churning = newHistograms(func() {
 		for range 128 {
 			remove(oldest)
-			oldest += 3
+			oldest += 2
 			next++
 			create(next)
+			remove(next)
 		}
 	})
 	return times
