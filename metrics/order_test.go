@@ -6,6 +6,7 @@ import (
 
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
+	"github.com/shmetrics/shmetrics/internal/writer"
 	"github.com/shmetrics/shmetrics/metrics"
 )
 
@@ -49,4 +50,18 @@ func TestAWorkerAdoptsTheOrderOfANewFile(t *testing.T) {
 	handle.Inc()
 
 	exp.Want(3, "jobs", "queue", "mail", "state", "running")
+}
+
+// Workers of the first release cannot adopt an order, and bring theirs to the new file.
+func TestAWorkerProposesTheOldFilesOrderInANewOne(t *testing.T) {
+	testseg.StopBackground(t)
+	reg, _ := testseg.New(t)
+	first := counters(reg, metrics.CounterOpts{Name: "jobs_total"}, "queue", "state")
+	adopter := counters(peer(t, reg), metrics.CounterOpts{Name: "jobs_total"}, "state", "queue")
+	expect.NoError(t, os.Remove(reg.Path()))
+
+	keepUp(adopter)
+
+	_, err := writer.FamilyOf(adopter).Store().Segment().Lookup(writer.FamilyOf(first).ID().FamilyKey())
+	expect.NoError(t, err)
 }

@@ -147,6 +147,12 @@ func TestTheNextWorkerInASlotDoesNotInheritItsFamilies(t *testing.T) {
 }
 
 func TestANameIsNotGivenBackOverARegistrationDuringTheSweep(t *testing.T) {
+	for _, pause := range []string{"sweep/before-stamp", "sweep/before-name"} {
+		t.Run(pause, func(t *testing.T) { registerDuringHandback(t, pause) })
+	}
+}
+
+func registerDuringHandback(t *testing.T, pause string) {
 	old, exp := testseg.New(t)
 	counters(old, metrics.CounterOpts{}).WithLabelValues("a").Inc()
 	failed := testseg.Open(t, old.Path(), metrics.Options{})
@@ -154,7 +160,7 @@ func TestANameIsNotGivenBackOverARegistrationDuringTheSweep(t *testing.T) {
 	expect.NoError(t, failed.Close())
 	testseg.Sweep(t, old.Path(), 0)
 	retried := testseg.Open(t, old.Path(), metrics.Options{})
-	fired := failpoint.Once("sweep/before-name", func() { counters(retried, metrics.CounterOpts{}, "new") })
+	fired := failpoint.Once(pause, func() { counters(retried, metrics.CounterOpts{}, "new") })
 
 	testseg.Sweep(t, old.Path(), 2*sweep.Abandoned)
 

@@ -9,13 +9,13 @@ import (
 )
 
 // seriesRecord finds or creates the record of a series, given a handle's key.
-func (f *Family) seriesRecord(key []byte) (*attachment, shm.Record, schema.Reason) {
+func (f *Family) seriesRecord(key []byte, exemptFromLimit bool) (*attachment, shm.Record, schema.Reason) {
 	for {
 		seg := f.store.current.Load()
 		p, err := f.liveRecord()
 		r, why := shm.Record{}, schema.SegmentFull
 		if err == nil {
-			r, why = f.findOrCreate(p, p.storedKey(key))
+			r, why = f.findOrCreate(p, p.storedKey(key), exemptFromLimit)
 		}
 		if !f.store.isCurrent(seg) {
 			continue // the file was replaced meanwhile, so the answer is about the old one
@@ -33,14 +33,18 @@ func (f *Family) seriesRecord(key []byte) (*attachment, shm.Record, schema.Reaso
 }
 
 // findOrCreate takes a key as it is stored.
-func (f *Family) findOrCreate(p *familyRecord, key []byte) (shm.Record, schema.Reason) {
+func (f *Family) findOrCreate(p *familyRecord, key []byte, exemptFromLimit bool) (shm.Record, schema.Reason) {
 	if r, found := p.find(key); found {
 		return r, schema.Accepted
 	}
 	if _, values, _ := schema.SplitKey(key); schema.IsOverflow(values) {
 		return f.createOverflow(p, key)
 	}
-	siblings, admitted := p.countNewSeries(f.maxSeries(p))
+	limit := 0
+	if !exemptFromLimit {
+		limit = f.maxSeries(p)
+	}
+	siblings, admitted := p.countNewSeries(limit)
 	if !admitted {
 		// The series that took the last place may be this very one.
 		if r, found := p.find(key); found {

@@ -28,7 +28,7 @@ type Family struct {
 	stamp    uint64 // of the registration; zero until ensureRecord has taken one
 
 	overflow *Series
-	gauge    gaugeState
+	gauge    *gaugeState // shared by a worker's families that differ only in the order of labels
 }
 
 // A familyRecord is a family's record in one segment.
@@ -44,7 +44,7 @@ type familyRecord struct {
 }
 
 func newFamily(s *Store, d *schema.Definition) *Family {
-	f := &Family{Definition: d, id: d.ID(), store: s, buckets: newBucketIndex(d.Bounds)}
+	f := &Family{Definition: d, id: d.ID(), store: s, buckets: newBucketIndex(d.Bounds), gauge: new(gaugeState)}
 	f.overflow = f.unboundSeries(f.id.OverflowKey(), schema.Accepted)
 	return f
 }

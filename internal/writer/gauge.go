@@ -4,7 +4,6 @@ import (
 	"errors"
 	"math"
 	"sync"
-	"sync/atomic"
 
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/shm"
@@ -29,14 +28,11 @@ func plusFloat(step float64) func(uint64) uint64 {
 
 // gaugeState is what a worker remembers of its own writes to a gauge family.
 //
-// A gauge's handle becomes writable only at its first update, which takes mu.
-// Later updates take no lock.
+// A gauge's handle becomes writable at its first update, and able to add at its
+// first step. Those take mu. Other updates take no lock.
 type gaugeState struct {
-	// wasAdded means that this worker has added to the family, and not only set it.
-	wasAdded atomic.Bool
-
 	mu         sync.Mutex
-	written    recordSet // the series that this worker has written in the current file
+	written    writtenGauges // in the current file
 	overflowed overflowedSteps
 }
 
@@ -44,12 +40,7 @@ type gaugeState struct {
 func (s *Series) Set(v float64) { s.updateGauge(gaugeUpdate{v, true}) }
 
 // AddGauge adds to a gauge, or to this worker's share of it.
-func (s *Series) AddGauge(step float64) {
-	if added := &s.family.gauge.wasAdded; !added.Load() {
-		added.Store(true)
-	}
-	s.updateGauge(gaugeUpdate{step, false})
-}
+func (s *Series) AddGauge(step float64) { s.updateGauge(gaugeUpdate{step, false}) }
 
 func (s *Series) updateGauge(u gaugeUpdate) {
 	if why := s.tryGauge(u); why != schema.Accepted {
@@ -59,14 +50,18 @@ func (s *Series) updateGauge(u gaugeUpdate) {
 
 // tryGauge makes an update, and returns why it did not reach its own series.
 func (s *Series) tryGauge(u gaugeUpdate) schema.Reason {
-	if b := s.bound.Load(); b.Update(0, u.apply) && (b.RecordLive() || s.keptUpdate(b)) {
+	b := s.bound.Load()
+	if b.allows(u) && b.Update(0, u.apply) && (b.RecordLive() || s.keptUpdate(b)) {
 		return schema.Accepted
 	}
-	state := &s.family.gauge
+	state := s.family.gauge
 	state.mu.Lock()
 	defer state.mu.Unlock()
 	return s.writeGauge(u)
 }
+
+// allows reports whether the worker has noted that it makes such updates to the series.
+func (b *binding) allows(u gaugeUpdate) bool { return u.isSet || b.adds }
 
 // keptUpdate clears any idle mark after a write, and reports whether the write
 // counts. It does not if the record expired while the writer was paused.
@@ -121,7 +116,7 @@ func (s *Series) writeOwnGauge(u gaugeUpdate) schema.Reason {
 			continue
 		}
 		applied := false
-		if !b.Writable() {
+		if !b.Writable() || !b.allows(u) {
 			cells, created, err := s.gaugeCells(b, u)
 			if errors.Is(err, shm.ErrGone) {
 				continue
@@ -129,9 +124,9 @@ func (s *Series) writeOwnGauge(u gaugeUpdate) schema.Reason {
 			if err != nil {
 				return schema.SegmentFull
 			}
-			b = &binding{writeTarget: writeTarget{Cells: cells}, attachment: b.attachment, record: b.record}
+			b = &binding{writeTarget: writeTarget{Cells: cells, adds: !u.isSet}, attachment: b.attachment, record: b.record}
 			s.bound.Store(b)
-			s.family.gauge.written.add(b.attachment.Segment, b.record)
+			s.family.gauge.written.add(b.attachment.Segment, b.record, b.adds)
 			applied = created
 		}
 		if (applied || b.Update(0, u.apply)) && b.attachment.Touch(b.record) {

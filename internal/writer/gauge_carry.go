@@ -2,35 +2,37 @@ package writer
 
 import (
 	"math"
+	"slices"
 
 	"github.com/shmetrics/shmetrics/internal/failpoint"
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/shm"
 )
 
-// A recordSet forgets its deleted records whenever it has doubled.
-type recordSet struct {
-	records map[shm.Record]struct{}
+// writtenGauges are the series that a worker has written. The set forgets deleted ones whenever it has doubled.
+type writtenGauges struct {
+	// added says for each whether the worker has added to it, or only set it.
+	added   map[shm.Record]bool
 	pruneAt int
 }
 
-func (s *recordSet) has(r shm.Record) bool {
-	_, found := s.records[r]
+func (w *writtenGauges) has(r shm.Record) bool {
+	_, found := w.added[r]
 	return found
 }
 
-func (s *recordSet) add(seg *shm.Segment, r shm.Record) {
-	if len(s.records) >= s.pruneAt {
-		alive := map[shm.Record]struct{}{} // a new map, since a map never shrinks
-		for r := range s.records {
+func (w *writtenGauges) add(seg *shm.Segment, r shm.Record, added bool) {
+	if len(w.added) >= w.pruneAt {
+		alive := map[shm.Record]bool{} // a new map, since a map never shrinks
+		for r, added := range w.added {
 			if seg.Alive(r) {
-				alive[r] = struct{}{}
+				alive[r] = added
 			}
 		}
-		s.records = alive
-		s.pruneAt = max(2*len(alive), 8)
+		w.added = alive
+		w.pruneAt = max(2*len(alive), 8)
 	}
-	s.records[r] = struct{}{}
+	w.added[r] = w.added[r] || added
 }
 
 // carryGauges copies the gauges that this worker has written from a replaced
@@ -40,14 +42,14 @@ func (s *recordSet) add(seg *shm.Segment, r shm.Record) {
 // order is the old file's. The caller holds the gauge's lock.
 func (f *Family) carryGauges(old *shm.Segment, order labelOrder) {
 	written := f.gauge.written
-	f.gauge.written = recordSet{}
+	f.gauge.written = writtenGauges{}
 	steps := &f.gauge.overflowed
 	if !old.Alive(steps.record) && steps.record != (shm.Record{}) {
 		*steps = overflowedSteps{}
 	}
 	steps.record = shm.Record{}
 
-	for r := range written.records {
+	for r, added := range written.added {
 		key, err := old.Key(r, nil)
 		if err != nil {
 			continue
@@ -56,17 +58,18 @@ func (f *Family) carryGauges(old *shm.Segment, order labelOrder) {
 		s := f.overflow
 		if !schema.IsOverflow(values) {
 			s = f.unboundSeries(append(f.Key(nil), order.declaredValues(values)...), schema.Accepted)
+			s.exemptFromLimit = true // others may have taken its place in the new file
 		}
 		if f.Mode == schema.Shared {
-			s.carrySharedGauge(old, r)
+			s.carrySharedGauge(old, r, added)
 		} else {
-			s.carryShare(old, r)
+			s.carryShare(old, r, added)
 		}
 	}
 }
 
 // carryShare copies this worker's share of a record in the old file.
-func (s *Series) carryShare(old *shm.Segment, r shm.Record) {
+func (s *Series) carryShare(old *shm.Segment, r shm.Record, added bool) {
 	f := s.family
 	exts, _ := old.Extensions(r, nil)
 	for _, e := range exts {
@@ -79,7 +82,7 @@ func (s *Series) carryShare(old *shm.Segment, r shm.Record) {
 			f.gauge.overflowed.unwritten += share
 			f.flushOverflowedSteps()
 		} else {
-			s.writeGauge(gaugeUpdate{share, !f.gauge.wasAdded.Load()})
+			s.writeGauge(gaugeUpdate{share, !added})
 		}
 	}
 }
@@ -89,7 +92,7 @@ func (s *Series) carryShare(old *shm.Segment, r shm.Record) {
 // Workers move one by one, and those that have not moved yet still write the old
 // file. So the new record notes which value was carried last, and each worker
 // carries only the change since.
-func (s *Series) carrySharedGauge(old *shm.Segment, r shm.Record) {
+func (s *Series) carrySharedGauge(old *shm.Segment, r shm.Record, added bool) {
 	f := s.family
 	lineage := old.Internals().Lineage()
 	if lineage == f.store.Segment().Internals().Lineage() {
@@ -99,18 +102,57 @@ func (s *Series) carrySharedGauge(old *shm.Segment, r shm.Record) {
 		return
 	}
 	b := s.bound.Load()
-	note, _, err := b.attachment.Extend(b.record, schema.KindCarried, lineage, shm.Spec{Cells: 1, Priority: shm.Urgent})
+	f.gauge.written.added[b.record] = added
+	b.copyNotes(old, r)
+	note, err := b.note(lineage, 0)
 	if err != nil {
 		return
 	}
+	oldValue := func(unknown uint64) uint64 {
+		var cell [1]uint64
+		if old.Read(r, 0, cell[:]) != nil {
+			return unknown
+		}
+		return cell[0]
+	}
+	if added {
+		b.carrySteps(note, oldValue)
+	} else {
+		b.carrySetValue(note, oldValue)
+	}
+	if s == f.overflow {
+		f.gauge.overflowed.record = b.record
+		s.markWritten()
+	}
+}
+
+// note finds or adds the extension that holds the value last carried from one file.
+func (b *binding) note(lineage, value uint64) (shm.Extension, error) {
+	spec := shm.Spec{Cells: 1, Init: []uint64{value}, Priority: shm.Urgent}
+	e, _, err := b.attachment.Extend(b.record, schema.KindCarried, lineage, spec)
+	return e, err
+}
+
+// maxNotes is how many files a stopped worker may miss.
+const maxNotes = 8
+
+// copyNotes keeps the notes on still earlier files, where a stopped worker may yet be.
+func (b *binding) copyNotes(old *shm.Segment, r shm.Record) {
+	exts, _ := old.Extensions(r, nil)
+	for _, e := range slices.Backward(exts[:min(len(exts), maxNotes)]) {
+		var value [1]uint64
+		if e.Kind() == schema.KindCarried && old.ReadExtension(e, 0, value[:]) == nil {
+			_, _ = b.note(e.Tag(), value[0])
+		}
+	}
+}
+
+// carrySteps adds the change. The note comes first, so that no two workers add the same change.
+func (b *binding) carrySteps(note shm.Extension, oldValue func(unknown uint64) uint64) {
 	var before, now uint64
 	noted := b.finishInExtension(note, 0, func(carried uint64) uint64 {
-		cell := [1]uint64{carried}
-		if old.Read(r, 0, cell[:]) != nil {
-			cell[0] = carried
-		}
 		before = carried
-		now = cell[0]
+		now = oldValue(carried)
 		return now
 	})
 	if !noted || now == before {
@@ -119,16 +161,32 @@ func (s *Series) carrySharedGauge(old *shm.Segment, r shm.Record) {
 	// A death here loses the change.
 	failpoint.Here("carry/before-value")
 	b.finishInRecord(0, func(value uint64) uint64 {
-		switch {
-		case value == before:
-			return now
-		case f.gauge.wasAdded.Load():
-			return plusFloat(math.Float64frombits(now) - math.Float64frombits(before))(value)
+		if value == before {
+			return now // with no rounding
 		}
-		return value // it has been set in the new file since
+		return plusFloat(math.Float64frombits(now) - math.Float64frombits(before))(value)
 	})
-	if s == f.overflow {
-		f.gauge.overflowed.record = b.record
-		s.markWritten()
+}
+
+// carrySetValue replaces the value, unless that has been written in the new file since.
+func (b *binding) carrySetValue(note shm.Extension, oldValue func(unknown uint64) uint64) {
+	var before [1]uint64
+	if b.attachment.ReadExtension(note, 0, before[:]) != nil {
+		return
 	}
+	now := oldValue(before[0])
+	replaced := false
+	b.finishInRecord(0, func(value uint64) uint64 {
+		replaced = value == before[0]
+		if replaced {
+			return now
+		}
+		return value
+	})
+	if !replaced {
+		return // the change stays for a worker that adds
+	}
+	// A death here leaves the value carried. Later workers take it for a write in the new file.
+	failpoint.Here("carry/before-note")
+	b.finishInExtension(note, 0, func(uint64) uint64 { return now })
 }

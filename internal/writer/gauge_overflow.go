@@ -45,14 +45,22 @@ func (o *overflowedSteps) add(key []byte, step float64) {
 	total, tracked := o.byKey[hash]
 	switch {
 	case !tracked && (o.untracked != 0 || len(o.byKey) >= maxTrackedKeys):
-		o.untracked += step
-	case total+step == 0 || math.IsNaN(total+step):
+		o.untracked = plusWithoutRemainder(o.untracked, step)
+	case plusWithoutRemainder(total, step) == 0:
 		delete(o.byKey, hash)
 	case o.byKey == nil:
 		o.byKey = map[uint64]float64{hash: step}
 	default:
 		o.byKey[hash] = total + step
 	}
+}
+
+// plusWithoutRemainder adds a step, and takes what is only a rounding error for zero.
+func plusWithoutRemainder(total, step float64) float64 {
+	if sum := total + step; math.Abs(sum) > 1e-9*math.Abs(step) || math.IsInf(sum, 0) {
+		return sum
+	}
+	return 0 // for NaN too, which no later step could cancel
 }
 
 // forgetIfDeleted starts over if the overflow series is gone, and the steps with it.

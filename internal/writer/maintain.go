@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/shm"
 )
 
@@ -81,10 +82,12 @@ func (s *Store) move() {
 	next := newAttachment(seg, ClearNothing)
 	// Gauge updates wait until the values that they build on have been carried over.
 	orders := map[*Family]labelOrder{}
-	for _, f := range s.registered {
-		f.gauge.mu.Lock()
-		defer f.gauge.mu.Unlock()
-		orders[f] = f.stored.Load().labelOrder
+	for name, f := range s.owners {
+		if name == f.Name && f.Type == schema.Gauge {
+			f.gauge.mu.Lock()
+			defer f.gauge.mu.Unlock()
+			orders[f] = f.stored.Load().labelOrder
+		}
 	}
 	s.current.Store(next)
 	// Handles of the old file then read as deleted, and bind again.

@@ -88,7 +88,7 @@ func (f *Family) agreeOnOrder(seg *attachment) (*schema.Definition, error) {
 	if registered := latestRegistered(seg.orders.of(seg, f.Definition)); registered != nil {
 		return registered.Definition, nil
 	}
-	own, err := f.insertRecord(seg, f.Definition)
+	own, err := f.insertRecord(seg, f.proposal())
 	if err != nil {
 		return nil, err
 	}
@@ -113,6 +113,21 @@ func (f *Family) agreeOnOrder(seg *attachment) (*schema.Definition, error) {
 		}
 	}
 	return winner.Definition, nil
+}
+
+// proposal returns f's definition in the order that it was last stored in.
+// After a change of file, workers of the first release bring that order with them.
+func (f *Family) proposal() *schema.Definition {
+	last := f.stored.Load()
+	if last == nil || last.declared == nil {
+		return f.Definition
+	}
+	d := *f.Definition
+	d.Labels = nil
+	for _, i := range last.declared {
+		d.Labels = append(d.Labels, f.Labels[i])
+	}
+	return &d
 }
 
 // latestRegistered returns the family that the page shows, or nil if all are only proposals.

@@ -11,11 +11,12 @@ import (
 // A Series is a handle: a key, and the record that the key was last bound to.
 // A handle never becomes invalid. It binds again whenever its record is gone.
 type Series struct {
-	bound   atomic.Pointer[binding]
-	first   binding // the first binding is stored inline, which saves a cache miss and an allocation
-	family  *Family
-	refusal schema.Reason // why it can never be bound
-	key     []byte
+	bound           atomic.Pointer[binding]
+	first           binding // the first binding is stored inline, which saves a cache miss and an allocation
+	family          *Family
+	refusal         schema.Reason // why it can never be bound
+	exemptFromLimit bool          // MaxSeries does not apply
+	key             []byte
 }
 
 // newSeries copies the key. A short key shares the handle's allocation, which saves a cache miss.
@@ -66,7 +67,7 @@ func (f *Family) Series(key []byte) *Series {
 	}
 	s := newSeries(f, key)
 	b := unbound
-	if seg, r, why := f.seriesRecord(key); why == schema.Accepted {
+	if seg, r, why := f.seriesRecord(key, false); why == schema.Accepted {
 		b = &s.first
 		s.bind(b, seg, r, nil)
 	}
@@ -114,7 +115,7 @@ func (s *Series) rebind(old *binding) schema.Reason {
 	r := old.record
 	if !s.family.store.isCurrent(seg) || !seg.Touch(r) {
 		var why schema.Reason
-		seg, r, why = s.family.seriesRecord(s.key)
+		seg, r, why = s.family.seriesRecord(s.key, s.exemptFromLimit)
 		if why != schema.Accepted {
 			return why
 		}

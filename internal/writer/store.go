@@ -106,16 +106,19 @@ func (s *Store) familyFor(d *schema.Definition) (*Family, error) {
 	if f := s.registered[d.ID()]; f != nil && f.Equal(d) {
 		return f, nil
 	}
+	f := newFamily(s, d)
 	for _, name := range schema.Names(d.Name, d.Type) {
 		switch other := s.owners[name]; {
-		case other == nil, other.EqualButForOrder(d):
+		case other == nil:
+		case other.EqualButForOrder(d):
+			f.gauge = other.gauge
 		case other.Name == d.Name:
 			return nil, fmt.Errorf("this registry has it already, as a %v with another type, labels, buckets or mode", other.Type)
 		default:
 			return nil, fmt.Errorf("the %v %s also puts the name %s on the page", other.Type, other.Name, name)
 		}
 	}
-	return newFamily(s, d), nil
+	return f, nil
 }
 
 func (s *Store) remember(f *Family) {

@@ -15,6 +15,7 @@ import (
 type writeTarget struct {
 	shm.Cells
 	stripe uint8 // one more than the stripe's tag; zero if the target is no stripe
+	adds   bool  // the target is a gauge's, and gaugeState knows that this worker adds to it
 	// The rest are hints. Goroutines read and write them without synchronizing,
 	// in functions marked norace. That is safe, since a stale value only costs time.
 	misses           uint8

@@ -132,6 +132,7 @@ var steps = map[string]step{
 		shared := w.reg.Path()
 		*w = *newWorld(shared+".own", "")
 		writeVictim(w)
+		w.gauge.WithLabelValues("only set").Set(1)
 		metrics.Must(0, os.Remove(w.reg.Path()))
 		metrics.Must(0, os.Link(shared, w.reg.Path()))
 	}, act: func(w *world) { writer.FamilyOf(w.gauge).Store().KeepUp() }},
