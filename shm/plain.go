@@ -4,18 +4,12 @@ import (
 	"sync/atomic"
 
 	"github.com/shmetrics/shmetrics/internal/failpoint"
-	"github.com/shmetrics/shmetrics/internal/processor"
 )
 
 // ReadPairs is a faster Read, for many records that have two cells and no extensions.
 // It gives zeros for any other record, and for one that is gone or damaged.
 func (in internals) ReadPairs(records []Record, pairs [][2]uint64) {
 	heap := in.s.words
-	// Asking for all the records first lets the processor wait for many at once.
-	for i := range records {
-		at := records[i].at
-		processor.Prefetch(&heap[at], &heap[at+blockCells+offset(records[i].cells)-1])
-	}
 	for i := range records {
 		r := &records[i]
 		pair := &pairs[i]

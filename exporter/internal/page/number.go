@@ -17,21 +17,33 @@ func appendNumber(buf []byte, v float64) []byte {
 	return strconv.AppendFloat(buf, v, 'g', -1, 64)
 }
 
-// appendCount prints a number of up to eight digits with no loop, whose end
-// the processor would mispredict on nearly every line.
 func appendCount(buf []byte, n uint64) []byte {
-	if n >= 1e8 {
+	if n >= shortLimit {
 		return strconv.AppendUint(buf, n, 10)
 	}
+	text, length := trimZeros(eightDigits(n))
+	return binary.LittleEndian.AppendUint64(buf, text)[:len(buf)+length]
+}
+
+// shortLimit is the first number whose digits do not fit in a word.
+const shortLimit = 1e8
+
+// eightDigits returns a number's digits, one to a byte and the first lowest. It
+// has no loop, whose end the processor would mispredict on nearly every line.
+func eightDigits(n uint64) uint64 {
 	// Split into halves, quarters and eighths, each in its own part of one word.
-	fours := n/1e4 | n%1e4<<32
-	high := fours * 10486 >> 20 & 0x7f_0000_007f
+	high := n * 109951163 >> 40 // n / 10,000
+	fours := high | (n-high*1e4)<<32
+	high = fours * 10486 >> 20 & 0x7f_0000_007f
 	twos := high | (fours-high*100)<<16
 	high = twos * 103 >> 10 & 0xf_000f_000f_000f
-	digits := high | (twos-high*10)<<8
-	zeros := bits.TrailingZeros64(digits|1<<56) / 8
-	buf = binary.LittleEndian.AppendUint64(buf, (digits|0x3030_3030_3030_3030)>>(8*zeros&63))
-	return buf[:len(buf)-zeros]
+	return high | (twos-high*10)<<8
+}
+
+// trimZeros turns eight digits into text without leading zeros.
+func trimZeros(digits uint64) (text uint64, length int) {
+	zeroBits := bits.TrailingZeros64(digits|1<<56) & 56
+	return (digits | 0x3030_3030_3030_3030) >> zeroBits, 8 - zeroBits>>3
 }
 
 // appendBound prints le as client_golang does, since to Prometheus 2 it is just a label.

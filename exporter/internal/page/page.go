@@ -43,9 +43,9 @@ type printer struct {
 	labels   tree.Labels     // scratch space
 	layout   []sample.Sample // of the part that is being printed
 
-	text   textState
-	scalar scalarState
-	proto  protoState
+	text  textState
+	lines linePrinter
+	proto protoState
 }
 
 var printers = sync.Pool{New: func() any { return &printer{buf: make([]byte, 0, flushAt+16<<10)} }}

@@ -85,11 +85,11 @@ func (p *printer) textPart(part *view.Part) error {
 	p.layout = sample.AppendLayout(p.layout[:0], part.Type, part.Bounds)
 	p.prepareBounds()
 	isScalar := p.hasScalarLeaves(part)
-	for _, leaf := range part.Leaves {
+	for i, leaf := range part.Leaves {
 		var err error
 		if isScalar {
 			// After one leaf with an exemplar or long labels, the others likely have them too.
-			isScalar, err = p.scalarLeaf(part, leaf)
+			isScalar, err = p.scalarLeaf(part, i)
 		}
 		if !isScalar && err == nil {
 			err = p.textLeaf(part, leaf)

@@ -115,3 +115,11 @@ func (sc *Scanner) readNumbers(p *Part) *Numbers {
 	}
 	return &sc.numbers
 }
+
+// Prefetch starts bringing some series into the processor's cache.
+func (p *Part) Prefetch(entries []tree.Entry) {
+	internals := p.index.seg.Internals()
+	for i := range entries {
+		internals.Prefetch(entries[i].Record)
+	}
+}
