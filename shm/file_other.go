@@ -12,3 +12,6 @@ func pidNamespace() uint64 { return 0 }
 func (internals) Rebuild(context.Context, Options, func(done, total int)) error {
 	return ErrUnsupported
 }
+
+// AdoptAfterReboot needs a file.
+func (internals) AdoptAfterReboot() error { return ErrUnsupported }

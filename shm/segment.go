@@ -102,8 +102,11 @@ func OpenReader(path string) (*Segment, error) {
 // errPathChanged says that the path changed under an opener.
 var errPathChanged = errors.New("the file keeps being replaced")
 
+// attachAttempts is how often an opener starts over for that.
+const attachAttempts = 100
+
 func attach(path string, how access, opts Options) (s *Segment, err error) {
-	for range 100 {
+	for range attachAttempts {
 		if s, err = tryAttach(path, how, opts); !errors.Is(err, errPathChanged) {
 			break
 		}

@@ -17,6 +17,7 @@ const (
 	lockSweep    lock = 0
 	lockSetAside lock = 1
 	lockRebuild  lock = 2
+	lockHelper   lock = 3
 )
 
 func slotLock(slot int) lock      { return 1<<10 + lock(slot) }

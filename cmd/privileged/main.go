@@ -40,10 +40,11 @@ func main() {
 	logConfig := &promslog.Config{}
 	promslogflag.AddFlags(app, logConfig)
 	commands := map[string]command{
-		"serve": serveCommand(app.Command("serve", "Serve the metrics page and a status page.").Default()),
-		"dump":  dumpCommand(app.Command("dump", "Print the metrics page.")),
-		"check": checkCommand(app.Command("check", "Look for damage. The exit status is 1 if there is any, and 2 if the check could not run.")),
-		"top":   topCommand(app.Command("top", "Show what takes the room and what moves: live in a terminal, once in a pipe.")),
+		"serve":  serveCommand(app.Command("serve", "Serve the metrics page and a status page.").Default()),
+		"dump":   dumpCommand(app.Command("dump", "Print the metrics page.")),
+		"check":  checkCommand(app.Command("check", "Look for damage. The exit status is 1 if there is any, and 2 if the check could not run.")),
+		"top":    topCommand(app.Command("top", "Show what takes the room and what moves: live in a terminal, once in a pipe.")),
+		"helper": helperCommand(app.Command("helper", "Serve and sweep one segment for libshmetrics, which starts this by itself.")),
 	}
 	if len(os.Args) > 1 && strings.HasPrefix(os.Args[1], "-") {
 		app.UsageTemplate(kingpin.LongHelpTemplate) // the usual one leaves out the default command's flags

@@ -55,14 +55,18 @@ func serveCommand(cmd *kingpin.CmdClause) command {
 // Those are cheap: nearly all of the heap is label trees, which hold no pointers.
 const gcPercent = 10
 
+func keepHeapSmall() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
+}
+
 // run opens what needs privileges, drops them, and serves.
 func (f *serveFlags) run(ctx context.Context, paths map[string]string, logger *slog.Logger) error {
 	if err := f.web.validate(); err != nil {
 		return err
 	}
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
-	}
+	keepHeapSmall()
 	logger.Info("Starting", "version", version.Version, "revision", version.GetRevision())
 	f.exporter.Logger = logger
 	f.exporter.MaxScrapeMemory = int(f.scrapeMemory)

@@ -1,0 +1,29 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/alecthomas/kingpin/v2"
+
+	"github.com/shmetrics/shmetrics/cmd/privileged/internal/helper"
+)
+
+func helperCommand(cmd *kingpin.CmdClause) command {
+	adopt := cmd.Flag("adopt", "Only check a file from an earlier boot, and keep it or set it aside.").Bool()
+	var linger time.Duration
+	requirePositive(cmd.Flag("linger", "How long to go on after the last worker has gone."), &linger).Default("10s").DurationVar(&linger)
+	return func(ctx context.Context, paths map[string]string, logger *slog.Logger) error {
+		path, single := paths[""]
+		if !single {
+			return errors.New("a helper takes one --segment, without a name")
+		}
+		if *adopt {
+			return helper.Adopt(path)
+		}
+		keepHeapSmall()
+		return helper.Run(ctx, path, linger, logger)
+	}
+}

@@ -1,0 +1,83 @@
+package helper
+
+import (
+	"crypto/rand"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+)
+
+// A socket is the helper's Unix socket, beside the segment.
+type socket struct {
+	segmentPath string
+	serve       func(net.Listener)
+
+	listener net.Listener
+	file     os.FileInfo // nil until there is a listener
+	access   access
+}
+
+func (s *socket) path() string { return s.segmentPath + ".sock" }
+
+// exists reports whether this helper has ever listened, and there still is a socket, perhaps another's.
+func (s *socket) exists() bool {
+	_, err := os.Lstat(s.path())
+	return s.listener != nil && err == nil
+}
+
+func (s *socket) isOurs() bool {
+	now, err := os.Lstat(s.path())
+	return err == nil && s.file != nil && os.SameFile(now, s.file)
+}
+
+// listen makes sure that the socket at the path is this helper's, and has the segment's permissions.
+func (s *socket) listen() error {
+	wanted := accessOf(s.segmentPath)
+	if s.isOurs() && wanted == s.access {
+		return nil
+	}
+	if err := s.replace(wanted); err != nil {
+		return fmt.Errorf("listen on %s: %w", s.path(), err)
+	}
+	return nil
+}
+
+// replace listens under a temporary name, and renames that. So a client never
+// finds a socket that is not ready, and the path can be longer than an address.
+func (s *socket) replace(wanted access) error {
+	if err := os.Chdir(filepath.Dir(s.path())); err != nil {
+		return err
+	}
+	temporary := ".shmetrics-" + rand.Text() + ".sock"
+	listener, err := wanted.listen(temporary)
+	if err != nil {
+		return err
+	}
+	file, err := os.Lstat(temporary)
+	if err == nil {
+		err = os.Rename(temporary, s.path())
+	}
+	if err != nil {
+		_ = listener.Close() // which removes the temporary name
+		return err
+	}
+	if s.listener != nil {
+		_ = s.listener.Close()
+	}
+	s.listener = listener
+	s.file = file
+	s.access = wanted
+	go s.serve(listener)
+	return nil
+}
+
+// remove leaves alone a socket that is another helper's.
+func (s *socket) remove() {
+	if s.isOurs() {
+		_ = os.Remove(s.path())
+	}
+	if s.listener != nil {
+		_ = s.listener.Close()
+	}
+}
