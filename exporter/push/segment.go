@@ -38,6 +38,9 @@ func (p *pass) setLayout(f *schema.Family) {
 		var text []byte
 		if s.Kind == sample.Bucket {
 			text = remotewrite.BoundText(s.Bound)
+			if own, has := sample.OwnSpelling(f, s); has {
+				text = []byte(own)
+			}
 		}
 		p.bounds = append(p.bounds, text)
 	}

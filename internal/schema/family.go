@@ -28,16 +28,17 @@ func (r Reason) String() string {
 
 // The cells of a family's record. The packed definition follows, then a Clock.
 const (
-	CellRegistered  = 0 // the latest registration's stamp
-	CellTTL         = 1 // nanoseconds
-	CellMaxSeries   = 2
-	CellMaxBuckets  = 3
-	CellSeriesCount = 4
-	cellRefusals    = 5  // the first of one for each Reason
-	CellProposed    = 11 // a stamp that orders proposals for the order of labels; see the package writer
-	CellUnused      = 12 // an UnusedSince
-	CellBytes       = 13 // about how many bytes the family's series take
-	cellDefinition  = 16
+	CellRegistered    = 0 // the latest registration's stamp
+	CellTTL           = 1 // nanoseconds
+	CellMaxSeries     = 2
+	CellMaxBuckets    = 3
+	CellSeriesCount   = 4
+	cellRefusals      = 5  // the first of one for each Reason
+	CellProposed      = 11 // a stamp that orders proposals for the order of labels; see the package writer
+	CellUnused        = 12 // an UnusedSince
+	CellBytes         = 13 // about how many bytes the family's series take
+	CellBoundSpelling = 14 // written only by a registration that names one
+	cellDefinition    = 16
 )
 
 // SettingCells is how many cells, from the first, a registration writes.
@@ -114,6 +115,8 @@ type Family struct {
 	SeriesCount SeriesCount
 	Bytes       uint64 // see CellBytes
 	Refusals    [Reasons]uint64
+	// BoundSpelling is a setting that no Go worker writes.
+	BoundSpelling BoundSpelling
 	// HiddenBy is the later family that has one of this one's names, and hides it.
 	HiddenBy *Family
 }
@@ -168,6 +171,7 @@ func (f *Family) RefreshCells(seg *shm.Segment) error {
 	f.Registered = cells[CellRegistered]
 	f.SeriesCount = SeriesCount(cells[CellSeriesCount])
 	f.Bytes = cells[CellBytes]
+	f.BoundSpelling = BoundSpelling(cells[CellBoundSpelling])
 	f.TTL = min(max(time.Duration(cells[CellTTL]), 0), MaxTTL)
 	f.MaxSeries = int(int32(cells[CellMaxSeries]))
 	f.MaxBuckets = int(int32(cells[CellMaxBuckets]))

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/shmetrics/shmetrics/exporter/internal/sample"
+	"github.com/shmetrics/shmetrics/internal/schema"
 )
 
 // appendNumber prints the shortest text that reads back as v, and integers in full.
@@ -46,12 +47,15 @@ func trimZeros(digits uint64) (text uint64, length int) {
 	return (digits | 0x3030_3030_3030_3030) >> zeroBits, 8 - zeroBits>>3
 }
 
-// appendBound prints le as client_golang does, since to Prometheus 2 it is just a label.
-func appendBound(buf []byte, bound float64, f Format) []byte {
-	if f == OpenMetrics {
-		return sample.AppendBound(buf, bound)
+// appendBound prints le as the family says, or else as client_golang does, since to Prometheus 2 it is just a label.
+func appendBound(buf []byte, family *schema.Family, bucket sample.Sample, f Format) []byte {
+	if own, has := sample.OwnSpelling(family, bucket); has {
+		return append(buf, own...)
 	}
-	return strconv.AppendFloat(buf, bound, 'g', -1, 64)
+	if f == OpenMetrics {
+		return sample.AppendBound(buf, bucket.Bound)
+	}
+	return strconv.AppendFloat(buf, bucket.Bound, 'g', -1, 64)
 }
 
 func appendSeconds(buf []byte, micros int64) []byte {

@@ -83,7 +83,7 @@ func (p *printer) printHeader() {
 
 func (p *printer) textPart(part *view.Part) error {
 	p.layout = sample.AppendLayout(p.layout[:0], part.Type, part.Bounds)
-	p.prepareBounds()
+	p.prepareBounds(part.Family)
 	isScalar := p.hasScalarLeaves(part)
 	for i, leaf := range part.Leaves {
 		var err error
@@ -117,14 +117,14 @@ func (p *printer) textLeaf(part *view.Part, leaf *tree.Leaf) error {
 }
 
 // prepareBounds prints the layout's bounds once, for all of a part's series.
-func (p *printer) prepareBounds() {
+func (p *printer) prepareBounds(f *schema.Family) {
 	t := &p.text
 	t.bounds = t.bounds[:0]
 	t.boundText = t.boundText[:0]
 	for _, s := range p.layout {
 		if s.Kind == sample.Bucket {
 			start := len(t.boundText)
-			t.boundText = append(appendBound(t.boundText, s.Bound, p.Format), `"} `...)
+			t.boundText = append(appendBound(t.boundText, f, s, p.Format), `"} `...)
 			t.bounds = append(t.bounds, t.boundText[start:])
 		}
 	}
