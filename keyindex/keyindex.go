@@ -35,6 +35,9 @@ type Options struct {
 	Damaged func(error)
 	// Yield replaces runtime.Gosched.
 	Yield func()
+	// Keep, if set, limits the index to the records for which it says yes. The
+	// index's memory is then in proportion to those. Its answer for a record must not change.
+	Keep func(shm.Record) bool
 }
 
 // An Index is safe for concurrent use. It takes memory only once it is synced.
@@ -51,7 +54,13 @@ type Index struct {
 }
 
 // New returns an empty index of seg.
-func New(seg *shm.Segment, opts Options) *Index { return &Index{seg: seg, opts: opts} }
+func New(seg *shm.Segment, opts Options) *Index {
+	x := &Index{seg: seg, opts: opts}
+	if opts.Keep != nil {
+		x.chains.sparseHeads = map[uint32]nodeID{}
+	}
+	return x
+}
 
 // Add returns the record of a key, creating it from spec if there is none.
 // Every index learns of it at its next Sync. Add never waits for a Sync.
@@ -190,7 +199,7 @@ func (x *Index) syncRange(loop *yield.Loop, from, to uint64) error {
 
 func (x *Index) syncAll(loop *yield.Loop) error {
 	// The counts may be damaged. Even a full segment has few more keys than buckets.
-	if keys, deletes := x.seg.Counts(); keys-deletes < 2*uint64(x.seg.Internals().Buckets()) {
+	if keys, deletes := x.seg.Counts(); x.opts.Keep == nil && keys-deletes < 2*uint64(x.seg.Internals().Buckets()) {
 		x.chains.reserve(int(keys - deletes + (keys-deletes)/32))
 	}
 	for b := range x.seg.Internals().Buckets() {
@@ -211,6 +220,9 @@ func (x *Index) syncChain(loop *yield.Loop, bucket uint32) error {
 	x.found, damage = x.seg.Internals().Chain(bucket, x.found[:0])
 	if damage != nil && x.opts.Damaged != nil {
 		x.opts.Damaged(damage)
+	}
+	if x.opts.Keep != nil {
+		x.found = slices.DeleteFunc(x.found, func(r shm.Record) bool { return !x.opts.Keep(r) })
 	}
 	x.known = x.chains.list(bucket, x.known[:0])
 	if slices.Equal(x.known, x.found) {

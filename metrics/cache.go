@@ -1,7 +1,7 @@
 package metrics
 
 import (
-	"bytes"
+	"math"
 	"math/bits"
 	"math/rand/v2"
 	"sync"
@@ -20,30 +20,39 @@ type cache struct {
 	table atomic.Pointer[table]
 	seed  [2]uint64 // secret, so that clients cannot choose values that collide
 	skip  int       // the bytes of a key before its variable values
-	limit int
+	limit int       // of bytes
 
-	_    [64]byte // writers' fields stay out of the readers' cache line
-	full atomic.Bool
-	mu   sync.Mutex
-	len  int
+	_        [64]byte // writers' fields stay out of the readers' cache line
+	full     atomic.Bool
+	mu       sync.Mutex
+	len      int
+	bytes    int
+	watching bool // the store tells the cache of deletions
 }
+
+const leastSlots = 4
 
 type table struct{ slots []slot }
 
 type slot struct {
-	hash   atomic.Uint64
+	// tag is bucket<<32 | hash. The bucket is that of the series' record in the segment.
+	tag    atomic.Uint64
 	series atomic.Pointer[writer.Series]
 }
 
-// admitOneIn is how many misses of a full cache it takes to replace one handle.
-// Label sets in frequent use soon get in, and a scan of many others costs little.
-const admitOneIn = 16
+// handleBytes is about what a cached handle with a short key takes, its slots included.
+const handleBytes = 250
+
+func bytesOf(s *writer.Series) int {
+	const shortKey = 56
+	return handleBytes + max(len(s.Key())-shortKey, 0)
+}
 
 func (c *cache) init(limit, skip int) {
-	c.limit = limit
+	c.limit = min(limit, math.MaxInt/handleBytes) * handleBytes
 	c.skip = skip
 	c.seed = [2]uint64{rand.Uint64(), rand.Uint64()}
-	c.table.Store(&table{make([]slot, 4)})
+	c.table.Store(&table{make([]slot, leastSlots)})
 }
 
 func (c *cache) hash(values []string) uint64 {
@@ -89,7 +98,7 @@ func (c *cache) get(hash uint64, values []string) *writer.Series {
 	for i := hash; ; i++ {
 		slot := &slots[i&uint64(len(slots)-1)]
 		s := slot.series.Load()
-		if s == nil || slot.hash.Load() == hash && c.keyMatches(s.Key(), values) {
+		if s == nil || uint32(slot.tag.Load()) == uint32(hash) && c.keyMatches(s.Key(), values) {
 			return s
 		}
 	}
@@ -106,72 +115,4 @@ func (c *cache) keyMatches(key []byte, values []string) bool {
 		key = key[len(v)+1:]
 	}
 	return len(key) == 0
-}
-
-// put offers a handle to the cache. It returns the cached handle for that key if there is one, and otherwise s.
-func (c *cache) put(hash uint64, s *writer.Series) *writer.Series {
-	if c.full.Load() && rand.Uint32()%admitOneIn != 0 {
-		return s
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	t := c.table.Load()
-	if twin := t.probe(hash, s.Key()).series.Load(); twin != nil {
-		return twin
-	}
-	if c.len == c.limit {
-		t.evict()
-		c.len--
-	} else if 2*(c.len+1) > len(t.slots) {
-		t = t.grown()
-		c.table.Store(t)
-	}
-	t.probe(hash, s.Key()).set(hash, s)
-	c.len++
-	if c.len == c.limit {
-		c.full.Store(true)
-	}
-	return s
-}
-
-func (s *slot) set(hash uint64, series *writer.Series) {
-	s.hash.Store(hash)
-	s.series.Store(series)
-}
-
-// probe returns the slot that holds a key, or the empty one where it belongs.
-func (t *table) probe(hash uint64, key []byte) *slot {
-	for i := hash; ; i++ {
-		slot := &t.slots[i&uint64(len(t.slots)-1)]
-		if s := slot.series.Load(); s == nil || slot.hash.Load() == hash && bytes.Equal(s.Key(), key) {
-			return slot
-		}
-	}
-}
-
-func (t *table) grown() *table {
-	grown := &table{make([]slot, 2*len(t.slots))}
-	for i := range t.slots {
-		if s := t.slots[i].series.Load(); s != nil {
-			hash := t.slots[i].hash.Load()
-			grown.probe(hash, nil).set(hash, s)
-		}
-	}
-	return grown
-}
-
-// evict removes a handle at random, and closes the gap.
-func (t *table) evict() {
-	mask := uint64(len(t.slots) - 1)
-	gap := rand.Uint64() & mask
-	for t.slots[gap].series.Load() == nil {
-		gap = rand.Uint64() & mask
-	}
-	for i := (gap + 1) & mask; t.slots[i].series.Load() != nil; i = (i + 1) & mask {
-		if hash := t.slots[i].hash.Load(); (i-hash)&mask >= (i-gap)&mask {
-			t.slots[gap].set(hash, t.slots[i].series.Load())
-			gap = i
-		}
-	}
-	t.slots[gap].series.Store(nil)
 }

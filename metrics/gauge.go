@@ -89,4 +89,5 @@ func (g *Gauge) Inc() { g.Add(1) }
 func (g *Gauge) Dec() { g.Add(-1) }
 
 // Value returns what a scrape would show (for PerWorker, the sum), or zero if that is nothing.
+// With more than 64 workers, it may still count one that ended in the last quarter of a second.
 func (g *Gauge) Value() float64 { return number((*writer.Series)(g)) }

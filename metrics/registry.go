@@ -38,7 +38,7 @@ type Options struct {
 	// updates and registrations. Prefix applies to it.
 	ErrorMetricName string
 	// LookupMaxSize is how many label sets each vector keeps handles for, at
-	// about 250 bytes each. The others are looked up in the segment, more
+	// about 250 bytes each. Long label values count for more. The others are looked up in the segment, more
 	// slowly. Zero means 131,072.
 	LookupMaxSize int
 	// Logger gets at most one line in ten seconds for each kind of refusal. Nil means slog.Default.

@@ -100,7 +100,8 @@ func (v *vec) Delete(labels Labels) bool {
 }
 
 // DeletePartialMatch removes every series that has all the given labels, and
-// returns how many. It takes time in proportion to the segment's series.
+// returns how many. A worker's first call for a family reads the whole segment.
+// Later calls take time in proportion to the family.
 func (v *vec) DeletePartialMatch(labels Labels) int {
 	want := map[int]string{}
 	for name, value := range labels {

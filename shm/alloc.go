@@ -45,6 +45,7 @@ func (s *Segment) limitFor(end offset, spec Spec) offset {
 const (
 	exactWords    = 64   // blocks up to here have their exact size
 	maxBlockWords = 8192 // 64 KiB
+	sizeClasses   = 120
 )
 
 // classOf rounds a block's words up to a size class: eight for each doubling above exactWords.
@@ -85,15 +86,19 @@ func maskWords(sp span) iter.Seq2[offset, uint64] {
 // allocate takes a block. The block stays in this worker's slot as its pending
 // allocation until clearPendingAlloc. The caller holds allocMu.
 func (s *Segment) allocate(words offset, spec Spec) (span, error) {
-	for reclaimed := false; ; {
+	reclaimed := false
+	thorough := false
+	for {
 		end := s.pagedEnd()
-		if run, found := s.allocateBefore(s.limitFor(end, spec), words); found {
-			return run, nil
-		}
+		run, result := s.takeRun(words, s.limitFor(end, spec), thorough)
 		switch {
+		case result == runFound:
+			return run, nil
 		case !reclaimed && s.reclaim():
 			reclaimed = true
 		case s.grow(end):
+		case result == searchCutShort:
+			thorough = true
 		case spec.LeaveFree > 0 && s.freeBytes(end) >= 2*spec.LeaveFree:
 			// The gaps between blocks leave ample room, so the heap's end need not.
 			spec.LeaveFree = 0
@@ -123,47 +128,6 @@ func (s *Segment) freeBytes(end offset) int64 {
 		s.free = freeCount{int64(limit-first)*wordSize - s.usedBytes(first, limit), changes}
 	}
 	return s.free.bytes
-}
-
-func (s *Segment) allocateBefore(limit, words offset) (span, bool) {
-	class, size := classOf(words)
-	if spare := s.spare; spare.length == size && spare.end() <= limit {
-		s.spare = span{}
-		return spare, true
-	}
-	hint := &s.words[hCursors+class]
-	for {
-		seen := cursor(hint.Load())
-		run, found := s.findRun(max(seen.place(), s.layout.heap.first), limit, size)
-		if !found {
-			if run.first != seen.place() {
-				hint.CompareAndSwap(uint64(seen), uint64(seen.moved(run.first)))
-			}
-			return span{}, false
-		}
-		if s.claim(run) {
-			hint.CompareAndSwap(uint64(seen), uint64(seen.moved(run.end())))
-			return run, true
-		}
-	}
-}
-
-// findRun looks for size free words. Failing, it returns where it gave up.
-func (s *Segment) findRun(from, limit, size offset) (run span, found bool) {
-	run = span{min(from, s.layout.heap.end()), size}
-	for at := run.first; run.end() <= limit; {
-		w := s.bitmap(at/64).Load() >> (at % 64)
-		free := min(offset(bits.TrailingZeros64(w)), 64-at%64)
-		at += free
-		if at >= run.end() {
-			return run, true
-		}
-		if w != 0 {
-			at += offset(bits.TrailingZeros64(^(w >> free)))
-			run.first = at
-		}
-	}
-	return run, false
 }
 
 // claim sets a run's bits, and reports whether it got them all. If another worker

@@ -145,7 +145,10 @@ func (s *Segment) adoptAfterReboot() error {
 	}
 	// If somebody has adopted it meanwhile, it is in use and stays.
 	if len(report.Faults) == 0 || s.words[hBoot].Load() == bootID() || s.inUse() {
-		(&freer{Segment: s}).rewindCursors() // Check does not verify them
+		// Check does not verify the cursors.
+		f := freer{Segment: s}
+		f.noteFreeRun(s.layout.heap)
+		f.rewindCursors()
 		s.words[hBoot].Store(bootID())
 		return nil
 	}

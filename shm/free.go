@@ -13,9 +13,10 @@ type freer struct {
 	// unlinked a block without raising the list's version, or freed one without
 	// rewinding the cursors.
 	predecessorDied bool
-	lowest          offset // no word below was freed
-	chain           []member
-	exts            []Extension
+	// lowest has, by size class, the lowest new free run whose largest block is of that class. Zero is none.
+	lowest [sizeClasses]offset
+	chain  []member
+	exts   []Extension
 }
 
 // withSweepLock runs fn under the sweep lock, or fails with ErrBusy.
@@ -33,9 +34,9 @@ func (s *Segment) withSweepLock(fn func(*freer) error) error {
 		return ErrBusy
 	}
 	defer s.store.unlock(lockSweep)
-	f := &freer{Segment: s, predecessorDied: s.words[hSweeping].Swap(1) != 0, lowest: s.layout.heap.end()}
+	f := &freer{Segment: s, predecessorDied: s.words[hSweeping].Swap(1) != 0}
 	if f.predecessorDied {
-		f.lowest = 0
+		f.noteFreeRun(s.layout.heap)
 	}
 	err := fn(f)
 	failpoint.Here("sweep/before-rewind")
@@ -46,22 +47,35 @@ func (s *Segment) withSweepLock(fn func(*freer) error) error {
 	return err
 }
 
-// rewindCursors moves each size class's cursor back to the lowest freed word. It goes
-// one block further, since a run may start in the free words before that one.
-func (f *freer) rewindCursors() {
-	if f.lowest == f.layout.heap.end() {
-		return
+// noteFreeRun remembers a run for rewindCursors.
+func (f *freer) noteFreeRun(run span) {
+	class, size := classOf(min(run.length, maxBlockWords))
+	if size > run.length {
+		class--
 	}
-	for words := offset(1); words <= maxBlockWords; words++ {
-		var class int
-		class, words = classOf(words)
+	if f.lowest[class] == 0 || run.first < f.lowest[class] {
+		f.lowest[class] = run.first
+	}
+}
+
+// rewindCursors moves each size class's cursor back to the lowest new run that
+// fits it. The classes that none fits are left alone, or freeing small blocks
+// would send the search for large ones through the whole heap again.
+func (f *freer) rewindCursors() {
+	to := offset(0)
+	for class := sizeClasses - 1; class >= 0; class-- {
+		if lowest := f.lowest[class]; to == 0 || lowest != 0 && lowest < to {
+			to = lowest
+		}
+		if to == 0 {
+			continue
+		}
 		hint := &f.words[hCursors+class]
-		to := f.lowest - min(f.lowest, words)
 		for seen := hint.Load(); !hint.CompareAndSwap(seen, uint64(cursor(seen).rewound(to))); {
 			seen = hint.Load()
 		}
 	}
-	f.lowest = f.layout.heap.end()
+	clear(f.lowest[:])
 }
 
 // load reads a chain into f.chain, and fails if any of it is damaged.
@@ -145,7 +159,7 @@ func (f *freer) free(sp span) {
 		failpoint.Here("sweep/before-free")
 		f.bitmap(i).And(^mask)
 	}
-	f.lowest = min(f.lowest, sp.first)
+	f.noteFreeRun(f.freeRunAround(sp))
 }
 
 // freeDead frees the dead records of the loaded chain, with their

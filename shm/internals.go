@@ -33,6 +33,18 @@ func (in internals) Changed(n uint64) (bucket uint32, ok bool) {
 	return uint32(c.bucket()), ok
 }
 
+// Deleted reports whether change n, which Changed has confirmed, was a deletion.
+func (in internals) Deleted(n uint64) bool {
+	c, _ := in.s.change(n)
+	return c.deleted()
+}
+
+// BucketOf returns the bucket of a record, or false if it is gone.
+func (in internals) BucketOf(r Record) (uint32, bool) {
+	b, alive := in.s.bucketOfRecord(r)
+	return uint32(b), alive
+}
+
 // CellsUntilExtended is like Cells, but the result stops being writable once
 // the record's extensions change. Call it before Extensions, and what that
 // returns holds for as long as the cells are writable.

@@ -1,6 +1,9 @@
 package shm
 
-import "bytes"
+import (
+	"bytes"
+	"errors"
+)
 
 // PredecessorDied reports whether the sweeper before this pass died at work.
 func (internals) PredecessorDied(p *Pass) bool { return p.f.predecessorDied }
@@ -35,3 +38,20 @@ func (in internals) CancelExpiry(prefix []byte) {
 		}
 	}
 }
+
+// WalkChains is Pass.Walk for some chains only. It looks for no leaks.
+func (internals) WalkChains(p *Pass, buckets []uint32, visit func(Record)) (damaged int, err error) {
+	p.leaked = nil
+	p.damaged = 0
+	for _, b := range buckets {
+		if err := p.sweepChain(bucketID(b), visit); errors.Is(err, ErrCorrupt) {
+			p.damaged++
+		} else if err != nil {
+			return p.damaged, err
+		}
+	}
+	return p.damaged, nil
+}
+
+// VisitedBucket returns the bucket of the record that a walk is visiting.
+func (internals) VisitedBucket(p *Pass) uint32 { return uint32(p.bucket) }

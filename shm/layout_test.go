@@ -36,6 +36,7 @@ func TestSizeClasses(t *testing.T) {
 		lastClass = class
 		lastSize = size
 	}
+	expect.Equal(t, lastClass+1, sizeClasses)
 	expect.True(t, hCursors+lastClass < headerWords)
 	expect.True(t, blockCells+MaxCells+wordsFor(MaxKeyLen) <= maxBlockWords)
 }

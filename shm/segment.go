@@ -44,10 +44,11 @@ type Segment struct {
 	growthFailure atomic.Pointer[growthFailure]
 	truncated     atomic.Bool // part of the file is gone, and reads as zeros
 
-	allocMu sync.Mutex // held from allocating a block until it is linked
-	spare   span       // a block that lost the race to be linked, and is still pending; under allocMu
-	free    freeCount  // under allocMu
-	sweepMu sync.Mutex // a file lock does not exclude its own holder
+	allocMu  sync.Mutex           // held from allocating a block until it is linked
+	spare    span                 // a block that lost the race to be linked, and is still pending; under allocMu
+	free     freeCount            // under allocMu
+	nextFits [sizeClasses]nextFit // under allocMu
+	sweepMu  sync.Mutex           // a file lock does not exclude its own holder
 }
 
 type access int

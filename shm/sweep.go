@@ -15,8 +15,10 @@ type Pass struct {
 	f    *freer
 	loop yield.Loop
 	// leaked starts as the bitmap, and loses every block that is accounted for.
+	// It is nil in a walk of only some chains.
 	leaked  []uint64
 	damaged int
+	bucket  bucketID // being visited
 }
 
 // Sweep takes the sweep lock and calls fn, which should call Walk unless it
@@ -102,7 +104,11 @@ func (s *Segment) eachPendingAlloc(fn func(span)) {
 }
 
 // account notes that a block is no leak.
-func (p *Pass) account(sp span) { clearBits(p.leaked, sp) }
+func (p *Pass) account(sp span) {
+	if p.leaked != nil {
+		clearBits(p.leaked, sp)
+	}
+}
 
 // emptyBucketsPerStep makes a stretch of empty buckets count as one operation.
 const emptyBucketsPerStep = 64
@@ -114,6 +120,7 @@ func (p *Pass) sweepChain(b bucketID, visit func(Record)) error {
 			return err
 		}
 	}
+	p.bucket = b
 	if f.predecessorDied {
 		f.chainList(b).raiseVersion()
 	}

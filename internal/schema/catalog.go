@@ -7,6 +7,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/shmetrics/shmetrics/internal/yield"
 	"github.com/shmetrics/shmetrics/shm"
 )
 
@@ -85,8 +86,7 @@ func (c *CatalogFollower) Follow(seg *shm.Segment, changed func(bucket uint32)) 
 	in := seg.Internals()
 	keys, deletes := seg.Counts()
 	end := keys + deletes
-	// Reading the whole catalog is less work than a long stretch of the ring.
-	inRing := c.started && end-c.next <= 16*uint64(in.CatalogBuckets())
+	inRing := c.started && end >= c.next
 	// The change after the last counted one may have been made too.
 	for n := c.next; inRing && n <= end; n++ {
 		bucket, known := in.Changed(n)
@@ -103,3 +103,41 @@ func (c *CatalogFollower) Follow(seg *shm.Segment, changed func(bucket uint32)) 
 	c.started = true
 	c.next = end
 }
+
+// A CatalogCache reads the catalog again and again. It decodes the definitions
+// only when the catalog has changed. The zero value is ready to use.
+type CatalogCache struct {
+	follower CatalogFollower
+	catalog  Catalog
+	valid    bool
+}
+
+// Read is ReadCatalog, but the families' help and the Limits may be out of date.
+// If same is true, the result has the last one's families, in the same order and with the same conflicts.
+func (c *CatalogCache) Read(ctx context.Context, seg *shm.Segment) (catalog Catalog, same bool, err error) {
+	c.follower.Follow(seg, func(uint32) { c.valid = false })
+	same = true
+	loop := yield.New(ctx)
+	for i := 0; c.valid && i < len(c.catalog.Families); i++ {
+		f := c.catalog.Families[i]
+		before := f.Registered
+		c.valid = f.RefreshCells(seg) == nil
+		same = same && f.Registered == before
+		if err := loop.Step(); err != nil {
+			c.valid = false
+			return Catalog{}, false, err
+		}
+	}
+	if !c.valid {
+		c.catalog, err = ReadCatalog(ctx, seg)
+		c.valid = err == nil && len(c.catalog.Damage) == 0
+		return c.catalog, false, err
+	}
+	if !same {
+		ResolveConflicts(c.catalog.Families)
+	}
+	return c.catalog, same, nil
+}
+
+// Forget makes the next Read start afresh. Call it after changing a family that Read returned.
+func (c *CatalogCache) Forget() { c.valid = false }

@@ -11,11 +11,13 @@
 //  3. reviewFamilies finds out how long each family has gone without a worker.
 //     If the family that holds a name has lost its workers, an earlier family
 //     that still has some gets the name back.
-//  4. If nothing has changed since the last walk and nothing can expire, the sweep ends.
-//  5. shm walks the dictionary, and calls visit for each live record. visit drops
+//  4. The sweeper chooses what to walk. It takes the whole dictionary if anything has
+//     changed since the last whole walk, but not more often than every few seconds.
+//     Otherwise it takes only the chains that have series with a TTL, if any.
+//  5. shm walks those chains, and calls visit for each live record. visit drops
 //     dead workers' shares, counts the series, and expires it if its TTL is over.
 //     shm frees the deleted records, and what killed workers leaked.
-//  6. updateFamilies corrects each family's series count from the walk. It
+//  6. After a whole walk, updateFamilies corrects each family's series count. It
 //     removes the families that are empty and have no worker.
 //
 // # Expiry

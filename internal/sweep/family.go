@@ -8,12 +8,13 @@ import (
 	"github.com/shmetrics/shmetrics/internal/schema"
 )
 
-// A family is what one pass knows of one.
+// A family is what a sweeper knows of one.
 type family struct {
 	*schema.Family
 	unusedFor time.Duration // since a live worker last had it
 	// discarded means that no worker has the family, and that it is hidden or retired. Its series go at once.
 	discarded bool
+	hadTTL    bool // at the last pass
 
 	series      int  // that the walk met and kept
 	bytes       int  // that those take
@@ -21,12 +22,14 @@ type family struct {
 }
 
 // reviewFamilies finds out which families have lost their workers. It reports
-// whether time alone may have made work for a walk.
-func (p *pass) reviewFamilies(users schema.Users, retireAfter time.Duration) (timeMadeWork bool) {
+// whether a family needs a walk of the whole dictionary.
+func (p *pass) reviewFamilies(users schema.Users, retireAfter time.Duration) (needsWalk bool) {
 	if users.Incomplete && retireAfter != 0 {
 		retireAfter = max(retireAfter, Abandoned) // give such a worker the time to clear its marks
 	}
-	for _, f := range p.families {
+	for _, read := range p.catalog.Families {
+		f := p.families[read.ID]
+		f.unusedFor = 0
 		if users.Have(f.Record) {
 			p.seg.Touch(f.Record)
 		} else {
@@ -43,9 +46,13 @@ func (p *pass) reviewFamilies(users schema.Users, retireAfter time.Duration) (ti
 		unused := f.unusedFor >= Grace
 		retired := retireAfter != 0 && f.unusedFor >= retireAfter
 		f.discarded = retired || unused && f.HiddenBy != nil
-		timeMadeWork = timeMadeWork || f.TTL != 0 || f.discarded || unused && f.SeriesCount.Series() <= 0
+		empty := f.SeriesCount.Series() <= 0 && !f.hasOverflow
+		newTTL := f.TTL != 0 && !f.hadTTL // where its series are is not known yet
+		needsWalk = needsWalk || newTTL || f.discarded || unused && empty
+		p.anyTTL = p.anyTTL || f.TTL != 0
+		f.hadTTL = f.TTL != 0
 	}
-	return timeMadeWork
+	return needsWalk
 }
 
 // unusedFor is idleFor for a family, and has no upper limit.
@@ -81,6 +88,7 @@ func (p *pass) giveNameBack(f, later *family) {
 	p.Set(f.Record, schema.CellRegistered, func(old uint64) uint64 { return max(old, stamp) })
 	f.Registered = stamp
 	f.HiddenBy = nil
+	p.renamed = true
 }
 
 // unchanged reports whether nobody has registered f since the catalog was read.
@@ -89,6 +97,15 @@ func (p *pass) unchanged(f *family) bool {
 		return false
 	}
 	return f.SameRegistration(p.seg)
+}
+
+// resetCounts comes before a walk of the whole dictionary.
+func (p *pass) resetCounts() {
+	for _, f := range p.families {
+		f.series = 0
+		f.bytes = 0
+		f.hasOverflow = false
+	}
 }
 
 // updateFamilies corrects the series counts and removes empty, unused families.

@@ -1,6 +1,8 @@
 package sweep
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"math"
 	"time"
@@ -18,20 +20,38 @@ type pass struct {
 	catalog  schema.Catalog
 	families map[schema.ID]*family
 	alive    map[shm.WorkerID]bool
-	// expiryPending means that some series will expire unless it is written.
-	expiryPending bool
+	anyTTL   bool // some family has one
+	renamed  bool // a family has been given its name back
+	// expiring has the buckets of the visited series that time alone may expire.
+	expiring []uint32
 
 	key  []byte
 	exts []shm.Extension // of the record being visited
 }
 
-func newPass(s *Sweeper, locked *shm.Pass, catalog schema.Catalog) *pass {
-	p := &pass{Pass: locked, seg: s.seg, now: s.Now, catalog: catalog,
-		families: map[schema.ID]*family{}, alive: map[shm.WorkerID]bool{}}
-	for _, f := range catalog.Families {
-		p.families[f.ID] = &family{Family: f}
+func (s *Sweeper) newPass(ctx context.Context, locked *shm.Pass) (*pass, error) {
+	catalog, same, err := s.catalog.Read(ctx, s.seg)
+	if err != nil {
+		return nil, err
 	}
-	return p
+	if !same {
+		families := make(map[schema.ID]*family, len(catalog.Families))
+		for _, read := range catalog.Families {
+			f := cmp.Or(s.families[read.ID], new(family))
+			f.Family = read
+			families[read.ID] = f
+		}
+		s.families = families
+	}
+	return &pass{Pass: locked, seg: s.seg, now: s.Now, catalog: catalog, families: s.families, alive: map[shm.WorkerID]bool{}}, nil
+}
+
+// visitAgain has the next sweep visit the current record's chain, even if it makes no whole walk.
+func (p *pass) visitAgain() {
+	bucket := p.seg.Internals().VisitedBucket(p.Pass)
+	if n := len(p.expiring); n == 0 || p.expiring[n-1] != bucket {
+		p.expiring = append(p.expiring, bucket)
+	}
 }
 
 // idleFor returns at least how long a record has gone unwritten, marking it
@@ -82,16 +102,19 @@ func (p *pass) visit(r shm.Record) {
 		p.visitSeries(f, r, hasLiveShare)
 	case p.clock(r).Created() != 0: // one that was never written is only room, and lasts as long as its family
 		f.hasOverflow = !p.expire(f, r, hasLiveShare)
+	case f.TTL != 0:
+		p.visitAgain() // its first write will not show in the ring
 	}
 }
 
 func (p *pass) visitSeries(f *family, r shm.Record, hasLiveShare bool) {
+	bytes := r.Size()
+	for _, e := range p.exts {
+		bytes += e.Size()
+	}
 	if !p.expire(f, r, hasLiveShare) {
 		f.series++
-		f.bytes += r.Size()
-		for _, e := range p.exts {
-			f.bytes += e.Size()
-		}
+		f.bytes += bytes
 		return
 	}
 	// A death here leaves the series count high until the next walk.
@@ -99,6 +122,8 @@ func (p *pass) visitSeries(f *family, r shm.Record, hasLiveShare bool) {
 	p.Set(f.Record, schema.CellSeriesCount, func(c uint64) uint64 { return uint64(schema.SeriesCount(c).Plus(0, 1)) })
 	// This removal is known exactly, so it must not widen what updateFamilies allows for.
 	f.SeriesCount = f.SeriesCount.Plus(0, 1)
+	p.Set(f.Record, schema.CellBytes, func(total uint64) uint64 { return total - min(total, uint64(bytes)) })
+	f.Bytes -= min(f.Bytes, uint64(bytes))
 }
 
 // expire deletes a series if its time is over, and reports whether it did.
@@ -114,7 +139,7 @@ func (p *pass) expire(f *family, r shm.Record, hasLiveShare bool) bool {
 	if p.idleFor(r, ttl) >= ttl && !hasLiveShare && p.seg.Internals().ExpireIf(p.Pass, r, stillDue) {
 		return true
 	}
-	p.expiryPending = true
+	p.visitAgain()
 	return false
 }
 
@@ -129,7 +154,7 @@ func (p *pass) expireOrphan(id schema.ID, r shm.Record, hasLiveShare bool) {
 		return errors.Is(err, shm.ErrGone)
 	}
 	if p.idleFor(r, Grace) < Grace || hasLiveShare || !p.seg.Internals().ExpireIf(p.Pass, r, stillDue) {
-		p.expiryPending = true
+		p.visitAgain()
 	}
 }
 

@@ -38,8 +38,21 @@ type Sweeper struct {
 	// Interval is how often the segment needs a sweep, for the shortest TTL that the last one saw.
 	Interval time.Duration
 
-	lastWalked activity // as before the last walk, if that left nothing waiting
-	notBefore  time.Time
+	notBefore time.Time
+
+	catalog  schema.CatalogCache
+	families map[schema.ID]*family
+	lastWalk walk
+	// expiring has the buckets of every series that time alone may expire, as of
+	// the change before nextChange. It is sorted.
+	expiring   []uint32
+	nextChange uint64
+}
+
+// A walk is one that went through the whole dictionary.
+type walk struct {
+	before activity
+	ended  time.Time // zero if there is none to rely on
 }
 
 // New returns a sweeper of seg.
@@ -73,17 +86,20 @@ func (s *Sweeper) RunIfDue(ctx context.Context, interval time.Duration) (damaged
 	if start.Sub(last).Abs() < interval || start.Before(s.notBefore) {
 		return 0, nil
 	}
-	damaged, err = s.Run(ctx)
+	// Under a short TTL sweeps are frequent, but whole walks need not be.
+	damaged, err = s.sweep(ctx, time.Since(s.lastWalk.ended) >= usualInterval/2)
 	s.notBefore = time.Now().Add(min(9*time.Since(start), Grace))
 	return damaged, err
 }
 
 // Run makes one pass, and returns how many damaged lists it met. It fails with
 // shm.ErrBusy if another process is sweeping.
-func (s *Sweeper) Run(ctx context.Context) (damaged int, err error) {
+func (s *Sweeper) Run(ctx context.Context) (damaged int, err error) { return s.sweep(ctx, true) }
+
+func (s *Sweeper) sweep(ctx context.Context, checkActivity bool) (damaged int, err error) {
 	if fault := s.seg.Guard(func() {
 		err = s.seg.Sweep(ctx, func(p *shm.Pass) (err error) {
-			damaged, err = s.run(ctx, p)
+			damaged, err = s.run(ctx, p, checkActivity)
 			return err
 		})
 	}); fault != nil {
@@ -92,34 +108,65 @@ func (s *Sweeper) Run(ctx context.Context) (damaged int, err error) {
 	return damaged, err
 }
 
-func (s *Sweeper) run(ctx context.Context, locked *shm.Pass) (damaged int, err error) {
+// run walks the whole dictionary only if it must. With checkActivity, any change
+// since the last whole walk is a reason.
+func (s *Sweeper) run(ctx context.Context, locked *shm.Pass, checkActivity bool) (damaged int, err error) {
 	// joins is read before the workers. A worker that it counts is then listed or dead.
-	now := activity{joins: s.seg.Internals().Joins(), workers: s.seg.Workers(), used: s.seg.Usage().Used}
+	now := activity{joins: s.seg.Internals().Joins(), workers: s.seg.Workers()}
 	now.keys, now.deletes = s.seg.Counts()
-	catalog, err := schema.ReadCatalog(ctx, s.seg)
+	// Whatever ends this pass early, the next one walks everything.
+	last := s.lastWalk
+	s.lastWalk = walk{}
+	p, err := s.newPass(ctx, locked)
 	if err != nil {
 		return 0, err
 	}
 	s.Interval = usualInterval
-	for _, f := range catalog.Families {
+	for _, f := range p.catalog.Families {
 		s.Interval = min(s.Interval, Interval(f.TTL))
 		now.seriesCounts += f.SeriesCount
 	}
-	p := newPass(s, locked, catalog)
-	timeMadeWork := p.reviewFamilies(schema.UsersAmong(s.seg, now.workers), s.RetireAfter)
-	if !timeMadeWork && now.equal(s.lastWalked) && !s.seg.Internals().PredecessorDied(locked) {
-		return 0, nil
+	whole := p.reviewFamilies(schema.UsersAmong(s.seg, now.workers), s.RetireAfter)
+	if p.renamed {
+		s.catalog.Forget()
 	}
-	s.lastWalked = activity{}
-	damaged, err = locked.Walk(p.visit)
-	if err != nil {
-		return damaged, err
+	whole = whole || last.ended.IsZero() || s.seg.Internals().PredecessorDied(locked)
+	if whole || checkActivity {
+		now.used = s.seg.Usage().Used
+		whole = whole || !now.equal(last.before)
 	}
-	if damaged == 0 {
-		p.updateFamilies()
+	if whole || !s.addChangedChains(now.keys+now.deletes, p) {
+		p.resetCounts()
+		damaged, err = locked.Walk(p.visit)
+		if err == nil && damaged == 0 {
+			p.updateFamilies()
+		}
+		last = walk{now, time.Now()}
+	} else {
+		damaged, err = s.seg.Internals().WalkChains(locked, s.expiring, p.visit)
 	}
-	if !p.expiryPending {
-		s.lastWalked = now
+	if err == nil {
+		s.lastWalk = last
+		s.expiring = p.expiring
+		s.nextChange = now.keys + now.deletes
 	}
-	return damaged, nil
+	return damaged, err
+}
+
+// addChangedChains adds to s.expiring the chains in which a series with a TTL may
+// have been created. It returns false if the ring has forgotten some.
+func (s *Sweeper) addChangedChains(end uint64, p *pass) bool {
+	if !p.anyTTL || end == s.nextChange {
+		return true
+	}
+	for n := s.nextChange; n != end; n++ {
+		bucket, known := s.seg.Internals().Changed(n)
+		if !known {
+			return false
+		}
+		s.expiring = append(s.expiring, bucket)
+	}
+	slices.Sort(s.expiring)
+	s.expiring = slices.Compact(s.expiring)
+	return true
 }

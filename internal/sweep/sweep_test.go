@@ -5,6 +5,7 @@ import (
 	"io"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/shmetrics/shmetrics/exporter"
 	"github.com/shmetrics/shmetrics/internal/schema"
@@ -103,4 +104,62 @@ func TestRecordsOfOtherFormsAreLeftAlone(t *testing.T) {
 		expect.Equal(t, cell[0], 42)
 		expect.True(t, seg.Extended(r))
 	}
+}
+
+func TestASecondResetReadsOnlyWhatChanged(t *testing.T) {
+	reg, _, exp := populated(t)
+	opts := metrics.CounterOpts{Name: "small_total"}
+	small := writer.FamilyOf(metrics.Must(reg.NewCounterVec(opts, []string{"k"})))
+	elsewhere := metrics.Must(testseg.Open(t, reg.Path(), metrics.Options{}).NewCounterVec(opts, []string{"k"}))
+	reset := func(ctx context.Context) { small.DeleteMatching(ctx, func([]byte) bool { return true }) }
+	expect.True(t, yields(reset) > 0)
+	for i := range 10 {
+		elsewhere.WithLabelValues(strconv.Itoa(i)).Inc()
+	}
+	expect.Equal(t, yields(reset), 0)
+	exp.WantCount(0, "small_total")
+
+	// More changes than the ring remembers.
+	for range 5000 {
+		elsewhere.WithLabelValues("flapping").Inc()
+		elsewhere.DeleteLabelValues("flapping")
+	}
+	elsewhere.WithLabelValues("last").Inc()
+	reset(context.Background())
+	exp.WantCount(0, "small_total")
+}
+
+func TestASmallFamilysTTLBringsNoWholeWalk(t *testing.T) {
+	testseg.StopBackground(t)
+	reg, _, exp := populated(t)
+	small := metrics.Must(reg.NewCounterVec(metrics.CounterOpts{Name: "small_total", TTL: time.Hour}, []string{"k"}))
+	small.WithLabelValues("early").Inc()
+	seg := metrics.Must(shm.OpenSweeper(reg.Path()))
+	defer seg.Close()
+	sweeper := sweep.New(seg)
+	later := time.Duration(0)
+	sweeper.Now = func() time.Time { return time.Now().Add(later) }
+	run := func(ctx context.Context) { metrics.Must(sweeper.Run(ctx)) }
+	expect.True(t, yields(run) > 0)
+	expect.Equal(t, yields(run), 0)
+	later = 2 * time.Hour
+	expect.Equal(t, yields(run), 0)
+	exp.WantCount(0, "small_total")
+}
+
+func TestASeriesCreatedBetweenWholeWalksExpires(t *testing.T) {
+	testseg.StopBackground(t)
+	reg, _, exp := populated(t)
+	small := metrics.Must(reg.NewCounterVec(metrics.CounterOpts{Name: "small_total", TTL: time.Hour, MaxSeries: 1}, []string{"k"}))
+	seg := metrics.Must(shm.OpenSweeper(reg.Path()))
+	defer seg.Close()
+	sweeper := sweep.New(seg)
+	metrics.Must(sweeper.Run(context.Background()))
+	small.WithLabelValues("late").Inc()
+	small.WithLabelValues("overflowing").Inc()
+	for _, later := range []time.Duration{0, 2 * time.Hour} {
+		sweeper.Now = func() time.Time { return time.Now().Add(later) }
+		expect.Equal(t, yields(func(ctx context.Context) { metrics.Must(sweeper.RunBetweenWalks(ctx)) }), 0)
+	}
+	exp.WantCount(0, "small_total")
 }

@@ -15,6 +15,8 @@ import (
 type attachment struct {
 	*shm.Segment
 	index   *keyindex.Index
+	lists   seriesLists
+	workers liveWorkers
 	orders  orderIndex
 	sweeper *sweep.Sweeper // the background goroutine's
 }

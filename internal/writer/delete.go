@@ -30,7 +30,7 @@ func (f *Family) DeleteMatching(ctx context.Context, match func(values []byte) b
 	if err != nil {
 		return 0
 	}
-	records, _ := p.index.List(ctx)
+	records, _ := p.lists.list(ctx, p.Segment, p.storedID)
 	loop := yield.New(ctx)
 	var key []byte
 	for _, r := range records {

@@ -3,6 +3,8 @@ package writer
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/shmetrics/shmetrics/internal/schema"
@@ -18,14 +20,18 @@ var Background = true
 
 // maintain is the store's background goroutine.
 func (s *Store) maintain(ctx context.Context) {
+	keptUp := time.Now()
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-s.wake:
-		case <-time.After(min(s.sweepInterval(), maintenanceInterval)):
+		case <-time.After(min(s.sweepInterval(), maintenanceInterval-time.Since(keptUp))):
 		}
-		s.KeepUp()
+		if time.Since(keptUp) >= maintenanceInterval {
+			s.KeepUp()
+			keptUp = time.Now()
+		}
 		s.sweepIfDue(ctx)
 	}
 }
@@ -36,22 +42,48 @@ func (s *Store) sweepInterval() time.Duration {
 	return min(s.interval, s.current.Load().sweeper.Interval) // an operator may have set a shorter TTL
 }
 
-// KeepUp follows a replaced file, and puts back what this worker's families need.
-// The background goroutine calls it every second.
+// KeepUp follows a replaced file, puts back what this worker's families need, and
+// drops the handles of deleted series. The background goroutine calls it every second.
 func (s *Store) KeepUp() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.Segment().Replaced() {
-		s.move()
-	}
-	_ = s.Segment().Guard(func() { // the sweep reports a truncated file
-		for _, f := range s.registered {
-			f.keepAlive()
-		}
+	moved := s.Segment().Replaced() && s.move()
+	seg := s.current.Load()
+	_ = seg.Guard(func() { // the sweep reports a truncated file
+		s.keepFamiliesAlive(seg, moved)
 		if e := s.report.errors; e != nil {
 			e.Revive()
 		}
+		seg.lists.keepUp(seg.Segment)
+		s.deletions.tell(seg)
 	})
+}
+
+// familiesPerSecond bounds what a worker with very many families spends on repairs that are seldom needed.
+const familiesPerSecond = 256
+
+func (s *Store) keepFamiliesAlive(seg *attachment, moved bool) {
+	if len(s.inTurn) == 0 || moved {
+		s.inTurn = slices.Collect(maps.Values(s.registered))
+	}
+	n := len(s.inTurn)
+	if !moved {
+		n = min(n, familiesPerSecond)
+	}
+	for _, f := range s.inTurn[:n] {
+		if s.registered[f.id] == f {
+			f.keepAlive()
+		}
+	}
+	s.inTurn = s.inTurn[n:]
+
+	// A sweeper of the first release marks every family idle, and goes by which marks are cleared.
+	if swept := seg.LastSweep(); !swept.Equal(s.lastSweep) && len(s.registered) > familiesPerSecond {
+		s.lastSweep = swept
+		for _, f := range s.registered {
+			_, _ = f.liveRecord()
+		}
+	}
 }
 
 func (s *Store) sweepIfDue(ctx context.Context) {
@@ -69,13 +101,13 @@ func (s *Store) sweepIfDue(ctx context.Context) {
 	}
 }
 
-// move goes on in the file that is at the path now. The caller holds mu.
-func (s *Store) move() {
+// move goes on in the file that is at the path now, and reports whether it could. The caller holds mu.
+func (s *Store) move() bool {
 	old := s.current.Load()
 	seg, err := shm.Open(old.Path(), s.create)
 	if err != nil {
 		s.report.warn("The metrics segment was removed, and cannot be opened again", err)
-		return
+		return false
 	}
 	s.report.log.Warn("The metrics segment was removed or replaced; continuing in the new one", "path", seg.Path())
 	s.report.size(seg, s.create)
@@ -99,4 +131,5 @@ func (s *Store) move() {
 	if err != nil {
 		s.report.warn("Cannot carry gauges over from the old metrics segment", err)
 	}
+	return true
 }

@@ -227,7 +227,7 @@ func (s *Series) Read(detail schema.Detail) *schema.Value {
 	}
 	reader := schema.Reader{Segment: p.Segment, Detail: detail}
 	if f.Mode != schema.Shared {
-		reader.Workers = schema.Slots(p.Workers())
+		reader.Workers = p.workers.slots(p.Segment)
 	}
 	v, _ := reader.Read(&schema.Family{Definition: f.Definition, Settings: schema.Settings{MaxBuckets: p.setting(schema.CellMaxBuckets)}}, r)
 	return v

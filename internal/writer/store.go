@@ -28,6 +28,9 @@ type Store struct {
 	owners     map[string]*Family // by each name that one takes on the page
 	interval   time.Duration      // between sweeps, for the shortest TTL
 
+	inTurn      []*Family // the registered families that keepAlive has yet to reach in this round
+	lastSweep   time.Time // that KeepUp has seen
+	deletions   deletionWatch
 	beforeClose []func() // under mu
 
 	wake        chan struct{}
@@ -50,6 +53,7 @@ func NewStore(seg *shm.Segment, opts Options) (*Store, error) {
 	s.report = newReporter(opts.Log)
 	s.report.size(seg, opts.Create)
 	s.current.Store(newAttachment(seg, opts.ClearOnRestart))
+	s.deletions.tell(s.current.Load())
 	f, err := s.Register(schema.Definition{Name: opts.ErrorCounter, Type: schema.Counter},
 		schema.Settings{Help: "Updates and registrations that workers refused."})
 	// A segment with no room even for this must not keep a server from starting.

@@ -91,7 +91,7 @@ func (f *Family) replaceWith(d *schema.Definition) (*Family, error) {
 func (f *Family) moveSeriesFrom(old *schema.Family) {
 	ctx := context.Background()
 	seg := f.store.current.Load()
-	records, _ := seg.index.List(ctx)
+	records, _ := seg.lists.list(ctx, seg.Segment, old.ID)
 	reader := schema.Reader{Segment: seg.Segment, Detail: schema.WithNative}
 	loop := yield.New(ctx)
 	var key []byte

@@ -1,0 +1,85 @@
+package writer
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/shmetrics/shmetrics/internal/yield"
+)
+
+// Deletions says which chains have had a record deleted. It may name others too.
+type Deletions struct {
+	all  bool
+	bits [deletionBits / 64]uint64 // by bucket, modulo deletionBits
+}
+
+const deletionBits = 1 << 17
+
+// MayInclude reports whether a record in this bucket may have been deleted.
+func (d *Deletions) MayInclude(bucket uint32) bool {
+	return d.all || d.bits[bucket%deletionBits/64]>>(bucket%64)&1 != 0
+}
+
+// A deletionWatch tells the caches of handles about deletions, in any process.
+type deletionWatch struct {
+	mu       sync.Mutex
+	watchers []func(*Deletions) (again bool)
+
+	// The rest is KeepUp's, and says how far the watchers have been told.
+	seg           *attachment
+	keys, deletes uint64
+}
+
+// WatchDeletions has the background goroutine call fn after records were
+// deleted, until fn returns false.
+func (s *Store) WatchDeletions(fn func(*Deletions) (again bool)) {
+	s.deletions.mu.Lock()
+	defer s.deletions.mu.Unlock()
+	s.deletions.watchers = append(s.deletions.watchers, fn)
+}
+
+// tell reads the ring's changes if delete_count has moved, and tells the watchers.
+func (w *deletionWatch) tell(seg *attachment) {
+	from := w.keys + w.deletes
+	sameFile := w.seg == seg
+	deletesBefore := w.deletes
+	w.seg = seg
+	w.keys, w.deletes = seg.Counts()
+	if sameFile && w.deletes == deletesBefore {
+		return
+	}
+	w.mu.Lock()
+	watchers := w.watchers
+	w.watchers = nil
+	w.mu.Unlock()
+	if len(watchers) == 0 {
+		return
+	}
+	deletions := &Deletions{all: !sameFile}
+	loop := yield.New(context.Background())
+	for n := from; n != w.keys+w.deletes && !deletions.all; n++ {
+		bucket, known := seg.Internals().Changed(n)
+		deletions.all = !known // the ring has forgotten
+		if seg.Internals().Deleted(n) {
+			deletions.bits[bucket%deletionBits/64] |= 1 << (bucket % 64)
+		}
+		_ = loop.Step() // the context never ends
+	}
+	watchers = slices.DeleteFunc(watchers, func(fn func(*Deletions) bool) bool {
+		_ = loop.Step()
+		return !fn(deletions)
+	})
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.watchers = append(watchers, w.watchers...)
+}
+
+// Bucket returns the bucket of the handle's record, or false if it has none.
+func (s *Series) Bucket() (uint32, bool) {
+	b := s.bound.Load()
+	if b.attachment == nil {
+		return 0, false
+	}
+	return b.attachment.Internals().BucketOf(b.record)
+}
