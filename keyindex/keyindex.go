@@ -203,6 +203,7 @@ func (x *Index) syncAll(loop *yield.Loop) error {
 		x.chains.reserve(int(keys - deletes + (keys-deletes)/32))
 	}
 	for b := range x.seg.Internals().Buckets() {
+		x.seg.Internals().PrefetchChains(b)
 		err := x.syncChain(loop, b)
 		if err == nil && b%scansPerStep == 0 {
 			err = loop.Step()

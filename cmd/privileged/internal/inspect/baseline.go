@@ -50,6 +50,7 @@ func readBaseline(ctx context.Context, w *walk) (*baseline, error) {
 	}
 	loop := yield.New(ctx)
 	for group := range groups {
+		seg.Internals().PrefetchChains(group * groupBuckets)
 		first := len(b.records)
 		brokenBefore := w.brokenChains
 		b.records = w.appendGroup(b.records, group)
