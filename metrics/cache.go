@@ -27,7 +27,8 @@ type cache struct {
 	mu       sync.Mutex
 	len      int
 	bytes    int
-	watching bool // the store tells the cache of deletions
+	prunedAt uint64 // delete_count when the table was last about to grow
+	watching bool   // the store tells the cache of deletions
 }
 
 const leastSlots = 4

@@ -15,6 +15,9 @@ import (
 // Label sets in frequent use soon get in, and a scan of many others costs little.
 const admitOneIn = 16
 
+// hasGrown reports whether the cache has more than a few handles.
+func (c *cache) hasGrown() bool { return len(c.table.Load().slots) >= 256 }
+
 // put offers a handle to the cache. It returns the cached handle for that key if there is one, and otherwise s.
 func (c *cache) put(hash uint64, s *writer.Series) *writer.Series {
 	if c.full.Load() && rand.Uint32()%admitOneIn != 0 {
@@ -30,7 +33,7 @@ func (c *cache) put(hash uint64, s *writer.Series) *writer.Series {
 		return twin
 	}
 	c.watch(s.Family().Store())
-	c.makeRoom(bytesOf(s))
+	c.makeRoom(bytesOf(s), s.Family().Store())
 	c.table.Load().probe(hash, s.Key()).set(uint64(bucket)<<32|uint64(uint32(hash)), s)
 	c.len++
 	c.bytes += bytesOf(s)
@@ -39,7 +42,7 @@ func (c *cache) put(hash uint64, s *writer.Series) *writer.Series {
 }
 
 // makeRoom makes sure of a free slot, and of so many bytes.
-func (c *cache) makeRoom(bytes int) {
+func (c *cache) makeRoom(bytes int, store *writer.Store) {
 	t := c.table.Load()
 	for c.len > 0 && c.bytes+bytes > c.limit {
 		c.remove(t, t.randomHandle())
@@ -48,8 +51,11 @@ func (c *cache) makeRoom(bytes int) {
 		return
 	}
 	// Churn can be faster than the background goroutine, and must not grow the table.
-	for i := range uint64(len(t.slots)) {
-		c.removeIfDead(t, i)
+	if _, deletes := store.Segment().Counts(); deletes != c.prunedAt {
+		c.prunedAt = deletes
+		for i := range uint64(len(t.slots)) {
+			c.removeIfDead(t, i)
+		}
 	}
 	if 3*(c.len+1) > len(t.slots) {
 		c.table.Store(t.resized(2 * len(t.slots)))

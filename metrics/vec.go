@@ -48,6 +48,9 @@ func (v *vec) bind(hash uint64, values []string) *writer.Series {
 	if !s.Bound() {
 		return s // a flood that the family has no room for must not push out the rest
 	}
+	if s.Created() && v.cache.hasGrown() {
+		return s // many label sets are used only once; this one gets in at its next lookup
+	}
 	return v.cache.put(hash, s)
 }
 

@@ -18,8 +18,10 @@ func (s *Segment) find(b bucketID, key []byte) (Record, link, error) {
 }
 
 // Lookup returns the record of a key, or ErrGone. It writes nothing.
-func (s *Segment) Lookup(key []byte) (Record, error) {
-	r, _, err := s.find(s.bucketOf(key), key)
+func (s *Segment) Lookup(key []byte) (Record, error) { return s.lookupIn(s.bucketOf(key), key) }
+
+func (s *Segment) lookupIn(b bucketID, key []byte) (Record, error) {
+	r, _, err := s.find(b, key)
 	if err != nil {
 		return Record{}, err
 	}
@@ -28,13 +30,16 @@ func (s *Segment) Lookup(key []byte) (Record, error) {
 
 // Insert returns the record of a key, and creates it from spec if there is none.
 func (s *Segment) Insert(key []byte, spec Spec) (r Record, created bool, err error) {
+	return s.insertIn(s.bucketOf(key), key, spec)
+}
+
+func (s *Segment) insertIn(b bucketID, key []byte, spec Spec) (r Record, created bool, err error) {
 	if len(key) > MaxKeyLen || uint(spec.Cells) > MaxCells {
 		return Record{}, false, fmt.Errorf("%w: a key of %d bytes with %d cells", ErrTooLarge, len(key), spec.Cells)
 	}
 	if err := s.requireAccess(asWorker); err != nil {
 		return Record{}, false, err
 	}
-	b := s.bucketOf(key)
 	r, seen, err := s.find(b, key)
 	if errors.Is(err, ErrGone) {
 		r, created, err = s.link(b, seen, key, spec)

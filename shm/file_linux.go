@@ -38,8 +38,9 @@ func attachFile(path string, how access, opts Options) (s *Segment, err error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, errPathChanged
 	}
-	if err == nil {
-		s.created = created
+	if err == nil && created {
+		s.created = true
+		s.store.(*fileStore).populate(0, int64(s.pagedEnd())*wordSize)
 	}
 	return s, err
 }

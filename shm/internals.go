@@ -33,6 +33,23 @@ func (in internals) Changed(n uint64) (bucket uint32, ok bool) {
 	return uint32(c.bucket()), ok
 }
 
+// Locate returns the bucket of a key, and starts bringing it into the processor's cache.
+func (in internals) Locate(key []byte) uint32 {
+	b := in.s.bucketOf(key)
+	processor.Prefetch(in.s.bucket(b), in.s.bucket(b))
+	return uint32(b)
+}
+
+// LookupIn is Lookup for a key whose bucket Locate has given.
+func (in internals) LookupIn(bucket uint32, key []byte) (Record, error) {
+	return in.s.lookupIn(bucketID(bucket), key)
+}
+
+// InsertIn is Insert for a key whose bucket Locate has given.
+func (in internals) InsertIn(bucket uint32, key []byte, spec Spec) (r Record, created bool, err error) {
+	return in.s.insertIn(bucketID(bucket), key, spec)
+}
+
 // Deleted reports whether change n, which Changed has confirmed, was a deletion.
 func (in internals) Deleted(n uint64) bool {
 	c, _ := in.s.change(n)

@@ -52,3 +52,15 @@ func pageEnd(n int64) uintptr {
 	page := uintptr(os.Getpagesize())
 	return (uintptr(n) + page - 1) &^ (page - 1)
 }
+
+// populateLimit is the most that populate does, so that it takes only milliseconds.
+const populateLimit = 16 << 20
+
+// populate maps newly reserved pages in one call, instead of by a fault for each.
+// That also zeroes them, after which other processes map many at each fault.
+func (m mapping) populate(from, to int64) {
+	first := pageEnd(from)
+	if end := min(uintptr(to), first+populateLimit); first < end {
+		_ = unix.Madvise(unsafe.Slice((*byte)(unsafe.Add(m.base, first)), end-first), unix.MADV_POPULATE_READ) // only a hint
+	}
+}

@@ -86,7 +86,13 @@ func (f *fileStore) recoverFault(addr uintptr) bool {
 	return f.blank(end-pageEnd(1), end) == nil
 }
 
-func (f *fileStore) reserve(from, to int64) error { return reserve(f.file, from, to) }
+func (f *fileStore) reserve(from, to int64) error {
+	err := reserve(f.file, from, to)
+	if err == nil {
+		f.populate(from, to)
+	}
+	return err
+}
 
 func (f *fileStore) memory() int64 {
 	info, err := f.file.Stat()

@@ -22,8 +22,8 @@ var updateRows = []row{
 	{"Increment by handle", func(s *scope) []contender { return increments(s, 1, 0.85) }},
 	{"One series from two threads", func(s *scope) []contender { return increments(s, 2, 2) }},
 	{"One series from two processes", twoProcesses},
-	{"Lookup among 1,000 + increment", func(s *scope) []contender { return lookups(s, 1000, 0, 2.5, 2.5) }},
-	{"Lookup among 100,000 + increment", func(s *scope) []contender { return lookups(s, 100_000, 0, 1, 0) }},
+	{"Lookup among 1,000 + increment", func(s *scope) []contender { return lookups(s, 1000, 0, 2.7, 2.5) }},
+	{"Lookup among 100,000 + increment", func(s *scope) []contender { return lookups(s, 100_000, 0, 1.3, 1.3) }},
 	{"The same, cache of 90,000", func(s *scope) []contender { return lookups(s, 100_000, 90_000, 1, 0)[:2] }},
 	{"The same, cache of 50,000", func(s *scope) []contender { return lookups(s, 100_000, 50_000, 1, 0)[:2] }},
 	{"The same, cache of 1,000", func(s *scope) []contender { return lookups(s, 100_000, 1000, 1, 0)[:2] }},
@@ -130,6 +130,8 @@ func lookups(s *scope, n, cache int, clientFloor, victoriaFloor float64) []conte
 	client := clientCounters()
 	set := vm.NewSet()
 	for _, l := range sets {
+		// The second lookup caches the handle. Left to the first round, that would lay the handles out in the order asked.
+		ours.WithLabelValues(l.Host, l.Route, l.Status)
 		ours.WithLabelValues(l.Host, l.Route, l.Status)
 	}
 	for _, l := range sets {

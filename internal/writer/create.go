@@ -8,55 +8,97 @@ import (
 	"github.com/shmetrics/shmetrics/shm"
 )
 
-// seriesRecord finds or creates the record of a series, given a handle's key.
-func (f *Family) seriesRecord(key []byte, exemptFromLimit bool) (*attachment, shm.Record, schema.Reason) {
+// A location is where a series belongs in the segment.
+type location struct {
+	*familyRecord
+	key    []byte // as it is stored
+	bucket uint32
+}
+
+func (p *familyRecord) locate(handleKey []byte) location {
+	key := p.storedKey(handleKey)
+	return location{p, key, p.Internals().Locate(key)}
+}
+
+// find returns the series' record, with no idle mark.
+func (at *location) find() (shm.Record, bool) {
+	r, err := at.Internals().LookupIn(at.bucket, at.key)
+	return r, err == nil && at.Touch(r)
+}
+
+// A foundRecord is a series' record.
+type foundRecord struct {
+	seg     *attachment
+	record  shm.Record
+	created bool // by this worker, just now
+}
+
+// seriesRecord finds or creates the record of a handle's series. at is used if it is still right.
+func (s *Series) seriesRecord(at location) (foundRecord, schema.Reason) {
+	f := s.family
 	for {
-		seg := f.store.current.Load()
+		found := foundRecord{seg: f.store.current.Load()}
+		why := schema.SegmentFull
 		p, err := f.liveRecord()
-		r, why := shm.Record{}, schema.SegmentFull
 		if err == nil {
-			r, why = f.findOrCreate(p, p.storedKey(key), exemptFromLimit)
+			if at.familyRecord != p {
+				at = p.locate(s.key)
+			}
+			found.record, found.created, why = s.findOrCreate(&at)
 		}
-		if !f.store.isCurrent(seg) {
+		if !f.store.isCurrent(found.seg) {
 			continue // the file was replaced meanwhile, so the answer is about the old one
 		}
 		if why != schema.Accepted {
-			return nil, shm.Record{}, why
+			return foundRecord{}, why
 		}
 		// The sweeper may have removed the family before it saw this series. A
 		// death here leaves the series to the next worker that binds it, or to expire.
 		failpoint.Here("create/before-family")
 		if now, err := f.liveRecord(); err != nil || now.storedID == p.storedID {
-			return p.attachment, r, schema.Accepted
+			return found, schema.Accepted
 		}
 	}
 }
 
-// findOrCreate takes a key as it is stored.
-func (f *Family) findOrCreate(p *familyRecord, key []byte, exemptFromLimit bool) (shm.Record, schema.Reason) {
-	if r, found := p.find(key); found {
-		return r, schema.Accepted
+func (s *Series) findOrCreate(at *location) (r shm.Record, created bool, why schema.Reason) {
+	if r, found := at.find(); found {
+		return r, false, schema.Accepted
 	}
-	if _, values, _ := schema.SplitKey(key); schema.IsOverflow(values) {
-		return f.createOverflow(p, key)
+	f := s.family
+	if s == f.overflow {
+		return at.insert(shm.Spec{Cells: f.ValueCells() + 1, Priority: shm.Essential})
 	}
 	limit := 0
-	if !exemptFromLimit {
-		limit = f.maxSeries(p)
+	if !s.exemptFromLimit {
+		limit = f.maxSeries(at.familyRecord)
 	}
-	siblings, admitted := p.countNewSeries(limit)
+	siblings, admitted := at.countNewSeries(limit)
 	if !admitted {
 		// The series that took the last place may be this very one.
-		if r, found := p.find(key); found {
-			return r, schema.Accepted
+		if r, found := at.find(); found {
+			return r, false, schema.Accepted
 		}
-		return shm.Record{}, schema.MaxSeries
+		return shm.Record{}, false, schema.MaxSeries
 	}
 	// A death here leaves the series count high until the next sweep.
 	failpoint.Here("create/admitted")
 	var scratch [32]uint64
-	cells := append(scratch[:0], make([]uint64, f.ValueCells())...)
-	cells = append(cells, uint64(schema.Clock(0).WithCreated(time.Now())))
+	r, created, why = at.insert(f.seriesSpec(at.familyRecord, siblings, scratch[:0]))
+	if created {
+		at.countBytes(r.Size())
+	} else {
+		at.cancelNewSeries()
+	}
+	return r, created, why
+}
+
+// seriesSpec describes a new series of a family that has so many. Its cells go into buf.
+func (f *Family) seriesSpec(p *familyRecord, siblings int, buf []uint64) shm.Spec {
+	for range f.ValueCells() {
+		buf = append(buf, 0)
+	}
+	cells := append(buf, uint64(schema.Clock(0).WithCreated(time.Now())))
 	spec := shm.Spec{Cells: len(cells), Init: cells}
 	if len(f.Labels) == 0 {
 		spec.Priority = shm.Urgent // there is only ever one
@@ -68,28 +110,13 @@ func (f *Family) findOrCreate(p *familyRecord, key []byte, exemptFromLimit bool)
 	if f.Native {
 		spec.LeaveFree += narrowSpareBytes
 	}
-	r, created, err := p.index.Add(key, spec)
-	if created {
-		p.countBytes(r.Size())
-	} else {
-		p.cancelNewSeries()
-	}
-	if err != nil {
-		return r, schema.SegmentFull
-	}
-	return r, schema.Accepted
+	return spec
 }
 
-// find returns a key's record, with no idle mark.
-func (p *familyRecord) find(key []byte) (shm.Record, bool) {
-	r, err := p.Lookup(key)
-	return r, err == nil && p.Touch(r)
-}
-
-func (f *Family) createOverflow(p *familyRecord, key []byte) (shm.Record, schema.Reason) {
-	r, _, err := p.index.Add(key, shm.Spec{Cells: f.ValueCells() + 1, Priority: shm.Essential})
+func (at *location) insert(spec shm.Spec) (r shm.Record, created bool, why schema.Reason) {
+	r, created, err := at.Internals().InsertIn(at.bucket, at.key, spec)
 	if err != nil {
-		return r, schema.SegmentFull
+		return r, false, schema.SegmentFull
 	}
-	return r, schema.Accepted
+	return r, created, schema.Accepted
 }

@@ -25,7 +25,7 @@
 //  1. [Family.Series] makes a handle, and seriesRecord looks its key up in the segment.
 //  2. If the key is absent, liveRecord makes sure that the family's own record exists.
 //  3. countNewSeries raises the family's series count, or refuses at MaxSeries.
-//  4. The KeyIndex inserts the record. If another worker was first, its record is
+//  4. shm inserts the record, and logs it for every KeyIndex. If another worker was first, its record is
 //     used and the count is lowered again.
 //  5. bind points the handle at the record's cells.
 //

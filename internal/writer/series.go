@@ -16,6 +16,7 @@ type Series struct {
 	family          *Family
 	refusal         schema.Reason // why it can never be bound
 	exemptFromLimit bool          // MaxSeries does not apply
+	created         bool
 	key             []byte
 }
 
@@ -65,15 +66,23 @@ func (f *Family) Series(key []byte) *Series {
 	if len(key)-len(f.id) > schema.MaxValuesLen {
 		return f.Refused(schema.LabelsTooLong)
 	}
+	// The bucket is fetched from memory while the handle is allocated.
+	p := f.stored.Load()
+	bucket := p.Internals().Locate(p.storedKey(key))
 	s := newSeries(f, key)
+	at := location{p, p.storedKey(s.key), bucket}
 	b := unbound
-	if seg, r, why := f.seriesRecord(key, false); why == schema.Accepted {
+	if found, why := s.seriesRecord(at); why == schema.Accepted {
 		b = &s.first
-		s.bind(b, seg, r, nil)
+		s.bind(b, found.seg, found.record, nil)
+		s.created = found.created
 	}
 	s.bound.Store(b)
 	return s
 }
+
+// Created reports whether Family.Series created the series for this handle.
+func (s *Series) Created() bool { return s.created }
 
 // Refused returns a handle whose every update is dropped and counted.
 func (f *Family) Refused(why schema.Reason) *Series { return f.unboundSeries(nil, why) }
@@ -114,11 +123,12 @@ func (s *Series) rebind(old *binding) schema.Reason {
 	seg := old.attachment
 	r := old.record
 	if !s.family.store.isCurrent(seg) || !seg.Touch(r) {
-		var why schema.Reason
-		seg, r, why = s.family.seriesRecord(s.key, s.exemptFromLimit)
+		found, why := s.seriesRecord(location{})
 		if why != schema.Accepted {
 			return why
 		}
+		seg = found.seg
+		r = found.record
 	}
 	b := new(binding)
 	s.bind(b, seg, r, old)
