@@ -3,6 +3,7 @@ package page
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 
 	"github.com/shmetrics/shmetrics/exporter/internal/linegzip"
 	"github.com/shmetrics/shmetrics/exporter/internal/tree"
@@ -14,8 +15,8 @@ const (
 	maxLeafText = math.MaxUint16
 	// maxLineEnd is the most that follows a line's labels.
 	maxLineEnd = len("} -2.2250738585072014e-308\n")
-	// chunkSize is how many bytes are copied with one instruction.
-	chunkSize = 16
+	// chunkSize is how many bytes are copied at once. Most names and most series' labels are shorter.
+	chunkSize = 64
 )
 
 // A lineBuffer is the printer's buffer. A uint16 indexes it with no bounds check.
@@ -31,7 +32,7 @@ type linePrinter struct {
 
 // start readies the printer for a leaf, and returns the most that its lines take.
 func (lp *linePrinter) start(name string, leaf *tree.Leaf) (size int) {
-	lp.opening = append(append(lp.opening[:0], name...), '{')
+	lp.opening = append(append(slices.Grow(lp.opening[:0], chunkSize), name...), '{')
 	lp.count = 0
 	return leaf.TextSize() + len(leaf.Entries)*(len(lp.opening)+maxLineEnd)
 }
@@ -44,8 +45,9 @@ func (lp *linePrinter) append(buf []byte, leaf *tree.Leaf, numbers *view.Numbers
 		if numbers.Hidden.Has(i) {
 			continue
 		}
-		at = b.put(at, lp.opening)
-		at = b.put(at, leaf.Labels(leaf.Entries[i]))
+		at = b.put(at, lp.opening[:cap(lp.opening)], len(lp.opening))
+		labels, length := leaf.LabelsOnward(i)
+		at = b.put(at, labels, length)
 		b[at] = '}'
 		b[int(at)+1] = ' '
 		hole := &lp.holes[lp.count]
@@ -67,17 +69,14 @@ func (lp *linePrinter) append(buf []byte, leaf *tree.Leaf, numbers *view.Numbers
 	return buf[:at]
 }
 
-// put copies text to a position, and returns the position after it.
-func (b *lineBuffer) put(at uint16, text []byte) uint16 {
-	end := at + uint16(len(text))
-	if len(text) < chunkSize {
-		return at + uint16(copy(b[at:], text))
+// put copies the first n bytes of text to a position, and returns the position
+// after them. It may copy more, which the rest of the line overwrites.
+func (b *lineBuffer) put(at uint16, text []byte, n int) uint16 {
+	if n <= chunkSize && len(text) >= chunkSize {
+		chunk := [chunkSize]byte(text) // a copy that cannot overlap the buffer needs no call
+		*(*[chunkSize]byte)(b[at:]) = chunk
+	} else {
+		copy(b[at:], text[:n])
 	}
-	for i := chunkSize; i < len(text); i += chunkSize {
-		*(*[chunkSize]byte)(b[at:]) = [chunkSize]byte(text[i-chunkSize : i])
-		at += chunkSize
-	}
-	// The last chunk may overlap the one before.
-	*(*[chunkSize]byte)(b[end-chunkSize:]) = [chunkSize]byte(text[len(text)-chunkSize:])
-	return end
+	return at + uint16(n)
 }

@@ -40,6 +40,12 @@ func (l *Leaf) TextSize() int { return len(l.text) }
 // Labels returns an entry's labels.
 func (l *Leaf) Labels(e Entry) Labels { return l.text[e.start:e.end] }
 
+// LabelsOnward returns the leaf's text from entry i's labels on, and the length of those labels.
+func (l *Leaf) LabelsOnward(i int) (text []byte, length int) {
+	e := &l.Entries[i]
+	return l.text[e.start:], int(e.end - e.start)
+}
+
 // Derived is a leaf's labels in another encoding.
 type Derived struct {
 	text []byte
