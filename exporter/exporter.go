@@ -42,6 +42,9 @@ type Options struct {
 	GatherTimeout time.Duration
 	// Logger is told of segments that come, go or are damaged. Nil means slog.Default.
 	Logger *slog.Logger
+	// RetireAfter removes the families that no live worker has registered or written for
+	// so long, with all their series. Zero means never. It needs permission to write the file.
+	RetireAfter time.Duration
 }
 
 // An Exporter is an http.Handler that serves the page. It is safe for concurrent use.
@@ -75,6 +78,9 @@ func open(paths map[string]string, opts Options) (*Exporter, error) {
 	if opts.MaxScrapes < 0 || opts.MaxScrapeMemory < 0 || opts.Timeout < 0 || opts.GatherTimeout < 0 {
 		return nil, errors.New("the limits on scrapes and the timeouts must not be negative")
 	}
+	if opts.RetireAfter < 0 || opts.RetireAfter > 0 && opts.ReadOnly {
+		return nil, errors.New("RetireAfter must not be negative, and does not go with ReadOnly")
+	}
 	for _, path := range paths {
 		if path == "" { // or it would be waited for, like any that does not exist
 			return nil, errors.New("a segment's path is empty")
@@ -83,7 +89,7 @@ func open(paths map[string]string, opts Options) (*Exporter, error) {
 	opts.Timeout = cmp.Or(opts.Timeout, time.Minute)
 	opts.Logger = cmp.Or(opts.Logger, slog.Default())
 	opts.GatherTimeout = cmp.Or(opts.GatherTimeout, 2*time.Second)
-	v, err := view.Open(paths, view.Options{ReadOnly: opts.ReadOnly, GatherTimeout: opts.GatherTimeout, Log: opts.Logger})
+	v, err := view.Open(paths, view.Options{ReadOnly: opts.ReadOnly, RetireAfter: opts.RetireAfter, GatherTimeout: opts.GatherTimeout, Log: opts.Logger})
 	if err != nil {
 		return nil, err
 	}

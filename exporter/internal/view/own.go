@@ -14,24 +14,29 @@ import (
 type ownMetric struct{ name, help string }
 
 var (
-	ownUp        = ownMetric{"shmetrics_segment_up", "Whether the segment exists and could be read."}
-	ownSize      = ownMetric{"shmetrics_segment_size_bytes", "Size of the segment's file."}
-	ownUsed      = ownMetric{"shmetrics_segment_used_bytes", "Bytes that records take, deleted ones until they are swept."}
-	ownFree      = ownMetric{"shmetrics_segment_free_bytes", "Bytes left for new series."}
-	ownWorkers   = ownMetric{"shmetrics_workers", "Workers attached to the segment."}
-	ownKeys      = ownMetric{"shmetrics_keys_added_total", "Keys ever added to the segment: its key_count."}
-	ownDeletes   = ownMetric{"shmetrics_keys_deleted_total", "Keys ever deleted from the segment: its delete_count."}
-	ownConflicts = ownMetric{"shmetrics_conflicts", "Families hidden because a later one has their name."}
-	ownDamage    = ownMetric{"shmetrics_damaged_records_total", "Times that a damaged record or chain was met and skipped."}
-	ownSweep     = ownMetric{"shmetrics_last_sweep_timestamp_seconds", "When any process last swept the segment; 0 if none has."}
-	ownSeries    = ownMetric{"shmetrics_family_series", "Series in the family, without its overflow series."}
-	ownRefusals  = ownMetric{"shmetrics_refusals_total", "Updates that did not reach their own series."}
-	ownDuration  = ownMetric{"shmetrics_scrape_duration_seconds", "How long the previous scrape took."}
-	ownRejected  = ownMetric{"shmetrics_scrapes_rejected_total", "Scrapes turned away because too many were under way, or held too much memory."}
-	ownFailures  = ownMetric{"shmetrics_gatherer_failures_total", "Times that values computed at scrape time hung, panicked or were invalid."}
+	ownUp          = ownMetric{"shmetrics_segment_up", "Whether the segment exists and could be read."}
+	ownSize        = ownMetric{"shmetrics_segment_size_bytes", "The segment's Size: the room that it may take."}
+	ownMaxSize     = ownMetric{"shmetrics_segment_max_size_bytes", "The most that the segment's Size can be raised to while workers run."}
+	ownMemory      = ownMetric{"shmetrics_segment_memory_bytes", "Memory that the segment's file has taken."}
+	ownUsed        = ownMetric{"shmetrics_segment_used_bytes", "Bytes that records take, deleted ones until they are swept."}
+	ownFree        = ownMetric{"shmetrics_segment_free_bytes", "Bytes left for new series."}
+	ownWorkers     = ownMetric{"shmetrics_workers", "Workers attached to the segment."}
+	ownKeys        = ownMetric{"shmetrics_keys_added_total", "Keys ever added to the segment: its key_count."}
+	ownDeletes     = ownMetric{"shmetrics_keys_deleted_total", "Keys ever deleted from the segment: its delete_count."}
+	ownConflicts   = ownMetric{"shmetrics_conflicts", "Families hidden because a later one has their name."}
+	ownDamage      = ownMetric{"shmetrics_damaged_records_total", "Times that a damaged record or chain was met and skipped."}
+	ownSweep       = ownMetric{"shmetrics_last_sweep_timestamp_seconds", "When any process last swept the segment; 0 if none has."}
+	ownSeries      = ownMetric{"shmetrics_family_series", "Series in the family, without its overflow series."}
+	ownLimitSeries = ownMetric{"shmetrics_family_limit_series", "The limit on series that an operator has set; 0 lifts the code's."}
+	ownLimitTTL    = ownMetric{"shmetrics_family_limit_ttl_seconds", "The TTL that an operator has set; 0 lifts the code's."}
+	ownRefusals    = ownMetric{"shmetrics_refusals_total", "Updates that did not reach their own series."}
+	ownDuration    = ownMetric{"shmetrics_scrape_duration_seconds", "How long the previous scrape took."}
+	ownRejected    = ownMetric{"shmetrics_scrapes_rejected_total", "Scrapes turned away because too many were under way, or held too much memory."}
+	ownFailures    = ownMetric{"shmetrics_gatherer_failures_total", "Times that values computed at scrape time hung, panicked or were invalid."}
 
 	ownMetrics = []ownMetric{ownUp, ownSize, ownUsed, ownFree, ownWorkers, ownKeys, ownDeletes, ownConflicts,
-		ownDamage, ownSweep, ownSeries, ownRefusals, ownDuration, ownRejected, ownFailures}
+		ownDamage, ownSweep, ownSeries, ownRefusals, ownDuration, ownRejected, ownFailures,
+		ownMaxSize, ownMemory, ownLimitSeries, ownLimitTTL}
 )
 
 func isOwnMetric(name string) bool {
@@ -85,6 +90,8 @@ func (p ownPage) addSegment(st *segmentStatus) {
 	}
 	add(ownUp, 1)
 	add(ownSize, float64(st.usage.Size))
+	add(ownMaxSize, float64(st.usage.MaxSize))
+	add(ownMemory, float64(st.usage.Memory))
 	add(ownUsed, float64(st.usage.Used))
 	add(ownFree, float64(st.usage.Free))
 	add(ownWorkers, float64(st.workers))
@@ -96,6 +103,12 @@ func (p ownPage) addSegment(st *segmentStatus) {
 	slices.SortStableFunc(st.parts, func(a, b Part) int { return strings.Compare(a.Name, b.Name) })
 	for _, f := range slices.CompactFunc(st.parts, func(a, b Part) bool { return a.Name == b.Name }) {
 		add(ownSeries, float64(max(f.SeriesCount.Series(), 0)), "family", f.Name)
+		if f.Limit.HasMaxSeries {
+			add(ownLimitSeries, float64(f.Limit.MaxSeries), "family", f.Name)
+		}
+		if f.Limit.HasTTL {
+			add(ownLimitTTL, f.Limit.TTL.Seconds(), "family", f.Name)
+		}
 		for why := schema.Accepted + 1; why < schema.Reasons; why++ {
 			// An alert on the increase needs the zero that came before.
 			expected := why == schema.SegmentFull && len(f.Labels) > 0 || why == schema.MaxSeries && f.MaxSeries > 0

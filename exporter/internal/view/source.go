@@ -18,9 +18,10 @@ import (
 
 // A source is one path, and whatever segment is there at the moment.
 type source struct {
-	name, path string
-	readOnly   bool
-	log        *slog.Logger
+	name, path  string
+	readOnly    bool
+	retireAfter time.Duration
+	log         *slog.Logger
 
 	damage    atomic.Uint64
 	damageLog rate.Sometimes
@@ -43,6 +44,9 @@ func (s *source) open() (*shm.Segment, error) {
 		seg, err := shm.OpenSweeper(s.path)
 		if !errors.Is(err, fs.ErrPermission) && !errors.Is(err, syscall.EROFS) {
 			return seg, err
+		}
+		if s.retireAfter != 0 && s.openError == "" {
+			s.log.Warn("Cannot retire families without permission to write the segment", "path", s.path)
 		}
 	}
 	return shm.OpenReader(s.path)
@@ -145,7 +149,10 @@ func (s *source) maintain(ctx context.Context) {
 		if idx != swept {
 			swept = idx
 			sweeper = sweep.New(idx.seg)
+			sweeper.RetireAfter = s.retireAfter
 		}
+		interval = min(interval, sweeper.Interval) // an operator may have set a shorter TTL
+		wait = min(wait, interval)
 		// A reader's sweep fails at once, and workers do it instead.
 		if damaged, _ := sweeper.RunIfDue(ctx, interval*3/4); damaged > 0 {
 			s.reportDamage(errors.Join(shm.ErrCorrupt, errors.New("a sweep met a broken list")))

@@ -22,6 +22,7 @@ const logInterval = time.Minute
 // Options configure a View. All are required.
 type Options struct {
 	ReadOnly      bool
+	RetireAfter   time.Duration // zero means never
 	GatherTimeout time.Duration
 	Log           *slog.Logger
 }
@@ -48,7 +49,7 @@ func Open(paths map[string]string, opts Options) (*View, error) {
 	v := &View{opts: opts, ready: make(chan struct{})}
 	v.closed, v.stop = context.WithCancel(context.Background())
 	for _, name := range slices.Sorted(maps.Keys(paths)) {
-		s := &source{name: name, path: paths[name], readOnly: opts.ReadOnly, log: opts.Log}
+		s := &source{name: name, path: paths[name], readOnly: opts.ReadOnly, retireAfter: opts.RetireAfter, log: opts.Log}
 		s.damageLog.Interval = logInterval
 		v.sources = append(v.sources, s)
 		// A missing segment may yet come and a damaged one be replaced. The rest are mistakes of the caller's.
