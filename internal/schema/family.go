@@ -102,6 +102,24 @@ func (t SeriesCount) Corrected(before SeriesCount, met int) SeriesCount {
 	return t.Plus(max(max(low, 0)-t.Series(), 0), max(t.Series()-high, 0))
 }
 
+// A CellUpdater changes one cell of a family's record, unless the record is gone.
+type CellUpdater func(cell int, fn func(old uint64) uint64)
+
+// LowerSeriesCount counts one series fewer. It returns how many there were.
+func (update CellUpdater) LowerSeriesCount() (before int) {
+	update(CellSeriesCount, func(cell uint64) uint64 {
+		before = SeriesCount(cell).Series()
+		return uint64(SeriesCount(cell).Plus(0, 1))
+	})
+	return before
+}
+
+// CountDeletedSeries lowers the count and the bytes. It takes the series to have been of the average size.
+func (update CellUpdater) CountDeletedSeries() {
+	before := uint64(max(update.LowerSeriesCount(), 1))
+	update(CellBytes, func(bytes uint64) uint64 { return bytes - bytes/before })
+}
+
 // A Family is what a segment says of one at some moment.
 type Family struct {
 	*Definition

@@ -53,20 +53,11 @@ func (p *familyRecord) countNewSeries(limit int) (before int, admitted bool) {
 	return before, admitted
 }
 
-// cancelNewSeries undoes countNewSeries. It returns how many series there were.
-func (p *familyRecord) cancelNewSeries() (before int) {
-	p.update(schema.CellSeriesCount, func(cell uint64) uint64 {
-		before = schema.SeriesCount(cell).Series()
-		return uint64(schema.SeriesCount(cell).Plus(0, 1))
-	})
-	return before
-}
+// cancelNewSeries undoes countNewSeries.
+func (p *familyRecord) cancelNewSeries() { schema.CellUpdater(p.update).LowerSeriesCount() }
 
-// uncountSeries counts a deleted series, and takes it to have been of the average size.
-func (p *familyRecord) uncountSeries() {
-	before := uint64(max(p.cancelNewSeries(), 1))
-	p.update(schema.CellBytes, func(bytes uint64) uint64 { return bytes - bytes/before })
-}
+// uncountSeries counts a deleted series.
+func (p *familyRecord) uncountSeries() { schema.CellUpdater(p.update).CountDeletedSeries() }
 
 // A need says how much of the room for other families an extension may take.
 type need int

@@ -20,6 +20,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/shmetrics/shmetrics/internal/failpoint"
+	"github.com/shmetrics/shmetrics/internal/operator"
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/internal/sweep"
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
@@ -84,6 +85,15 @@ func (w *world) sweep(later time.Duration) {
 	}
 }
 
+// deleteVictim does what "privileged delete NAME k=victim" does.
+func (w *world) deleteVictim(name string) {
+	op := metrics.Must(operator.Open(w.reg.Path()))
+	op.Patience = proctest.Timeout
+	isVictim := func(_ *schema.Family, values []byte) bool { return strings.HasPrefix(string(values), "victim") }
+	metrics.Must(op.Delete(context.Background(), operator.Selection{Families: testseg.Families(op.Segment, name), Match: isVictim}))
+	metrics.Must(0, op.Free(context.Background()))
+}
+
 // A step is what an actor is doing when it is killed or stopped.
 type step struct {
 	prepare, act func(*world)
@@ -109,6 +119,20 @@ var steps = map[string]step{
 		// It is gone if this actor was stopped for long.
 		_ = schema.SetLimit(seg, "c_total", schema.Limit{MaxSeries: 1000, HasMaxSeries: true})
 	}},
+	"operator-delete": {prepare: writeVictim, act: func(w *world) { w.deleteVictim("c_total") }},
+	"operator-gauge":  {prepare: func(w *world) { w.live.WithLabelValues("victim").Add(0) }, act: func(w *world) { w.deleteVictim("live") }},
+	"operator-unused": {prepare: func(w *world) {
+		gone := open(w.reg.Path(), 0)
+		counters(gone, metrics.CounterOpts{Name: "unused_total", TTL: time.Minute}).WithLabelValues("victim").Inc()
+		metrics.Must(0, gone.Close())
+	}, act: func(w *world) {
+		op := metrics.Must(operator.Open(w.reg.Path()))
+		op.Patience = proctest.Timeout
+		metrics.Must(op.DeleteUnused(context.Background()))
+	}},
+	"operator-clear": {prepare: func(w *world) {
+		metrics.Must(0, schema.SetLimit(writer.FamilyOf(w.counter).Store().Segment(), "c_total", schema.Limit{HasTTL: true}))
+	}, act: func(w *world) { schema.ClearLimit(metrics.Must(operator.Open(w.reg.Path())).Segment, "c_total") }},
 	"grow": {act: func(w *world) {
 		seg := writer.FamilyOf(w.counter).Store().Segment()
 		metrics.Must(0, seg.Internals().RaiseSize(1<<20))

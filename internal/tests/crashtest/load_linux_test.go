@@ -2,6 +2,7 @@ package crashtest
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -13,6 +14,8 @@ import (
 	"time"
 
 	"github.com/shmetrics/shmetrics/exporter"
+	"github.com/shmetrics/shmetrics/internal/operator"
+	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/pagetest"
 	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
@@ -77,7 +80,8 @@ func init() {
 	roles["load"] = func(args []string) {
 		l := openLedger(args[1])
 		lane := metrics.Must(strconv.Atoi(args[2]))
-		reg := open(args[0], 2<<20)
+		// Another worker is always alive, so none after the first may clear anything.
+		reg := metrics.Must(metrics.Open(args[0], metrics.Options{Size: 2 << 20, ClearOnRestart: metrics.ClearAll, Logger: testseg.Quiet}))
 		c := counters(reg, metrics.CounterOpts{Name: "c_total"})
 		churn := counters(reg, metrics.CounterOpts{Name: "churn_total", TTL: 200 * time.Millisecond})
 		still := counters(reg, metrics.CounterOpts{Name: "still_total"})
@@ -99,6 +103,26 @@ func init() {
 			default:
 				still.DeleteLabelValues(k)
 			}
+		}
+	}
+}
+
+func init() {
+	// An operator runs every command over and over. None may touch c_total or h.
+	roles["operate"] = func(args []string) {
+		ctx := context.Background()
+		for {
+			op := metrics.Must(operator.Open(args[0]))
+			size := min(op.Usage().Size+64<<10, op.Usage().MaxSize)
+			metrics.Must(0, op.Internals().RaiseSize(size))
+			metrics.Must(0, testseg.AddBallast(op.Segment, int(min(size/2, 2<<20))))
+			metrics.Must(0, schema.SetLimit(op.Segment, "churn_total", schema.Limit{MaxSeries: 50, HasMaxSeries: true}))
+			// These three fail while another process sweeps.
+			_, _ = op.Delete(ctx, operator.Selection{Families: testseg.Families(op.Segment, "churn_total", "up"), Match: testseg.EverySeries})
+			_, _ = op.DeleteUnused(ctx)
+			_ = op.Free(ctx)
+			schema.ClearLimit(op.Segment, "churn_total")
+			metrics.Must(0, op.Close())
 		}
 	}
 }
@@ -135,7 +159,8 @@ func TestKillsUnderLoad(t *testing.T) {
 		}
 		return page
 	}
-	var running [lanes]*exec.Cmd
+	const operatorLane = lanes
+	var running [lanes + 1]*exec.Cmd
 	kill := func(lane int) {
 		if cmd := running[lane]; cmd != nil {
 			_ = cmd.Process.Kill()
@@ -146,6 +171,7 @@ func TestKillsUnderLoad(t *testing.T) {
 		running[lane] = nil
 	}
 	killAll := func() {
+		kill(operatorLane) // first, since with no worker left every family is unused
 		for lane := range lanes {
 			kill(lane)
 		}
@@ -164,12 +190,20 @@ func TestKillsUnderLoad(t *testing.T) {
 				t.Fatal("a new worker makes no progress")
 			}
 		}
-		scrape([]func() pagetest.Page{exp.Page, exp.Proto}[i%2])
+		if i%5 == 4 {
+			kill(operatorLane)
+			running[operatorLane] = actor("operate", path)
+			running[operatorLane].Stderr = os.Stderr
+			testseg.NoError(t, running[operatorLane].Start())
+		}
+		page := scrape([]func() pagetest.Page{exp.Page, exp.Proto}[i%2])
+		expect.Equal(t, page.Sum("up"), float64(min(i+1, lanes)))
 	}
 	killAll()
 	page := scrape(exp.Page)
 	t.Logf("%d kills; %.0f increments returned, %.0f counted, %.0f begun", kills, total(1), page.Sum("c_total"), total(0))
 	exp.Want(0, "up")
+	expect.True(t, page.Sum("shmetrics_segment_size_bytes") > 2<<20)
 }
 
 func init() {

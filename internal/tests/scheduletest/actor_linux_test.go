@@ -58,6 +58,8 @@ type actorState struct {
 	families map[string]family
 	swept    *shm.Segment
 	sweeper  *sweep.Sweeper
+
+	clearOnRestart metrics.Clear
 }
 
 func runActor(path string) {
@@ -88,6 +90,9 @@ func (a *actorState) readCommand() []string {
 func (a *actorState) run(words []string) {
 	switch words[0] {
 	case "register":
+		if len(words) > 3 {
+			a.clearOnRestart = metrics.Clear(metrics.Must(strconv.Atoi(words[3])))
+		}
 		a.register(words[1] == "1", words[2] == "1")
 	case "add":
 		a.families[words[1]].add(words[2], metrics.Must(strconv.ParseFloat(words[3], 64)))
@@ -99,6 +104,8 @@ func (a *actorState) run(words []string) {
 		a.store.KeepUp()
 	case "sweep":
 		a.sweep()
+	case "purge", "prune", "unused", "limit", "resize":
+		a.operate(words)
 	default:
 		panic(words)
 	}
@@ -122,7 +129,7 @@ func (a *actorState) declare(v vector, values func(key string) []string, add fun
 // register opens the segment and declares every family. Each has the label k.
 func (a *actorState) register(newDefinition, swapLabels bool) {
 	writer.Background = false // the driver says when to keep up and to sweep
-	reg := metrics.Must(metrics.Open(a.path, metrics.Options{Size: segmentSize, Logger: testseg.Quiet}))
+	reg := metrics.Must(metrics.Open(a.path, metrics.Options{Size: segmentSize, Logger: testseg.Quiet, ClearOnRestart: a.clearOnRestart}))
 	one := []string{"k"}
 	oneValue := func(key string) []string { return []string{key} }
 	two := []string{"k", "other"}

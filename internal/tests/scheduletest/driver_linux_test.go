@@ -44,6 +44,8 @@ type driver struct {
 	latest *actor
 	// registeringAlone is the actor whose registration no other has overlapped so far.
 	registeringAlone *actor
+	// clearOnStart is the ClearOnRestart of the actors that start during a restart.
+	clearOnStart metrics.Clear
 }
 
 func newDriver(t *testing.T, seed uint64) *driver {
@@ -101,7 +103,11 @@ func (d *driver) start(index, pause int) {
 	d.actors[index] = a
 	definition := d.random.IntN(2)
 	a.newDefinition = definition == 1
-	d.begin(a, pause, command{verb: "register"}, definition, d.random.IntN(2))
+	arguments := []any{definition, d.random.IntN(2)}
+	if d.clearOnStart != metrics.ClearNothing {
+		arguments = append(arguments, d.clearOnStart)
+	}
+	d.begin(a, pause, command{verb: "register"}, arguments...)
 }
 
 // begin gives an actor a command. It returns when that is done, or paused at the given failpoint.

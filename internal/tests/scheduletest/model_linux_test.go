@@ -81,6 +81,9 @@ func (c *command) mustApply(id seriesID) bool {
 	if c.verb == "reset" {
 		id.key = ""
 	}
+	if c.verb == "purge" {
+		id.newDefinition = c.series.newDefinition // it deletes in hidden families too
+	}
 	return c.series == id
 }
 
@@ -101,7 +104,7 @@ func (m *model) successors(id seriesID, o outcome, actor int) []outcome {
 	switch {
 	case c == nil:
 		return nil
-	case c.verb == "sweep" && m.maySweepAway(id):
+	case c.verb == "sweep" && m.maySweepAway(id), c.verb == "unused" && id.family == redefined && m.maySweepAway(id):
 		return []outcome{{applied: o.applied}}
 	case !c.mustApply(id) || o.applied[actor]:
 		return nil

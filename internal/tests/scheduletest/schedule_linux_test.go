@@ -45,6 +45,8 @@ func (d *driver) step() {
 	switch {
 	case a == nil:
 		d.start(index, d.pause())
+	case chance < 1 && d.random.IntN(3) == 0:
+		d.restart()
 	case chance < 1:
 		d.replaceFile()
 	case chance < 3, chance < 15 && d.isPaused(a):
@@ -59,7 +61,9 @@ func (d *driver) step() {
 func (d *driver) beginAny(a *actor) {
 	family := pick(d, plain, expiring, redefined, histogram, live)
 	id := seriesID{family, pick(d, keys...), family == redefined && a.newDefinition}
-	switch chance := d.random.IntN(100); {
+	switch chance := d.random.IntN(112); {
+	case chance >= 100:
+		d.beginOperating(a, id)
 	case chance < 35:
 		d.beginAdd(a, id)
 	case chance < 65:
