@@ -1,5 +1,5 @@
 // Privileged serves the metrics that workers count into shared segments, and
-// has tools to look inside those.
+// has tools to look inside those and to change them.
 package main
 
 import (
@@ -31,7 +31,7 @@ const (
 
 func main() {
 	buildinfo.Fill()
-	app := kingpin.New("privileged", "Serves the metrics that workers count into a shmetrics segment, and looks inside it.").
+	app := kingpin.New("privileged", "Serves the metrics that workers count into a shmetrics segment, looks inside it, and changes it.").
 		Version(version.Print("privileged")).UsageWriter(os.Stdout)
 	app.HelpFlag.Short('h')
 	var segmentArgs segments
@@ -45,6 +45,9 @@ func main() {
 		"check":  checkCommand(app.Command("check", "Look for damage. The exit status is 1 if there is any, and 2 if the check could not run.")),
 		"top":    topCommand(app.Command("top", "Show what takes the room and what moves: live in a terminal, once in a pipe.")),
 		"helper": helperCommand(app.Command("helper", "Serve and sweep one segment for libshmetrics, which starts this by itself.")),
+		"delete": deleteCommand(app.Command("delete", "Delete a family's series, or the unused families.")),
+		"limit":  limitCommand(app.Command("limit", "Set, show or clear a family's limit, which wins over the code's. Workers of the first release ignore it.")),
+		"resize": resizeCommand(app.Command("resize", "Raise the size while workers run. With none attached, rebuild the file at any size.")),
 	}
 	if len(os.Args) > 1 && strings.HasPrefix(os.Args[1], "-") {
 		app.UsageTemplate(kingpin.LongHelpTemplate) // the usual one leaves out the default command's flags

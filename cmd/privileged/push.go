@@ -11,6 +11,7 @@ import (
 	"github.com/alecthomas/kingpin/v2"
 	"github.com/prometheus/common/config"
 
+	"github.com/shmetrics/shmetrics/cmd/internal/flagvalue"
 	"github.com/shmetrics/shmetrics/exporter"
 	"github.com/shmetrics/shmetrics/exporter/push"
 )
@@ -28,10 +29,10 @@ func addPushFlags(cmd *kingpin.CmdClause) *pushFlags {
 		PlaceHolder("FILE").StringsVar(&f.configFiles)
 	cmd.Flag("push.label", "Label for each pushed series that has none of that name. Repeatable. job=shmetrics and instance=HOSTNAME are added unless set; an empty value removes one.").
 		PlaceHolder("NAME=VALUE").StringMapVar(&f.opts.Labels)
-	requirePositive(cmd.Flag("push.interval", "Time between pushes."), &f.opts.Interval).
-		Default("15s").DurationVar(&f.opts.Interval)
-	requirePositive(cmd.Flag("push.timeout", "Time after which a request is cancelled and retried."), &f.opts.Timeout).
-		Default("30s").DurationVar(&f.opts.Timeout)
+	flagvalue.Duration(requirePositive(cmd.Flag("push.interval", "Time between pushes."), &f.opts.Interval).
+		Default("15s"), &f.opts.Interval)
+	flagvalue.Duration(requirePositive(cmd.Flag("push.timeout", "Time after which a request is cancelled and retried."), &f.opts.Timeout).
+		Default("30s"), &f.opts.Timeout)
 	requirePositive(cmd.Flag("push.shards", "Requests that each URL may have under way, from 1 to 64."), &f.opts.Shards).
 		Default("4").IntVar(&f.opts.Shards)
 	return f

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -10,11 +11,11 @@ import (
 	"time"
 
 	"github.com/alecthomas/kingpin/v2"
-	"github.com/alecthomas/units"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	versioncollector "github.com/prometheus/client_golang/prometheus/collectors/version"
 	"github.com/prometheus/common/version"
 
+	"github.com/shmetrics/shmetrics/cmd/internal/flagvalue"
 	"github.com/shmetrics/shmetrics/cmd/privileged/internal/handover"
 	"github.com/shmetrics/shmetrics/cmd/privileged/internal/httpserver"
 	"github.com/shmetrics/shmetrics/cmd/privileged/internal/inspect"
@@ -27,7 +28,7 @@ type serveFlags struct {
 	kernel          *kernelFlags
 	push            *pushFlags
 	exporter        exporter.Options
-	scrapeMemory    units.Base2Bytes
+	scrapeMemory    int64
 	user            string
 	shutdownTimeout time.Duration
 }
@@ -38,13 +39,15 @@ func serveCommand(cmd *kingpin.CmdClause) command {
 	requirePositive(cmd.Flag("web.max-requests", "Most scrapes under way at once. More get 503."), &opts.MaxScrapes).
 		Default("128").IntVar(&opts.MaxScrapes)
 	requirePositive(cmd.Flag("web.max-scrape-memory", "Most memory in which protobuf and HTTP/1.0 scrapes hold their pages, all together. Past it they get 503."), &f.scrapeMemory).
-		Default("128MiB").BytesVar(&f.scrapeMemory)
-	requirePositive(cmd.Flag("web.timeout", "How long a scraper may take to read the page."), &opts.Timeout).
-		Default("1m").DurationVar(&opts.Timeout)
-	requirePositive(cmd.Flag("shutdown-timeout", "How long scrapes and the last push may take after SIGTERM."), &f.shutdownTimeout).
-		Default("20s").DurationVar(&f.shutdownTimeout)
+		Default("128MiB").SetValue(flagvalue.Size("--web.max-scrape-memory", &f.scrapeMemory))
+	flagvalue.Duration(requirePositive(cmd.Flag("web.timeout", "How long a scraper may take to read the page."), &opts.Timeout).
+		Default("1m"), &opts.Timeout)
+	flagvalue.Duration(requirePositive(cmd.Flag("shutdown-timeout", "How long scrapes and the last push may take after SIGTERM."), &f.shutdownTimeout).
+		Default("20s"), &f.shutdownTimeout)
 	addCreatedLinesFlag(cmd, opts)
 	cmd.Flag("read-only", "Never write to a segment, which leaves sweeping to the workers.").BoolVar(&opts.ReadOnly)
+	flagvalue.Duration(requirePositive(cmd.Flag("retire-after", "Remove the families that no live worker has registered or written for so long, such as 7d. The default is never."), &opts.RetireAfter).
+		PlaceHolder("DURATION"), &opts.RetireAfter)
 	cmd.Flag("user", "Become this user once the port, the segments and any probe are open.").PlaceHolder("USER[:GROUP]").StringVar(&f.user)
 	f.kernel = addKernelFlags(cmd)
 	f.push = addPushFlags(cmd)
@@ -65,6 +68,9 @@ func keepHeapSmall() {
 func (f *serveFlags) run(ctx context.Context, paths map[string]string, logger *slog.Logger) error {
 	if err := f.web.validate(); err != nil {
 		return err
+	}
+	if f.exporter.ReadOnly && f.exporter.RetireAfter != 0 {
+		return errors.New("--retire-after does not go with --read-only")
 	}
 	keepHeapSmall()
 	logger.Info("Starting", "version", version.Version, "revision", version.GetRevision())

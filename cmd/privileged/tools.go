@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/common/promslog"
 	"golang.org/x/term"
 
+	"github.com/shmetrics/shmetrics/cmd/internal/flagvalue"
 	"github.com/shmetrics/shmetrics/cmd/privileged/internal/inspect"
 	"github.com/shmetrics/shmetrics/exporter"
 )
@@ -52,7 +53,7 @@ func topCommand(cmd *kingpin.CmdClause) command {
 	var opts inspect.TopOptions
 	cmd.Flag("json", "Print JSON, once, with every family.").BoolVar(&opts.JSON)
 	once := cmd.Flag("once", "Print once, in a terminal too.").Bool()
-	requirePositive(cmd.Flag("interval", "Time over which rates are measured."), &opts.Interval).Default("1s").DurationVar(&opts.Interval)
+	flagvalue.Duration(requirePositive(cmd.Flag("interval", "Time over which rates are measured."), &opts.Interval).Default("1s"), &opts.Interval)
 	requirePositive(cmd.Flag("limit", "Most rows in a table."), &opts.Limit).Default("20").IntVar(&opts.Limit)
 	return func(ctx context.Context, paths map[string]string, _ *slog.Logger) error {
 		if opts.JSON || *once || !onTerminal() {

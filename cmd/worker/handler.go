@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"io"
 	"log/slog"
 	"time"
@@ -8,6 +9,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/shmetrics/shmetrics/adapters/fasthttpmetrics"
+	"github.com/shmetrics/shmetrics/cmd/worker/internal/prefork"
 	"github.com/shmetrics/shmetrics/cmd/worker/internal/proxy"
 	"github.com/shmetrics/shmetrics/metrics"
 )
@@ -17,9 +19,33 @@ type handlerConfig struct {
 	metrics           bool
 	segment           string
 	segmentOptions    metrics.Options
+	sizeGiven         bool
+	clearOnRestart    string // a key of clearByName
 	middlewareOptions fasthttpmetrics.Options
 	upstream          string
 	upstreamTimeout   time.Duration
+}
+
+var clearByName = map[string]metrics.Clear{"nothing": metrics.ClearNothing, "gauges": metrics.ClearGauges, "all": metrics.ClearAll}
+
+func (c *handlerConfig) validateSizes() error {
+	if opts := c.segmentOptions; c.sizeGiven && opts.MaxSize != 0 && opts.MaxSize < opts.Size {
+		return errors.New("--segment.max-size must not be below --segment.size")
+	}
+	return nil
+}
+
+func (c *handlerConfig) registryOptions(logger *slog.Logger) metrics.Options {
+	opts := c.segmentOptions
+	opts.Logger = logger
+	if !c.sizeGiven {
+		opts.Size = 0 // the default is for a new segment, and must not raise one that was made smaller
+	}
+	// A worker that replaces the only one also finds nobody alive, but that is no restart.
+	if prefork.StartedWithMaster() {
+		opts.ClearOnRestart = clearByName[c.clearOnRestart]
+	}
+	return opts
 }
 
 // newHandler runs once in each worker process. The registry is never closed:
@@ -28,8 +54,7 @@ func (c *handlerConfig) newHandler(logger *slog.Logger) (fasthttp.RequestHandler
 	if !c.metrics {
 		return c.newApplication(nil, logger)
 	}
-	c.segmentOptions.Logger = logger
-	reg, err := metrics.Open(c.segment, c.segmentOptions)
+	reg, err := metrics.Open(c.segment, c.registryOptions(logger))
 	if err != nil {
 		return nil, err
 	}

@@ -3,21 +3,24 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"runtime"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/alecthomas/kingpin/v2"
-	"github.com/alecthomas/units"
 	"github.com/prometheus/common/promslog"
 	promslogflag "github.com/prometheus/common/promslog/flag"
 	"github.com/prometheus/common/version"
 
 	"github.com/shmetrics/shmetrics/adapters/fasthttpmetrics"
 	"github.com/shmetrics/shmetrics/cmd/internal/buildinfo"
+	"github.com/shmetrics/shmetrics/cmd/internal/flagvalue"
 	"github.com/shmetrics/shmetrics/cmd/worker/internal/prefork"
 	"github.com/shmetrics/shmetrics/internal/schema"
 )
@@ -64,15 +67,21 @@ func main() {
 func addMetricsFlags(app *kingpin.Application, handler *handlerConfig) {
 	app.Flag("metrics", "Count requests. With --no-metrics, no segment is opened.").
 		Default("true").BoolVar(&handler.metrics)
-	app.Flag("metrics.ttl", "Remove a series that no request has written for so long. With 0, series stay for ever.").
-		Default("0s").DurationVar(&handler.middlewareOptions.TTL)
+	flagvalue.Duration(app.Flag("metrics.ttl", "Remove a series that no request has written for so long. With 0, series stay for ever.").
+		Default("0s"), &handler.middlewareOptions.TTL)
 	app.Flag("metrics.max-series", "Most series of each request metric. More go to its overflow series.").
 		Default("10000").IntVar(&handler.middlewareOptions.MaxSeries)
-	app.Validate(func(*kingpin.Application) error { return validateLimits(handler.middlewareOptions) })
+	app.Validate(func(*kingpin.Application) error {
+		return errors.Join(validateLimits(handler.middlewareOptions), handler.validateSizes())
+	})
 	app.Flag("segment", "Path of the shared segment.").
 		Default("/dev/shm/shmetrics").StringVar(&handler.segment)
-	app.Flag("segment.size", "Size of a new segment. One that exists keeps its size, mode and group.").
-		Default("32MiB").BytesVar((*units.Base2Bytes)(&handler.segmentOptions.Size))
+	app.Flag("segment.size", "Room for series, such as 64m. A larger size than an existing segment's raises that, up to its max-size.").
+		Default("32MiB").IsSetByUser(&handler.sizeGiven).SetValue(flagvalue.SegmentSize("--segment.size", &handler.segmentOptions.Size))
+	app.Flag("segment.max-size", "The most that a new segment's size can later be raised to. The default is four times the size.").
+		PlaceHolder("SIZE").SetValue(flagvalue.SegmentSize("--segment.max-size", &handler.segmentOptions.MaxSize))
+	app.Flag("segment.clear-on-restart", "What a new master clears of what earlier runs left: nothing, gauges or all. A reload clears nothing.").
+		Default("nothing").EnumVar(&handler.clearOnRestart, slices.Sorted(maps.Keys(clearByName))...)
 	app.Flag("segment.mode", "Permissions of a new segment. The default is 0600, or 0640 with a group.").
 		PlaceHolder("OCTAL").SetValue((*permissions)(&handler.segmentOptions.Mode))
 	app.Flag("segment.group", "Group of a new segment, by name or number.").
@@ -104,10 +113,11 @@ func (p *permissions) Set(text string) error {
 }
 
 func addTimeoutFlag(app *kingpin.Application, name, help, defaultValue string, target *time.Duration) {
-	app.Flag(name, help).Default(defaultValue).Action(func(*kingpin.ParseContext) error {
+	flag := app.Flag(name, help).Default(defaultValue).Action(func(*kingpin.ParseContext) error {
 		if *target <= 0 {
 			return fmt.Errorf("--%s must be positive, not %v", name, *target)
 		}
 		return nil
-	}).DurationVar(target)
+	})
+	flagvalue.Duration(flag, target)
 }

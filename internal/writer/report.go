@@ -8,6 +8,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/shmetrics/shmetrics/internal/schema"
+	"github.com/shmetrics/shmetrics/internal/shellword"
 	"github.com/shmetrics/shmetrics/shm"
 )
 
@@ -66,7 +67,7 @@ func (r *reporter) size(seg *shm.Segment, asked shm.Options) {
 		asked.Size = shm.DefaultSize
 	}
 	log := r.log.With("path", seg.Path(), "asked_bytes", asked.Size, "size_bytes", has.Size)
-	resize := fmt.Sprintf("stop the workers and run: privileged resize --segment %s %d", seg.Path(), asked.Size)
+	resize := fmt.Sprintf("stop the workers and run: privileged resize --segment %s %d", shellword.Quote(seg.Path()), asked.Size)
 	switch {
 	case has.Size < asked.Size && has.Created:
 		log.Warn("The metrics segment is smaller than its Size, since its file system is",

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/shmetrics/shmetrics/cmd/privileged/internal/human"
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/shm"
 )
@@ -121,7 +122,7 @@ func formatReports(reports []*report) string {
 			verdict = "DAMAGED, " + plural(n, "fault", "faults")
 		}
 		fmt.Fprintf(&b, "%s: %s; %s, %s series, %s waiting for a sweep\n",
-			r.Path, verdict, plural(r.Families, "family", "families"), withCommas(r.Series), formatBytes(r.GarbageBytes))
+			r.Path, verdict, plural(r.Families, "family", "families"), human.WithCommas(r.Series), human.Bytes(r.GarbageBytes))
 		for _, fault := range r.Faults {
 			fmt.Fprintf(&b, "  fault: %s\n", fault)
 		}

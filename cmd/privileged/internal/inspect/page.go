@@ -11,6 +11,7 @@ import (
 
 	"github.com/prometheus/common/version"
 
+	"github.com/shmetrics/shmetrics/cmd/privileged/internal/human"
 	"github.com/shmetrics/shmetrics/exporter/push"
 )
 
@@ -25,8 +26,8 @@ const (
 var pageHTML string
 
 var pageTemplate = template.Must(template.New("page").Funcs(template.FuncMap{
-	"bytes":             formatBytes,
-	"withCommas":        withCommas[int],
+	"bytes":             human.Bytes,
+	"withCommas":        human.WithCommas[int],
 	"escapeUnprintable": escapeUnprintable,
 	"ago":               func(then time.Time) string { return ago(then, time.Now()) },
 	"largest":           func(all []*Family) []*Family { return all[:min(len(all), pageFamilies)] },

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/shmetrics/shmetrics/cmd/privileged/internal/human"
 )
 
 // A Status is what is in one segment. Its JSON is the output of "top --json".
@@ -16,17 +18,22 @@ type Status struct {
 	// Err is why the segment could not be read, which leaves the rest empty.
 	Err error `json:"-"`
 
-	Time      time.Time    `json:"time"`
-	LastSweep time.Time    `json:"last_sweep,omitzero"`
-	SizeBytes int64        `json:"size_bytes"`
-	UsedBytes int64        `json:"used_bytes"`
-	FreeBytes int64        `json:"free_bytes"`
-	Series    int          `json:"series"`
-	Conflicts int          `json:"conflicts"`
-	Damaged   int          `json:"damaged"`
-	Workers   []Worker     `json:"workers"`
-	Families  []*Family    `json:"families"` // largest first
-	Fastest   []SeriesRate `json:"fastest"`  // fastest first
+	Time         time.Time    `json:"time"`
+	LastSweep    time.Time    `json:"last_sweep,omitzero"`
+	SizeBytes    int64        `json:"size_bytes"`
+	MaxSizeBytes int64        `json:"max_size_bytes"`
+	MemoryBytes  int64        `json:"memory_bytes"`
+	UsedBytes    int64        `json:"used_bytes"`
+	FreeBytes    int64        `json:"free_bytes"`
+	Series       int          `json:"series"`
+	Conflicts    int          `json:"conflicts"`
+	Damaged      int          `json:"damaged"`
+	Workers      []Worker     `json:"workers"`
+	Families     []*Family    `json:"families"` // largest first
+	Fastest      []SeriesRate `json:"fastest"`  // fastest first
+	// Limits are the operator's, by name. A name need not have a family.
+	Limits map[string]*Limit `json:"limits,omitempty"`
+	Advice []Advice          `json:"advice,omitempty"`
 }
 
 // A Worker is a live process that writes the segment.
@@ -48,6 +55,9 @@ type Family struct {
 	Refusals       map[string]uint64 `json:"refusals,omitempty"`
 	// HiddenBy is the later family that has taken one of its names.
 	HiddenBy string `json:"hidden_by,omitempty"`
+	// Unused means that no live worker has registered it. Beside a worker of the first release that is unknown.
+	Unused bool   `json:"unused,omitempty"`
+	Limit  *Limit `json:"limit,omitempty"`
 
 	seriesBytes int64
 	hashSalt    uint64 // keeps its label values apart from other families'
@@ -83,7 +93,7 @@ func (l Labels) MarshalJSON() ([]byte, error) {
 	return json.Marshal(object)
 }
 
-// UsedPercent is of the room for series, which is less than the file's size.
+// UsedPercent is of the room for series, which is less than the segment's Size.
 func (s Status) UsedPercent() float64 {
 	return 100 * float64(s.UsedBytes) / float64(max(s.UsedBytes+s.FreeBytes, 1))
 }
@@ -101,7 +111,19 @@ func (f *Family) TopLabel() string {
 	if len(f.Labels) == 0 || f.Series == 0 {
 		return ""
 	}
-	return fmt.Sprintf("%s (%s)", f.Labels[0].Name, withCommas(f.Labels[0].Values))
+	return fmt.Sprintf("%s (%s)", f.Labels[0].Name, human.WithCommas(f.Labels[0].Values))
+}
+
+// Notes says whether the family is unused, and what an operator has set.
+func (f *Family) Notes() string {
+	var notes []string
+	if f.Unused {
+		notes = append(notes, "unused")
+	}
+	if f.Limit != nil {
+		notes = append(notes, "limit: "+f.Limit.String())
+	}
+	return strings.Join(notes, "; ")
 }
 
 // Problems says what keeps the family's updates off the page, if anything does.
@@ -111,7 +133,7 @@ func (f *Family) Problems() string {
 		notes = append(notes, "hidden by a later "+f.HiddenBy)
 	}
 	for _, reason := range slices.Sorted(maps.Keys(f.Refusals)) {
-		notes = append(notes, fmt.Sprintf("%s refused (%s)", withCommas(f.Refusals[reason]), reason))
+		notes = append(notes, fmt.Sprintf("%s refused (%s)", human.WithCommas(f.Refusals[reason]), reason))
 	}
 	return strings.Join(notes, ", ")
 }

@@ -156,6 +156,8 @@ func (s *survey) addTotals(w *walk) {
 	st := &s.status
 	usage := s.seg.Usage()
 	st.SizeBytes = usage.Size
+	st.MaxSizeBytes = usage.MaxSize
+	st.MemoryBytes = usage.Memory
 	st.UsedBytes = usage.Used
 	st.FreeBytes = usage.Free
 	st.LastSweep = s.seg.LastSweep()
@@ -166,8 +168,15 @@ func (s *survey) addTotals(w *walk) {
 	for _, worker := range w.workers {
 		st.Workers = append(st.Workers, Worker{worker.Slot, worker.PID})
 	}
+	st.Limits = map[string]*Limit{}
+	for name, limit := range w.catalog.Limits {
+		st.Limits[name] = newLimit(limit)
+	}
+	users := schema.UsersAmong(s.seg, w.workers)
 	for _, from := range w.catalog.Families {
 		f := s.family(from)
+		f.Limit = st.Limits[f.Name]
+		f.Unused = !users.Incomplete && !users.Have(from.Record)
 		f.BytesPerSeries = f.seriesBytes / int64(max(f.Series, 1))
 		slices.SortStableFunc(f.Labels, func(a, b Cardinality) int { return cmp.Compare(b.Values, a.Values) })
 		st.Families = append(st.Families, f)

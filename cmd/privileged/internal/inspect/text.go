@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 	"unicode/utf16"
+
+	"github.com/shmetrics/shmetrics/cmd/privileged/internal/human"
 )
 
 // maxValueRunes is where a label's value is cut for display. JSON and dump cut nothing.
@@ -67,27 +69,6 @@ func seriesName(name string, labels []Label) string {
 	return name + "{" + strings.Join(pairs, ",") + "}"
 }
 
-func withCommas[N int | uint64](n N) string {
-	digits := fmt.Sprint(n)
-	for i := len(digits) - 3; i > 0; i -= 3 {
-		digits = digits[:i] + "," + digits[i:]
-	}
-	return digits
-}
-
-func formatBytes(n int64) string {
-	if n < 1024 {
-		return fmt.Sprintf("%d B", n)
-	}
-	size := float64(n) / 1024
-	unit := 0
-	for size >= 1024 && unit < 2 {
-		size /= 1024
-		unit++
-	}
-	return fmt.Sprintf("%.1f %ciB", size, "KMG"[unit])
-}
-
 // Rate formats PerSecond for display.
 func (m SeriesRate) Rate() string {
 	speed := math.Abs(m.PerSecond)
@@ -96,7 +77,7 @@ func (m SeriesRate) Rate() string {
 		sign = "-"
 	}
 	if speed >= 100 && speed < 1e12 {
-		return sign + withCommas(uint64(math.Round(speed)))
+		return sign + human.WithCommas(uint64(math.Round(speed)))
 	}
 	return fmt.Sprintf("%s%.3g", sign, speed)
 }
@@ -112,5 +93,5 @@ func plural(n int, one, many string) string {
 	if n == 1 {
 		return "1 " + one
 	}
-	return withCommas(n) + " " + many
+	return human.WithCommas(n) + " " + many
 }

@@ -7,6 +7,8 @@ import (
 	"io"
 	"strings"
 	"time"
+
+	"github.com/shmetrics/shmetrics/cmd/privileged/internal/human"
 )
 
 // TopOptions configure Top and Live. Interval and Limit are required.
@@ -44,7 +46,7 @@ func renderText(statuses []Status, rows int, emphasize func(string) string) stri
 			parts = append(parts, title+escapeUnprintable(st.Err.Error())+"\n")
 			continue
 		}
-		parts = append(parts, title+summary(st), familyTable(st, rows, emphasize), rateTable(st, rows, emphasize))
+		parts = append(parts, title+summary(st)+adviceText(st), familyTable(st, rows, emphasize), rateTable(st, rows, emphasize))
 	}
 	return strings.Join(parts, "\n")
 }
@@ -52,16 +54,24 @@ func renderText(statuses []Status, rows int, emphasize func(string) string) stri
 func summary(st Status) string {
 	const width = 20
 	filled := int(min(max(st.UsedPercent(), 0), 100)*width/100 + 0.5)
-	text := fmt.Sprintf("Space    [%-*s] %.1f%%  %s used, %s free, file %s\n", width, strings.Repeat("#", filled),
-		st.UsedPercent(), formatBytes(st.UsedBytes), formatBytes(st.FreeBytes), formatBytes(st.SizeBytes))
-	text += fmt.Sprintf("Series   %s in %s, swept %s", withCommas(st.Series), plural(len(st.Families), "family", "families"), st.SweptAgo())
+	text := fmt.Sprintf("Space    [%-*s] %.1f%%  %s used, %s free, size %s\n", width, strings.Repeat("#", filled),
+		st.UsedPercent(), human.Bytes(st.UsedBytes), human.Bytes(st.FreeBytes), human.Bytes(st.SizeBytes))
+	text += fmt.Sprintf("Memory   %s taken; the size can be raised to %s\n", human.Bytes(st.MemoryBytes), human.Bytes(st.MaxSizeBytes))
+	text += fmt.Sprintf("Series   %s in %s, swept %s", human.WithCommas(st.Series), plural(len(st.Families), "family", "families"), st.SweptAgo())
 	if st.Conflicts > 0 {
 		text += ", " + plural(st.Conflicts, "conflict", "conflicts")
 	}
 	if st.Damaged > 0 {
-		text += fmt.Sprintf(", %s DAMAGED (run privileged check)", withCommas(st.Damaged))
+		text += fmt.Sprintf(", %s DAMAGED (run privileged check)", human.WithCommas(st.Damaged))
 	}
-	return text + "\n" + strings.TrimSpace("Workers  "+withCommas(len(st.Workers))+"  "+st.PIDs()) + "\n"
+	return text + "\n" + strings.TrimSpace("Workers  "+human.WithCommas(len(st.Workers))+"  "+st.PIDs()) + "\n"
+}
+
+func adviceText(st Status) (text string) {
+	for _, advice := range st.Advice {
+		text += "\n" + advice.Problem + "\n    " + advice.Command + "\n"
+	}
+	return text
 }
 
 // PIDs lists the first of the workers' process ids.
@@ -94,7 +104,10 @@ func familyTable(st Status, rows int, emphasize func(string) string) string {
 	}
 	text := emphasize(fmt.Sprintf(row, "SIZE", "SERIES", "EACH", width, "FAMILY", "MOST VALUES")) + "\n"
 	for _, f := range families {
-		text += fmt.Sprintf(row+"\n", formatBytes(f.Bytes), withCommas(f.Series), formatBytes(f.BytesPerSeries), width, f.Name, cmp.Or(f.TopLabel(), "-"))
+		text += fmt.Sprintf(row+"\n", human.Bytes(f.Bytes), human.WithCommas(f.Series), human.Bytes(f.BytesPerSeries), width, f.Name, cmp.Or(f.TopLabel(), "-"))
+		if notes := f.Notes(); notes != "" {
+			text += fmt.Sprintf("%31s- %s\n", "", notes)
+		}
 		if problems := f.Problems(); problems != "" {
 			text += fmt.Sprintf("%31s! %s\n", "", problems)
 		}

@@ -89,6 +89,7 @@ func (w *Watcher) Survey(ctx context.Context, window time.Duration, maxFastest i
 			}
 			st.Name = segment.name
 			st.Path = segment.path
+			st.Advice = advise(&st)
 			statuses[i] = st
 		})
 	}

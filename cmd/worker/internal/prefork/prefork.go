@@ -17,10 +17,17 @@ package prefork
 
 import (
 	"log/slog"
+	"os"
 	"time"
 
 	"github.com/valyala/fasthttp"
 )
+
+const withMasterEnv = "SHMETRICS_WORKER_WITH_MASTER"
+
+// StartedWithMaster reports whether this worker is one of those that a new master
+// started. The workers of a reload are not, and neither is one that replaces another.
+func StartedWithMaster() bool { return os.Getenv(withMasterEnv) == "true" }
 
 // Config describes the server. Every field is required.
 type Config struct {

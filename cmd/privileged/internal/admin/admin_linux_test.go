@@ -1,0 +1,210 @@
+package admin
+
+import (
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/shmetrics/shmetrics/internal/schema"
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
+	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
+	"github.com/shmetrics/shmetrics/metrics"
+	"github.com/shmetrics/shmetrics/shm"
+)
+
+// A fixture is a segment with one worker, and a session on it.
+type fixture struct {
+	Session
+	path   string
+	reg    *metrics.Registry
+	pages  *testseg.Exporter
+	output *strings.Builder
+}
+
+func newFixture(t *testing.T) fixture {
+	reg, pages := testseg.New(t)
+	output := new(strings.Builder)
+	return fixture{Session{map[string]string{"": reg.Path()}, output, io.Discard}, reg.Path(), reg, pages, output}
+}
+
+func requests(reg *metrics.Registry, maxSeries int, labels ...string) *metrics.CounterVec {
+	return metrics.Must(reg.NewCounterVec(metrics.CounterOpts{Name: "requests_total", MaxSeries: maxSeries}, labels))
+}
+
+func TestMatchersSelectAsPromQLDoes(t *testing.T) {
+	// Each series has a value of its own bit, so the sum says which are left.
+	const a, ab, odd, empty, overflow = 1, 2, 4, 8, 16
+	for arguments, deleted := range map[string]int{
+		`requests_total`:                             a | ab | odd | empty | overflow,
+		`requests_total{}`:                           a | ab | odd | empty | overflow,
+		`requests_total#host=a`:                      a,
+		`requests_total#host="a"`:                    a,
+		`requests_total# host = 'a' `:                a,
+		`requests_total#host=~a`:                     a,
+		`requests_total#host=~a|b`:                   a,
+		`requests_total#host=~a.*`:                   a | ab,
+		`requests_total#host=~a.*#code=500`:          ab,
+		`requests_total#host=~"a.*",code!="500"`:     a,
+		`requests_total{host=~"a.*", code="500",}`:   ab,
+		`requests_total{host=ab,code=500}`:           ab,
+		"requests_total#host=~`\\w{1,2}`":            a | ab,
+		`requests_total#host=~x.+`:                   odd,
+		`requests_total#host="x,\"é\"\n}"`:           odd,
+		`requests_total#host=`:                       empty | overflow,
+		`requests_total#host!=a#shmetrics_overflow=`: ab | odd | empty,
+		`requests_total#host!~a.*`:                   odd | empty | overflow,
+		`requests_total#shmetrics_overflow="true"`:   overflow,
+		`requests_total#host=nowhere`:                0,
+	} {
+		t.Run(arguments, func(t *testing.T) {
+			f := newFixture(t)
+			v := requests(f.reg, 4, "host", "code")
+			v.WithLabelValues("a", "200").Add(a)
+			v.WithLabelValues("ab", "500").Add(ab)
+			v.WithLabelValues("x,\"é\"\n}", "200").Add(odd)
+			v.WithLabelValues("", "200").Add(empty)
+			v.WithLabelValues("fifth", "200").Add(overflow)
+			words := strings.Split(arguments, "#")
+
+			expect.NoError(t, f.Delete(t.Context(), DeleteOptions{Family: words[0], Matchers: words[1:]}))
+
+			expect.Equal(t, 31-int(f.pages.Page().Sum("requests_total")), deleted)
+		})
+	}
+}
+
+func TestAMistakeChangesNothing(t *testing.T) {
+	f := newFixture(t)
+	requests(f.reg, 0, "host", "code").WithLabelValues("a", "200").Inc()
+	for arguments, message := range map[string]string{
+		`request_total`:               `did you mean "requests_total"`,
+		`requests_total#hots!=b`:      `did you mean "host"`,
+		`requests_total#`:             "want LABEL=VALUE",
+		`requests_total#host`:         "want LABEL=VALUE",
+		`requests_total#host!="b`:     "do not match",
+		`requests_total{host="a"`:     "closing",
+		`requests_total#host=~(`:      "missing closing )",
+		`requests_total#host=~a)|(b`:  "unexpected )",
+		`requests_total#host!~"b\.c"`: "unknown escape",
+	} {
+		words := strings.Split(arguments, "#")
+		err := f.Delete(t.Context(), DeleteOptions{Family: words[0], Matchers: words[1:]})
+		expect.Contains(t, fmt.Sprint(err), message)
+	}
+	err := f.SetLimit(t.Context(), "Requests_total", schema.Limit{HasTTL: true})
+	expect.Contains(t, fmt.Sprint(err), `did you mean "requests_total"`)
+	f.pages.WantCount(1, "requests_total")
+}
+
+func TestADryRunOnlyCounts(t *testing.T) {
+	f := newFixture(t)
+	requests(f.reg, 0, "host").WithLabelValues("a").Inc()
+	expect.NoError(t, f.reg.Close())
+
+	expect.NoError(t, f.Delete(t.Context(), DeleteOptions{Family: "requests_total", DryRun: true}))
+	expect.NoError(t, f.DeleteUnused(t.Context(), true))
+
+	expect.Contains(t, f.output.String(), "would delete 1 series of requests_total")
+	expect.Contains(t, f.output.String(), "would delete the unused counter requests_total with 1 series")
+	f.pages.WantCount(1, "requests_total")
+}
+
+func TestDeleteIncludesHiddenFamiliesAndFreesTheRoom(t *testing.T) {
+	f := newFixture(t)
+	hidden := requests(f.reg, 0, "code", "host")
+	shown := requests(testseg.Open(t, f.path, metrics.Options{}), 0, "host")
+	empty := testseg.Sweep(t, f.path, 0)
+	for i := range 100 {
+		hidden.WithLabelValues("200", fmt.Sprint("h", i)).Inc()
+		shown.WithLabelValues(fmt.Sprint("h", i)).Inc()
+	}
+
+	expect.NoError(t, f.Delete(t.Context(), DeleteOptions{Family: "requests_total", Matchers: []string{"host=~h.*"}}))
+
+	expect.Contains(t, f.output.String(), "deleted 200 series")
+	f.pages.Want(float64(empty), "shmetrics_segment_used_bytes")
+}
+
+func TestDeleteGoesOnBesideAStoppedSweeper(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	v := requests(f.reg, 2, "host")
+	v.WithLabelValues("a").Inc()
+	v.WithLabelValues("b").Inc()
+	sweeper := metrics.Must(shm.OpenSweeper(f.path))
+	defer sweeper.Close()
+	bytesBefore := testseg.Families(sweeper, "requests_total")[0].Bytes
+
+	err := sweeper.Sweep(t.Context(), func(*shm.Pass) error {
+		return f.Delete(t.Context(), DeleteOptions{Family: "requests_total", Matchers: []string{"host=a"}})
+	})
+
+	expect.NoError(t, err)
+	expect.Contains(t, f.output.String(), "holds the sweep lock")
+	expect.Equal(t, testseg.Families(sweeper, "requests_total")[0].Bytes, bytesBefore/2)
+	v.WithLabelValues("c").Inc()
+	f.pages.Want(1, "requests_total", "host", "c")
+}
+
+func TestALiveShareIsKeptUnlessForced(t *testing.T) {
+	f := newFixture(t)
+	v := metrics.Must(f.reg.NewGaugeVec(metrics.GaugeOpts{Name: "busy", Mode: metrics.LiveSum}, []string{"host"}))
+	v.WithLabelValues("working").Inc()
+	v.WithLabelValues("resting").Add(0)
+
+	expect.NoError(t, f.Delete(t.Context(), DeleteOptions{Family: "busy"}))
+	expect.Contains(t, f.output.String(), "kept 1 series")
+	f.pages.WantCount(1, "busy")
+	f.pages.Want(1, "busy", "host", "working")
+
+	expect.NoError(t, f.Delete(t.Context(), DeleteOptions{Family: "busy", Force: true}))
+	f.pages.WantCount(0, "busy")
+}
+
+func TestUnusedFamiliesGoAndALimitOutlivesThem(t *testing.T) {
+	f := newFixture(t)
+	metrics.Must(f.reg.NewCounter(metrics.CounterOpts{Name: "kept_total"})).Inc()
+	empty := testseg.Sweep(t, f.path, 0)
+	gone := testseg.Open(t, f.path, metrics.Options{})
+	requests(gone, 0, "host").WithLabelValues("a").Inc()
+	expect.NoError(t, gone.Close())
+	expect.NoError(t, f.SetLimit(t.Context(), "requests_total", schema.Limit{TTL: 48 * time.Hour, HasTTL: true}))
+
+	expect.NoError(t, f.DeleteUnused(t.Context(), false))
+	expect.NoError(t, f.ClearLimit(t.Context(), "requests_total"))
+
+	expect.Contains(t, f.output.String(), "has the limit: TTL 2d")
+	expect.Contains(t, f.output.String(), "cleared the limit")
+	f.pages.Want(1, "kept_total")
+	expect.Equal(t, testseg.Sweep(t, f.path, 0), empty)
+}
+
+func TestResizeWithWorkersOnlyRaises(t *testing.T) {
+	f := newFixture(t)
+
+	expect.NoError(t, f.Resize(t.Context(), 2<<20, 0))
+
+	expect.Contains(t, fmt.Sprint(f.Resize(t.Context(), 1<<20, 0)), "cannot shrink")
+	expect.Contains(t, fmt.Sprint(f.Resize(t.Context(), 8<<20, 0)), "privileged resize 4MiB")
+	expect.Contains(t, fmt.Sprint(f.Resize(t.Context(), 3<<20, 8<<20)), "stop the workers")
+	f.pages.Want(2<<20, "shmetrics_segment_size_bytes")
+}
+
+func TestResizeWithNoWorkerRebuilds(t *testing.T) {
+	f := newFixture(t)
+	v := requests(f.reg, 0, "host")
+	for i := range 2000 {
+		v.WithLabelValues(strconv.Itoa(i)).Inc()
+	}
+	expect.NoError(t, f.reg.Close())
+
+	expect.Contains(t, fmt.Sprint(f.Resize(t.Context(), 64<<10, 0)), "do not fit")
+	expect.NoError(t, f.Resize(t.Context(), 512<<10, 16<<20))
+
+	f.pages.Want(512<<10, "shmetrics_segment_size_bytes")
+	f.pages.Want(16<<20, "shmetrics_segment_max_size_bytes")
+	expect.Equal(t, f.pages.Page().Sum("requests_total"), 2000)
+}
