@@ -3,7 +3,7 @@ groups:
   - name: shmetrics
     rules:
       - alert: ShmetricsSegmentNearlyFull
-        # The file's size also holds tables and a reserve, so it is not the divisor.
+        # The segment's Size also holds tables and a reserve, so it is not the divisor.
         expr: shmetrics_segment_used_bytes / (shmetrics_segment_used_bytes + shmetrics_segment_free_bytes) > 0.8
         for: 10m
         labels: {severity: warning}
@@ -31,6 +31,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A segment on {{ $labels.instance }} is not being swept, so its space does not come back.
+
+      - alert: ShmetricsNoWorkers
+        # The exporter goes on serving the last counts, so "up" stays 1. "for" outlasts a restart.
+        expr: shmetrics_workers == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No worker is attached to a segment on {{ $labels.instance }}, so its counts stand still.
 
       - alert: ShmetricsSegmentUnreadable
         expr: shmetrics_segment_up == 0

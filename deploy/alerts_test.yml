@@ -32,6 +32,20 @@ tests:
             exp_annotations: {summary: New series of f on a find no room (max_series).}
       - {eval_time: 20m, alertname: ShmetricsFamilyOverflowing, exp_alerts: []}
 
+  - name: every worker dead, and a restart
+    interval: 1m
+    input_series:
+      - {series: 'shmetrics_workers{instance="a"}', values: 4x4 0x10 4x5}
+      - {series: 'shmetrics_workers{instance="restarted"}', values: 4x6 0 0 1x15}
+    alert_rule_test:
+      - {eval_time: 6m, alertname: ShmetricsNoWorkers, exp_alerts: []}
+      - eval_time: 8m
+        alertname: ShmetricsNoWorkers
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations: {summary: "No worker is attached to a segment on a, so its counts stand still."}
+      - {eval_time: 17m, alertname: ShmetricsNoWorkers, exp_alerts: []}
+
   - name: a conflict that lasts, and one of a reload
     interval: 1m
     input_series:

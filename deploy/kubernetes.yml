@@ -23,8 +23,8 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       volumes:
         - name: metrics
-          # Room for two segments: one that is removed lives on until every process has let go.
-          emptyDir: {medium: Memory, sizeLimit: 64Mi}
+          # Room for a default segment to grow to its MaxSize. Only what is used counts as memory.
+          emptyDir: {medium: Memory, sizeLimit: 160Mi}
       initContainers:
         - name: exporter
           image: registry.example.com/shmetrics:latest

@@ -138,3 +138,35 @@ func TestNoMetricsOpensNoSegment(t *testing.T) {
 		t.Errorf("looking for the segment gave %v", err)
 	}
 }
+
+func TestOnlyANewMasterClears(t *testing.T) {
+	segment := testseg.Path(t)
+	args := []string{"--workers=1", "--segment", segment, "--segment.clear-on-restart=all"}
+	w := start(t, args...)
+	exp := testseg.Export(t, segment)
+	dial(t, w).send(get).expect(200)
+
+	killAndAwaitSuccessor(t, w)
+	exp.Want(1, "http_requests_total", "code", "200")
+
+	must(t, w.Reload())
+	exp.Want(1, "http_requests_total", "code", "200")
+
+	w.Signal(syscall.SIGTERM)
+	must(t, w.Wait())
+	start(t, args...)
+	exp.WantCount(0, "http_requests_total")
+}
+
+func TestTheDefaultSizeRaisesNoSegment(t *testing.T) {
+	segment := testseg.Path(t)
+	start(t, "--workers=1", "--segment", segment, "--segment.size=1m", "--segment.max-size", "8 Mi")
+	exp := testseg.Export(t, segment)
+	exp.Want(8<<20, "shmetrics_segment_max_size_bytes")
+
+	start(t, "--workers=1", "--segment", segment)
+	exp.Want(1<<20, "shmetrics_segment_size_bytes")
+
+	start(t, "--workers=1", "--segment", segment, "--segment.size=2097152")
+	exp.Want(2<<20, "shmetrics_segment_size_bytes")
+}

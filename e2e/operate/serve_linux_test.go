@@ -205,16 +205,17 @@ func TestRunningOutOfDescriptorsPasses(t *testing.T) {
 }
 
 // The steps are those of docs/operations.md.
-func TestChangingASegmentsSize(t *testing.T) {
+func TestRaisingAndRemovingASegment(t *testing.T) {
 	t.Parallel()
 	path := testseg.Path(t)
 	old := attach(t, path, metrics.Options{Size: 1 << 20}, 1)
 	e := serve(t, path)
 	reloaded := attach(t, path, metrics.Options{Size: 4 << 20}, 1)
-	e.want(1<<20, "shmetrics_segment_size_bytes")
+	e.want(4<<20, "shmetrics_segment_size_bytes")
+	e.want(2, "jobs_total")
 	testseg.NoError(t, old.Close())
 	testseg.NoError(t, os.Remove(path))
-	proctest.Eventually(t, func() error { return e.checkValue(4<<20, "shmetrics_segment_size_bytes") })
+	proctest.Eventually(t, func() error { return e.checkValue(16<<20, "shmetrics_segment_max_size_bytes") })
 	proctest.Eventually(t, func() error {
 		reloaded.jobs.Inc()
 		if e.page().Sum("jobs_total") == 0 {
@@ -229,16 +230,24 @@ func TestMistakesAreNamed(t *testing.T) {
 	dir := t.TempDir()
 	path := filepath.Join(dir, "segment")
 	for cause, args := range map[string][]string{
-		"not a shmetrics segment":           serveArgs(writeFile(t, dir, "notes", strings.Repeat("text", 2000))),
-		"--web.telemetry-path must be":      serveArgs(path, "--web.telemetry-path", "metrics"),
-		"--web.timeout must be positive":    serveArgs(path, "--web.timeout", "0s"),
-		"--web.max-requests must be":        serveArgs(path, "--web.max-requests", "0"),
-		"missing port":                      serveArgs(path, "--web.listen-address", "9145"),
-		"--web.listen-address is empty":     serveArgs(path, "--web.listen-address="),
-		"field tls not found":               serveArgs(path, "--web.config.file", writeFile(t, dir, "web.yml", "tls: true")),
-		"needs a socket unit":               serveArgs(path, "--web.systemd-socket"),
-		"unknown user no-such-user":         serveArgs(path, "--user", "no-such-user"),
-		"socket-wait needs a --kernel.port": serveArgs(path, "--kernel.socket-wait"),
+		"not a shmetrics segment":                serveArgs(writeFile(t, dir, "notes", strings.Repeat("text", 2000))),
+		"--web.telemetry-path must be":           serveArgs(path, "--web.telemetry-path", "metrics"),
+		"--web.timeout must be positive":         serveArgs(path, "--web.timeout", "0s"),
+		"--web.timeout must be a duration":       serveArgs(path, "--web.timeout", "soon"),
+		"--web.max-scrape-memory must be a size": serveArgs(path, "--web.max-scrape-memory", "lots"),
+		"--retire-after does not go with":        serveArgs(path, "--retire-after", "7d", "--read-only"),
+		"SIZE must be from 64KiB":                {"resize", "64", "--segment", path},
+		"--max-series must be a whole number":    {"limit", "c_total", "--max-series=-1", "--segment", path},
+		"--unused takes no family":               {"delete", "--unused", "c_total", "--segment", path},
+		"delete needs a family":                  {"delete", "--segment", path},
+		"name it with --segment":                 {"delete", "c_total", "--segment", path},
+		"--web.max-requests must be":             serveArgs(path, "--web.max-requests", "0"),
+		"missing port":                           serveArgs(path, "--web.listen-address", "9145"),
+		"--web.listen-address is empty":          serveArgs(path, "--web.listen-address="),
+		"field tls not found":                    serveArgs(path, "--web.config.file", writeFile(t, dir, "web.yml", "tls: true")),
+		"needs a socket unit":                    serveArgs(path, "--web.systemd-socket"),
+		"unknown user no-such-user":              serveArgs(path, "--user", "no-such-user"),
+		"socket-wait needs a --kernel.port":      serveArgs(path, "--kernel.socket-wait"),
 	} {
 		wantRefusal(t, proctest.StartCmd(t, exec.Command(binary(t), args...)), cause)
 	}

@@ -70,9 +70,12 @@ func (s Session) DeleteUnused(ctx context.Context, dryRun bool) error {
 			return errLockHeld
 		}
 		for _, u := range unused {
-			if u.Spared {
+			switch {
+			case err != nil:
+				s.say(t.Path(), fmt.Sprintf("%s %s of %s so far", t.deleteVerb(), describeResult(u.Result), u.Name))
+			case u.Spared:
 				s.say(t.Path(), fmt.Sprintf("stopped after %s of %s, which a worker has just registered", describeResult(u.Result), u.Name))
-			} else {
+			default:
 				s.say(t.Path(), fmt.Sprintf("%s the unused %v %s with %s", t.deleteVerb(), u.Type, u.Name, describeResult(u.Result)))
 			}
 		}
