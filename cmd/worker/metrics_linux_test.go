@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/shmetrics/shmetrics/internal/testutil/loadtest"
+	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 )
 
@@ -117,7 +118,7 @@ func TestMaxSeriesFlag(t *testing.T) {
 
 func TestSegmentFlags(t *testing.T) {
 	segment := testseg.Path(t)
-	start(t, "--workers=1", "--segment", segment, "--segment.size=2MiB", "--segment.mode=660", "--segment.group", strconv.Itoa(os.Getgid()))
+	start(t, "--workers=1", "--segment", segment, "--segment.size=2MiB", "--segment.max-size=2m", "--segment.mode=660", "--segment.group", strconv.Itoa(os.Getgid()))
 	info, err := os.Stat(segment)
 	must(t, err)
 	if info.Size() != 2<<20 {
@@ -147,14 +148,14 @@ func TestOnlyANewMasterClears(t *testing.T) {
 	dial(t, w).send(get).expect(200)
 
 	killAndAwaitSuccessor(t, w)
-	exp.Want(1, "http_requests_total", "code", "200")
+	exp.Want(1, "http_requests_total", "method", "GET", "code", "200")
 
 	must(t, w.Reload())
-	exp.Want(1, "http_requests_total", "code", "200")
+	exp.Want(1, "http_requests_total", "method", "GET", "code", "200")
 
 	w.Signal(syscall.SIGTERM)
 	must(t, w.Wait())
-	start(t, args...)
+	proctest.StartWorker(t, proctest.Build(t, "cmd/worker"), args...)
 	exp.WantCount(0, "http_requests_total")
 }
 
@@ -164,9 +165,9 @@ func TestTheDefaultSizeRaisesNoSegment(t *testing.T) {
 	exp := testseg.Export(t, segment)
 	exp.Want(8<<20, "shmetrics_segment_max_size_bytes")
 
-	start(t, "--workers=1", "--segment", segment)
+	proctest.StartWorker(t, proctest.Build(t, "cmd/worker"), "--workers=1", "--segment", segment)
 	exp.Want(1<<20, "shmetrics_segment_size_bytes")
 
-	start(t, "--workers=1", "--segment", segment, "--segment.size=2097152")
+	proctest.StartWorker(t, proctest.Build(t, "cmd/worker"), "--workers=1", "--segment", segment, "--segment.size=2097152")
 	exp.Want(2<<20, "shmetrics_segment_size_bytes")
 }

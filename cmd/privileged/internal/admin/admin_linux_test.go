@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/shmetrics/shmetrics/internal/schema"
@@ -207,4 +208,34 @@ func TestResizeWithNoWorkerRebuilds(t *testing.T) {
 	f.pages.Want(512<<10, "shmetrics_segment_size_bytes")
 	f.pages.Want(16<<20, "shmetrics_segment_max_size_bytes")
 	expect.Equal(t, f.pages.Page().Sum("requests_total"), 2000)
+}
+
+func TestACommandActsOnEachSegmentThatHasTheFamily(t *testing.T) {
+	f := newFixture(t)
+	second := newFixture(t)
+	f.Paths["second"] = second.path
+	f.Paths["without"] = newFixture(t).path
+	requests(f.reg, 0, "host").WithLabelValues("a").Inc()
+	requests(second.reg, 0, "code", "host").WithLabelValues("200", "a").Inc()
+
+	expect.NoError(t, f.Delete(t.Context(), DeleteOptions{Family: "requests_total", Matchers: []string{"host=a"}}))
+	expect.NoError(t, f.SetLimit(t.Context(), "requests_total", schema.Limit{HasTTL: true}))
+
+	f.pages.WantCount(0, "requests_total")
+	second.pages.WantCount(0, "requests_total")
+	expect.Equal(t, strings.Count(f.output.String(), "has the limit"), 2)
+}
+
+func TestOnlyLongWorkShowsProgress(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var printed strings.Builder
+		report := Session{Progress: &printed}.progress("/run/segment", "copying")
+
+		report(1, 4)
+		time.Sleep(progressInterval)
+		report(2, 4)
+		report(3, 4)
+
+		expect.Equal(t, printed.String(), "/run/segment: copying, 50%\n")
+	})
 }
