@@ -141,7 +141,8 @@ func TestTheRunbookUnderLoad(t *testing.T) {
 	r.awaitResolved("ShmetricsSegmentNearlyFull")
 	stopBots()
 	e.want(100, "shmetrics_family_limit_series", "family", "logins_total")
-	expect.True(t, e.page().Count("logins_total") <= 101)
+	// A sweep among racing creators can count a few too few. Without the limit there would be thousands.
+	expect.True(t, e.page().Count("logins_total") <= 110)
 	r.awaitResolved("ShmetricsFamilyOverflowing")
 
 	// A family outgrows the limit in its code.
