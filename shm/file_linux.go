@@ -103,7 +103,7 @@ func (f *fileStore) requireAllPages(h header) error {
 		return fmt.Errorf("%w from %d bytes to %d", errTruncated, h.size(), f.info.Size())
 	}
 	if f.memory() < h.pagedBytes() { // a sparse copy
-		return f.reserve(0, h.pagedBytes())
+		return reserve(f.file, 0, h.pagedBytes())
 	}
 	return nil
 }

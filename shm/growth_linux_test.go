@@ -115,6 +115,22 @@ func TestAFullFileSystemMakesTheSegmentFullUntilItHasRoomAgain(t *testing.T) {
 	expect.True(t, fillWithLarge(s, "second") > 100)
 }
 
+func TestASparseCopyGetsItsPagesBack(t *testing.T) {
+	s := growable(t, 0)
+	insert(s, "key", 7)
+	memory := s.Usage().Memory
+	file := must(os.OpenFile(s.Path(), os.O_RDWR, 0))
+	defer file.Close()
+	unusedHeap := int64(s.pagedEnd())*wordSize - mebibyte/2
+	expect.NoError(t, s.Close())
+	expect.NoError(t, unix.Fallocate(int(file.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, unusedHeap, mebibyte))
+
+	s = another(t, s)
+
+	expect.True(t, s.Usage().Memory >= memory)
+	expect.Equal(t, value(s, must(s.Lookup([]byte("key")))), 7)
+}
+
 func rebuild(path string, size int64, during func()) error {
 	s := must(OpenSweeper(path))
 	defer s.Close()
@@ -168,4 +184,18 @@ func TestARebuildThatCannotBeDoneChangesNothing(t *testing.T) {
 	expect.False(t, reader.Replaced())
 	_, err := os.Stat(stagingPath(s.Path()))
 	expect.True(t, errors.Is(err, fs.ErrNotExist))
+}
+
+func TestARebuildOfAReplacedFileLeavesItsSuccessorsRebuildAlone(t *testing.T) {
+	s := growable(t, mebibyte)
+	expect.NoError(t, s.Close())
+	late := attachForTest(t, must(OpenSweeper(s.Path())), nil)
+	expect.NoError(t, rebuild(s.Path(), mebibyte, func() {}))
+	expect.NoError(t, os.WriteFile(stagingPath(s.Path()), nil, 0o600))
+
+	err := late.Internals().Rebuild(context.Background(), Options{}, func(int, int) {})
+
+	expect.ErrorIs(t, err, resize.ErrInUse)
+	_, err = os.Stat(stagingPath(s.Path()))
+	expect.NoError(t, err)
 }

@@ -69,7 +69,7 @@ func (in internals) Rebuild(ctx context.Context, opts Options, progress func(don
 	defer old.unlock(lockRebuild)
 
 	joins := in.Joins()
-	unused := func() bool { return len(s.Workers()) == 0 && in.Joins() == joins }
+	unused := func() bool { return len(s.Workers()) == 0 && in.Joins() == joins && !s.Replaced() }
 	if !unused() {
 		return resize.ErrInUse
 	}
@@ -95,7 +95,7 @@ func (s *Segment) replaceWith(f draft, unused func() bool) error {
 	if err := f.linkTo(staging); err != nil {
 		return err
 	}
-	if !unused() || s.Replaced() {
+	if !unused() {
 		return errors.Join(resize.ErrInUse, ignoreMissing(os.Remove(staging)))
 	}
 	// A death here leaves the copy, which the next worker or rebuild removes.
@@ -205,6 +205,8 @@ func (s *Segment) copyRecords(ctx context.Context, old *Segment, progress func(d
 }
 
 func (s *Segment) copyRecord(old *Segment, r Record) error {
+	// Before the cells, which may hold the time of the mark.
+	idle := old.Idle(r)
 	key, err := old.Key(r, nil)
 	if err != nil {
 		return err
@@ -233,7 +235,7 @@ func (s *Segment) copyRecord(old *Segment, r Record) error {
 	}
 	if !old.Alive(r) {
 		s.Delete(copied) // it may lack extensions
-	} else if old.Idle(r) {
+	} else if idle {
 		s.setPhase(copied.block, phaseLive, phaseIdle)
 	}
 	return nil
