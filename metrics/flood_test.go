@@ -47,6 +47,19 @@ var floods = map[string]func(*metrics.Registry){
 			}
 		}
 	},
+	"beside gaps too small for others": func(reg *metrics.Registry) {
+		c := counters(reg, metrics.CounterOpts{Name: "churned"}, "k")
+		for i := range 30_000 {
+			c.WithLabelValues(strconv.Itoa(i)).Inc()
+		}
+		for i := range 15_000 {
+			c.DeleteLabelValues(strconv.Itoa(2 * i))
+		}
+		h := histograms(reg, metrics.HistogramOpts{Name: "flood"}, "k")
+		for i := range 30_000 {
+			h.WithLabelValues(strconv.Itoa(i)).Observe(1)
+		}
+	},
 	"shares": func(reg *metrics.Registry) {
 		for range 2 {
 			worker := metrics.Must(metrics.Open(reg.Path(), metrics.Options{Logger: testseg.Quiet}))

@@ -36,7 +36,8 @@ func (s *Segment) limit(end offset, p Priority) offset {
 	return end - (end-s.layout.heap.first)/32>>p
 }
 
-// limitFor is limit, less what spec asks to leave free.
+// limitFor is limit, less what spec asks to leave free. Gaps between blocks do
+// not count as left free, since they may be too small for anybody.
 func (s *Segment) limitFor(end offset, spec Spec) offset {
 	most := int64(end-s.layout.heap.first) / 8
 	return s.limit(end, spec.Priority) - offset(min(max(spec.LeaveFree/wordSize, 0), most))
@@ -99,35 +100,10 @@ func (s *Segment) allocate(words offset, spec Spec) (span, error) {
 		case s.grow(end):
 		case result == searchCutShort:
 			thorough = true
-		case spec.LeaveFree > 0 && s.freeBytes(end) >= 2*spec.LeaveFree:
-			// The gaps between blocks leave ample room, so the heap's end need not.
-			spec.LeaveFree = 0
-			s.free.bytes -= int64(words) * wordSize
 		default:
 			return span{}, ErrFull
 		}
 	}
-}
-
-// A freeCount is how many bytes were free after so many changes, less what this
-// attachment has since taken on the strength of it.
-type freeCount struct {
-	bytes   int64
-	changes uint64
-}
-
-// bitmapWordsPerChange bounds the cost of counting free bytes.
-const bitmapWordsPerChange = 256
-
-// freeBytes returns about how many bytes are free before the reserve. The caller holds allocMu.
-func (s *Segment) freeBytes(end offset) int64 {
-	keys, deletes := s.Counts()
-	if changes := keys + deletes; s.free.changes == 0 || changes-s.free.changes > uint64(end/64/bitmapWordsPerChange) {
-		first := s.layout.heap.first
-		limit := s.limit(end, Ordinary)
-		s.free = freeCount{int64(limit-first)*wordSize - s.usedBytes(first, limit), changes}
-	}
-	return s.free.bytes
 }
 
 // claim sets a run's bits, and reports whether it got them all. If another worker

@@ -69,8 +69,8 @@ type Spec struct {
 	Cells    int      // how many, at most MaxCells
 	Init     []uint64 // the first cells' values; the rest start at zero
 	Priority Priority
-	// LeaveFree refuses the block unless so many bytes stay free besides the reserve,
-	// or an eighth of the room if that is less. It keeps room for other records.
+	// LeaveFree keeps the block out of so many bytes before the reserve, or out of
+	// an eighth of the room if that is less. It keeps room for other records.
 	LeaveFree int64
 }
 

@@ -46,7 +46,6 @@ type Segment struct {
 
 	allocMu  sync.Mutex           // held from allocating a block until it is linked
 	spare    span                 // a block that lost the race to be linked, and is still pending; under allocMu
-	free     freeCount            // under allocMu
 	nextFits [sizeClasses]nextFit // under allocMu
 	sweepMu  sync.Mutex           // a file lock does not exclude its own holder
 }
