@@ -85,3 +85,19 @@ func TestAFamilyIsRetiredOnlyAfterItsLastWorker(t *testing.T) {
 	_, listed := exp.Page().Value("shmetrics_family_series", "family", "job_total")
 	expect.False(t, listed)
 }
+
+// Workers sweep every second while the segment is full.
+func TestWorkersSweepsDoNotPutOffRetirement(t *testing.T) {
+	testseg.StopBackground(t)
+	job := testseg.Open(t, testseg.Path(t), metrics.Options{})
+	metrics.Must(job.NewCounter(metrics.CounterOpts{Name: "job_total"})).Inc()
+	expect.NoError(t, job.Close())
+	testseg.Sweep(t, job.Path(), 0)
+	sweeper := sweep.New(operatorOf(t, job))
+	sweeper.RetireAfter = time.Hour
+	sweeper.Now = func() time.Time { return time.Now().Add(2 * time.Hour) }
+
+	metrics.Must(sweeper.RunIfDue(context.Background(), time.Minute))
+
+	testseg.Export(t, job.Path()).WantCount(0, "job_total")
+}

@@ -39,6 +39,7 @@ type Sweeper struct {
 	Interval time.Duration
 
 	notBefore time.Time
+	lastEnded time.Time // of this sweeper's own passes
 
 	catalog  schema.CatalogCache
 	families map[schema.ID]*family
@@ -81,6 +82,9 @@ func (s *Sweeper) RunIfDue(ctx context.Context, interval time.Duration) (damaged
 	var last time.Time
 	if fault := s.seg.Guard(func() { last = s.seg.LastSweep() }); fault != nil {
 		return 1, fault
+	}
+	if s.RetireAfter != 0 {
+		last = s.lastEnded // other processes' passes retire nothing
 	}
 	start := time.Now()
 	if start.Sub(last).Abs() < interval || start.Before(s.notBefore) {
@@ -146,6 +150,7 @@ func (s *Sweeper) run(ctx context.Context, locked *shm.Pass, checkActivity bool)
 		damaged, err = s.seg.Internals().WalkChains(locked, s.expiring, p.visit)
 	}
 	if err == nil {
+		s.lastEnded = time.Now()
 		s.lastWalk = last
 		s.expiring = p.expiring
 		s.nextChange = now.keys + now.deletes
