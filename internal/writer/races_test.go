@@ -88,27 +88,46 @@ func TestWorkersThatRegisterAtOnceAgreeOnAnOrder(t *testing.T) {
 	}
 	testseg.StopBackground(t)
 	// The second worker's whole registration falls into each gap of the first's in turn.
-	for gap := 1; ; gap++ {
-		first, exp := testseg.New(t)
+	gaps := inEachGap(t, func(t *testing.T, gap int) bool {
+		first := testseg.Open(t, testseg.Path(t), metrics.Options{Size: 1 << 20})
 		second := testseg.Open(t, first.Path(), metrics.Options{})
-		var swapped *metrics.CounterVec
-		passed := 0
-		stop := failpoint.Each(func(string) {
-			passed++
-			if passed == gap {
-				swapped = register(second, "state", "queue")
-				swapped.WithLabelValues("done", "mail").Add(10)
-			}
-		})
+		reached := atGap(gap, func() { register(second, "state", "queue").WithLabelValues("done", "mail").Add(10) })
 		declared := register(first, "queue", "state")
-		stop()
-		if swapped == nil {
-			expect.True(t, gap > 10)
-			return
+		if !reached() {
+			return false
 		}
 		declared.WithLabelValues("mail", "done").Add(10)
+		exp := testseg.Export(t, first.Path())
 		exp.Want(20, "jobs_total", "queue", "mail", "state", "done")
 		exp.Want(0, "shmetrics_conflicts")
+		return true
+	})
+	expect.True(t, gaps > 10)
+}
+
+// inEachGap calls try for gap 1, 2 and so on, until it reports that there is no such gap.
+// Each is a subtest, so that its exporter has ended, and passes no gaps, when the next begins.
+func inEachGap(t *testing.T, try func(t *testing.T, gap int) (reached bool)) (gaps int) {
+	for reached := true; reached; {
+		gaps++
+		reached = false
+		t.Run("", func(t *testing.T) { reached = try(t, gaps) })
+	}
+	return gaps - 1
+}
+
+// atGap runs fn in one gap, counted from 1. The result withdraws the request, and reports whether fn ran.
+func atGap(gap int, fn func()) (reached func() bool) {
+	passed := 0
+	stop := failpoint.Each(func(string) {
+		passed++
+		if passed == gap {
+			fn()
+		}
+	})
+	return func() bool {
+		stop()
+		return passed >= gap
 	}
 }
 

@@ -54,9 +54,9 @@ func start(seg *shm.Segment, onRestart Clear) {
 	in.SetFlags(schema.FlagMarksUse)
 	for {
 		seen := startWord(word.Load())
-		// A worker of the first release does not know the word, and may be counting already.
-		if seen.pending() != ClearNothing && !in.AnyWorker(func(flags uint32) bool { return flags == 0 }) {
-			clearEarlierRuns(seg, seen.pending(), func() bool { return startWord(word.Load()) == seen })
+		if seen.pending() != ClearNothing {
+			firstReleaseJoined := watchForFirstRelease(seg)
+			clearEarlierRuns(seg, seen.pending(), func() bool { return startWord(word.Load()) == seen && !firstReleaseJoined() })
 		}
 		failpoint.Here("start/before-done")
 		if word.CompareAndSwap(uint64(seen), uint64(seen.next(ClearNothing))) {
@@ -65,26 +65,43 @@ func start(seg *shm.Segment, onRestart Clear) {
 	}
 }
 
+// watchForFirstRelease returns a function that reports whether a worker of the first
+// release has been seen. Such a worker does not know the word, and counts at once.
+func watchForFirstRelease(seg *shm.Segment) func() bool {
+	in := seg.Internals()
+	joins := uint64(0)
+	found := false
+	return func() bool {
+		if now := in.Joins(); now != joins && !found {
+			joins = now
+			found = in.AnyWorker(func(flags uint32) bool { return flags == 0 })
+		}
+		return found
+	}
+}
+
 // clearEarlierRuns deletes series and their families. Operators' limits stay.
 // It stops once stillPending says no: what it has listed since may be the new run's.
 func clearEarlierRuns(seg *shm.Segment, what Clear, stillPending func() bool) {
 	ctx := context.Background()
 	catalog, _ := schema.ReadCatalog(ctx, seg)
-	doomed := map[schema.ID]bool{}
+	gauges := map[schema.ID]bool{}
 	for _, f := range catalog.Families {
-		doomed[f.ID] = what == ClearAll || f.Type == schema.Gauge
+		gauges[f.ID] = f.Type == schema.Gauge
 	}
+	// A kill can leave series that have no family.
+	doomed := func(id schema.ID) bool { return gauges[id] || what == ClearAll && !catalog.Unreadable[id] }
 	loop := yield.New(ctx)
 	var chain []shm.Record
 	var key []byte
 	for bucket := range seg.Internals().Buckets() {
 		chain, _ = seg.Internals().Chain(bucket, chain[:0])
 		for _, r := range chain {
-			if !stillPending() {
-				return
-			}
 			key, _ = seg.Key(r, key[:0])
-			if id, _, isSeries := schema.SplitKey(key); isSeries && doomed[id] {
+			if id, _, isSeries := schema.SplitKey(key); isSeries && doomed(id) {
+				if !stillPending() {
+					return
+				}
 				seg.Delete(r)
 			}
 			_ = loop.Step() // the context never ends
@@ -92,7 +109,7 @@ func clearEarlierRuns(seg *shm.Segment, what Clear, stillPending func() bool) {
 	}
 	// The families go last, since whoever takes over needs their types.
 	for _, f := range catalog.Families {
-		if doomed[f.ID] && stillPending() {
+		if doomed(f.ID) && stillPending() {
 			seg.Delete(f.Record)
 		}
 	}

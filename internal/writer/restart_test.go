@@ -3,12 +3,17 @@
 package writer_test
 
 import (
+	"context"
+	"slices"
 	"testing"
 
 	"github.com/shmetrics/shmetrics/internal/failpoint"
+	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
+	"github.com/shmetrics/shmetrics/keyindex"
 	"github.com/shmetrics/shmetrics/metrics"
+	"github.com/shmetrics/shmetrics/shm"
 )
 
 // runVersion starts a worker that counts one request and says which version it is.
@@ -48,23 +53,13 @@ func TestARestartClearsAndAReloadDoesNot(t *testing.T) {
 func TestARestartNeverClearsWhatASiblingHasWritten(t *testing.T) {
 	testseg.StopBackground(t)
 	for _, siblingClears := range []metrics.Clear{metrics.ClearAll, metrics.ClearNothing} {
-		// The sibling's whole start falls into each gap of the first worker's in turn.
-		for gap := 1; ; gap++ {
+		gaps := inEachGap(t, func(t *testing.T, gap int) bool {
 			path := testseg.Path(t)
 			expect.NoError(t, runVersion(t, path, metrics.ClearNothing, "old").Close())
-			var sibling *metrics.Registry
-			passed := 0
-			stop := failpoint.Each(func(string) {
-				passed++
-				if passed == gap {
-					sibling = runVersion(t, path, siblingClears, "new")
-				}
-			})
-			first := testseg.Open(t, path, metrics.Options{ClearOnRestart: metrics.ClearAll})
-			stop()
-			if sibling == nil {
-				expect.True(t, gap > 20)
-				break
+			reached := atGap(gap, func() { runVersion(t, path, siblingClears, "new") })
+			testseg.Open(t, path, metrics.Options{ClearOnRestart: metrics.ClearAll})
+			if !reached() {
+				return false
 			}
 			exp := testseg.Export(t, path)
 			exp.Want(1, "build", "version", "new")
@@ -75,8 +70,59 @@ func TestARestartNeverClearsWhatASiblingHasWritten(t *testing.T) {
 			} else {
 				exp.Want(1, "c_total", "k", "a")
 			}
-			expect.NoError(t, first.Close())
-			expect.NoError(t, sibling.Close())
+			return true
+		})
+		expect.True(t, gaps > 20)
+	}
+}
+
+// seriesAndFamilies lists the records of a segment's series, and of its families.
+func seriesAndFamilies(seg *shm.Segment) (series, families []shm.Record) {
+	for _, r := range metrics.Must(keyindex.New(seg, keyindex.Options{}).List(context.Background())) {
+		key, _ := seg.Key(r, nil)
+		if _, _, isSeries := schema.SplitKey(key); isSeries {
+			series = append(series, r)
+		} else {
+			families = append(families, r)
 		}
 	}
+	return series, families
+}
+
+func TestAWorkerOfTheFirstReleaseEndsAClearing(t *testing.T) {
+	testseg.StopBackground(t)
+	path := testseg.Path(t)
+	expect.NoError(t, runVersion(t, path, metrics.ClearNothing, "old").Close())
+	var released *shm.Segment
+	var inUse []shm.Record
+	fired := failpoint.Once("delete/before-log", func() {
+		released = metrics.Must(shm.Open(path, shm.Options{}))
+		released.Internals().SetFlags(0)
+		series, families := seriesAndFamilies(released)
+		inUse = append(series, families...)
+	})
+
+	testseg.Open(t, path, metrics.Options{ClearOnRestart: metrics.ClearAll})
+
+	expect.True(t, fired())
+	defer released.Close()
+	expect.True(t, len(inUse) > 0)
+	expect.Empty(t, slices.DeleteFunc(inUse, released.Alive))
+}
+
+// A kill can leave series without their family, and registering it shows them again.
+func TestClearingAllTakesSeriesThatHaveNoFamily(t *testing.T) {
+	testseg.StopBackground(t)
+	path := testseg.Path(t)
+	expect.NoError(t, runVersion(t, path, metrics.ClearNothing, "old").Close())
+	seg := metrics.Must(shm.OpenSweeper(path))
+	defer seg.Close()
+	_, families := seriesAndFamilies(seg)
+	for _, r := range families {
+		seg.Delete(r)
+	}
+
+	runVersion(t, path, metrics.ClearAll, "new")
+
+	testseg.Export(t, path).Want(1, "c_total", "k", "a")
 }
