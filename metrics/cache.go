@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"encoding/binary"
 	"math"
 	"math/bits"
 	"math/rand/v2"
@@ -31,7 +32,11 @@ type cache struct {
 	watching bool   // the store tells the cache of deletions
 }
 
-const leastSlots = 4
+const (
+	leastSlots = 4
+	// From this size on, a table's handles are unlikely to be in the processor's cache.
+	prefetchSlots = 1 << 14
+)
 
 type table struct{ slots []slot }
 
@@ -99,7 +104,16 @@ func (c *cache) get(hash uint64, values []string) *writer.Series {
 	for i := hash; ; i++ {
 		slot := &slots[i&uint64(len(slots)-1)]
 		s := slot.series.Load()
-		if s == nil || uint32(slot.tag.Load()) == uint32(hash) && c.keyMatches(s.Key(), values) {
+		if s == nil {
+			return nil
+		}
+		if uint32(slot.tag.Load()) != uint32(hash) {
+			continue
+		}
+		if len(slots) >= prefetchSlots {
+			s.Prefetch()
+		}
+		if c.keyMatches(s.Key(), values) {
 			return s
 		}
 	}
@@ -109,11 +123,30 @@ func (c *cache) get(hash uint64, values []string) *writer.Series {
 // check the number of values: one that contains a terminator could pass for two.
 func (c *cache) keyMatches(key []byte, values []string) bool {
 	key = key[c.skip:]
+	var difference uint64
 	for _, v := range values {
-		if len(key) <= len(v) || key[len(v)] != schema.Terminator || string(key[:len(v)]) != v {
+		n := len(v)
+		if len(key) <= n || key[n] != schema.Terminator {
 			return false
 		}
-		key = key[len(v)+1:]
+		// Most values are short, and a call to compare them would cost more than the comparison.
+		switch have := key[:n]; {
+		case n > 24:
+			if string(have) != v {
+				return false
+			}
+		case n >= 8:
+			middle := n/2 - 4
+			difference |= binary.LittleEndian.Uint64(have) ^ word64(v)
+			difference |= binary.LittleEndian.Uint64(have[middle:]) ^ word64(v[middle:])
+			difference |= binary.LittleEndian.Uint64(have[n-8:]) ^ word64(v[n-8:])
+		case n >= 4:
+			difference |= uint64(binary.LittleEndian.Uint32(have)) ^ word32(v)
+			difference |= uint64(binary.LittleEndian.Uint32(have[n-4:])) ^ word32(v[n-4:])
+		case n > 0:
+			difference |= uint64((have[0] ^ v[0]) | (have[n/2] ^ v[n/2]) | (have[n-1] ^ v[n-1]))
+		}
+		key = key[n+1:]
 	}
-	return len(key) == 0
+	return difference == 0 && len(key) == 0
 }

@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
@@ -69,6 +70,18 @@ func TestEveryByteAndBoundaryChangesTheHash(t *testing.T) {
 				}
 				seen[c.hash(values)] = values
 			}
+		}
+	}
+}
+
+func TestEveryByteOfAValueIsCompared(t *testing.T) {
+	var c cache
+	for n := range 40 {
+		value := strings.Repeat("a", n)
+		key := []byte(value + "\xff")
+		expect.True(t, c.keyMatches(key, []string{value}))
+		for i := range n {
+			expect.False(t, c.keyMatches(key, []string{value[:i] + "b" + value[i+1:]}))
 		}
 	}
 }

@@ -2,7 +2,13 @@
 
 package processor
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+	"unsafe"
+)
 
 // Prefetch does nothing here.
 func Prefetch(_, _ *atomic.Uint64) {}
+
+// PrefetchLines does nothing on this processor.
+func PrefetchLines(unsafe.Pointer) {}

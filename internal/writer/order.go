@@ -18,15 +18,17 @@ import (
 // So the first order to be registered is kept, and later workers adopt it.
 type labelOrder struct {
 	storedID schema.ID
-	// declared has, for each stored label, its index among the declared ones. It is nil if the orders are the same.
-	declared []int
+	// declared has, for each stored label, its index among the declared ones, and
+	// stored is the reverse. Both are nil if the orders are the same.
+	declared, stored []int
 }
 
 func newLabelOrder(declared []string, stored *schema.Definition) labelOrder {
 	o := labelOrder{storedID: stored.ID()}
 	if !slices.Equal(declared, stored.Labels) {
-		for _, name := range stored.Labels {
+		for i, name := range stored.Labels {
 			o.declared = append(o.declared, slices.Index(declared, name))
+			o.stored = append(o.stored, slices.Index(stored.Labels, declared[i]))
 		}
 	}
 	return o
@@ -38,15 +40,7 @@ func (o *labelOrder) storedKey(key []byte) []byte {
 		return key
 	}
 	stored := append(make([]byte, 0, len(key)), o.storedID[:]...)
-	_, values, _ := schema.SplitKey(key)
-	list := splitValues(values)
-	if len(list) != len(o.declared) { // the overflow series has none
-		return append(stored, values...)
-	}
-	for _, i := range o.declared {
-		stored = append(stored, list[i]...)
-	}
-	return stored
+	return appendReordered(stored, key[len(o.storedID):], o.declared)
 }
 
 // declaredValues returns the values of a stored key in the declared order.
@@ -54,24 +48,24 @@ func (o *labelOrder) declaredValues(values []byte) []byte {
 	if o.declared == nil {
 		return values
 	}
-	list := splitValues(values)
-	if len(list) != len(o.declared) {
-		return values
-	}
-	reordered := make([][]byte, len(list))
-	for i, value := range list {
-		reordered[o.declared[i]] = value
-	}
-	return slices.Concat(reordered...)
+	return appendReordered(nil, values, o.stored)
 }
 
-// splitValues returns each value with its terminator.
-func splitValues(values []byte) (list [][]byte) {
-	for value := range schema.Values(values) {
-		list = append(list, values[:len(value)+1])
-		values = values[len(value)+1:]
+// appendReordered appends the values that have these indexes. An overflow series has no values to reorder.
+func appendReordered(buf, values []byte, indexes []int) []byte {
+	starts := make([]int, 1, 16)
+	for i, b := range values {
+		if b == schema.Terminator {
+			starts = append(starts, i+1)
+		}
 	}
-	return list
+	if len(starts) != len(indexes)+1 {
+		return append(buf, values...)
+	}
+	for _, i := range indexes {
+		buf = append(buf, values[starts[i]:starts[i+1]]...)
+	}
+	return buf
 }
 
 // agreeOnOrder returns f's definition with the labels in the order that the segment uses.

@@ -3,7 +3,9 @@ package writer
 import (
 	"sync/atomic"
 	"time"
+	"unsafe"
 
+	"github.com/shmetrics/shmetrics/internal/processor"
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/shm"
 )
@@ -92,6 +94,10 @@ func (f *Family) unboundSeries(key []byte, refusal schema.Reason) *Series {
 	s.bound.Store(unbound)
 	return s
 }
+
+// Prefetch starts bringing all of a handle with a short key into the processor's
+// cache. Its parts point to each other, and would otherwise be fetched one by one.
+func (s *Series) Prefetch() { processor.PrefetchLines(unsafe.Pointer(s)) }
 
 // Key returns the series' key, which must not be changed.
 func (s *Series) Key() []byte { return s.key }
