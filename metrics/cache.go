@@ -19,9 +19,10 @@ import (
 // segment. It cannot get a wrong one, since it compares the handle's own key.
 type cache struct {
 	table atomic.Pointer[table]
-	seed  [2]uint64 // secret, so that clients cannot choose values that collide
-	skip  int       // the bytes of a key before its variable values
-	limit int       // of bytes
+	base  atomic.Uintptr // the segment's address, for prefetching
+	seed  [2]uint64      // secret, so that clients cannot choose values that collide
+	skip  int            // the bytes of a key before its variable values
+	limit int            // of bytes
 
 	_        [64]byte // writers' fields stay out of the readers' cache line
 	full     atomic.Bool
@@ -34,14 +35,20 @@ type cache struct {
 
 const (
 	leastSlots = 4
-	// From this size on, a table's handles are unlikely to be in the processor's cache.
-	prefetchSlots = 1 << 14
+	// From this size on, a table's handles do not fit the processor's fastest cache.
+	prefetchSlots = 1 << 9
 )
 
-type table struct{ slots []slot }
+type table struct {
+	slots []slot
+	// buckets has, for each slot, the segment's bucket of its series. It is read and written under mu.
+	buckets []uint32
+}
+
+func newTable(slots int) *table { return &table{make([]slot, slots), make([]uint32, slots)} }
 
 type slot struct {
-	// tag is bucket<<32 | hash. The bucket is that of the series' record in the segment.
+	// tag is word<<32 | hash. word is the offset of the series' record, for prefetching.
 	tag    atomic.Uint64
 	series atomic.Pointer[writer.Series]
 }
@@ -58,7 +65,7 @@ func (c *cache) init(limit, skip int) {
 	c.limit = min(limit, math.MaxInt/handleBytes) * handleBytes
 	c.skip = skip
 	c.seed = [2]uint64{rand.Uint64(), rand.Uint64()}
-	c.table.Store(&table{make([]slot, leastSlots)})
+	c.table.Store(newTable(leastSlots))
 }
 
 func (c *cache) hash(values []string) uint64 {
@@ -107,11 +114,12 @@ func (c *cache) get(hash uint64, values []string) *writer.Series {
 		if s == nil {
 			return nil
 		}
-		if uint32(slot.tag.Load()) != uint32(hash) {
+		tag := slot.tag.Load()
+		if uint32(tag) != uint32(hash) {
 			continue
 		}
 		if len(slots) >= prefetchSlots {
-			s.Prefetch()
+			s.Prefetch(c.base.Load(), uint32(tag>>32))
 		}
 		if c.keyMatches(s.Key(), values) {
 			return s

@@ -23,18 +23,23 @@ func (c *cache) put(hash uint64, s *writer.Series) *writer.Series {
 	if c.full.Load() && rand.Uint32()%admitOneIn != 0 {
 		return s
 	}
-	bucket, alive := s.Bucket()
+	at, alive := s.Position()
 	if !alive {
 		return s
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if twin := c.table.Load().probe(hash, s.Key()).series.Load(); twin != nil {
+	t := c.table.Load()
+	if twin := t.slots[t.probe(hash, s.Key())].series.Load(); twin != nil {
 		return twin
 	}
 	c.watch(s.Family().Store())
 	c.makeRoom(bytesOf(s), s.Family().Store())
-	c.table.Load().probe(hash, s.Key()).set(uint64(bucket)<<32|uint64(uint32(hash)), s)
+	t = c.table.Load()
+	t.set(t.probe(hash, s.Key()), uint64(at.Word)<<32|uint64(uint32(hash)), at.Bucket, s)
+	if c.base.Load() != at.Base {
+		c.base.Store(at.Base)
+	}
 	c.len++
 	c.bytes += bytesOf(s)
 	c.full.Store(c.bytes+handleBytes > c.limit)
@@ -101,7 +106,7 @@ func (c *cache) dropDeadFrom(deletions *writer.Deletions, from uint64) bool {
 	t := c.table.Load()
 	end := min(from+yield.Every*slotsPerStep, uint64(len(t.slots)))
 	for i := from; i < end; i++ {
-		if deletions.MayInclude(uint32(t.slots[i].tag.Load() >> 32)) {
+		if deletions.MayInclude(t.buckets[i]) {
 			c.removeIfDead(t, i)
 		}
 	}
@@ -124,35 +129,36 @@ func (c *cache) remove(t *table, gap uint64) {
 	for i := (gap + 1) & mask; t.slots[i].series.Load() != nil; i = (i + 1) & mask {
 		// A handle may move back to the gap unless that is before its own first slot.
 		if tag := t.slots[i].tag.Load(); (i-tag)&mask >= (i-gap)&mask {
-			t.slots[gap].set(tag, t.slots[i].series.Load())
+			t.set(gap, tag, t.buckets[i], t.slots[i].series.Load())
 			gap = i
 		}
 	}
 	t.slots[gap].series.Store(nil)
 }
 
-func (s *slot) set(tag uint64, series *writer.Series) {
-	s.tag.Store(tag)
-	s.series.Store(series)
+func (t *table) set(i, tag uint64, bucket uint32, s *writer.Series) {
+	t.buckets[i] = bucket
+	t.slots[i].tag.Store(tag)
+	t.slots[i].series.Store(s)
 }
 
-// probe returns the slot that holds a key, or the empty one where it belongs.
-func (t *table) probe(hash uint64, key []byte) *slot {
-	for i := hash; ; i++ {
-		slot := &t.slots[i&uint64(len(t.slots)-1)]
-		s := slot.series.Load()
-		if s == nil || uint32(slot.tag.Load()) == uint32(hash) && bytes.Equal(s.Key(), key) {
-			return slot
+// probe returns the index of the slot that holds a key, or of the empty one where it belongs.
+func (t *table) probe(hash uint64, key []byte) uint64 {
+	mask := uint64(len(t.slots) - 1)
+	for i := hash & mask; ; i = (i + 1) & mask {
+		s := t.slots[i].series.Load()
+		if s == nil || uint32(t.slots[i].tag.Load()) == uint32(hash) && bytes.Equal(s.Key(), key) {
+			return i
 		}
 	}
 }
 
 func (t *table) resized(slots int) *table {
-	next := &table{make([]slot, slots)}
+	next := newTable(slots)
 	for i := range t.slots {
 		if s := t.slots[i].series.Load(); s != nil {
 			tag := t.slots[i].tag.Load()
-			next.probe(tag, nil).set(tag, s)
+			next.set(next.probe(tag, nil), tag, t.buckets[i], s)
 		}
 	}
 	return next

@@ -3,6 +3,7 @@ package shm
 import (
 	"sync/atomic"
 	"time"
+	"unsafe"
 
 	"github.com/shmetrics/shmetrics/internal/processor"
 )
@@ -54,6 +55,11 @@ func (in internals) InsertIn(bucket uint32, key []byte, spec Spec) (r Record, cr
 func (in internals) Deleted(n uint64) bool {
 	c, _ := in.s.change(n)
 	return c.deleted()
+}
+
+// AddressOf returns the segment's address and a record's offset in words, for prefetching.
+func (in internals) AddressOf(r Record) (base uintptr, word uint32) {
+	return uintptr(unsafe.Pointer(&in.s.words[0])), uint32(r.at)
 }
 
 // BucketOf returns the bucket of a record, or false if it is gone.

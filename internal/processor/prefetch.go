@@ -13,7 +13,8 @@ import (
 //go:noescape
 func Prefetch(first, last *atomic.Uint64)
 
-// PrefetchLines is Prefetch for the four cache lines from p on.
+// PrefetchHandle is Prefetch for the 256 bytes of a handle, and the first 32 of its
+// record. record may be any number.
 //
 //go:noescape
-func PrefetchLines(p unsafe.Pointer)
+func PrefetchHandle(handle unsafe.Pointer, record uintptr)

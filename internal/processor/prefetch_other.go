@@ -10,5 +10,5 @@ import (
 // Prefetch does nothing here.
 func Prefetch(_, _ *atomic.Uint64) {}
 
-// PrefetchLines does nothing on this processor.
-func PrefetchLines(unsafe.Pointer) {}
+// PrefetchHandle does nothing on this processor.
+func PrefetchHandle(unsafe.Pointer, uintptr) {}

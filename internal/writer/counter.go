@@ -6,33 +6,21 @@ import (
 )
 
 // Inc adds one to a counter.
-func (s *Series) Inc() {
-	inlineFastPath(s, (*Series).tryInc, (*Series).incOnProcessor, (*Series).stayAlive)
-}
+//
+// Unlike the other updates, it does not look at the idle mark again after its
+// swap: that would cost a sixth more. So if the sweeper marks the series while
+// Inc is paused, the TTL runs from the mark and not from Inc's return.
+func (s *Series) Inc() { inlineFastPath(s, (*Series).tryInc, (*Series).incOnProcessor) }
 
-// inlineFastPath calls try, otherwise if that fails, and then always. It exists to
-// get the usual increment inlined into the user's code, since a call would double
-// its cost. The compiler's inlining budget charges little for calling a parameter.
-// It then inlines that call too, once it knows which function the parameter is.
-func inlineFastPath(s *Series, try func(*Series) bool, otherwise, always func(*Series)) {
+// inlineFastPath calls try, and otherwise if that fails. It exists to get the usual
+// increment inlined into the user's code, since a call would double its cost.
+// The compiler's inlining budget charges little for calling a parameter. It then
+// inlines that call too, once it knows which function the parameter is.
+func inlineFastPath(s *Series, try func(*Series) bool, otherwise func(*Series)) {
 	if !try(s) {
 		otherwise(s)
 	}
-	always(s)
 }
-
-// stayAlive clears an idle mark that was set between a write's check and its swap.
-func (s *Series) stayAlive() { inlineIf(s, (*Series).looksMarked, (*Series).touch) }
-
-func inlineIf(s *Series, condition func(*Series) bool, then func(*Series)) {
-	if condition(s) {
-		then(s)
-	}
-}
-
-func (s *Series) looksMarked() bool { return !s.bound.Load().RecordLive() }
-
-func (s *Series) touch() { s.bound.Load().touch() }
 
 func (s *Series) tryInc() bool { return s.bound.Load().increment() }
 

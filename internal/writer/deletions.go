@@ -75,11 +75,20 @@ func (w *deletionWatch) tell(seg *attachment) {
 	w.watchers = append(watchers, w.watchers...)
 }
 
-// Bucket returns the bucket of the handle's record, or false if it has none.
-func (s *Series) Bucket() (uint32, bool) {
+// A Position is where a handle's record was at one moment.
+type Position struct {
+	Bucket uint32
+	Base   uintptr // the segment's address
+	Word   uint32  // the record's offset
+}
+
+// Position returns false if the handle has no record.
+func (s *Series) Position() (p Position, alive bool) {
 	b := s.bound.Load()
 	if b.attachment == nil {
-		return 0, false
+		return p, false
 	}
-	return b.attachment.Internals().BucketOf(b.record)
+	p.Base, p.Word = b.attachment.Internals().AddressOf(b.record)
+	p.Bucket, alive = b.attachment.Internals().BucketOf(b.record)
+	return p, alive
 }

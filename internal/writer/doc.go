@@ -11,8 +11,8 @@
 //  1. [Series.Inc] loads the binding. Its write target is the record's own cell,
 //     or a stripe if the series is contended.
 //  2. writeTarget.increment checks that the record is alive and not marked idle.
-//     It then swaps the cell from the value that it last wrote, and stayAlive looks
-//     at the idle mark once more. That is all that the usual increment does.
+//     It then swaps the cell from the value that it last wrote. That is all that
+//     the usual increment does.
 //  3. If the swap fails, Series.update loads the cell and swaps again. After many
 //     lost swaps in a short time, switchStripe gives this writer a stripe.
 //  4. If the check fails, makeWritable clears the sweeper's idle mark. If the

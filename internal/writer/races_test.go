@@ -134,7 +134,6 @@ func atGap(gap int, fn func()) (reached func() bool) {
 func TestAWriteThatIsPausedOverAnIdleMarkKeepsItsSeries(t *testing.T) {
 	opts := metrics.Opts{Name: "m", TTL: time.Hour}
 	for name, handle := range map[string]func(*metrics.Registry) (write func()){
-		"Inc": func(reg *metrics.Registry) func() { return metrics.Must(reg.NewCounter(metrics.CounterOpts(opts))).Inc },
 		"Add": func(reg *metrics.Registry) func() {
 			c := metrics.Must(reg.NewCounter(metrics.CounterOpts(opts)))
 			return func() { c.Add(0.5) }

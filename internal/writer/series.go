@@ -95,9 +95,12 @@ func (f *Family) unboundSeries(key []byte, refusal schema.Reason) *Series {
 	return s
 }
 
-// Prefetch starts bringing all of a handle with a short key into the processor's
-// cache. Its parts point to each other, and would otherwise be fetched one by one.
-func (s *Series) Prefetch() { processor.PrefetchLines(unsafe.Pointer(s)) }
+// Prefetch starts bringing a handle and its record into the processor's cache.
+// Each part leads to the next, so they would otherwise be fetched one by one.
+// base and word are from Position, and may be out of date.
+func (s *Series) Prefetch(base uintptr, word uint32) {
+	processor.PrefetchHandle(unsafe.Pointer(s), base+8*uintptr(word))
+}
 
 // Key returns the series' key, which must not be changed.
 func (s *Series) Key() []byte { return s.key }
