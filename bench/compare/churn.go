@@ -255,7 +255,7 @@ func liveGaugeValue(s *scope, workers int) func() float64 {
 	for range workers - 1 {
 		must(openWorker(s, reg.Path()).NewGauge(opts)).Inc()
 	}
-	return timeLoop(5, func(n int) {
+	return timeLoop(100, func(n int) {
 		for range n {
 			wantTotal(gauge.Value(), float64(workers))
 		}
