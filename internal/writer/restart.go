@@ -29,9 +29,19 @@ const (
 // paused, fails to set pending if another has started since.
 type startWord uint64
 
-func (w startWord) pending() Clear { return min(Clear(w&3), ClearAll) }
+// maxStartWord leaves the top bits zero, so that garbage in the word does not clear a running server.
+const maxStartWord = 1<<48 - 1
 
-func (w startWord) next(pending Clear) startWord { return (w>>2+1)<<2 | startWord(pending) }
+func (w startWord) pending() Clear {
+	if w > maxStartWord || Clear(w&3) > ClearAll {
+		return ClearNothing
+	}
+	return Clear(w & 3)
+}
+
+func (w startWord) next(pending Clear) startWord {
+	return (w>>2+1)<<2&maxStartWord | startWord(pending)
+}
 
 // start makes an attachment a running worker. It clears first if this is a restart.
 func start(seg *shm.Segment, onRestart Clear) {

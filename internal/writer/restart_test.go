@@ -126,3 +126,17 @@ func TestClearingAllTakesSeriesThatHaveNoFamily(t *testing.T) {
 
 	testseg.Export(t, path).Want(1, "c_total", "k", "a")
 }
+
+func TestADamagedStartWordClearsNothing(t *testing.T) {
+	for _, garbage := range []uint64{1<<64 - 1, 0xaaaaaaaaaaaaaaaa, 3} {
+		path := testseg.Path(t)
+		runVersion(t, path, metrics.ClearNothing, "1")
+		seg := metrics.Must(shm.OpenSweeper(path))
+		seg.Internals().SharedWord(schema.WordStart).Store(garbage)
+		expect.NoError(t, seg.Close())
+
+		runVersion(t, path, metrics.ClearNothing, "2")
+
+		testseg.Export(t, path).Want(2, "c_total", "k", "a")
+	}
+}
