@@ -150,7 +150,7 @@ func (s *Segment) copyTo(ctx context.Context, f *os.File, opts Options, progress
 		return err
 	}
 	mapped := borrowedStore{&fileStore{mapping: m, file: f}}
-	defer mapped.close() //nolint:errcheck // Sync reports what matters
+	defer mapped.close()
 	// Nobody else can see the file, so it needs no slot and no locks.
 	next := newSegment(s.path, h, m.words(), mapped, asWorker)
 	next.continueHeader(s, report.Records)
