@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/shmetrics/shmetrics/exporter"
+	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/metrics"
@@ -130,4 +131,22 @@ func TestMissingSegmentComesAndGoes(t *testing.T) {
 	check(1, 3)
 	testseg.NoError(t, os.Remove(late))
 	check(0, 1)
+}
+
+func TestAPerProcessGaugeIsLabelledByPid(t *testing.T) {
+	first := newRegistry(t)
+	second := testseg.Open(t, first.Path(), metrics.Options{}) // one pid twice, as in two containers
+	opts := metrics.GaugeOpts{Name: "busy", Mode: metrics.GaugeMode(schema.PerProcess)}
+	metrics.Must(first.NewGaugeVec(opts, []string{"worker"})).WithLabelValues("w").Set(1)
+	metrics.Must(second.NewGaugeVec(opts, []string{"worker"})).WithLabelValues("w").Set(2)
+	exp := openAll(t, map[string]string{"a": first.Path()})
+	pid := fmt.Sprint(os.Getpid())
+	eachServer(t, func(t *testing.T, serve server) {
+		s := serve.start(t, exp)
+		for _, format := range formats {
+			page := s.do("GET /", acceptHeaders(format, "gzip")...).page()
+			want(t, page, 1, "busy", segment, "a", "worker", "w", "pid", pid)
+			want(t, page, 2, "busy", segment, "a", "worker", "w", "pid", pid+"-1")
+		}
+	})
 }

@@ -90,3 +90,6 @@ func (in internals) CloseAfterReading(fn func(final *Segment)) error {
 	}
 	return errors.Join(err, s.store.close())
 }
+
+// OwnPID returns a worker's process id in that worker's PID namespace.
+func (in internals) OwnPID(w Worker) uint32 { return uint32(in.s.slot(w.Slot)[slotPID].Load()) }

@@ -48,7 +48,7 @@ type planner struct {
 }
 
 func newPlanner(v *view.View, opts Options) *planner {
-	unhashed := slices.AppendSeq([]string{model.BucketLabel, model.QuantileLabel, schema.WorkerLabel}, maps.Keys(opts.Labels))
+	unhashed := slices.AppendSeq([]string{model.BucketLabel, model.QuantileLabel, schema.WorkerLabel, schema.ProcessLabel}, maps.Keys(opts.Labels))
 	return &planner{view: v, shards: uint64(opts.Shards), external: opts.Labels, unhashed: unhashed, lock: make(chan struct{}, 1)}
 }
 

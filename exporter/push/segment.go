@@ -1,7 +1,6 @@
 package push
 
 import (
-	"strconv"
 
 	"github.com/shmetrics/shmetrics/exporter/internal/remotewrite"
 	"github.com/shmetrics/shmetrics/exporter/internal/sample"
@@ -73,9 +72,10 @@ func (p *pass) addLeaf(part *view.Part, leaf *tree.Leaf, shards []byte) error {
 
 func (p *pass) addValue(f *schema.Family, v *schema.Value) {
 	switch {
-	case f.Mode == schema.PerWorker:
+	case f.Mode.ShowsShares():
 		for _, share := range v.Shares {
-			p.labels.Label(schema.WorkerLabel).Set(strconv.AppendInt(make([]byte, 0, 20), int64(share.Slot), 10))
+			name, value := f.Mode.ShareLabel(share.Owner)
+			p.labels.Label(name).Set([]byte(value))
 			p.addFloat(share.Number, nil)
 		}
 	case v.IsScalar():

@@ -37,6 +37,7 @@ const (
 	LiveMax
 	LiveMin
 	PerWorker
+	PerProcess // as PerWorker, but labelled as in Python's prometheus_client
 )
 
 // Label names that the page adds.
@@ -45,6 +46,7 @@ const (
 	OverflowLabel  = "shmetrics_overflow"
 	SegmentLabel   = "shmetrics_segment"
 	WorkerLabel    = "worker"
+	ProcessLabel   = "pid"
 )
 
 // Limits of a family.
@@ -81,7 +83,7 @@ func (d *Definition) Validate() error {
 		return fmt.Errorf("the name is longer than %d bytes", MaxNameLen)
 	case d.Type < Counter || d.Type > Summary:
 		return fmt.Errorf("type %d is unknown", d.Type)
-	case d.Mode > PerWorker || d.Mode != Shared && d.Type != Gauge:
+	case d.Mode > PerProcess || d.Mode != Shared && d.Type != Gauge:
 		return fmt.Errorf("mode %d is unknown", d.Mode)
 	case d.Type != Histogram && (d.Native || len(d.Bounds) > 0):
 		return errors.New("only a histogram has buckets")
@@ -110,7 +112,7 @@ func (d *Definition) validateLabels() error {
 			return fmt.Errorf("the label %q is repeated", name)
 		case name == model.BucketLabel && d.Type == Histogram, name == model.QuantileLabel && d.Type == Summary:
 			return fmt.Errorf("the label name %q is reserved in a %v", name, d.Type)
-		case name == WorkerLabel && d.Mode == PerWorker:
+		case name == WorkerLabel && d.Mode == PerWorker, name == ProcessLabel && d.Mode == PerProcess:
 			return fmt.Errorf("the label name %q is reserved in a per-worker gauge", name)
 		}
 	}

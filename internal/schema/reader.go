@@ -42,12 +42,6 @@ func (v *Value) HasBounds() bool { return len(v.Counts) > 1 }
 // Count returns the number of observations in a histogram or a summary.
 func (v *Value) Count() uint64 { return v.Counts[len(v.Counts)-1] }
 
-// A Share is one worker's part of a gauge.
-type Share struct {
-	Slot   int
-	Number float64
-}
-
 // Detail says which costly parts of a Value to read.
 type Detail uint8
 
@@ -60,7 +54,7 @@ const (
 type Reader struct {
 	Segment *shm.Segment
 	// Workers are the live ones, whose shares count.
-	Workers map[shm.WorkerID]int
+	Workers map[shm.WorkerID]Owner
 	Detail  Detail
 
 	value Value
@@ -69,15 +63,6 @@ type Reader struct {
 	pairs [][2]uint64
 	exts  []shm.Extension
 	text  []byte
-}
-
-// Slots returns workers' slots by id, for a Reader.
-func Slots(workers []shm.Worker) map[shm.WorkerID]int {
-	slots := make(map[shm.WorkerID]int, len(workers))
-	for _, w := range workers {
-		slots[w.ID] = w.Slot
-	}
-	return slots
 }
 
 func (r *Reader) buffer(n int) []uint64 {

@@ -23,18 +23,18 @@ const (
 )
 
 type workerList struct {
-	slots map[shm.WorkerID]int
+	slots map[shm.WorkerID]schema.Owner
 	joins uint64
 	made  time.Time
 }
 
 // slots returns the live workers' slots by id. The caller must not change the map.
-func (w *liveWorkers) slots(seg *shm.Segment) map[shm.WorkerID]int {
+func (w *liveWorkers) slots(seg *shm.Segment) map[shm.WorkerID]schema.Owner {
 	joins := seg.Internals().Joins()
 	if last := w.last.Load(); last != nil && len(last.slots) > fewWorkers && last.joins == joins && time.Since(last.made) < workerListLife {
 		return last.slots
 	}
-	list := &workerList{joins: joins, made: time.Now(), slots: schema.Slots(seg.Workers())}
+	list := &workerList{joins: joins, made: time.Now(), slots: schema.Owners(seg, seg.Workers())}
 	w.last.Store(list)
 	return list.slots
 }

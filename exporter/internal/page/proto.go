@@ -3,7 +3,6 @@ package page
 import (
 	"encoding/binary"
 	"slices"
-	"strconv"
 
 	dto "github.com/prometheus/client_model/go"
 	"google.golang.org/protobuf/encoding/protodelim"
@@ -133,13 +132,14 @@ func (p *printer) readProtoPart(part *view.Part) error {
 			s.size += 1 + protowire.SizeBytes(len(labels.At(i))+len(s.values)-start)
 		}
 		if err := p.scanner.Leaf(part, leaf, func(i int, v *schema.Value) error {
-			if part.Mode != schema.PerWorker {
+			if !part.Mode.ShowsShares() {
 				addSample(i, func(b []byte) []byte { return appendProtoValue(b, part.Family, p.layout, v) })
 				return nil
 			}
 			for _, share := range v.Shares {
 				addSample(i, func(b []byte) []byte {
-					return appendGauge(wire.Label(b, metricLabel, schema.WorkerLabel, strconv.Itoa(share.Slot)), share.Number)
+					name, value := part.Mode.ShareLabel(share.Owner)
+					return appendGauge(wire.Label(b, metricLabel, name, value), share.Number)
 				})
 			}
 			return nil

@@ -20,7 +20,7 @@ const (
 
 // hasScalarLeaves reports whether a part is for scalarLeaf to print.
 func (p *printer) hasScalarLeaves(part *view.Part) bool {
-	isScalar := part.Type == schema.Counter || part.Type == schema.Gauge && part.Mode != schema.PerWorker
+	isScalar := part.Type == schema.Counter || part.Type == schema.Gauge && !part.Mode.ShowsShares()
 	return isScalar && !p.text.created && len(part.Leaves) >= minScalarLeaves
 }
 

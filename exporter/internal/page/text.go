@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"slices"
-	"strconv"
 	"unicode/utf8"
 
 	"github.com/shmetrics/shmetrics/exporter/internal/sample"
@@ -134,9 +133,10 @@ func (p *printer) textSeries(f *schema.Family, labels tree.Labels, v *schema.Val
 	t := &p.text
 	buf := p.buf
 	switch {
-	case f.Mode == schema.PerWorker:
+	case f.Mode.ShowsShares():
 		for _, share := range v.Shares {
-			p.labels = append(p.labels[:0], labels...).Append(schema.WorkerLabel, []byte(strconv.Itoa(share.Slot)))
+			name, value := f.Mode.ShareLabel(share.Owner)
+			p.labels = append(p.labels[:0], labels...).Append(name, []byte(value))
 			buf = append(appendNumber(appendName(buf, t.name, "", p.labels), share.Number), '\n')
 		}
 	case v.IsScalar():

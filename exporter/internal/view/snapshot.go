@@ -39,7 +39,7 @@ type Part struct {
 	// NaN. Later snapshots have the same flag.
 	HadNegativeSum *atomic.Bool
 	index          *segmentIndex
-	workers        map[shm.WorkerID]int
+	workers        map[shm.WorkerID]schema.Owner
 }
 
 // A segmentStatus holds what the exporter's own metrics say about one segment.
@@ -125,7 +125,7 @@ func (s *Snapshot) addSegment(st *segmentStatus, idx *segmentIndex, families []*
 		st.lastSweep = float64(last.UnixMilli()) / 1e3
 	}
 	// Nothing below reads the segment, so no fault can leave it half done.
-	slots := schema.Slots(workers)
+	slots := schema.Owners(idx.seg, workers)
 	for _, f := range families {
 		trees := idx.families[f.ID]
 		st.parts = append(st.parts, Part{f, trees.overflow.Leaves(trees.series.Leaves(nil)), &trees.hadNegativeSum, idx, slots})

@@ -50,7 +50,7 @@ func newWalk(ctx context.Context, seg *shm.Segment, detail schema.Detail) (*walk
 		return nil, err
 	}
 	w := &walk{catalog: catalog, workers: seg.Workers(), families: map[schema.ID]*schema.Family{}}
-	w.reader = schema.Reader{Segment: seg, Detail: detail, Workers: schema.Slots(w.workers)}
+	w.reader = schema.Reader{Segment: seg, Detail: detail, Workers: schema.Owners(seg, w.workers)}
 	for _, f := range catalog.Families {
 		w.families[f.ID] = f
 	}
