@@ -39,6 +39,32 @@ func (v *CounterVec) WithLabelValues(values ...string) *Counter { return (*Count
 // With is WithLabelValues with labels by name.
 func (v *CounterVec) With(labels Labels) *Counter { return (*Counter)(v.with(labels)) }
 
+// GetMetricWithLabelValues is WithLabelValues, but returns an error if the
+// values are too few, too many or too long.
+func (v *CounterVec) GetMetricWithLabelValues(values ...string) (*Counter, error) {
+	s, err := v.checkedLookup(values)
+	return (*Counter)(s), err
+}
+
+// GetMetricWith is GetMetricWithLabelValues with labels by name.
+func (v *CounterVec) GetMetricWith(labels Labels) (*Counter, error) {
+	s, err := v.checkedWith(labels)
+	return (*Counter)(s), err
+}
+
+// CurryWith returns a vector of the same series that has these labels filled
+// in, and takes the others. A label that is unknown or already curried is an error.
+func (v *CounterVec) CurryWith(labels Labels) (*CounterVec, error) {
+	curried := new(CounterVec)
+	if err := curried.initCurried(&v.vec, labels); err != nil {
+		return nil, err
+	}
+	return curried, nil
+}
+
+// MustCurryWith is CurryWith, but panics on an error.
+func (v *CounterVec) MustCurryWith(labels Labels) *CounterVec { return Must(v.CurryWith(labels)) }
+
 // Inc adds one.
 func (c *Counter) Inc() { (*writer.Series)(c).Inc() }
 

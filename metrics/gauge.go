@@ -69,6 +69,32 @@ func (v *GaugeVec) WithLabelValues(values ...string) *Gauge { return (*Gauge)(v.
 // With is WithLabelValues with labels by name.
 func (v *GaugeVec) With(labels Labels) *Gauge { return (*Gauge)(v.with(labels)) }
 
+// GetMetricWithLabelValues is WithLabelValues, but returns an error if the
+// values are too few, too many or too long.
+func (v *GaugeVec) GetMetricWithLabelValues(values ...string) (*Gauge, error) {
+	s, err := v.checkedLookup(values)
+	return (*Gauge)(s), err
+}
+
+// GetMetricWith is GetMetricWithLabelValues with labels by name.
+func (v *GaugeVec) GetMetricWith(labels Labels) (*Gauge, error) {
+	s, err := v.checkedWith(labels)
+	return (*Gauge)(s), err
+}
+
+// CurryWith returns a vector of the same series that has these labels filled
+// in, and takes the others. A label that is unknown or already curried is an error.
+func (v *GaugeVec) CurryWith(labels Labels) (*GaugeVec, error) {
+	curried := new(GaugeVec)
+	if err := curried.initCurried(&v.vec, labels); err != nil {
+		return nil, err
+	}
+	return curried, nil
+}
+
+// MustCurryWith is CurryWith, but panics on an error.
+func (v *GaugeVec) MustCurryWith(labels Labels) *GaugeVec { return Must(v.CurryWith(labels)) }
+
 // Set sets the value. For a series that has no room it is dropped and counted,
 // where the other updates go to the overflow series.
 func (g *Gauge) Set(value float64) { (*writer.Series)(g).Set(value) }

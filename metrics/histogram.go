@@ -96,6 +96,32 @@ func (v *HistogramVec) WithLabelValues(values ...string) *Histogram {
 // With is WithLabelValues with labels by name.
 func (v *HistogramVec) With(labels Labels) *Histogram { return (*Histogram)(v.with(labels)) }
 
+// GetMetricWithLabelValues is WithLabelValues, but returns an error if the
+// values are too few, too many or too long.
+func (v *HistogramVec) GetMetricWithLabelValues(values ...string) (*Histogram, error) {
+	s, err := v.checkedLookup(values)
+	return (*Histogram)(s), err
+}
+
+// GetMetricWith is GetMetricWithLabelValues with labels by name.
+func (v *HistogramVec) GetMetricWith(labels Labels) (*Histogram, error) {
+	s, err := v.checkedWith(labels)
+	return (*Histogram)(s), err
+}
+
+// CurryWith returns a vector of the same series that has these labels filled
+// in, and takes the others. A label that is unknown or already curried is an error.
+func (v *HistogramVec) CurryWith(labels Labels) (*HistogramVec, error) {
+	curried := new(HistogramVec)
+	if err := curried.initCurried(&v.vec, labels); err != nil {
+		return nil, err
+	}
+	return curried, nil
+}
+
+// MustCurryWith is CurryWith, but panics on an error.
+func (v *HistogramVec) MustCurryWith(labels Labels) *HistogramVec { return Must(v.CurryWith(labels)) }
+
 // Observe counts one value. NaN is refused.
 func (h *Histogram) Observe(value float64) { (*writer.Series)(h).Observe(value) }
 

@@ -91,6 +91,7 @@ func (r *Registry) register(v *vec, d schema.Definition, maxBuckets int, opts Op
 	}
 	v.familyRef = writer.RefTo(v.family)
 	v.names = d.Labels[len(constant):]
+	v.cachedLen = len(v.names)
 	v.prefix = v.family.Key(nil)
 	for _, name := range constant {
 		v.prefix = schema.AppendValues(v.prefix, opts.ConstLabels[name])

@@ -41,5 +41,31 @@ func (v *SummaryVec) WithLabelValues(values ...string) *Summary { return (*Summa
 // With is WithLabelValues with labels by name.
 func (v *SummaryVec) With(labels Labels) *Summary { return (*Summary)(v.with(labels)) }
 
+// GetMetricWithLabelValues is WithLabelValues, but returns an error if the
+// values are too few, too many or too long.
+func (v *SummaryVec) GetMetricWithLabelValues(values ...string) (*Summary, error) {
+	s, err := v.checkedLookup(values)
+	return (*Summary)(s), err
+}
+
+// GetMetricWith is GetMetricWithLabelValues with labels by name.
+func (v *SummaryVec) GetMetricWith(labels Labels) (*Summary, error) {
+	s, err := v.checkedWith(labels)
+	return (*Summary)(s), err
+}
+
+// CurryWith returns a vector of the same series that has these labels filled
+// in, and takes the others. A label that is unknown or already curried is an error.
+func (v *SummaryVec) CurryWith(labels Labels) (*SummaryVec, error) {
+	curried := new(SummaryVec)
+	if err := curried.initCurried(&v.vec, labels); err != nil {
+		return nil, err
+	}
+	return curried, nil
+}
+
+// MustCurryWith is CurryWith, but panics on an error.
+func (v *SummaryVec) MustCurryWith(labels Labels) *SummaryVec { return Must(v.CurryWith(labels)) }
+
 // Observe counts one value. NaN is refused.
 func (s *Summary) Observe(value float64) { (*writer.Series)(s).Observe(value) }

@@ -3,6 +3,7 @@ package metrics
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -14,18 +15,25 @@ import (
 // familyRef is embedded under a name that is not exported.
 type familyRef = writer.FamilyRef
 
+// labelsOnStack is the most labels that a lookup can put in order without allocating.
+const labelsOnStack = 32
+
 // A vec is what the vectors of every kind share.
 type vec struct {
 	cache cache
 	familyRef
 	family *writer.Family
-	names  []string // of the variable labels
+	names  []string // of the labels that a caller gives: neither constant nor curried
 	prefix []byte   // of every key: the family and the constant labels' values
+	// cachedLen is how many values a lookup in the cache takes. A curried vector
+	// has noCache, so that one comparison finds both currying and a wrong count.
+	cachedLen int
+	curry     *curry // nil unless the vector is curried
 }
 
 func (v *vec) lookup(values []string) *writer.Series {
-	if len(values) != len(v.names) {
-		return v.family.Refused(schema.WrongLabels)
+	if len(values) != v.cachedLen {
+		return v.lookupCurried(values)
 	}
 	hash := v.cache.hash(values)
 	if s := v.cache.get(hash, values); s != nil {
@@ -75,11 +83,55 @@ func (v *vec) ordered(values []string, labels Labels) ([]string, bool) {
 }
 
 func (v *vec) with(labels Labels) *writer.Series {
-	values, ok := v.ordered(make([]string, 0, 32), labels)
+	values, ok := v.ordered(make([]string, 0, labelsOnStack), labels)
 	if !ok {
 		return v.family.Refused(schema.WrongLabels)
 	}
 	return v.lookup(values)
+}
+
+// checkedLookup is lookup, with an error in place of a handle that would drop every update.
+func (v *vec) checkedLookup(values []string) (*writer.Series, error) {
+	if len(values) != len(v.names) {
+		return nil, fmt.Errorf("%s: got %d label values for the labels %q", v.family.Name, len(values), v.names)
+	}
+	s := v.lookup(values)
+	if s.Key() == nil {
+		return nil, fmt.Errorf("%s: the label values take more than %d bytes", v.family.Name, schema.MaxValuesLen)
+	}
+	return s, nil
+}
+
+// checkedWith is checkedLookup with labels by name.
+func (v *vec) checkedWith(labels Labels) (*writer.Series, error) {
+	values, ok := v.ordered(make([]string, 0, labelsOnStack), labels)
+	if ok {
+		return v.checkedLookup(values)
+	}
+	if err := v.checkNames(labels); err != nil {
+		return nil, err
+	}
+	missing := slices.IndexFunc(v.names, func(name string) bool {
+		_, given := labels[name]
+		return !given
+	})
+	return nil, fmt.Errorf("%s: the label %q is missing", v.family.Name, v.names[missing])
+}
+
+// checkNames returns an error if a label is not one that callers of this vector give.
+func (v *vec) checkNames(labels Labels) error {
+	for name := range labels {
+		if slices.Contains(v.names, name) {
+			continue
+		}
+		problem := "unknown"
+		if v.curry != nil && slices.Contains(v.curry.root.names, name) {
+			problem = "already curried"
+		}
+		// A copy, so that callers' strings can stay on their stacks.
+		return fmt.Errorf("%s: the label %q is %s", v.family.Name, strings.Clone(name), problem)
+	}
+	return nil
 }
 
 // DeleteLabelValues removes one series for every process, and reports whether
@@ -88,6 +140,9 @@ func (v *vec) DeleteLabelValues(values ...string) bool {
 	if len(values) != len(v.names) {
 		v.family.Refuse(schema.WrongLabels)
 		return false
+	}
+	if v.curry != nil {
+		return v.curry.root.DeleteLabelValues(v.curry.allValues(values)...)
 	}
 	return v.family.Delete(schema.AppendValues(append(make([]byte, 0, 256), v.prefix...), values...))
 }
@@ -105,14 +160,16 @@ func (v *vec) Delete(labels Labels) bool {
 // DeletePartialMatch removes every series that has all the given labels, and
 // returns how many. A worker's first call for a family reads the whole segment.
 // Later calls take time in proportion to the family.
+//
+// As in client_golang, a curried vector's own values do not narrow the match,
+// and a curried label among the given ones matches nothing.
 func (v *vec) DeletePartialMatch(labels Labels) int {
 	want := map[int]string{}
 	for name, value := range labels {
-		i := slices.Index(v.names, name)
-		if i < 0 {
+		if !slices.Contains(v.names, name) {
 			return 0
 		}
-		want[i] = schema.RepairUTF8(value)
+		want[slices.Index(v.uncurried().names, name)] = schema.RepairUTF8(value)
 	}
 	constant := v.prefix[len(schema.ID{}):]
 	return v.family.DeleteMatching(context.Background(), func(values []byte) bool {
@@ -129,6 +186,7 @@ func (v *vec) DeletePartialMatch(labels Labels) int {
 }
 
 // Reset removes every series of the vector, and the family's overflow series.
+// As in client_golang, a curried vector removes all those of the uncurried one.
 func (v *vec) Reset() {
 	v.DeletePartialMatch(nil)
 	v.family.ResetOverflow()
