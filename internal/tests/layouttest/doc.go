@@ -1,2 +1,2 @@
-// Package layouttest checks which of the module's packages may import which.
+// Package layouttest checks which packages may import which, and that what the manual refers to exists.
 package layouttest
