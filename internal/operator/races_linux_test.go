@@ -3,6 +3,7 @@
 package operator_test
 
 import (
+	"strconv"
 	"testing"
 
 	"github.com/shmetrics/shmetrics/internal/failpoint"
@@ -59,6 +60,36 @@ func TestAnIncDuringADeletionKeepsItsSeries(t *testing.T) {
 			expect.NoError(t, err)
 			expect.Equal(t, result, operator.Result{Kept: 1})
 			pages.Want(1, "busy", "k", "a")
+		})
+	}
+}
+
+func TestARegistrationSurvivesADeletionOfUnusedFamiliesAtEveryStep(t *testing.T) {
+	testseg.StopBackground(t)
+	opts := metrics.CounterOpts{Name: "c_total"}
+	reached := true
+	for step := 0; reached; step++ {
+		reached = false
+		t.Run(strconv.Itoa(step), func(t *testing.T) {
+			reg := testseg.Open(t, testseg.Path(t), metrics.Options{Size: 1 << 20})
+			gone := testseg.Open(t, reg.Path(), metrics.Options{})
+			metrics.Must(gone.NewCounterVec(opts, []string{"k"})).WithLabelValues("old").Inc()
+			expect.NoError(t, gone.Close())
+			op := open(t, reg.Path())
+			passed := 0
+			stop := failpoint.Each(func(string) {
+				passed++
+				if passed == step+1 {
+					reached = true
+					metrics.Must(op.DeleteUnused(t.Context()))
+				}
+			})
+
+			metrics.Must(reg.NewCounterVec(opts, []string{"k"})).WithLabelValues("new").Inc()
+			stop()
+			metrics.Must(op.DeleteUnused(t.Context()))
+
+			testseg.Export(t, reg.Path()).Want(1, "c_total", "k", "new")
 		})
 	}
 }

@@ -2,6 +2,7 @@ package operator
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/shmetrics/shmetrics/internal/failpoint"
@@ -112,6 +113,6 @@ func (o *Operator) deleteOverflowRoom(pass *shm.Pass, id schema.ID) {
 	o.markIdle(pass, room)
 	o.Internals().ExpireIf(pass, room, func() bool {
 		_, err := o.Lookup(id.FamilyKey())
-		return err != nil
+		return errors.Is(err, shm.ErrGone)
 	})
 }
