@@ -2,6 +2,7 @@ package shm
 
 import (
 	"errors"
+	"slices"
 	"sync/atomic"
 )
 
@@ -33,6 +34,11 @@ func (in internals) JoinAsOperator() error {
 	}
 	s.access = asWorker
 	return s.join(flagJoining | flagOperator)
+}
+
+// WithoutOperators returns the workers that are not an operator's commands, in a new list.
+func (in internals) WithoutOperators(workers []Worker) []Worker {
+	return slices.DeleteFunc(slices.Clone(workers), func(w Worker) bool { return in.Flags(w)&flagOperator != 0 })
 }
 
 // AnyWorker reports whether another worker is alive whose flags satisfy match.

@@ -34,7 +34,7 @@ func ReadCatalog(ctx context.Context, seg *shm.Segment) (c Catalog, err error) {
 	for _, r := range records {
 		key, _ := seg.Key(r, nil)
 		if name, isLimit := LimitOfKey(key); isLimit {
-			if limit := (&LimitRef{record: r}).Value(seg); limit.IsSet() {
+			if limit := ReadLimit(seg, r); limit.IsSet() {
 				c.Limits[name] = limit
 			}
 			continue

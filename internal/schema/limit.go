@@ -86,6 +86,9 @@ func (ref *LimitRef) Value(seg *shm.Segment) (l Limit) {
 	return l
 }
 
+// ReadLimit returns the limit in a record whose key is a limit's.
+func ReadLimit(seg *shm.Segment, r shm.Record) Limit { return (&LimitRef{record: r}).Value(seg) }
+
 // SetLimit sets what l has, and leaves the rest of the name's limit as it is.
 func SetLimit(seg *shm.Segment, name string, l Limit) error {
 	r, _, err := seg.Insert(limitKey(name), shm.Spec{Cells: limitCells, Priority: shm.Essential})

@@ -28,6 +28,7 @@ type segmentIndex struct {
 	families    map[schema.ID]*family
 	listed      []*family // the same, to go through quickly
 	byStem      map[string][]*family
+	limits      map[string]shm.Record // the operator's, by name; a name need not have a family
 	// changed are the families that have new series, and are yet to be settled.
 	changed  []*family
 	settling bool                       // a sync ended while it settled them
@@ -67,6 +68,7 @@ func (idx *segmentIndex) reset() {
 	idx.families = map[schema.ID]*family{}
 	idx.listed = nil
 	idx.byStem = map[string][]*family{}
+	idx.limits = map[string]shm.Record{}
 	idx.changed = nil
 	idx.settling = false
 	idx.orphans = map[schema.ID][]shm.Record{}
@@ -179,7 +181,7 @@ func (idx *segmentIndex) prune(loop *yield.Loop) error {
 	return nil
 }
 
-// add enters a new record: a family, or a series in its family's tree.
+// add enters a new record: a limit, a family, or a series in its family's tree.
 func (idx *segmentIndex) add(r shm.Record) {
 	var err error
 	if idx.key, err = idx.seg.Key(r, idx.key[:0]); err != nil {
@@ -187,7 +189,7 @@ func (idx *segmentIndex) add(r shm.Record) {
 	}
 	id, values, isSeries := schema.SplitKey(idx.key)
 	if !isSeries {
-		idx.addFamily(r)
+		idx.addLimitOrFamily(r)
 		return
 	}
 	f := idx.families[id]
@@ -229,6 +231,27 @@ func (idx *segmentIndex) render(f *family, values []byte) tree.Labels {
 	}
 	idx.labels = labels
 	return labels
+}
+
+func (idx *segmentIndex) addLimitOrFamily(r shm.Record) {
+	if name, isLimit := schema.LimitOfKey(idx.key); !isLimit {
+		idx.addFamily(r)
+	} else if idx.seg.Alive(r) {
+		idx.limits[name] = r
+	}
+}
+
+// readLimits returns the operator's limits, and forgets those that were cleared.
+func (idx *segmentIndex) readLimits() map[string]schema.Limit {
+	limits := map[string]schema.Limit{}
+	for name, r := range idx.limits {
+		if idx.seg.Alive(r) {
+			limits[name] = schema.ReadLimit(idx.seg, r)
+		} else {
+			delete(idx.limits, name)
+		}
+	}
+	return limits
 }
 
 func (idx *segmentIndex) addFamily(r shm.Record) {

@@ -1,6 +1,7 @@
 package view
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -99,16 +100,19 @@ func (p ownPage) addSegment(st *segmentStatus) {
 	add(ownDeletes, float64(st.deletes))
 	add(ownConflicts, float64(st.conflicts))
 	add(ownSweep, st.lastSweep)
+	for _, name := range slices.Sorted(maps.Keys(st.limits)) {
+		limit := st.limits[name]
+		if limit.HasMaxSeries {
+			add(ownLimitSeries, float64(limit.MaxSeries), "family", name)
+		}
+		if limit.HasTTL {
+			add(ownLimitTTL, limit.TTL.Seconds(), "family", name)
+		}
+	}
 	// Of the families with one name, the latest stays first and speaks for it.
 	slices.SortStableFunc(st.parts, func(a, b Part) int { return strings.Compare(a.Name, b.Name) })
 	for _, f := range slices.CompactFunc(st.parts, func(a, b Part) bool { return a.Name == b.Name }) {
 		add(ownSeries, float64(max(f.SeriesCount.Series(), 0)), "family", f.Name)
-		if f.Limit.HasMaxSeries {
-			add(ownLimitSeries, float64(f.Limit.MaxSeries), "family", f.Name)
-		}
-		if f.Limit.HasTTL {
-			add(ownLimitTTL, f.Limit.TTL.Seconds(), "family", f.Name)
-		}
 		for why := schema.Accepted + 1; why < schema.Reasons; why++ {
 			// An alert on the increase needs the zero that came before.
 			expected := why == schema.SegmentFull && len(f.Labels) > 0 || why == schema.MaxSeries && f.MaxSeries > 0

@@ -52,6 +52,7 @@ type segmentStatus struct {
 	lastSweep     float64
 	parts         []Part
 	conflicts     int
+	limits        map[string]schema.Limit // by name
 }
 
 // Snapshot syncs, and returns the page. The caller must Release it.
@@ -118,7 +119,8 @@ func (v *View) SnapshotWithin(ctx context.Context, gatherWait time.Duration, nam
 func (s *Snapshot) addSegment(st *segmentStatus, idx *segmentIndex, families []*schema.Family) {
 	workers := idx.seg.Workers()
 	st.usage = idx.seg.Usage()
-	st.workers = len(workers)
+	st.workers = len(idx.seg.Internals().WithoutOperators(workers))
+	st.limits = idx.readLimits()
 	st.keys = idx.keys.KeyCount()
 	st.deletes = idx.keys.DeleteCount()
 	if last := idx.seg.LastSweep(); !last.IsZero() {
