@@ -9,6 +9,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/shmetrics/shmetrics/exporter"
+	"github.com/shmetrics/shmetrics/internal/operator"
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
@@ -58,6 +60,9 @@ func TestMatchersSelectAsPromQLDoes(t *testing.T) {
 		`requests_total#host!=a#shmetrics_overflow=`: ab | odd | empty,
 		`requests_total#host!~a.*`:                   odd | empty | overflow,
 		`requests_total#shmetrics_overflow="true"`:   overflow,
+		`requests_total#host = a`:                    a,
+		`{__name__="requests_total", host="a"}`:      a,
+		`requests_total{host="ab",code="500"} 2`:     ab,
 		`requests_total#host=nowhere`:                0,
 	} {
 		t.Run(arguments, func(t *testing.T) {
@@ -81,15 +86,24 @@ func TestAMistakeChangesNothing(t *testing.T) {
 	f := newFixture(t)
 	requests(f.reg, 0, "host", "code").WithLabelValues("a", "200").Inc()
 	for arguments, message := range map[string]string{
-		`request_total`:               `did you mean "requests_total"`,
-		`requests_total#hots!=b`:      `did you mean "host"`,
-		`requests_total#`:             "want LABEL=VALUE",
-		`requests_total#host`:         "want LABEL=VALUE",
-		`requests_total#host!="b`:     "do not match",
-		`requests_total{host="a"`:     "closing",
-		`requests_total#host=~(`:      "missing closing )",
-		`requests_total#host=~a)|(b`:  "unexpected )",
-		`requests_total#host!~"b\.c"`: "unknown escape",
+		`request_total`:                         `did you mean "requests_total"`,
+		`requests_total#hots!=b`:                `did you mean "host"`,
+		`requests_total#`:                       "want LABEL=VALUE",
+		`requests_total#host`:                   "want LABEL=VALUE",
+		`requests_total#host!="b`:               "do not match",
+		`requests_total{host="a"`:               "must end with",
+		`{host="a"}`:                            "needs a metric's name",
+		`{__name__=~"req.*"}`:                   "needs a metric's name",
+		`requests_total{host="a"} > 1`:          "must end with",
+		`requests_total{host="a",job="shop"}`:   "Prometheus adds",
+		`requests_total{instance="a:9145"}`:     "Prometheus adds",
+		`requests_total{shmetrics_segment="a"}`: "--segment",
+		`requests_total{exported_host="a"}`:     `did you mean "host"`,
+		`requests_total{le="1"}`:                "all its buckets",
+		"requests_total#host=~(\x1b":            `missing closing ): "(\x1b"`,
+		`requests_total#host=~(`:                "missing closing )",
+		`requests_total#host=~a)|(b`:            "unexpected )",
+		`requests_total#host!~"b\.c"`:           "unknown escape",
 	} {
 		words := strings.Split(arguments, "#")
 		err := f.Delete(t.Context(), DeleteOptions{Family: words[0], Matchers: words[1:]})
@@ -238,4 +252,57 @@ func TestOnlyLongWorkShowsProgress(t *testing.T) {
 
 		expect.Equal(t, printed.String(), "/run/segment: copying, 50%\n")
 	})
+}
+
+func TestADeletionOfNothingSaysHowValuesMatch(t *testing.T) {
+	f := newFixture(t)
+	requests(f.reg, 0, "host").WithLabelValues("bot-1").Inc()
+
+	err := f.Delete(t.Context(), DeleteOptions{Family: "requests_total", Matchers: []string{"host=~bot"}})
+
+	expect.NoError(t, err)
+	expect.Contains(t, f.output.String(), "the whole value")
+}
+
+func TestALimitWithoutAFamilyIsAMetric(t *testing.T) {
+	f := newFixture(t)
+	requests(f.reg, 0, "host")
+	expect.NoError(t, f.reg.Close())
+	expect.NoError(t, f.SetLimit(t.Context(), "requests_total", schema.Limit{MaxSeries: 7, HasMaxSeries: true}))
+
+	expect.NoError(t, f.DeleteUnused(t.Context(), false))
+	f.pages.Want(7, "shmetrics_family_limit_series", "family", "requests_total")
+
+	expect.NoError(t, f.ClearLimit(t.Context(), "requests_total"))
+	f.pages.WantCount(0, "shmetrics_family_limit_series")
+}
+
+func TestALimitIsInAScrapeByName(t *testing.T) {
+	f := newFixture(t)
+	requests(f.reg, 0, "host")
+	expect.NoError(t, f.SetLimit(t.Context(), "requests_total", schema.Limit{MaxSeries: 7, HasMaxSeries: true}))
+
+	page := f.pages.Bytes(exporter.Text, "shmetrics_family_limit_series")
+
+	expect.Contains(t, string(page), `{family="requests_total"} 7`)
+}
+
+func TestARunningCommandIsNoWorker(t *testing.T) {
+	f := newFixture(t)
+
+	command := metrics.Must(operator.Open(f.path))
+	defer command.Close()
+
+	f.pages.Want(1, "shmetrics_workers")
+}
+
+func TestResizeBesideOnlyACommandChangesNothing(t *testing.T) {
+	f := newFixture(t)
+	expect.NoError(t, f.reg.Close())
+	command := metrics.Must(operator.Open(f.path))
+	defer command.Close()
+
+	err := f.Resize(t.Context(), 512<<10, 0)
+
+	expect.Contains(t, fmt.Sprint(err), "a delete or limit command is running")
 }

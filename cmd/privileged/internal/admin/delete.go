@@ -51,6 +51,9 @@ func (s Session) Delete(ctx context.Context, opts DeleteOptions) error {
 		if result.Kept > 0 {
 			s.say(t.Path(), fmt.Sprintf("kept %s series in which a live worker's share is not zero; --force deletes those too", human.WithCommas(result.Kept)))
 		}
+		if err == nil && result == (operator.Result{}) && len(chosen.matchers) > 0 {
+			s.say(t.Path(), "a matcher must fit the whole value, as 'user=~bot-.*' does, and each needs an argument of its own")
+		}
 		if err != nil || result.Series+result.Overflow == 0 {
 			return err
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"syscall"
 
 	"github.com/shmetrics/shmetrics/cmd/internal/flagvalue"
 	"github.com/shmetrics/shmetrics/cmd/privileged/internal/human"
@@ -39,8 +40,12 @@ func (s Session) Resize(ctx context.Context, size, maxSize int64) error {
 }
 
 func (s Session) resize(ctx context.Context, seg *shm.Segment, want shm.Options) error {
-	if len(seg.Workers()) > 0 {
+	attached := seg.Workers()
+	if len(seg.Internals().WithoutOperators(attached)) > 0 {
 		return s.raise(seg, want)
+	}
+	if len(attached) > 0 {
+		return errors.New("nothing was changed: a delete or limit command is running; run this one again when that has ended")
 	}
 	return s.rebuild(ctx, seg, want)
 }
@@ -87,6 +92,8 @@ func (s Session) rebuild(ctx context.Context, seg *shm.Segment, want shm.Options
 		return errors.New("nothing was changed: a worker attached during the rebuild; run this command again")
 	case errors.Is(err, shm.ErrFull):
 		return fmt.Errorf("nothing was changed: its %s of records do not fit; choose a larger size, delete some series, or make room in the file system (%w)", human.Bytes(before.Used), err)
+	case errors.Is(err, syscall.ENOSPC):
+		return fmt.Errorf("nothing was changed: a rebuild needs room for a second file; make the file system larger, as with mount -o remount,size=SIZE FOLDER (%w)", err)
 	case err != nil:
 		return fmt.Errorf("nothing was changed: %w", err)
 	}

@@ -1,8 +1,10 @@
 package admin
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
+	"regexp/syntax"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,8 +19,10 @@ type selector struct {
 }
 
 type matcher struct {
-	label   string
-	matches func(value []byte) bool
+	label    string
+	operator string
+	value    string
+	matches  func(value []byte) bool
 }
 
 const quotedString = `"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|` + "`[^`]*`"
@@ -28,12 +32,15 @@ var (
 	quotedValue  = regexp.MustCompile(`(?s)^\s*(` + quotedString + `)\s*(?:,\s*|$)`)
 	// In braces a value may lack its quotes, which a shell takes away.
 	valueInBraces = regexp.MustCompile(`^\s*([^,"'` + "`" + `]*?)\s*(?:,\s*|$)`)
+	// A line that is pasted from the page ends in its value.
+	sampleValue = regexp.MustCompile(`}\s+([-+]?[0-9.]+(e[-+]?[0-9]+)?|[-+]Inf|NaN)\s*$`)
 )
 
 // parseSelector reads FAMILY and its matchers. Those may also stand in braces, as in PromQL.
 func parseSelector(family string, arguments []string) (s selector, err error) {
 	if brace := strings.IndexByte(family, '{'); brace >= 0 {
-		arguments = append([]string{family[brace:]}, arguments...)
+		braces := sampleValue.ReplaceAllString(family[brace:], "}")
+		arguments = append([]string{braces}, arguments...)
 		family = family[:brace]
 	}
 	s.family = strings.TrimSpace(family)
@@ -42,7 +49,16 @@ func parseSelector(family string, arguments []string) (s selector, err error) {
 		if err != nil {
 			return s, fmt.Errorf("the matcher %q: %w", argument, err)
 		}
-		s.matchers = append(s.matchers, matchers...)
+		for _, m := range matchers {
+			if s.family == "" && m.label == "__name__" && m.operator == "=" {
+				s.family = m.value
+			} else {
+				s.matchers = append(s.matchers, m)
+			}
+		}
+	}
+	if s.family == "" {
+		return s, errors.New(`the selector needs a metric's name, as in requests_total{host="a"}`)
 	}
 	return s, nil
 }
@@ -52,7 +68,7 @@ func parseMatchers(text string) (matchers []matcher, err error) {
 	if inBraces {
 		var closed bool
 		if text, closed = strings.CutSuffix(inner, "}"); !closed {
-			return nil, fmt.Errorf("it lacks its closing %q", "}")
+			return nil, fmt.Errorf("it must end with %q", "}")
 		}
 		if strings.TrimSpace(text) == "" {
 			return nil, nil
@@ -64,7 +80,11 @@ func parseMatchers(text string) (matchers []matcher, err error) {
 		if start == nil {
 			return nil, fmt.Errorf("want LABEL=VALUE, LABEL!=VALUE, LABEL=~REGEXP or LABEL!~REGEXP, not %q", text)
 		}
-		value, rest, err := cutValue(text[len(start[0]):], inBraces)
+		text = text[len(start[0]):]
+		if strings.HasSuffix(start[0], " "+start[2]) { // as in "host = a"
+			text = strings.TrimSpace(text)
+		}
+		value, rest, err := cutValue(text, inBraces)
 		if err != nil {
 			return nil, err
 		}
@@ -123,16 +143,33 @@ func newMatcher(label, operator, value string) (matcher, error) {
 	if strings.HasSuffix(operator, "~") {
 		// Alone first, or "a)|(b" would escape the anchors.
 		if _, err := regexp.Compile(value); err != nil {
-			return matcher{}, err
+			return matcher{}, quoteRegexpError(err)
 		}
 		anchored, err := regexp.Compile("^(?s:" + value + ")$")
 		if err != nil {
-			return matcher{}, err
+			return matcher{}, quoteRegexpError(err)
 		}
 		matches = anchored.Match
 	}
 	want := !strings.HasPrefix(operator, "!")
-	return matcher{label, func(v []byte) bool { return matches(v) == want }}, nil
+	return matcher{label, operator, value, func(v []byte) bool { return matches(v) == want }}, nil
+}
+
+// quoteRegexpError keeps control characters in a pasted label value from reaching the terminal.
+func quoteRegexpError(err error) error {
+	if bad, ok := errors.AsType[*syntax.Error](err); ok {
+		return fmt.Errorf("%v: %q", bad.Code, bad.Expr)
+	}
+	return err
+}
+
+// addedLabels explains the labels that a query's result has and a segment's series do not.
+// They are refused and not ignored: instance="b" must not delete on the machine a.
+var addedLabels = map[string]string{
+	"job":               "Prometheus adds that label, so leave out job and instance",
+	"instance":          "Prometheus adds that label, so leave out job and instance",
+	"le":                "a histogram's series is deleted with all its buckets, so leave that label out",
+	schema.SegmentLabel: "the exporter adds that label, so leave it out, and choose the segment with --segment",
 }
 
 // checkLabels fails for a matcher whose label none of the families has.
@@ -145,11 +182,13 @@ func (s selector) checkLabels(families []*schema.Family) error {
 	for _, m := range s.matchers {
 		switch {
 		case m.label == schema.OverflowLabel || slices.Contains(labels, m.label):
+		case addedLabels[m.label] != "":
+			return fmt.Errorf("%s has no label %q; %s", s.family, m.label, addedLabels[m.label])
 		case len(labels) == 0:
 			return fmt.Errorf("%s has no label %q, nor any other", s.family, m.label)
 		default:
 			return fmt.Errorf("%s has no label %q; did you mean %q? Its labels are %s",
-				s.family, m.label, nearest(m.label, labels), strings.Join(labels, ", "))
+				s.family, m.label, nearest(strings.TrimPrefix(m.label, "exported_"), labels), strings.Join(labels, ", "))
 		}
 	}
 	return nil

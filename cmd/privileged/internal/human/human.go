@@ -52,12 +52,17 @@ func Limit(l schema.Limit) string {
 
 // Command returns a privileged command for one segment, to paste into a shell in any folder.
 func Command(segment string, words ...string) string {
+	return strings.Join(CommandWords(segment, words...), " ")
+}
+
+// CommandWords returns the words of Command, each quoted for a shell.
+func CommandWords(segment string, words ...string) []string {
 	if absolute, err := filepath.Abs(segment); err == nil {
 		segment = absolute
 	}
-	command := "privileged"
+	quoted := []string{"privileged"}
 	for _, word := range words {
-		command += " " + shellword.Quote(word)
+		quoted = append(quoted, shellword.Quote(word))
 	}
-	return command + " --segment " + shellword.Quote(segment)
+	return append(quoted, "--segment", shellword.Quote(segment))
 }

@@ -41,6 +41,8 @@ func (l *Limit) String() string { return l.text }
 type Advice struct {
 	Problem string `json:"problem"`
 	Command string `json:"command"`
+
+	words []string // of the command
 }
 
 const (
@@ -56,7 +58,7 @@ type adviser struct {
 }
 
 func (a *adviser) add(problem string, words ...string) {
-	a.advice = append(a.advice, Advice{problem, human.Command(a.Path, words...)})
+	a.advice = append(a.advice, Advice{problem, human.Command(a.Path, words...), human.CommandWords(a.Path, words...)})
 }
 
 // advise returns the commands that would help, the most urgent first.
@@ -64,23 +66,34 @@ func advise(st *Status) []Advice {
 	a := adviser{Status: st}
 	if st.UsedPercent() > nearlyFullPercent {
 		a.makeRoom()
+	} else {
+		a.raiseLimits() // in a nearly full segment that would let a flood go on
 	}
-	a.raiseLimits()
 	a.deleteUnused()
 	a.clearLeftoverLimits()
 	return a.advice
 }
 
 func (a *adviser) makeRoom() {
-	if len(a.Families) > 0 && a.Families[0].Limit == nil && a.Families[0].Series > 1 {
-		f := a.Families[0]
-		a.add(f.Name+" takes the most room. To stop its growth, and let its idle series go:",
-			"limit", f.Name, "--max-series", strconv.Itoa(f.Series), "--ttl", flagvalue.FormatDuration(suggestedTTL))
+	if len(a.Families) > 0 && a.Families[0].Series > 1 {
+		a.shrink(a.Families[0])
 	}
 	if a.SizeBytes < a.MaxSizeBytes {
 		a.add("The segment is nearly full. To give it more room:", "resize", flagvalue.FormatSize(min(2*a.SizeBytes, a.MaxSizeBytes)))
 	} else if a.SizeBytes < shm.MaxSize {
 		a.add("The segment is nearly full, and at its MaxSize. With the workers stopped:", "resize", flagvalue.FormatSize(min(2*a.SizeBytes, shm.MaxSize)))
+	}
+}
+
+// shrink advises half of the family's series, so that a flood cannot fill the room again after a deletion.
+func (a *adviser) shrink(f *Family) {
+	if f.Limit == nil {
+		a.add(f.Name+" takes the most room. To stop its growth, and let its idle series go:",
+			"limit", f.Name, "--max-series", strconv.Itoa(f.Series/2), "--ttl", flagvalue.FormatDuration(suggestedTTL))
+	}
+	if len(f.Labels) > 0 {
+		a.add("To free room at once, narrow this pattern to the bad values, and drop --dry-run:",
+			"delete", f.Name, f.Labels[0].Name+"=~.+", "--dry-run")
 	}
 }
 
@@ -104,7 +117,7 @@ func (a *adviser) deleteUnused() {
 	}
 	// With no worker every family is unused, and most likely only until the server is back.
 	if unused > 0 && len(a.Workers) > 0 {
-		a.add(fmt.Sprintf("No live worker has %s. To remove what is marked unused:", plural(unused, "family", "families")), "delete", "--unused")
+		a.add(fmt.Sprintf("No live worker has registered what is marked unused (%s). To remove it:", plural(unused, "family", "families")), "delete", "--unused")
 	}
 }
 

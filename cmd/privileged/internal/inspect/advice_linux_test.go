@@ -1,8 +1,10 @@
 package inspect
 
 import (
+	"fmt"
 	"html"
 	"net/http/httptest"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -49,7 +51,50 @@ func TestTopAndThePageShowLimitsAndCommands(t *testing.T) {
 		expect.Contains(t, text, "privileged delete --unused --segment '"+dir+`/shop'\''s <metrics>'`)
 		expect.Contains(t, text, "privileged resize 256KiB")
 		expect.Contains(t, text, "privileged limit flood_total --max-series")
-		expect.Contains(t, text, "privileged limit capped_total --max-series 10")
+		expect.Contains(t, text, "privileged delete flood_total 'k=~.+' --dry-run")
 		expect.Contains(t, text, "privileged limit absent_total --clear")
 	}
+}
+
+func TestANarrowScreenShowsCommandsThatAShellReadsWhole(t *testing.T) {
+	words := []string{"limit", "logins_total", "--max-series", "53651", "--ttl", "1h", "--segment", "/run/the shop's/segment"}
+	a := adviser{Status: &Status{Path: words[7]}}
+	a.add("A problem whose description is longer than the screen is wide:", words[:6]...)
+	a.Advice = a.advice
+
+	screen := strings.NewReplacer(clearLine, "", "\r", "").Replace(fitToScreen([]Status{*a.Status}, 20, 44, 50))
+
+	expect.Contains(t, screen, "is wide:")
+	_, command, _ := strings.Cut(screen, "privileged")
+	command, _, _ = strings.Cut(command, "\n\n")
+	read, err := exec.Command("sh", "-c", `printf '%s\n'`+command).Output()
+	expect.NoError(t, err)
+	expect.Equal(t, string(read), strings.Join(words, "\n")+"\n")
+}
+
+func TestAWordThatIsWiderThanTheScreenHidesItsCommand(t *testing.T) {
+	a := adviser{Status: &Status{Path: "/run/" + strings.Repeat("long", 20)}}
+	a.add("A problem:", "delete", "--unused")
+	a.Advice = a.advice
+
+	screen := fitToScreen([]Status{*a.Status}, 20, 60, 50)
+
+	expect.False(t, strings.Contains(screen, "privileged delete"))
+	expect.Contains(t, screen, "--once")
+}
+
+func TestAFloodThatWasCappedIsNotAdvisedAHigherLimit(t *testing.T) {
+	flood := &Family{Name: "flood_total", Series: 900, MaxSeries: 900, Limit: &Limit{}, Refusals: map[string]uint64{"max_series": 1}}
+
+	advice := advise(&Status{UsedBytes: 90, FreeBytes: 10, Families: []*Family{flood}})
+
+	expect.False(t, strings.Contains(fmt.Sprint(advice), "--max-series"))
+}
+
+func TestAFamilyAtItsLimitIsAdvisedAHigherOneIfThereIsRoom(t *testing.T) {
+	capped := &Family{Name: "capped_total", Series: 5, MaxSeries: 5, Refusals: map[string]uint64{"max_series": 1}}
+
+	advice := advise(&Status{UsedBytes: 10, FreeBytes: 90, Families: []*Family{capped}})
+
+	expect.Contains(t, fmt.Sprint(advice), "privileged limit capped_total --max-series 10")
 }

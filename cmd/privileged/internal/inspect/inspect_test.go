@@ -112,7 +112,7 @@ func TestSurveySaysWhatTakesTheRoom(t *testing.T) {
 	if want := []Worker{{0, os.Getpid()}}; !reflect.DeepEqual(st.Workers, want) {
 		t.Errorf("workers %v, want %v", st.Workers, want)
 	}
-	wantContains(t, renderText([]Status{st}, 5, bold), "1,200", "host (400)", "1,190 refused (max_series)", "nothing moved")
+	wantContains(t, renderText([]Status{st}, 5, 80, bold), "1,200", "host (400)", "1,190 refused (max_series)", "nothing moved")
 }
 
 func TestFastestSeries(t *testing.T) {
@@ -151,7 +151,7 @@ func TestLabelTextStaysText(t *testing.T) {
 	st := surveyAround(t, path, 5, func() { c.WithLabelValues(unprintable).Inc() })
 	st.Name = unprintable
 
-	text := renderText([]Status{st}, 5, func(s string) string { return s })
+	text := renderText([]Status{st}, 5, 80, func(s string) string { return s })
 	wantPrintable(t, text)
 	wantContains(t, text, strconv.Quote(unprintable))
 
@@ -287,7 +287,7 @@ func TestAConflictIsANoteAndNoFault(t *testing.T) {
 	out, err := check(t, path)
 	testseg.NoError(t, err)
 	wantContains(t, out, "sound", "the counter x is hidden by the later gauge x")
-	wantContains(t, renderText([]Status{surveyAround(t, path, 1, func() {})}, 5, bold), "1 conflict", "hidden by a later x")
+	wantContains(t, renderText([]Status{surveyAround(t, path, 1, func() {})}, 5, 80, bold), "1 conflict", "hidden by a later x")
 }
 
 func TestCheckRaisesNoFalseAlarmUnderLoad(t *testing.T) {

@@ -70,7 +70,7 @@ func quitOnKey(keys io.Reader, quit func()) {
 
 // fitToScreen returns the text that redraws the screen, with as many rows as fit.
 func fitToScreen(statuses []Status, rows, width, height int) string {
-	lines := func() []string { return strings.Split(renderText(statuses, rows, bold)+"q quits", "\n") }
+	lines := func() []string { return strings.Split(renderText(statuses, rows, width, bold)+"q quits", "\n") }
 	rows = min(rows, height)
 	for rows > 1 && len(lines()) > height {
 		rows--

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math"
 	"strings"
 	"time"
 
@@ -33,12 +34,12 @@ func Top(ctx context.Context, w io.Writer, paths map[string]string, opts TopOpti
 	if opts.JSON {
 		return writeJSON(w, statuses)
 	}
-	_, err := io.WriteString(w, renderText(statuses, opts.Limit, func(heading string) string { return heading }))
+	_, err := io.WriteString(w, renderText(statuses, opts.Limit, math.MaxInt, func(heading string) string { return heading }))
 	return err
 }
 
 // renderText lays the statuses out as text. What may be long is last on its line.
-func renderText(statuses []Status, rows int, emphasize func(string) string) string {
+func renderText(statuses []Status, rows, width int, emphasize func(string) string) string {
 	var parts []string
 	for _, st := range statuses {
 		title := emphasize(escapeUnprintable(strings.TrimSpace(st.Name+" "+st.Path))) + "\n"
@@ -46,7 +47,7 @@ func renderText(statuses []Status, rows int, emphasize func(string) string) stri
 			parts = append(parts, title+escapeUnprintable(st.Err.Error())+"\n")
 			continue
 		}
-		parts = append(parts, title+summary(st)+adviceText(st), familyTable(st, rows, emphasize), rateTable(st, rows, emphasize))
+		parts = append(parts, title+summary(st)+adviceText(st, width), familyTable(st, rows, emphasize), rateTable(st, rows, emphasize))
 	}
 	return strings.Join(parts, "\n")
 }
@@ -67,11 +68,34 @@ func summary(st Status) string {
 	return text + "\n" + strings.TrimSpace("Workers  "+human.WithCommas(len(st.Workers))+"  "+st.PIDs()) + "\n"
 }
 
-func adviceText(st Status) (text string) {
+// adviceText never shows a part of a command: without its end, that would act on another segment.
+func adviceText(st Status, width int) (text string) {
+	const indent = "    "
+	const continued = " \\"
 	for _, advice := range st.Advice {
-		text += "\n" + advice.Problem + "\n    " + advice.Command + "\n"
+		problem, _ := wrap(strings.Fields(advice.Problem), width)
+		command, fits := wrap(advice.words, width-len(indent)-len(continued))
+		if !fits {
+			command = []string{"(top --once shows the command)"}
+		}
+		text += "\n" + strings.Join(problem, "\n") + "\n"
+		text += indent + strings.Join(command, continued+"\n"+indent) + "\n"
 	}
 	return text
+}
+
+// wrap fills lines with words, and reports whether each word fits in one. No character is wider than its bytes.
+func wrap(words []string, width int) (lines []string, fits bool) {
+	fits = true
+	for _, word := range words {
+		fits = fits && len(word) <= width
+		if last := len(lines) - 1; last >= 0 && len(lines[last])+1+len(word) <= width {
+			lines[last] += " " + word
+		} else {
+			lines = append(lines, word)
+		}
+	}
+	return lines, fits
 }
 
 // PIDs lists the first of the workers' process ids.
