@@ -34,12 +34,19 @@ spec:
           args: [--segment=/run/shmetrics/segment, "--web.listen-address=:9145"]
           ports:
             - {name: metrics, containerPort: 9145}
+          # The server starts once this passes, which needs no segment. Until then the
+          # liveness probe waits, so reading a large segment after a restart is no failure.
+          startupProbe:
+            httpGet: {path: /-/ready, port: metrics}
+            periodSeconds: 1
+            failureThreshold: 300
           livenessProbe:
             httpGet: {path: /-/healthy, port: metrics}
           volumeMounts:
             - {name: metrics, mountPath: /run/shmetrics}
           resources:
             requests: {cpu: 20m, memory: 64Mi}
+          # docs/kernel.md has the changes for --kernel.socket-wait.
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

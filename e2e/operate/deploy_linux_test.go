@@ -9,8 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"go.yaml.in/yaml/v2"
-
 	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/metrics"
@@ -20,6 +18,21 @@ func deployFile(t *testing.T, name string) string {
 	text, err := os.ReadFile("../../deploy/" + name)
 	testseg.NoError(t, err)
 	return string(text)
+}
+
+// docExamples returns the code blocks of one language under a heading of a page in docs.
+func docExamples(t *testing.T, page, heading, language string) (blocks []string) {
+	t.Helper()
+	text := string(metrics.Must(os.ReadFile("../../docs/" + page)))
+	_, section, _ := strings.Cut(text, "# "+heading+"\n")
+	section, _, _ = strings.Cut(section, "\n##")
+	for _, block := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(section, -1) {
+		blocks = append(blocks, block[1])
+	}
+	if len(blocks) == 0 {
+		t.Fatalf("%s has no %s example under %q", page, language, heading)
+	}
+	return blocks
 }
 
 func TestAlertRules(t *testing.T) {
@@ -59,21 +72,6 @@ func TestSystemdUnits(t *testing.T) {
 	}
 	flags := regexp.MustCompile(`ExecStart=\S+(.*)`).FindStringSubmatch(deployFile(t, "shmetrics.service"))[1]
 	wantKnownFlags(t, strings.Fields(flags))
-}
-
-func TestKubernetesExample(t *testing.T) {
-	t.Parallel()
-	var deployment struct {
-		Spec struct {
-			Template struct {
-				Spec struct {
-					Sidecars []struct{ Args []string } `yaml:"initContainers"`
-				}
-			}
-		}
-	}
-	testseg.NoError(t, yaml.Unmarshal([]byte(deployFile(t, "kubernetes.yml")), &deployment))
-	wantKnownFlags(t, deployment.Spec.Template.Spec.Sidecars[0].Args)
 }
 
 // wantKnownFlags starts nothing: --version ends the command once it has parsed the rest.

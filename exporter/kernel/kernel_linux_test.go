@@ -93,7 +93,7 @@ func TestAnOldKernelAndNoCapabilitiesAreOneMessage(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	err = checkRequirements(cap.NewSet(), builder.Spec)
+	err = checkRequirements(grants{process: cap.NewSet()}, builder.Spec)
 	message := fmt.Sprint(err)
 	if strings.Contains(message, "\n") {
 		t.Errorf("got %q, want one line", message)

@@ -6,18 +6,14 @@ import (
 	"strings"
 
 	"github.com/cilium/ebpf/btf"
-	"kernel.org/pub/linux/libs/security/libcap/cap"
 )
 
 // checkRequirements names, on one line, all that the eBPF program lacks. The
 // loader's own errors mislead: without capabilities it blames MEMLOCK.
-func checkRequirements(caps *cap.Set, kernelTypes func() (*btf.Spec, error)) error {
+func checkRequirements(has grants, kernelTypes func() (*btf.Spec, error)) error {
 	var problems []string
-	if missing := missingCapabilities(caps); len(missing) > 0 {
-		problems = append(problems, "missing "+strings.Join(missing, " and ")+
-			": grant with AmbientCapabilities=CAP_BPF CAP_PERFMON in the systemd unit,"+
-			" --cap-add BPF --cap-add PERFMON for a container,"+
-			" or setcap cap_bpf,cap_perfmon=ep on the binary")
+	if missing := has.missing(); len(missing) > 0 {
+		problems = append(problems, "missing "+strings.Join(missing, " and ")+": "+has.remedy())
 	}
 	if types, err := kernelTypes(); err != nil {
 		problems = append(problems, fmt.Sprintf("missing the kernel's BTF (%v): use a kernel built with"+
@@ -29,16 +25,6 @@ func checkRequirements(caps *cap.Set, kernelTypes func() (*btf.Spec, error)) err
 		return errors.New(strings.Join(problems, "; "))
 	}
 	return nil
-}
-
-func missingCapabilities(caps *cap.Set) []string {
-	var missing []string
-	for _, c := range []cap.Value{cap.BPF, cap.PERFMON} {
-		if !hasCapability(caps, cap.Effective, c) && !hasCapability(caps, cap.Effective, cap.SYS_ADMIN) {
-			missing = append(missing, strings.ToUpper(c.String()))
-		}
-	}
-	return missing
 }
 
 func missingTracepoints(types *btf.Spec) []string {

@@ -12,7 +12,6 @@ import (
 	"github.com/cilium/ebpf/link"
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sys/unix"
-	"kernel.org/pub/linux/libs/security/libcap/cap"
 )
 
 var socketWaitDesc = portDesc("shmetrics_socket_wait_seconds",
@@ -48,7 +47,7 @@ type socketWait struct {
 
 func attachSocketWait(ports []uint16) (probe, error) {
 	types := btf.NewCache()
-	if err := checkRequirements(cap.GetProc(), types.Kernel); err != nil {
+	if err := checkRequirements(currentGrants(), types.Kernel); err != nil {
 		return nil, err
 	}
 	s := &socketWait{ports: ports}
