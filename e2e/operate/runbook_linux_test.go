@@ -2,7 +2,6 @@ package operate
 
 import (
 	"fmt"
-	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -22,15 +21,7 @@ import (
 // remedies returns the lines of the shell block in an alert's section of docs/operations.md, without comments.
 func remedies(t *testing.T, alert string) (commands []string) {
 	t.Helper()
-	text := string(metrics.Must(os.ReadFile("../../docs/operations.md")))
-	_, section, _ := strings.Cut(text, "\n### "+alert+"\n")
-	section, _, _ = strings.Cut(section, "\n##")
-	_, block, found := strings.Cut(section, "```sh\n")
-	if !found {
-		t.Fatalf("the runbook has no command for %s", alert)
-	}
-	block, _, _ = strings.Cut(block, "```")
-	for line := range strings.Lines(block) {
+	for line := range strings.Lines(docExamples(t, "operations.md", alert, "sh")[0]) {
 		command, _, _ := strings.Cut(line, "#")
 		commands = append(commands, strings.TrimSpace(command))
 	}
@@ -47,6 +38,7 @@ func TestEveryAlertHasACommand(t *testing.T) {
 func quickRules(t *testing.T) string {
 	rules := regexp.MustCompile(`for: \w+`).ReplaceAllString(deployFile(t, "alerts.yml"), "for: 0s")
 	rules = regexp.MustCompile(`\[\d+m\]`).ReplaceAllString(rules, "[5s]")
+	rules = regexp.MustCompile(`timestamp_seconds > \d+`).ReplaceAllString(rules, "timestamp_seconds > 6")
 	rules = strings.Replace(rules, "    rules:", "    interval: 500ms\n    rules:", 1)
 	return writeFile(t, t.TempDir(), "alerts.yml", rules)
 }
@@ -113,10 +105,10 @@ func TestTheRunbookUnderLoad(t *testing.T) {
 	t.Parallel()
 	proctest.Require(t, "prometheus")
 	segment := testseg.Path(t)
-	startServer := func() *proctest.Worker {
+	startTwoWorkers := func() *proctest.Worker {
 		return proctest.StartWorker(t, proctest.Build(t, "cmd/worker"), "--workers=2", "--segment", segment, "--segment.size=512k")
 	}
-	server := startServer()
+	server := startTwoWorkers()
 	e := serve(t, segment)
 	config := harness.Config{Targets: []string{e.addr}, Extra: "rule_files: [" + quickRules(t) + "]\n"}
 	r := runbook{t, segment, harness.StartPrometheus(t, config)}
@@ -173,7 +165,7 @@ func TestTheRunbookUnderLoad(t *testing.T) {
 	output, _, _ = run(t, "resize", "16 MiB", "--segment", segment)
 	expect.Contains(t, output, "rebuilt")
 	expect.True(t, slices.Contains(remedies(t, "ShmetricsNoWorkers"), "systemctl restart SERVER"))
-	startServer()
+	startTwoWorkers()
 	r.awaitResolved("ShmetricsNoWorkers")
 
 	r.prometheus.WaitValue("shmetrics_segment_size_bytes", 16<<20)
