@@ -27,6 +27,15 @@ func agree[T comparable](t *rapid.T, ours, theirs T) {
 	}
 }
 
+// countInBoth requires that both lookups failed or neither did, and counts through the handles.
+func countInBoth(t *rapid.T, ours *metrics.Counter, ourErr error, theirs prometheus.Counter, theirErr error) {
+	agree(t, ourErr == nil, theirErr == nil)
+	if ourErr == nil {
+		ours.Inc()
+		theirs.Inc()
+	}
+}
+
 func TestCurriedVectorsAgreeWithClientGolang(t *testing.T) {
 	names := []string{"c", "a", "b"}
 	constant := metrics.Labels{"fixed": "1"}
@@ -60,22 +69,14 @@ func TestCurriedVectorsAgreeWithClientGolang(t *testing.T) {
 				labels := someLabels.Draw(t, "labels")
 				ours, ourErr := pair.ours.GetMetricWith(labels)
 				theirs, theirErr := pair.theirs.GetMetricWith(labels)
-				agree(t, ourErr == nil, theirErr == nil)
-				if ourErr == nil {
-					ours.Inc()
-					theirs.Inc()
-				}
+				countInBoth(t, ours, ourErr, theirs, theirErr)
 			},
 			"GetMetricWithLabelValues": func(t *rapid.T) {
 				pair := pick(t)
 				for _, values := range rapid.SliceOfN(someValues, 4, 4).Draw(t, "values") {
 					ours, ourErr := pair.ours.GetMetricWithLabelValues(values...)
 					theirs, theirErr := pair.theirs.GetMetricWithLabelValues(values...)
-					agree(t, ourErr == nil, theirErr == nil)
-					if ourErr == nil {
-						ours.Inc()
-						theirs.Inc()
-					}
+					countInBoth(t, ours, ourErr, theirs, theirErr)
 				}
 			},
 			"Delete": func(t *rapid.T) {
