@@ -98,3 +98,11 @@ func TestAFamilyAtItsLimitIsAdvisedAHigherOneIfThereIsRoom(t *testing.T) {
 
 	expect.Contains(t, fmt.Sprint(advice), "privileged limit capped_total --max-series 10")
 }
+
+func TestTheSummaryFitsEightyColumns(t *testing.T) {
+	const widest = 1023 << 20
+
+	screen := fitToScreen([]Status{{UsedBytes: widest, FreeBytes: widest, SizeBytes: widest}}, 20, 80, 24)
+
+	expect.Contains(t, screen, "size 1023.0 MiB")
+}

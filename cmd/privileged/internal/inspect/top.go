@@ -53,7 +53,7 @@ func renderText(statuses []Status, rows, width int, emphasize func(string) strin
 }
 
 func summary(st Status) string {
-	const width = 20
+	const width = 10 // of the bar, so that its line fits 80 columns
 	filled := int(min(max(st.UsedPercent(), 0), 100)*width/100 + 0.5)
 	text := fmt.Sprintf("Space    [%-*s] %.1f%%  %s used, %s free, size %s\n", width, strings.Repeat("#", filled),
 		st.UsedPercent(), human.Bytes(st.UsedBytes), human.Bytes(st.FreeBytes), human.Bytes(st.SizeBytes))
