@@ -63,4 +63,5 @@ bench-push bench-kernel: bench-%:
 clean:
 	rm -rf build
 
+include libshmetrics/libshmetrics.mk
 include adapters/nginx/nginx.mk

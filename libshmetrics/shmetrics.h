@@ -245,8 +245,8 @@ typedef struct {
 	const uint64_t *watch[2]; /* the cells are writable while each holds its want */
 	uint64_t want[2];
 	const double *bounds;
-	uint32_t bound_count;
-	int32_t patience;
+	uint32_t bound_count; /* in a gauge, nonzero once it may be added to */
+	int32_t patience;     /* a version of the fields above, odd while they are not to be used */
 	shmetrics_metric metric;
 	uint64_t id;
 } shmetrics_series;

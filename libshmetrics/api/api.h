@@ -1,0 +1,45 @@
+/* What the functions of shmetrics.h share. They check their arguments, take the lock, and call the writer. */
+#ifndef SHMETRICS_API_H
+#define SHMETRICS_API_H
+
+#include "../writer/writer.h"
+
+#pragma GCC visibility push(hidden)
+
+/* The header's handles are integers, so that a host needs no types of ours. */
+static inline void *pointer_of(uintptr_t handle) { return (void *)handle; } /* NOLINT(performance-no-int-to-ptr) */
+static inline struct store *store_of(shmetrics_registry registry) { return pointer_of(registry); }
+static inline struct family *family_of(shmetrics_metric metric) { return pointer_of(metric); }
+
+enum { REFUSED = SHMETRICS_REFUSED_SEGMENT_FULL - SEGMENT_FULL };
+
+/* Releases the lock, and returns the result of a call that may have been refused. */
+static inline int leave_with(const struct store *st, enum reason why)
+{
+	int result = why != ACCEPTED && st->report.return_refusals ? REFUSED + (int)why : SHMETRICS_OK;
+	if (!st->seg.words)
+		result = SHMETRICS_FAILED;
+	leave();
+	return result;
+}
+
+/* Copies a struct that starts with its size, and may be of an earlier or a later header. */
+static inline void copy_sized(void *to, size_t to_size, const void *from, size_t from_size)
+{
+	memset(to, 0, to_size);
+	memcpy(to, from, MIN(to_size, from_size));
+}
+
+/* metric.c */
+
+/* Makes a text list of label values, and returns why they cannot be a series'. */
+enum reason encode_values(const struct family *f, const text *values, size_t count, struct buffer *list);
+error_code register_metric(struct store *st, const shmetrics_metric_config *config, struct family **f, shmetrics_error *error);
+
+/* environment.c */
+
+/* Fills in what a config does not give. */
+error_code read_environment(shmetrics_config *config, shmetrics_error *error);
+
+#pragma GCC visibility pop
+#endif

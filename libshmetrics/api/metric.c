@@ -1,0 +1,183 @@
+#include <inttypes.h>
+
+#include "api.h"
+
+#define MAX_TTL_SECONDS (20.0 * 365 * 24 * 60 * 60)
+
+/* As a Go worker's, so that neither rewrites the other's setting. */
+enum { DEFAULT_MAX_BUCKETS = 160 };
+
+static error_code new_settings(const shmetrics_metric_config *c, struct settings *s, shmetrics_error *error)
+{
+	const shmetrics_definition *d = &c->definition;
+	if (!(d->ttl >= 0))
+		return fail(error, "the TTL is %g seconds, and must be from 0 to 20 years", d->ttl);
+	if (c->max_series < 0)
+		return fail(error, "max_series is %" PRId64 ", and must not be negative", c->max_series);
+	if (c->le_spelling < 0 || c->le_spelling > SHMETRICS_LE_PYTHON)
+		return fail(error, "le_spelling %d is unknown", c->le_spelling);
+	if (d->help.len > MAX_HELP_LEN / 3) /* repair can triple it */
+		return fail(error, "the help is longer than %d bytes", MAX_HELP_LEN / 3);
+	s->cells[CELL_TTL] = (uint64_t)(MIN(d->ttl, MAX_TTL_SECONDS) * 1e9);
+	s->cells[CELL_MAX_SERIES] = (uint64_t)MIN(c->max_series, INT32_MAX);
+	s->cells[CELL_MAX_BUCKETS] = d->type == SHMETRICS_HISTOGRAM ? DEFAULT_MAX_BUCKETS : 0;
+	s->bound_spelling = (uint64_t)c->le_spelling;
+	append_repaired(&s->help, d->help);
+	return s->help.failed ? fail(error, "%s", error_text(ERR_NO_MEMORY)) : ERR_NONE;
+}
+
+error_code register_metric(struct store *st, const shmetrics_metric_config *config, struct family **f, shmetrics_error *error)
+{
+	struct definition d = {0};
+	struct settings settings = {0};
+	error_code err = new_definition(&config->definition, config->gauge_mode, &d, error);
+	if (!err)
+		err = new_settings(config, &settings, error);
+	if (!err)
+		err = store_register(st, &d, &settings, f, error);
+	buffer_free(&d.encoded);
+	buffer_free(&settings.help);
+	return err;
+}
+
+int shmetrics_register_with(shmetrics_registry registry, const shmetrics_metric_config *config, shmetrics_metric *metric, shmetrics_error *error)
+{
+	struct store *st = store_of(registry);
+	shmetrics_metric_config c;
+	copy_sized(&c, sizeof c, config, config->struct_size);
+	struct family *f = NULL;
+	bool reserved = has_prefix(c.definition.name, text_of("shmetrics_"));
+	enter();
+	error_code err = reserved ? fail(error, "names that start with shmetrics_ are reserved") : register_metric(st, &c, &f, error);
+	if (err)
+		count_error(st, NULL);
+	leave();
+	if (err) {
+		wrap(error, "register %s %s", type_name(c.definition.type), quote(c.definition.name).text);
+		return SHMETRICS_FAILED;
+	}
+	*metric = (shmetrics_metric)f;
+	return SHMETRICS_OK;
+}
+
+int shmetrics_register(shmetrics_registry registry, const shmetrics_definition *definition, shmetrics_metric *metric, shmetrics_error *error)
+{
+	shmetrics_metric_config config = {.struct_size = sizeof config, .definition = *definition};
+	return shmetrics_register_with(registry, &config, metric, error);
+}
+
+enum reason encode_values(const struct family *f, const text *values, size_t count, struct buffer *list)
+{
+	if (count != f->definition.label_count)
+		return WRONG_LABELS;
+	for (size_t i = 0; i < count; i++) {
+		append_value(list, values[i]);
+		if (list->len > MAX_VALUES_LEN || list->failed)
+			return LABELS_TOO_LONG;
+	}
+	return ACCEPTED;
+}
+
+int shmetrics_delete(shmetrics_metric metric, const shmetrics_text *values, size_t count)
+{
+	struct family *f = family_of(metric);
+	struct buffer list = {0};
+	enum reason why = encode_values(f, values, count, &list);
+	enter();
+	if (why == ACCEPTED)
+		delete_series(f, buffer_text(&list));
+	buffer_free(&list);
+	return leave_with(f->store, why == WRONG_LABELS ? refuse(f, why) : ACCEPTED);
+}
+
+/* Gives the wanted value of each declared label, which lies in repaired. It returns false if no series can match. */
+static bool values_by_label(const struct family *f, const text *names, const text *values, size_t count, struct buffer *repaired, text *wanted)
+{
+	for (size_t i = 0; i < count; i++)
+		append_value(repaired, values[i]);
+	text rest = buffer_text(repaired);
+	for (size_t i = 0; i < count; i++) {
+		int label = index_of_value(f->definition.labels, names[i]);
+		text value;
+		if (label < 0 || !next_value(&rest, &value) || (wanted[label].data && !text_equal(wanted[label], value)))
+			return false;
+		wanted[label] = value;
+	}
+	return true;
+}
+
+int shmetrics_delete_matching(shmetrics_metric metric, const shmetrics_text *names, const shmetrics_text *values, size_t count, size_t *deleted)
+{
+	struct family *f = family_of(metric);
+	text wanted[MAX_LABELS] = {0};
+	struct buffer repaired = {0};
+	bool possible = values_by_label(f, names, values, count, &repaired, wanted);
+	enter();
+	size_t matched = possible ? delete_matching(f, wanted) : 0;
+	buffer_free(&repaired);
+	if (deleted)
+		*deleted = matched;
+	return leave_with(f->store, ACCEPTED);
+}
+
+int shmetrics_reset(shmetrics_metric metric)
+{
+	struct family *f = family_of(metric);
+	enter();
+	delete_matching(f, NULL);
+	reset_overflow(f);
+	return leave_with(f->store, ACCEPTED);
+}
+
+int shmetrics_reset_overflow(shmetrics_metric metric)
+{
+	enter();
+	reset_overflow(family_of(metric));
+	return leave_with(family_of(metric)->store, ACCEPTED);
+}
+
+int shmetrics_list(shmetrics_metric metric, shmetrics_text *values, size_t *series_count)
+{
+	struct buffer all = {0};
+	enter();
+	size_t count = append_all_values(family_of(metric), &all);
+	leave();
+	/* With the NUL, even an empty list has memory. */
+	bool whole = buffer_append(&all, "", 1);
+	if (!whole)
+		buffer_free(&all);
+	*values = (text){all.data, whole ? all.len - 1 : 0};
+	*series_count = whole ? count : 0;
+	return whole ? SHMETRICS_OK : SHMETRICS_FAILED;
+}
+
+int shmetrics_read(shmetrics_metric metric, const shmetrics_text *values, size_t count, shmetrics_value *value)
+{
+	struct family *f = family_of(metric);
+	shmetrics_value v = {.struct_size = value->struct_size, .buckets = value->buckets};
+	for (size_t i = CELL_FIRST_BUCKET; v.buckets && i < value_cells(&f->definition); i++)
+		v.buckets[i - CELL_FIRST_BUCKET] = 0;
+	struct buffer list = {0};
+	enter();
+	bool shown = encode_values(f, values, count, &list) == ACCEPTED && read_series(f, buffer_text(&list), &v);
+	leave();
+	buffer_free(&list);
+	memcpy(value, &v, MIN(sizeof v, v.struct_size));
+	return shown ? SHMETRICS_OK : SHMETRICS_MISSING;
+}
+
+const char *shmetrics_refusal_name(int result)
+{
+	bool is_refusal = result >= SHMETRICS_REFUSED_SEGMENT_FULL && result <= SHMETRICS_REFUSED_BAD_EXEMPLAR;
+	return is_refusal ? reason_name((enum reason)(result - REFUSED)) : NULL;
+}
+
+int shmetrics_refuse(shmetrics_metric metric, int reason)
+{
+	struct family *f = family_of(metric);
+	enum reason why = reason == SHMETRICS_WRONG_LABELS ? WRONG_LABELS : BAD_VALUE;
+	if (shmetrics_refusal_name(reason))
+		why = (enum reason)(reason - REFUSED);
+	enter();
+	return leave_with(f->store, refuse(f, why));
+}

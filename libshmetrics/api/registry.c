@@ -1,0 +1,271 @@
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "api.h"
+
+#define DEFAULT_ERROR_METRIC "shmetrics_errors_total"
+enum { USUAL_SWEEP_INTERVAL = 5 * SECOND };
+
+int shmetrics_abi(void) { return SHMETRICS_ABI; }
+
+/* Following the file must survive a change of directory. */
+static error_code absolute_path(text given, char path[PATH_BYTES], shmetrics_error *error)
+{
+	if (given.len == 0)
+		return fail(error, "open segment \"\": the path is empty");
+	char folder[PATH_BYTES] = "";
+	bool relative = given.data[0] != '/';
+	if (relative && !getcwd(folder, sizeof folder))
+		return fail_errno(error, "open segment %s", quote(given).text);
+	if (given.len >= PATH_BYTES || memchr(given.data, 0, given.len) ||
+		snprintf(path, PATH_BYTES, "%s%s%.*s", folder, relative ? "/" : "", (int)given.len, given.data) >= PATH_BYTES)
+		return fail(error, "open segment %s: the path is too long, or has a NUL", quote(given).text);
+	return ERR_NONE;
+}
+
+static error_code check_config(const shmetrics_config *c, shmetrics_error *error)
+{
+	text name = c->options.error_metric;
+	if (validate_name(name, error))
+		return wrap(error, "the error metric %s", quote(name).text);
+	if (has_prefix(name, text_of("shmetrics_")) && !text_equal(name, text_of(DEFAULT_ERROR_METRIC)))
+		return fail(error, "the error metric %s: names that start with shmetrics_ are reserved", quote(name).text);
+	if (c->clear_on_restart < 0 || c->clear_on_restart > SHMETRICS_CLEAR_ALL)
+		return fail(error, "clear_on_restart is %d, which is unknown", c->clear_on_restart);
+	int64_t size;
+	int64_t ceiling;
+	return options_sizes(&(struct options){.size = c->options.size, .max_size = c->max_size}, &size, &ceiling, error);
+}
+
+static char *copy_if_given(text t) { return t.len > 0 ? text_copy(t) : NULL; }
+
+static void free_store(struct store *st)
+{
+	seg_close(&st->seg);
+	for (struct log_line *line = st->report.kept; line; line = st->report.kept) {
+		st->report.kept = line->next;
+		free(line);
+	}
+	free(st->path);
+	free(st->error_metric);
+	free(st->create.owner);
+	free(st->create.group);
+	free(st->helper.given);
+	free(st);
+}
+
+/* Takes the options that opening a registry again replaces. */
+static void configure(struct store *st, const shmetrics_config *c)
+{
+	st->report.log = c->log;
+	st->report.context = c->log_context;
+	st->report.keep_log = c->keep_log != 0;
+	st->report.return_refusals = c->return_refusals != 0;
+	free(st->helper.given);
+	st->helper.given = copy_if_given(c->helper);
+}
+
+static struct store *new_store(const char *path, const shmetrics_config *c)
+{
+	const shmetrics_options *o = &c->options;
+	struct store *st = calloc(1, sizeof *st);
+	if (!st)
+		return NULL;
+	st->path = text_copy(text_of(path));
+	st->error_metric = text_copy(o->error_metric);
+	st->create = (struct options){o->size, c->max_size, o->mode, copy_if_given(c->owner), copy_if_given(o->group)};
+	st->sweep_interval = USUAL_SWEEP_INTERVAL;
+	st->opened = steady_micros();
+	(void)snprintf(st->helper.socket_path, sizeof st->helper.socket_path, "%s.sock", path);
+	configure(st, c);
+	if (st->path && st->error_metric && (st->create.owner || c->owner.len == 0) && (st->create.group || o->group.len == 0))
+		return st;
+	free_store(st);
+	return NULL;
+}
+
+/* Makes st create a file that the group of the present one can write. It returns false if there is none. */
+static bool keep_group(struct store *st)
+{
+	struct stat info;
+	if (stat_path(st->path, &info, 0) != 0)
+		return errno != ENOENT;
+	char group[16];
+	(void)snprintf(group, sizeof group, "%u", info.st_gid);
+	free(st->create.group);
+	st->create.group = text_copy(text_of(group));
+	st->create.mode = (info.st_mode & 0777) | 0660;
+	return true;
+}
+
+static error_code register_error_counter(struct store *st, const shmetrics_config *c, shmetrics_error *error)
+{
+	text help = c->error_help.len > 0 ? c->error_help : text_of("Updates and registrations that workers refused.");
+	shmetrics_metric_config counter = {.definition = {.type = SHMETRICS_COUNTER, .name = c->options.error_metric, .help = help}};
+	struct family *f;
+	error_code err = register_metric(st, &counter, &f, error);
+	/* A segment with no room even for this must not keep a server from starting. */
+	if (err)
+		return err == ERR_FULL ? ERR_NONE : wrap(error, "register the error counter %s", st->error_metric);
+	st->report.errors = new_series(f, text_of(""));
+	if (st->report.errors)
+		revive(st->report.errors);
+	return ERR_NONE;
+}
+
+static error_code start_store(struct store *st, const shmetrics_config *c, shmetrics_error *error)
+{
+	if (c->options.follow && !keep_group(st))
+		return ERR_NOT_EXIST;
+	struct segment none;
+	int on_restart = c->clear_on_restart == 0 ? CLEAR_NOTHING : c->clear_on_restart - SHMETRICS_CLEAR_NOTHING;
+	if (store_attach(st, on_restart, c->run, &none))
+		return fail(error, "%s", st->failure.text);
+	report_size(st);
+	return register_error_counter(st, c, error);
+}
+
+/* Hosts that reload plugins open again and again, and must not gain a worker each time. */
+static struct store *open_again(const char *path, const shmetrics_config *c, bool reconfigure)
+{
+	struct store *st = stores;
+	while (st && (st->closed || strcmp(st->path, path) != 0 || !text_equal(text_of(st->error_metric), c->options.error_metric)))
+		st = st->next;
+	if (st && reconfigure)
+		configure(st, c);
+	if (st && c->options.size > st->create.size && st->seg.words) {
+		st->create.size = st->create.max_size != 0 ? MIN(c->options.size, st->create.max_size) : c->options.size;
+		seg_raise_size(&st->seg, c->options.size);
+		report_size(st);
+	}
+	return st;
+}
+
+static error_code open_store(const char *path, const shmetrics_config *c, struct store **opened, shmetrics_error *error)
+{
+	struct store *st = new_store(path, c);
+	if (!st)
+		return fail(error, "%s", error_text(ERR_NO_MEMORY));
+	error_code err = start_store(st, c, error);
+	if (err) {
+		order_index_free(&st->orders);
+		free_store(st);
+		return err;
+	}
+	st->next = stores;
+	stores = st;
+	*opened = st;
+	return ERR_NONE;
+}
+
+static int open_registry(shmetrics_config *c, bool reconfigure, shmetrics_registry *registry, shmetrics_error *error)
+{
+	if (c->options.error_metric.len == 0)
+		c->options.error_metric = text_of(DEFAULT_ERROR_METRIC);
+	char path[PATH_BYTES];
+	if (absolute_path(c->options.path, path, error) || check_config(c, error))
+		return SHMETRICS_FAILED;
+	enter();
+	struct store *st = open_again(path, c, reconfigure);
+	error_code err = st ? ERR_NONE : open_store(path, c, &st, error);
+	leave();
+	if (err == ERR_NOT_EXIST) {
+		fail(error, "open segment %s: no worker has created it yet", path);
+		return SHMETRICS_MISSING;
+	}
+	if (err)
+		return SHMETRICS_FAILED;
+	*registry = (shmetrics_registry)st;
+	return SHMETRICS_OK;
+}
+
+int shmetrics_open(const shmetrics_options *options, shmetrics_registry *registry, shmetrics_error *error)
+{
+	return open_registry(&(shmetrics_config){.options = *options}, false, registry, error);
+}
+
+int shmetrics_open_with(const shmetrics_config *config, shmetrics_registry *registry, shmetrics_error *error)
+{
+	shmetrics_config c;
+	copy_sized(&c, sizeof c, config, config->struct_size);
+	if (c.struct_size == 0) {
+		fail(error, "the config's struct_size is not set");
+		return SHMETRICS_FAILED;
+	}
+	return read_environment(&c, error) ? SHMETRICS_FAILED : open_registry(&c, true, registry, error);
+}
+
+int shmetrics_close(shmetrics_registry registry)
+{
+	struct store *st = store_of(registry);
+	enter();
+	st->closed = true;
+	fail(&st->failure, "the registry is closed");
+	seg_close(&st->seg);
+	leave();
+	return SHMETRICS_OK;
+}
+
+int shmetrics_take_log(shmetrics_registry registry, shmetrics_error *line)
+{
+	struct reporter *r = &store_of(registry)->report;
+	enter();
+	struct log_line *oldest = r->kept;
+	if (oldest)
+		r->kept = oldest->next;
+	leave();
+	if (!oldest)
+		return 0;
+	int level = oldest->level;
+	*line = oldest->message;
+	free(oldest);
+	return level;
+}
+
+int shmetrics_keep_up(shmetrics_registry registry, shmetrics_error *error)
+{
+	struct store *st = store_of(registry);
+	enter();
+	bool attached = keep_up(st);
+	if (!attached)
+		fail(error, "%s", st->failure.text);
+	if (duties_in_calls)
+		sweep_if_due(st);
+	leave();
+	return attached ? SHMETRICS_OK : SHMETRICS_FAILED;
+}
+
+int shmetrics_get_usage(shmetrics_registry registry, shmetrics_usage *usage)
+{
+	struct store *st = store_of(registry);
+	const struct segment *s = &st->seg;
+	shmetrics_usage u = {.struct_size = usage->struct_size, .path = st->path};
+	enter();
+	if (s->words) {
+		u.size = seg_size(s);
+		u.max_size = s->ceiling;
+		u.worker = s->self_id;
+		u.slot = s->self_slot;
+		seg_usage(s, &u.used, &u.available);
+	}
+	memcpy(usage, &u, MIN(sizeof u, u.struct_size));
+	return leave_with(st, ACCEPTED);
+}
+
+int shmetrics_reset_all(shmetrics_registry registry)
+{
+	struct store *st = store_of(registry);
+	enter();
+	if (st->seg.words)
+		reset_all(st);
+	return leave_with(st, ACCEPTED);
+}
+
+int shmetrics_count_error(shmetrics_registry registry)
+{
+	enter();
+	count_error(store_of(registry), NULL);
+	return leave_with(store_of(registry), ACCEPTED);
+}

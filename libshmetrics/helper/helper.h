@@ -1,0 +1,42 @@
+/* The helper is "privileged helper", which serves and sweeps a segment when no exporter does. */
+#ifndef SHMETRICS_HELPER_H
+#define SHMETRICS_HELPER_H
+
+#include "../shm/shm.h"
+
+#pragma GCC visibility push(hidden)
+
+/* find.c */
+
+/* Finds the program, and gives its absolute path. given comes first, and may be NULL. */
+error_code find_helper(const char *given, char program[PATH_BYTES], shmetrics_error *error);
+
+/* spawn.c */
+
+/* Starts a detached program with nothing of the host's. With status, it waits for the program's end. */
+error_code spawn(const char *program, char *const arguments[], int *pid, int *status, shmetrics_error *error);
+
+/* helper.c */
+
+struct helper {
+	char *given;     /* the program's path in the options, or NULL */
+	int pid;         /* of one that we have started, and not yet seen running */
+	int64_t started; /* when, by steady_micros */
+	char socket_path[PATH_BYTES + sizeof ".sock"];
+	char short_path[108]; /* the same by way of folder_fd, if that is too long to connect to */
+	int folder_fd;
+};
+
+/* Starts the helper unless it runs or is starting. It fails once for one that has ended at its start. */
+error_code helper_ensure(struct helper *h, const struct segment *s, shmetrics_error *error);
+error_code helper_adopt(const struct helper *h, const char *segment_path, shmetrics_error *error);
+/* Gives a path of the socket that fits a sockaddr_un. */
+error_code helper_address(struct helper *h, const char **path, shmetrics_error *error);
+
+/* fetch.c, which needs no lock */
+
+/* Fetches a page. ERR_GONE means that no helper listened, or that it died before it had answered. */
+error_code fetch_page(const char *socket_path, const shmetrics_page_request *request, int64_t deadline, text *page, shmetrics_error *error);
+
+#pragma GCC visibility pop
+#endif

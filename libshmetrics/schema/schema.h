@@ -1,0 +1,146 @@
+/* How families and series lie in records, as in the Go package internal/schema. */
+#ifndef SHMETRICS_SCHEMA_H
+#define SHMETRICS_SCHEMA_H
+
+#include "../shm/shm.h"
+
+#pragma GCC visibility push(hidden)
+
+enum { WORD_LIMITS = H_SHARED, WORD_START, WORD_RUN };
+enum { FLAG_MARKS_USE = 1 << 0 };
+
+enum { CELL_SUM, CELL_FIRST_BUCKET };
+enum { KIND_STRIPE = 1, KIND_SHARE = 2, KIND_EXEMPLAR = 5, KIND_HELP = 6, KIND_USERS = 7, KIND_CARRIED = 8 };
+enum { STRIPE_PAD_BEFORE = 4, STRIPE_PAD_AFTER = 7, MAX_STRIPES = 64 };
+
+enum {
+	CELL_REGISTERED,
+	CELL_TTL,
+	CELL_MAX_SERIES,
+	CELL_MAX_BUCKETS,
+	CELL_SERIES_COUNT,
+	CELL_REFUSALS,
+	CELL_PROPOSED = 11,
+	CELL_BYTES = 13,
+	CELL_BOUND_SPELLING = 14,
+	CELL_DEFINITION = 16,
+	SETTING_CELLS = CELL_MAX_BUCKETS + 1
+};
+
+/* Why an update did not reach its own series. DETACHED means that there is no segment to count that in. */
+enum reason { ACCEPTED, SEGMENT_FULL, MAX_SERIES, WRONG_LABELS, LABELS_TOO_LONG, BAD_VALUE, BAD_EXEMPLAR, REASONS, DETACHED };
+
+/* A counter's cell is an integer for as long as every step was whole, and then a float with the sign bit set. */
+#define WHOLE_LIMIT (UINT64_C(1) << 63)
+
+static inline double count_float(uint64_t count) { return count < WHOLE_LIMIT ? (double)(int64_t)count : float_from_bits(count - WHOLE_LIMIT); }
+
+static inline uint64_t count_plus(uint64_t count, double step)
+{
+	if (count < WHOLE_LIMIT / 2 && step < 0x1p62 && step == (double)(int64_t)step)
+		return count + (uint64_t)(int64_t)step;
+	return WHOLE_LIMIT | float_bits(count_float(count) + step);
+}
+
+static inline uint64_t float_plus(uint64_t bits, double step) { return float_bits(float_from_bits(bits) + step); }
+
+#define CLOCK_EPOCH INT64_C(1735689600000) /* 2025-01-01, in Unix milliseconds */
+
+static inline uint64_t clock_with_created_now(uint64_t clock)
+{
+	int64_t created = unix_micros() / MILLISECOND - CLOCK_EPOCH;
+	return (uint64_t)MAX(created, 1) << 24 | (clock & 0xffffff);
+}
+
+static inline int64_t clock_created(uint64_t clock) { return clock >> 24 == 0 ? 0 : (int64_t)(clock >> 24) + CLOCK_EPOCH; }
+
+/* A series count is added<<32 | removed. */
+static inline int32_t series_count(uint64_t cell) { return (int32_t)((uint32_t)(cell >> 32) - (uint32_t)cell); }
+static inline uint64_t series_count_added(uint64_t cell) { return cell + (UINT64_C(1) << 32); }
+static inline uint64_t series_count_removed(uint64_t cell) { return cell >> 32 << 32 | (uint32_t)(cell + 1); }
+
+/* key.c */
+
+/* A family's id as the first word of its series' keys. */
+typedef uint64_t family_id;
+
+enum { TERMINATOR = 0xff };
+#define OVERFLOW_VALUES ((text){"\xfe", 1})
+
+static inline bool is_overflow(text values) { return text_equal(values, OVERFLOW_VALUES); }
+uint64_t checksum(text bytes);
+/* Appends text with U+FFFD for each run of bytes that is not UTF-8. */
+void append_repaired(struct buffer *b, text t);
+void append_value(struct buffer *b, text value);
+/* Takes the next text of a list. It returns false at the end. */
+bool next_value(text *list, text *value);
+/* Returns the place of a text in a list, or -1. */
+int index_of_value(text list, text value);
+/* Takes a series' key apart. It returns false for any other key. */
+bool split_key(text key, family_id *id, text *values);
+void pack_bytes(struct buffer *cells, text bytes);
+/* Replaces bytes with what a block has packed from one cell on. */
+error_code read_packed(const struct segment *s, struct block b, size_t from, struct buffer *bytes);
+
+/* definition.c */
+
+enum { MAX_NAME_LEN = 1024, MAX_LABELS = 256, MAX_BOUNDS = 1024, MAX_HELP_LEN = 32 << 10, MAX_VALUES_LEN = 8 << 10 };
+
+/* The shape of a family. name and labels, a text list, point into encoded. */
+struct definition {
+	struct buffer encoded;
+	family_id id;
+	int type, mode;
+	size_t bound_count, label_count;
+	text name, labels;
+};
+
+const char *type_name(int type);
+bool valid_label_name(text name);
+error_code validate_name(text name, shmetrics_error *error);
+error_code new_definition(const shmetrics_definition *given, int mode, struct definition *d, shmetrics_error *error);
+/* Fills in the rest from encoded. It returns false for a form that this version does not know. */
+bool decode_definition(struct definition *d);
+double definition_bound(const struct definition *d, size_t i);
+size_t value_cells(const struct definition *d);
+/* Returns an id that is the same for every order of the labels. */
+uint64_t unordered_id(const struct definition *d);
+bool equal_but_for_order(const struct definition *own, const struct definition *other);
+bool share_a_name(const struct definition *a, const struct definition *b);
+
+/* family.c */
+
+/* Reports whether a record is a family's, and gives its id. */
+bool family_of_record(const struct segment *s, record r, family_id *id);
+/* Returns the zero record if there is none. */
+record find_family(const struct segment *s, family_id id);
+error_code insert_family(struct segment *s, const struct definition *d, const uint64_t settings[SETTING_CELLS], record *r);
+/* Replaces d with the definition in a family's record. ERR_OTHER means one that this version does not know. */
+error_code read_definition(const struct segment *s, record r, struct definition *d);
+/* Returns one of a family's cells, or zero if the record is gone. */
+uint64_t family_cell(const struct segment *s, record r, size_t cell);
+struct extension latest_help(const struct segment *s, record r);
+error_code mark_use(struct segment *s, record family);
+void clear_use(struct segment *s, record family);
+
+/* Where one name's limit is, or that it has none. It starts as all zeros. */
+struct limit_ref {
+	uint64_t checked; /* WORD_LIMITS when the key was looked up */
+	record record;
+};
+
+/* Gives an operator's MaxSeries for a name. It returns false if there is none. */
+bool limit_max_series(const struct segment *s, struct limit_ref *ref, text name, int32_t *max_series);
+
+/* exemplar.c */
+
+struct exemplar_labels {
+	const text *names, *values;
+	size_t count;
+};
+
+/* Gives an exemplar's cells, and the tag and size of its extension. It returns false if the labels are not fit for a page. */
+bool pack_exemplar(struct buffer *cells, size_t bucket, double value, struct exemplar_labels labels, uint64_t *tag, size_t *size);
+
+#pragma GCC visibility pop
+#endif

@@ -1,0 +1,129 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <inttypes.h>
+#include <pwd.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "shm.h"
+
+/*
+ * Lets first openers create one at a time, since a small tmpfs has no room for a copy
+ * each. Nothing else rests on it, so the wait is short: the holder may be stopped.
+ */
+static int lock_folder(const char *path)
+{
+	char folder[PATH_BYTES];
+	folder_of(path, folder);
+	int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	for (int i = 0; fd >= 0 && i < 500; i++) {
+		if (flock(fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+			break;
+		sleep_millis(2);
+	}
+	return fd;
+}
+
+static bool parse_id(const char *digits, uint32_t *id)
+{
+	uint64_t value = 0;
+	for (; *digits >= '0' && *digits <= '9' && value < UINT32_MAX; digits++)
+		value = value * 10 + (uint64_t)(*digits - '0');
+	*id = (uint32_t)value;
+	return *digits == 0 && value < UINT32_MAX;
+}
+
+/* A group's entry holds the names of all its members. Pages that it does not need are never touched. */
+enum { ENTRY_BYTES = 1 << 20 };
+
+static bool find_user(const char *name, uid_t *id)
+{
+	if (parse_id(name, id))
+		return true;
+	struct passwd entry;
+	struct passwd *found = NULL;
+	char *strings = malloc(ENTRY_BYTES);
+	if (strings && getpwnam_r(name, &entry, strings, ENTRY_BYTES, &found) == 0 && found)
+		*id = entry.pw_uid;
+	free(strings);
+	return found != NULL;
+}
+
+static bool find_group(const char *name, gid_t *id)
+{
+	if (parse_id(name, id))
+		return true;
+	struct group entry;
+	struct group *found = NULL;
+	char *strings = malloc(ENTRY_BYTES);
+	if (strings && getgrnam_r(name, &entry, strings, ENTRY_BYTES, &found) == 0 && found)
+		*id = entry.gr_gid;
+	free(strings);
+	return found != NULL;
+}
+
+static error_code set_ownership(int fd, const struct options *o, shmetrics_error *error)
+{
+	uid_t user = (uid_t)-1;
+	gid_t group = (gid_t)-1;
+	if (o->group && !find_group(o->group, &group))
+		return fail(error, "unknown group %s", quote(text_of(o->group)).text);
+	if (o->owner && !find_user(o->owner, &user))
+		return fail(error, "unknown user %s", quote(text_of(o->owner)).text);
+	if (o->group && fchown(fd, (uid_t)-1, group) != 0)
+		return fail_errno(error, "give the file to group %s", o->group);
+	mode_t mode = o->mode & 0777;
+	if (mode == 0)
+		mode = o->group ? 0640 : 0600;
+	if (fchmod(fd, mode) != 0)
+		return fail_errno(error, "chmod");
+	if (o->owner && fchown(fd, user, (gid_t)-1) != 0)
+		return fail_errno(error, "give the file to user %s", o->owner);
+	return ERR_NONE;
+}
+
+/* Makes an empty file an empty segment. */
+static error_code format(int fd, const struct options *o, shmetrics_error *error)
+{
+	struct header h;
+	if (plan_file(o, volume_of(fd), &h, error))
+		return ERR_OTHER;
+	if (ftruncate(fd, (off_t)h.words[H_SIZE]) != 0)
+		return fail_errno(error, "truncate");
+	int64_t paged = header_paged_bytes(&h);
+	if (reserve(fd, 0, paged) != 0)
+		return fail_errno(error, "reserve %" PRId64 " bytes", paged);
+	/* Without the sync, a power cut could leave a name for a file with no header. */
+	if (pwrite(fd, &h, sizeof h, 0) != sizeof h || fsync(fd) != 0)
+		return fail_errno(error, "write the header");
+	return ERR_NONE;
+}
+
+static error_code create_if_missing(const char *path, const struct options *o, bool *created, shmetrics_error *error)
+{
+	struct stat info;
+	if (stat_path(path, &info, AT_SYMLINK_NOFOLLOW) == 0)
+		return ERR_NONE;
+	struct draft d;
+	if (new_draft(path, &d, error))
+		return ERR_OTHER;
+	error_code err = set_ownership(d.fd, o, error);
+	if (!err)
+		err = format(d.fd, o, error);
+	if (!err)
+		err = draft_link_to(&d, path, created, error);
+	draft_discard(&d);
+	return err;
+}
+
+/* Makes sure that path exists. The file gets its name only when it is complete, so nobody sees half of one. */
+error_code create_file(const char *path, const struct options *o, bool *created, shmetrics_error *error)
+{
+	int folder = lock_folder(path);
+	error_code err = create_if_missing(path, o, created, error);
+	if (folder >= 0)
+		close(folder);
+	return err;
+}

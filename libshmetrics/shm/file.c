@@ -1,0 +1,164 @@
+/* Attaching to a file as a worker. */
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "shm.h"
+
+/* O_NONBLOCK, or a FIFO at the path would hang the caller. */
+int open_existing(const char *path) { return open(path, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC); }
+
+/* Makes sure that no write of a worker can fault. */
+static error_code require_all_pages(const struct segment *s, int fd, const struct header *h, shmetrics_error *error)
+{
+	if (s->info.st_size < s->ceiling)
+		return fail(error, "segment is damaged: the file was truncated from %" PRId64 " bytes to %" PRId64, s->ceiling, (int64_t)s->info.st_size);
+	int64_t paged = header_paged_bytes(h);
+	bool sparse_copy = s->info.st_blocks * 512 < paged;
+	if (sparse_copy && reserve(fd, 0, paged) != 0)
+		return fail_errno(error, "reserve %" PRId64 " bytes", paged);
+	return ERR_NONE;
+}
+
+static uint64_t *map(int fd, int64_t size, int protection)
+{
+	void *words = mmap(NULL, (size_t)size, protection, MAP_SHARED, fd, 0);
+	return words == MAP_FAILED ? NULL : words;
+}
+
+/* fd must never hold a lock: children inherit these mappings, which would keep it. */
+static error_code map_file(struct segment *s, int fd, shmetrics_error *error)
+{
+	if (stat_descriptor(fd, &s->info) != 0)
+		return fail_errno(error, "stat");
+	if (!S_ISREG(s->info.st_mode))
+		return fail(error, "not a shmetrics segment: it is not a regular file");
+	struct header h;
+	if (read_header(fd, &h, error))
+		return ERR_OTHER;
+	s->ceiling = (int64_t)h.words[H_SIZE];
+	s->layout = layout_of(s->ceiling);
+	s->hash_key = (struct hash_key){h.words[H_HASH_KEY], h.words[H_HASH_KEY + 1]};
+	if (require_all_pages(s, fd, &h, error))
+		return ERR_OTHER;
+	s->final_words = map(fd, s->ceiling, PROT_READ);
+	s->words = s->final_words ? map(fd, s->ceiling, PROT_READ | PROT_WRITE) : NULL;
+	if (s->words)
+		return ERR_NONE;
+	s->words = s->final_words; /* so that closing has nothing to cut off */
+	return fail_errno(error, "mmap");
+}
+
+static error_code open_file(struct segment *s, shmetrics_error *error)
+{
+	int fd = open_existing(s->path);
+	if (fd < 0 && errno == ENOENT)
+		return ERR_NOT_EXIST;
+	if (fd < 0 && errno == ELOOP)
+		return fail(error, "not a shmetrics segment: it is a symlink, and those are not followed");
+	if (fd < 0 && errno == EACCES)
+		return fail(error, "permission denied for user %u", (unsigned)geteuid());
+	if (fd < 0)
+		return fail(error, "%s", strerror(errno));
+	error_code err = map_file(s, fd, error);
+	close(fd);
+	return err;
+}
+
+/* Containers can each have a boot id of their own. A live worker proves that there has been no reboot since the last check. */
+static bool from_earlier_boot(const struct segment *s)
+{
+	return load(&s->words[H_BOOT]) != boot_id() && !seg_any_worker_without(s, FLAG_OPERATOR);
+}
+
+/* Renames a file that nobody could check: its pages reached the disk in no particular order. */
+static error_code set_aside(const struct segment *s, shmetrics_error *error)
+{
+	int fd = seg_reopen(s);
+	if (fd < 0)
+		return ERR_PATH_CHANGED;
+	char aside[PATH_BYTES + sizeof ".unchecked"];
+	(void)snprintf(aside, sizeof aside, "%s.unchecked", s->path);
+	error_code err = ERR_PATH_CHANGED;
+	/* The lock keeps a slow opener from setting aside the file's successor. */
+	if (try_lock(fd, LOCK_SET_ASIDE) != 1)
+		sleep_millis(10);
+	else if (!seg_replaced(s) && from_earlier_boot(s) && rename(s->path, aside) != 0)
+		err = fail_errno(error, "it is from before a reboot, and can neither be checked nor set aside");
+	unlock_and_close(fd);
+	return err;
+}
+
+static error_code adopt_after_reboot(const struct segment *s, reboot_check *check, void *context, shmetrics_error *error)
+{
+	if (!check(context))
+		return set_aside(s, error);
+	return seg_replaced(s) ? ERR_PATH_CHANGED : ERR_NONE;
+}
+
+/* Makes sure that no rebuild replaces the file from here on; see shm/rebuild_linux.go. */
+static error_code cancel_rebuild(const struct segment *s, int fd)
+{
+	char staging[PATH_BYTES + sizeof "..rebuilt"];
+	const char *name = base_name(s->path);
+	(void)snprintf(staging, sizeof staging, "%.*s.%s.rebuilt", (int)(name - s->path), s->path, name);
+	struct stat info;
+	if (stat_path(staging, &info, AT_SYMLINK_NOFOLLOW) == 0) {
+		FAILPOINT("join/before-cancel");
+		if (unlink(staging) != 0 && errno != ENOENT && locked(fd, LOCK_REBUILD)) {
+			sleep_millis(10); /* we may not remove it, so the rebuild must end first */
+			return ERR_PATH_CHANGED;
+		}
+	}
+	return seg_replaced(s) ? ERR_PATH_CHANGED : ERR_NONE;
+}
+
+static error_code join(struct segment *s, shmetrics_error *error)
+{
+	int holder = seg_reopen(s);
+	if (holder < 0)
+		return errno == ENOENT || errno == ESTALE ? ERR_PATH_CHANGED : fail(error, "%s", strerror(errno));
+	error_code err = seg_keep_locks(s, holder, error);
+	if (!err)
+		err = seg_join(s, holder, error);
+	if (!err)
+		err = cancel_rebuild(s, holder);
+	close(holder);
+	return err;
+}
+
+static error_code attach_file(struct segment *s, const struct options *o, shmetrics_error *error)
+{
+	error_code err = open_file(s, error);
+	if (err != ERR_NOT_EXIST)
+		return err;
+	err = create_file(s->path, o, &s->created, error);
+	if (!err)
+		err = open_file(s, error);
+	return err == ERR_NOT_EXIST ? ERR_PATH_CHANGED : err;
+}
+
+error_code seg_open(struct segment *s, const char *path, const struct options *o, reboot_check *check, void *context, shmetrics_error *error)
+{
+	error_code err = ERR_PATH_CHANGED;
+	for (int i = 0; i < 100 && err == ERR_PATH_CHANGED; i++) {
+		*s = (struct segment){.path = path};
+		err = attach_file(s, o, error);
+		if (!err && from_earlier_boot(s))
+			err = adopt_after_reboot(s, check, context, error);
+		if (!err)
+			err = join(s, error);
+		if (err)
+			seg_close(s);
+	}
+	if (err == ERR_PATH_CHANGED)
+		fail(error, "%s", error_text(err));
+	if (err)
+		return wrap(error, "open segment %s", path);
+	seg_raise_size(s, o->size);
+	return ERR_NONE;
+}

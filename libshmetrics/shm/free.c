@@ -1,0 +1,115 @@
+/*
+ * Unlinking and freeing deleted records. The sweep lock is never taken away, so a
+ * freer that was stopped finds its chains as it left them, but for new heads.
+ */
+
+#include <stdlib.h>
+
+#include "shm.h"
+
+bool freer_begin(struct freer *f, struct segment *s)
+{
+	int fd = seg_reopen(s);
+	if (fd < 0)
+		return false;
+	if (try_lock(fd, LOCK_SWEEP) != 1) {
+		unlock_and_close(fd);
+		return false;
+	}
+	/* A freer that died at work may have freed a block without rewinding the cursors. */
+	bool died = __atomic_exchange_n(&s->words[H_SWEEPING], 1, __ATOMIC_SEQ_CST) != 0;
+	*f = (struct freer){.seg = s, .lock_fd = fd, .predecessor_died = died, .lowest = died ? 0 : span_end(s->layout.heap)};
+	return true;
+}
+
+void freer_end(struct freer *f)
+{
+	FAILPOINT("sweep/before-rewind");
+	if (f->lowest != span_end(f->seg->layout.heap))
+		seg_rewind_cursors(f->seg, f->lowest);
+	/* Only a whole sweep makes up for a freer that died. */
+	if (!f->predecessor_died)
+		store(&f->seg->words[H_SWEEPING], 0);
+	unlock_and_close(f->lock_fd);
+	free(f->chain.items);
+	free(f->extensions.items);
+}
+
+/* Sends every walker of a list back to its head. */
+static void raise_version(uint64_t *link)
+{
+	uint64_t seen = load(link);
+	while (!compare_and_swap(link, seen, link_with_next_version(seen)))
+		seen = load(link);
+}
+
+/*
+ * Takes a record out of its chain, and returns false for damage. after is a member
+ * that stands before it, or zero. It becomes the one that stood just before, or zero.
+ */
+static bool unlink_record(struct segment *s, uint64_t *link, offset *after, offset victim)
+{
+	offset next = shape_next(load(&s->words[victim + BLOCK_SHAPE]));
+	while (*after == 0) {
+		FAILPOINT("sweep/before-unlink");
+		uint64_t seen = load(link);
+		if (link_head(seen) == 0)
+			return false;
+		if (link_head(seen) != victim)
+			*after = link_head(seen);
+		else if (compare_and_swap(link, seen, link_with_next_version(link_with_head(seen, next))))
+			return true;
+	}
+	struct cycle_guard guard = {0};
+	for (struct head head;; *after = head.next) {
+		if (!seg_block_at(s, *after, &head) || !cycle_guard_visit(&guard, *after))
+			return false;
+		if (head.next == victim)
+			break;
+	}
+	uint64_t *shape = &s->words[*after + BLOCK_SHAPE];
+	store(shape, shape_with_next(load(shape), next));
+	/* A death here leaks the block. The next sweep raises every list's version before it frees leaks. */
+	FAILPOINT("sweep/before-bump");
+	raise_version(link);
+	return true;
+}
+
+/* Zeroes a block that no list holds, and offers it again. */
+static void free_block(struct freer *f, struct span block)
+{
+	for (offset at = block.first; at < span_end(block); at++) {
+		/* A death from here on leaks what is still marked in the bitmap. */
+		FAILPOINT("sweep/zeroing");
+		store(&f->seg->words[at], 0);
+	}
+	f->lowest = MIN(f->lowest, block.first);
+	offset word;
+	uint64_t mask;
+	while (next_mask(&block, &word, &mask)) {
+		FAILPOINT("sweep/before-free");
+		__atomic_fetch_and(seg_bitmap(f->seg, word), ~mask, __ATOMIC_SEQ_CST);
+	}
+}
+
+size_t freer_free_dead(struct freer *f, uint32_t bucket)
+{
+	size_t freed = 0;
+	offset after = 0;
+	for (size_t i = 0; i < f->chain.len; i++) {
+		record r = f->chain.items[i];
+		if (seg_state(f->seg, r) != (r.incarnation | PHASE_DEAD)) {
+			after = r.at;
+			continue;
+		}
+		if (!unlink_record(f->seg, seg_bucket(f->seg, bucket), &after, r.at))
+			break;
+		uint64_t seen;
+		(void)seg_list_extensions(f->seg, r, &f->extensions, &seen); /* those of a damaged list are left as leaks */
+		free_block(f, record_span(r));
+		for (size_t e = 0; e < f->extensions.len; e++)
+			free_block(f, extension_span(f->extensions.items[e]));
+		freed++;
+	}
+	return freed;
+}

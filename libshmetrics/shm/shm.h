@@ -1,0 +1,310 @@
+/*
+ * A worker's side of the shared dictionary. Each file here follows the one of the
+ * same name in the Go package shm, which has the longer explanations.
+ *
+ * The caller of every function holds the process's lock.
+ */
+#ifndef SHMETRICS_SHM_H
+#define SHMETRICS_SHM_H
+
+#include "cells.h"
+#include "layout.h"
+
+#pragma GCC visibility push(hidden)
+
+enum { MAX_KEY_LEN = 16 << 10, MAX_CELLS = 6000, MAX_BLOCK_WORDS = 8192 };
+
+/* Bounds a reader whose list keeps changing. Only a crafted file gets this far. */
+enum { MAX_RESTARTS = 1 << 16 };
+
+/* The options for a file that has to be made. */
+struct options {
+	int64_t size, max_size;
+	uint32_t mode;
+	char *owner, *group; /* names or numbers, or NULL */
+};
+
+/* One process's attachment to a dictionary. words is NULL while there is none. */
+struct segment {
+	uint64_t *words;
+	uint64_t *final_words; /* a second mapping, to read after the first has been cut off */
+	void *lock_page;       /* holds the worker's locks; see store.c */
+	int64_t ceiling;       /* the file's length */
+	struct layout layout;
+	struct hash_key hash_key;
+	const char *path;
+	struct stat info;
+	bool created; /* by this attachment */
+
+	uint64_t self_id;
+	int self_slot;
+
+	struct span spare; /* a block that lost the race to be linked, and is still pending */
+	struct { int cause; int64_t at; } growth_failure; /* cause is an errno, or zero */
+};
+
+/* record.c */
+
+/* A run of heap words that holds a record or an extension. */
+struct block {
+	offset at;
+	uint16_t cells, detail;
+	uint64_t incarnation;
+};
+
+/* One life of a key. A record that is all zeros is never alive. */
+typedef struct block record;
+
+struct records {
+	record *items;
+	size_t len, capacity;
+};
+
+enum priority { ORDINARY, URGENT, CRITICAL, ESSENTIAL };
+
+struct spec {
+	size_t cells;
+	const uint64_t *init; /* the values of init_len cells from init_first on; the rest start at zero */
+	size_t init_first, init_len;
+	enum priority priority;
+	int64_t leave_free;
+};
+
+static inline bool record_equal(record a, record b) { return a.at == b.at && a.incarnation == b.incarnation; }
+static inline offset words_for(size_t bytes) { return (offset)((bytes + WORD_SIZE - 1) / WORD_SIZE); }
+static inline offset record_key_at(record r) { return r.at + BLOCK_CELLS + r.cells; }
+static inline uint64_t seg_state(const struct segment *s, struct block b) { return load(&s->words[b.at]); }
+static inline bool seg_alive(const struct segment *s, struct block b) { return b.at != 0 && state_is(seg_state(s, b), b.incarnation); }
+
+/* A plain store: the swap that links the block orders it for all who find it there. */
+static inline void store_unlinked(uint64_t *word, uint64_t value) { __atomic_store_n(word, value, __ATOMIC_RELAXED); }
+
+struct span record_span(record r);
+bool records_append(struct records *list, record r);
+uint64_t new_incarnation(void);
+bool seg_set_phase(struct segment *s, struct block b, uint64_t from, uint64_t to);
+void seg_fill(struct segment *s, struct block b, uint64_t phase, uint64_t link_or_tag, const struct spec *spec);
+
+/* The head of a block, as a walk finds it. */
+struct head {
+	struct block block;
+	uint64_t state;
+	offset next;
+};
+
+/* These return false for damage. The memory may have been reused, so the caller checks the list's link too. */
+bool seg_block_at(const struct segment *s, offset at, struct head *head);
+bool seg_record_at(const struct segment *s, offset at, struct head *head);
+
+/* Replaces key with the record's. It returns false if the record is gone. */
+bool seg_key(const struct segment *s, record r, struct buffer *key);
+/* Returns the key's first word. It means nothing unless the record is alive afterwards. */
+uint64_t seg_key_start(const struct segment *s, record r);
+bool seg_has_key(const struct segment *s, record r, text key);
+error_code seg_read(const struct segment *s, struct block b, size_t from, uint64_t *cells, size_t count);
+
+/* chain.c */
+
+struct cycle_guard { offset mark; uint32_t steps; };
+/* Returns false once a list has led back into itself. */
+bool cycle_guard_visit(struct cycle_guard *g, offset at);
+
+static inline uint64_t *seg_bucket(const struct segment *s, uint32_t bucket) { return &s->words[s->layout.buckets.first + bucket]; }
+uint32_t seg_bucket_of(const struct segment *s, text key);
+/* The answer means nothing unless the record's memory was not freed meanwhile. */
+uint32_t seg_bucket_of_record(const struct segment *s, record r);
+
+typedef bool record_match(const struct segment *s, const struct head *head, const void *wanted);
+/* Finds a chain's first record that matches, or the zero record, and the link for which that holds. */
+error_code seg_search(const struct segment *s, uint32_t bucket, record_match *match, const void *wanted, record *found, uint64_t *seen);
+/* Replaces list with what a chain held at one moment, dead or not. With damage it has the members before that. */
+error_code seg_members(const struct segment *s, uint32_t bucket, struct records *list);
+void seg_live_members(const struct segment *s, uint32_t bucket, struct records *list);
+
+/* dictionary.c */
+
+error_code seg_lookup(const struct segment *s, text key, record *r);
+error_code seg_insert(struct segment *s, text key, const struct spec *spec, record *r, bool *created);
+/* Makes a record's cells writable again. It returns false if the record is gone. */
+bool seg_touch(struct segment *s, record r);
+/* Reports whether this call was the one to delete the record. */
+bool seg_delete(struct segment *s, record r);
+/* Touches the records that a sweeper is about to expire, if their keys start with this word. */
+void seg_cancel_expiry(struct segment *s, uint64_t key_start);
+/* Returns the time in Unix microseconds, raised if need be above after and every stamp given before. */
+uint64_t seg_stamp(struct segment *s, uint64_t after);
+
+/* extension.c */
+
+struct extension {
+	struct block block;
+	uint64_t tag;
+};
+
+struct extensions {
+	struct extension *items;
+	size_t len, capacity;
+};
+
+static inline uint8_t extension_kind(struct extension e) { return (uint8_t)e.block.detail; }
+struct span extension_span(struct extension e);
+bool seg_extended(const struct segment *s, record r);
+/* Replaces list with the record's extensions, newest first. The caller checks that the record was not freed meanwhile. */
+error_code seg_list_extensions(const struct segment *s, record r, struct extensions *list, uint64_t *seen);
+/* Likewise, but leaves the list empty unless the record is alive. */
+error_code seg_extensions(const struct segment *s, record r, struct extensions *list);
+/* Finds the matching extension, or the zero one, and the link for which that holds. */
+error_code seg_find_extension(const struct segment *s, record r, uint8_t kind, uint64_t tag, struct extension *e, uint64_t *seen);
+error_code seg_extend(struct segment *s, record r, uint8_t kind, uint64_t tag, const struct spec *spec, struct extension *e, bool *created);
+
+/* cells.c */
+
+struct cells seg_cells(const struct segment *s, record r);
+struct cells seg_extension_cells(const struct segment *s, record r, struct extension e);
+/* These stop being writable once the record's extensions change. */
+struct cells seg_cells_until_extended(const struct segment *s, record r);
+/* Writing these needs no touch, and so leaves an idle mark. */
+struct cells seg_cells_even_if_idle(const struct segment *s, struct extension e);
+/* Is cells_load_checked, but clears an idle mark. It returns false if the record or the extension is gone. */
+bool seg_load_to_write(struct segment *s, record r, const struct cells *c, size_t i, uint64_t *old);
+/* Reports whether cells lie in this attachment's mapping. */
+bool seg_holds_cells(const struct segment *s, const struct cells *c);
+/* Returns the record of cells that lie there, or the zero record if it is gone. */
+record seg_record_of_cells(const struct segment *s, const struct cells *c);
+
+/* ring.c */
+
+struct counts { uint64_t keys, deletes; };
+struct counts seg_counts(const struct segment *s);
+/* Returns false if change n has not been made, or the ring has forgotten it. */
+bool seg_change(const struct segment *s, uint64_t n, uint32_t *bucket, bool *deleted);
+void seg_publish(struct segment *s, record r, uint32_t bucket);
+/* Returns delete_count after the deletion. */
+uint64_t seg_log_deletion(struct segment *s, uint32_t bucket);
+
+/* alloc.c */
+
+static inline uint64_t *seg_bitmap(const struct segment *s, offset i) { return &s->words[s->layout.bitmap.first + i]; }
+/* Takes the part of a span that lies in one word of the bitmap. It returns false once the span is empty. */
+bool next_mask(struct span *rest, offset *word, uint64_t *mask);
+
+struct size_class { int number; offset words; };
+struct size_class class_of(offset words);
+
+/* The block stays in this worker's slot as its pending allocation until seg_clear_pending_alloc. */
+error_code seg_allocate(struct segment *s, offset words, const struct spec *spec, struct span *run);
+void seg_clear_pending_alloc(struct segment *s);
+void seg_rewind_cursors(struct segment *s, offset lowest_freed);
+void seg_usage(const struct segment *s, int64_t *used, int64_t *available);
+
+/* reclaim.c and free.c */
+
+enum { RECLAIM_EVERY = 128 }; /* deletions between two calls of seg_reclaim */
+/* Frees some deleted records, if nobody else is sweeping. It reports whether it freed any. */
+bool seg_reclaim(struct segment *s);
+
+/* The holder of the sweep lock, who alone unlinks and frees. */
+struct freer {
+	struct segment *seg;
+	int lock_fd;
+	bool predecessor_died;
+	offset lowest; /* no word below was freed */
+	struct records chain;
+	struct extensions extensions;
+};
+
+/* Takes the sweep lock, or returns false. */
+bool freer_begin(struct freer *f, struct segment *s);
+void freer_end(struct freer *f);
+/* Frees the dead records of f->chain, and returns how many. */
+size_t freer_free_dead(struct freer *f, uint32_t bucket);
+
+/* header.c */
+
+struct header { uint64_t words[H_ROOM + 1]; };
+
+struct layout layout_of(int64_t size);
+error_code round_size(int64_t size, int64_t *rounded, shmetrics_error *error);
+struct header new_header(int64_t size);
+int64_t header_paged_bytes(const struct header *h);
+error_code read_header(int fd, struct header *h, shmetrics_error *error);
+uint64_t boot_id(void);
+
+/* growth.c */
+
+struct volume { int64_t total, available; };
+
+offset layout_paged_end(const struct layout *l, uint64_t word);
+offset layout_room_end(const struct layout *l, int64_t size);
+static inline offset seg_paged_end(const struct segment *s) { return layout_paged_end(&s->layout, load(&s->words[H_PAGED])); }
+int64_t seg_size(const struct segment *s);
+bool seg_readable(const struct segment *s, struct span sp);
+bool seg_grow(struct segment *s, offset seen_end);
+void seg_raise_size(struct segment *s, int64_t size);
+/* Returns the size that the file system has room for at the moment. */
+int64_t seg_obtainable(const struct segment *s);
+error_code options_sizes(const struct options *o, int64_t *size, int64_t *ceiling, shmetrics_error *error);
+error_code plan_file(const struct options *o, struct volume v, struct header *h, shmetrics_error *error);
+
+/* store.c */
+
+enum { LOCK_SWEEP, LOCK_SET_ASIDE, LOCK_REBUILD, LOCK_HELPER };
+
+/* Opens the segment's file again, or returns -1 if that cannot be done any more. */
+int seg_reopen(const struct segment *s);
+/* Returns 1 with the lock, 0 if another has it, and -1 with errno. */
+int try_lock(int fd, int64_t lock);
+/* Ends a descriptor's locks and closes it. */
+void unlock_and_close(int fd);
+/* Says yes when in doubt: taking memory from a live worker is the worse mistake. */
+bool locked(int fd, int64_t lock);
+error_code seg_keep_locks(struct segment *s, int holder, shmetrics_error *error);
+/* Returns an errno, or zero. */
+int reserve(int fd, int64_t from, int64_t to);
+struct volume volume_of(int fd);
+bool seg_replaced(const struct segment *s);
+bool seg_truncated(const struct segment *s);
+/* Cuts off this process's writers, and keeps the locks. Until seg_close, s can only be read. */
+void seg_freeze(struct segment *s);
+void seg_close(struct segment *s);
+
+/* worker.c */
+
+enum { FLAG_JOINING = 1 << 1, FLAG_OPERATOR = 1 << 2 };
+
+static inline uint64_t *seg_slot(const struct segment *s, int i) { return &s->words[s->layout.slots.first + (size_t)i * SLOT_WORDS]; }
+/* Takes an id and a slot, whose locks holder then has. */
+error_code seg_join(struct segment *s, int holder, shmetrics_error *error);
+void seg_set_flags(struct segment *s, uint32_t flags);
+/* Returns a number that changes whenever a worker takes a slot. */
+uint64_t seg_joins(const struct segment *s);
+bool worker_alive(int fd, uint64_t id);
+/* Reports whether another worker is alive that has none of these flags. */
+bool seg_any_worker_without(const struct segment *s, uint32_t flags);
+
+/* create.c and draft.c */
+
+error_code create_file(const char *path, const struct options *o, bool *created, shmetrics_error *error);
+
+/* A segment's file before it gets its name. */
+struct draft {
+	int fd;
+	char temporary_name[PATH_BYTES]; /* empty if the file has no name at all */
+};
+
+error_code new_draft(const char *path, struct draft *d, shmetrics_error *error);
+/* Gives the file a name, unless that is taken. */
+error_code draft_link_to(const struct draft *d, const char *path, bool *linked, shmetrics_error *error);
+void draft_discard(struct draft *d);
+
+/* file.c */
+
+/* Has a file from an earlier boot adopted or set aside. It returns false if it could not have it checked. */
+typedef bool reboot_check(void *context);
+
+/* Attaches as a worker. path is absolute, and must outlive the attachment. */
+error_code seg_open(struct segment *s, const char *path, const struct options *o, reboot_check *check, void *context, shmetrics_error *error);
+int open_existing(const char *path);
+
+#pragma GCC visibility pop
+#endif

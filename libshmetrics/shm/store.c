@@ -1,0 +1,125 @@
+/*
+ * A segment's file, its locks and its mappings.
+ *
+ * Unlike Go, the library keeps no descriptor. A host may close all of them, and a
+ * child that inherited one would keep its dead parent's locks. Whatever needs a
+ * descriptor opens the path again.
+ */
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/statfs.h>
+#include <unistd.h>
+
+#include "shm.h"
+
+#ifndef F_OFD_GETLK
+#define F_OFD_GETLK 36
+#define F_OFD_SETLK 37
+#endif
+
+int seg_reopen(const struct segment *s)
+{
+	int fd = open_existing(s->path);
+	struct stat now;
+	if (fd < 0 || (stat_descriptor(fd, &now) == 0 && same_file(&now, &s->info)))
+		return fd;
+	close(fd);
+	errno = ESTALE;
+	return -1;
+}
+
+int try_lock(int fd, int64_t lock)
+{
+	struct flock request = {.l_type = F_WRLCK, .l_start = lock, .l_len = 1};
+	if (fcntl(fd, F_OFD_SETLK, &request) == 0)
+		return 1;
+	return errno == EAGAIN ? 0 : -1;
+}
+
+/* Closing alone would not end the locks while a child, between its vfork and its exec, has a copy of the descriptor. */
+void unlock_and_close(int fd)
+{
+	(void)fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_UNLCK});
+	close(fd);
+}
+
+bool locked(int fd, int64_t lock)
+{
+	struct flock request = {.l_type = F_RDLCK, .l_start = lock, .l_len = 1};
+	return fd < 0 || fcntl(fd, F_OFD_GETLK, &request) != 0 || request.l_type != F_UNLCK;
+}
+
+/*
+ * Makes holder's locks outlast the descriptor. A mapping keeps its open file
+ * description, and so the locks, and no child inherits this one.
+ */
+error_code seg_keep_locks(struct segment *s, int holder, shmetrics_error *error)
+{
+	void *page = mmap(NULL, PAGE_BYTES, PROT_NONE, MAP_SHARED, holder, 0);
+	if (page == MAP_FAILED)
+		return fail_errno(error, "mmap");
+	s->lock_page = page;
+	if (madvise(page, PAGE_BYTES, MADV_DONTFORK) != 0)
+		return fail_errno(error, "madvise");
+	return ERR_NONE;
+}
+
+/* Gives the bytes from one place to another pages. On a full tmpfs, a later touch of a hole is SIGBUS. */
+int reserve(int fd, int64_t from, int64_t to)
+{
+	while (fallocate(fd, 0, from, to - from) != 0) {
+		if (errno != EINTR)
+			return errno;
+	}
+	return 0;
+}
+
+/* A file system that states no size has plenty. */
+struct volume volume_of(int fd)
+{
+	struct statfs info;
+	if (fstatfs(fd, &info) != 0 || info.f_blocks == 0)
+		return (struct volume){MAX_SIZE, MAX_SIZE};
+	return (struct volume){(int64_t)info.f_blocks * (int64_t)info.f_frsize, (int64_t)info.f_bavail * (int64_t)info.f_frsize};
+}
+
+/* Reports whether the file has been removed, resized or overwritten since it was opened. */
+bool seg_replaced(const struct segment *s)
+{
+	struct stat now;
+	if (stat_path(s->path, &now, AT_SYMLINK_NOFOLLOW) != 0)
+		return errno == ENOENT; /* a process that has dropped its privileges may be unable to look */
+	if (!same_file(&now, &s->info) || now.st_size != s->info.st_size)
+		return true;
+	return load(&s->words[H_HASH_KEY]) != s->hash_key.k0 || load(&s->words[H_HASH_KEY + 1]) != s->hash_key.k1;
+}
+
+bool seg_truncated(const struct segment *s)
+{
+	struct stat now;
+	return stat_path(s->path, &now, AT_SYMLINK_NOFOLLOW) == 0 && same_file(&now, &s->info) && now.st_size < s->ceiling;
+}
+
+/*
+ * The mapping becomes private zeros, in which every record reads as deleted. It is
+ * never unmapped: a thread may be between its check of a record and its write.
+ */
+void seg_freeze(struct segment *s)
+{
+	if (s->words != s->final_words)
+		(void)mmap(s->words, (size_t)s->ceiling, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0);
+	s->words = s->final_words;
+}
+
+void seg_close(struct segment *s)
+{
+	/* The memory goes first, so that no write follows the loss of the locks. */
+	seg_freeze(s);
+	if (s->final_words)
+		munmap(s->final_words, (size_t)s->ceiling);
+	if (s->lock_page)
+		munmap(s->lock_page, PAGE_BYTES);
+	*s = (struct segment){0};
+}

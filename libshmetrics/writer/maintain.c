@@ -1,0 +1,120 @@
+/* The duties that Go gives a goroutine. Here the first call in each second does them. */
+
+#include "writer.h"
+
+bool duties_in_calls = true;
+
+enum { HELPER_RETRY = 10 * SECOND };
+
+static void forget_gauges(struct store *st)
+{
+	for (struct family *f = st->families; f; f = f->next) {
+		set_free(&f->own_gauge.written);
+		steps_forget(&f->own_gauge.overflowed);
+	}
+}
+
+/* Goes on in the file that is at the path now. */
+static bool move(struct store *st)
+{
+	if (st->seg.words && seg_truncated(&st->seg)) {
+		/* Touching what is missing would be SIGBUS. */
+		seg_close(&st->seg);
+		forget_gauges(st);
+	}
+	struct segment old;
+	if (store_attach(st, CLEAR_NOTHING, 0, &old)) {
+		const char *what = st->seg.words ? "The metrics segment was removed, and cannot be opened again" : "The metrics segment cannot be opened, so updates are dropped";
+		report_warning(st, SHMETRICS_LOG_ERROR, what, st->failure.text);
+		return false;
+	}
+	if (!old.words)
+		return true;
+	report(st, SHMETRICS_LOG_WARNING, "The metrics segment %s was removed or replaced; continuing in the new one", st->path);
+	report_size(st);
+	/* Handles of the old file then read as deleted, and wait for the lock to bind again. */
+	seg_freeze(&old);
+	for (struct family *f = st->families; f; f = f->next) {
+		if (f->definition.type == SHMETRICS_GAUGE && f->gauge == &f->own_gauge)
+			carry_gauges(f, &old);
+	}
+	seg_close(&old);
+	return true;
+}
+
+bool follow_file(struct store *st)
+{
+	if (st->closed)
+		return false;
+	return (st->seg.words && !seg_replaced(&st->seg)) || move(st);
+}
+
+bool keep_up(struct store *st)
+{
+	bool followed = follow_file(st);
+	for (struct family *f = st->families; f; f = f->next)
+		keep_alive(f);
+	if (st->report.errors)
+		revive(st->report.errors);
+	return followed;
+}
+
+void sweep_if_due(struct store *st)
+{
+	if (!st->seg.words)
+		return;
+	/* Twice the interval leaves the work to an exporter that is doing it. */
+	int64_t overdue = 2 * st->sweep_interval;
+	if (st->found_no_room) {
+		st->found_no_room = false;
+		if (st->seg.growth_failure.cause != 0)
+			report_warning(st, SHMETRICS_LOG_WARNING, "The metrics segment cannot take more memory; free some in its file system, or make that larger", strerror(st->seg.growth_failure.cause));
+		overdue = MIN(overdue, SECOND / 2);
+	}
+	int64_t now = unix_micros();
+	int64_t swept = (int64_t)(load(&st->seg.words[H_LAST_SWEEP]) * MILLISECOND);
+	bool swept_lately = swept > now - overdue && swept < now + overdue;
+	if (swept_lately || steady_micros() - st->opened < overdue || !due(&st->last_helper_try, HELPER_RETRY))
+		return;
+	shmetrics_error error;
+	if (helper_ensure(&st->helper, &st->seg, &error))
+		report_warning(st, SHMETRICS_LOG_WARNING, "Nothing sweeps the metrics segment", error.text);
+}
+
+/*
+ * A child gives up its parent's attachment, so that the handles it has inherited
+ * read as deleted. They bind again in an attachment of its own, to its own shares.
+ */
+static void rejoin(struct store *st)
+{
+	st->seg.lock_page = NULL; /* it was not inherited, and something else may be there by now */
+	seg_close(&st->seg);
+	forget_gauges(st);
+	st->report.last_warning = 0;
+	keep_up(st);
+}
+
+void enter(void)
+{
+	pthread_mutex_lock(&process->lock);
+	int64_t second = wall_second();
+	if (process->duties_second == second)
+		return;
+	bool forked = process_begin();
+	for (struct store *st = stores; forked && st; st = st->next)
+		rejoin(st);
+	/* Only now may other threads update without the lock. They need not wait for the rest. */
+	__atomic_store_n(&process->duties_second, second, __ATOMIC_RELEASE);
+	for (struct store *st = stores; duties_in_calls && st; st = st->next) {
+		if (!forked)
+			keep_up(st);
+		sweep_if_due(st);
+	}
+}
+
+void leave(void)
+{
+	struct log_line *lines = take_pending_lines();
+	pthread_mutex_unlock(&process->lock);
+	deliver_lines(lines);
+}

@@ -1,0 +1,94 @@
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "writer.h"
+
+enum { LOG_EVERY = 10 * SECOND, MAX_WAITING_LINES = 64 };
+
+/* Lines wait here until the lock is released, since a host's log may block, or count something. */
+static struct log_line *pending;
+
+void report(struct store *st, int level, const char *format, ...)
+{
+	struct log_line **end = st->report.keep_log ? &st->report.kept : &pending;
+	for (int waiting = 1; *end; waiting++) {
+		if (waiting == MAX_WAITING_LINES)
+			return;
+		end = &(*end)->next;
+	}
+	*end = malloc(sizeof **end);
+	if (!*end)
+		return;
+	**end = (struct log_line){.log = st->report.log, .context = st->report.context, .level = level};
+	va_list arguments;
+	va_start(arguments, format);
+	(void)vsnprintf((*end)->message.text, sizeof (*end)->message.text, format, arguments);
+	va_end(arguments);
+}
+
+struct log_line *take_pending_lines(void)
+{
+	struct log_line *lines = pending;
+	pending = NULL;
+	return lines;
+}
+
+void deliver_lines(struct log_line *lines)
+{
+	while (lines) {
+		struct log_line *line = lines;
+		if (line->log)
+			line->log(line->context, line->level, line->message.text);
+		else if (line->level != SHMETRICS_LOG_INFO)
+			(void)dprintf(STDERR_FILENO, "shmetrics[%d]: %s\n", getpid(), line->message.text);
+		lines = line->next;
+		free(line);
+	}
+}
+
+void report_warning(struct store *st, int level, const char *what, const char *cause)
+{
+	if (due(&st->report.last_warning, LOG_EVERY))
+		report(st, level, "%s: %s", what, cause);
+}
+
+const char *reason_name(enum reason why)
+{
+	static const char *const names[REASONS] = {NULL, "segment_full", "max_series", "wrong_labels", "labels_too_long", "bad_value", "bad_exemplar"};
+	return names[why];
+}
+
+void count_error(struct store *st, const struct family *f)
+{
+	if (st->report.errors && st->report.errors->family != f)
+		add_count(st->report.errors, 1);
+}
+
+void report_refusal(struct family *f, enum reason why)
+{
+	struct store *st = f->store;
+	text name = f->definition.name;
+	count_error(st, f);
+	if (!st->report.return_refusals && due(&st->report.last_refusal[why], LOG_EVERY))
+		report(st, SHMETRICS_LOG_WARNING, "Metric update refused; shmetrics_refusals_total counts them all: metric=%.*s reason=%s", (int)name.len, name.data, reason_name(why));
+}
+
+/* Logs the ways in which a segment is not as large as was asked, each with its remedy. */
+void report_size(struct store *st)
+{
+	int64_t asked = st->create.size;
+	if (asked == 0 && st->create.max_size == 0 && st->seg.created)
+		asked = DEFAULT_SIZE;
+	int64_t size = seg_size(&st->seg);
+	int64_t obtainable = seg_obtainable(&st->seg);
+	const char *cause = st->seg.created ? "since its file system is: make that larger, then" : "and cannot grow past the maximum that it was created with:";
+	if (size < asked)
+		report(st, SHMETRICS_LOG_WARNING, "The metrics segment is smaller than its size (%" PRId64 " bytes), %s stop the workers and run: privileged resize --segment %s %" PRId64, size, cause, st->path, asked);
+	else if (obtainable < size)
+		report(st, SHMETRICS_LOG_WARNING, "The file system of %s will be full at %" PRId64 " of the segment's %" PRId64 " bytes: free some memory there, or make it larger", st->path, obtainable, size);
+	else if (asked != 0 && size >= asked + MIN_SIZE)
+		report(st, SHMETRICS_LOG_INFO, "The metrics segment is larger than its size, and does not shrink while it is in use: stop the workers and run: privileged resize --segment %s %" PRId64, st->path, asked);
+}

@@ -1,0 +1,134 @@
+#include <stdlib.h>
+
+#include "writer.h"
+
+struct store *stores;
+
+static bool check_after_reboot(void *context)
+{
+	struct store *st = context;
+	shmetrics_error error;
+	if (!helper_adopt(&st->helper, st->path, &error))
+		return true;
+	report(st, SHMETRICS_LOG_ERROR, "The metrics segment is from before a reboot and cannot be checked, so it is set aside as %s.unchecked: %s", st->path, error.text);
+	return false;
+}
+
+static void clear_use_if_family(void *context, record r)
+{
+	family_id id;
+	if (family_of_record(context, r, &id))
+		clear_use(context, r);
+}
+
+error_code store_attach(struct store *st, int on_restart, uint64_t run, struct segment *old)
+{
+	struct segment next;
+	if (seg_open(&next, st->path, &st->create, check_after_reboot, st, &st->failure))
+		return ERR_OTHER;
+	/* The slot's last worker has left its marks on the families that it had. */
+	uint64_t from_the_start = 0;
+	follow_additions(&next, &from_the_start, 0, catalog_buckets(&next.layout), clear_use_if_family, &next);
+	/* A death until here leaves marks that count for nobody. */
+	FAILPOINT("join/before-flags");
+	start(&next, on_restart, run);
+	*old = st->seg;
+	st->seg = next;
+	st->attachment++;
+	order_index_free(&st->orders);
+	return ERR_NONE;
+}
+
+/* Takes over d. */
+static struct family *new_family(struct store *st, struct definition *d)
+{
+	struct family *f = calloc(1, sizeof *f);
+	double *bounds = calloc(d->bound_count + 1, sizeof *bounds);
+	struct series *overflow = new_series(f, OVERFLOW_VALUES);
+	if (!f || !bounds || !overflow) {
+		free(f);
+		free(bounds);
+		free(overflow);
+		return NULL;
+	}
+	for (size_t i = 0; i < d->bound_count; i++)
+		bounds[i] = definition_bound(d, i);
+	*f = (struct family){.definition = *d, .store = st, .bounds = bounds, .overflow = overflow, .gauge = &f->own_gauge};
+	*d = (struct definition){0};
+	return f;
+}
+
+static void free_family(struct family *f)
+{
+	buffer_free(&f->definition.encoded);
+	buffer_free(&f->settings.help);
+	free(f->order.declared);
+	free(f->bounds);
+	free(f->overflow);
+	free(f);
+}
+
+/* Finds the family that is d, or else one that is d in another order. It fails if any other has one of d's names. */
+static error_code family_for(const struct store *st, const struct definition *d, struct family **found, shmetrics_error *error)
+{
+	*found = NULL;
+	for (struct family *f = st->families; f; f = f->next) {
+		const struct definition *other = &f->definition;
+		if (!share_a_name(d, other))
+			continue;
+		if (!text_equal(other->name, d->name))
+			return fail(error, "the %s %s also puts one of its names on the page", type_name(other->type), quote(other->name).text);
+		if (!equal_but_for_order(d, other))
+			return fail(error, "this registry has it already, as a %s with another type, labels, buckets or mode", type_name(other->type));
+		*found = f;
+		if (other->id == d->id)
+			break;
+	}
+	return ERR_NONE;
+}
+
+static error_code register_family(struct family *f, struct settings *settings)
+{
+	if (settings->bound_spelling == 0)
+		settings->bound_spelling = f->settings.bound_spelling;
+	buffer_free(&f->settings.help);
+	f->settings = *settings;
+	*settings = (struct settings){0};
+	error_code err = ensure_record(f);
+	if (!err)
+		revive(f->overflow);
+	return err;
+}
+
+/* As sweep.Interval, for a TTL in nanoseconds. */
+static void shorten_sweep_interval(struct store *st, uint64_t ttl)
+{
+	int64_t interval = MAX((int64_t)(ttl / 1000 / 8), (int64_t)50 * MILLISECOND);
+	if (ttl != 0 && interval < st->sweep_interval)
+		st->sweep_interval = interval;
+}
+
+error_code store_register(struct store *st, struct definition *d, struct settings *settings, struct family **f, shmetrics_error *error)
+{
+	struct family *related;
+	if (family_for(st, d, &related, error))
+		return ERR_OTHER;
+	bool is_new = !related || related->definition.id != d->id;
+	*f = is_new ? new_family(st, d) : related;
+	error_code err = *f ? register_family(*f, settings) : ERR_NO_MEMORY;
+	if (err) {
+		fail(error, "%s", err == ERR_OTHER ? "its definition has the same hash as another metric's" : error_text(err));
+		if (err == ERR_CLOSED && !st->closed)
+			*error = st->failure;
+		if (*f && is_new)
+			free_family(*f);
+		return err;
+	}
+	if (is_new) {
+		(*f)->gauge = related ? related->gauge : (*f)->gauge;
+		(*f)->next = st->families;
+		st->families = *f;
+	}
+	shorten_sweep_interval(st, (*f)->settings.cells[CELL_TTL]);
+	return ERR_NONE;
+}

@@ -1,0 +1,318 @@
+/*
+ * A worker's side of a segment. Each file here follows the one of the same name in
+ * the Go package internal/writer, which has the longer explanations.
+ *
+ * The caller of every function holds the process's lock. Only api/update.c works without it.
+ */
+#ifndef SHMETRICS_WRITER_H
+#define SHMETRICS_WRITER_H
+
+#include "../helper/helper.h"
+#include "../schema/schema.h"
+
+#pragma GCC visibility push(hidden)
+
+/* record_set.c */
+
+struct set_entry {
+	record record; /* all zeros in an empty place */
+	bool marked;
+};
+
+/* A set of records that forgets its deleted ones whenever it has doubled. It starts as all zeros. */
+struct record_set {
+	struct set_entry *entries;
+	size_t len, capacity;
+};
+
+struct set_entry *set_find(const struct record_set *set, record r);
+/* Returns NULL if there is no memory. */
+struct set_entry *set_add(struct record_set *set, const struct segment *s, record r);
+bool set_prune(struct record_set *set, const struct segment *s);
+void set_free(struct record_set *set);
+
+/* lists.c */
+
+typedef void record_visit(void *context, record r);
+void visit_buckets(const struct segment *s, uint32_t first, uint32_t end, record_visit *visit, void *context);
+/* Visits at least the live records that were added to these buckets since change *next, and moves that on. */
+void follow_additions(const struct segment *s, uint64_t *next, uint32_t first, uint32_t end, record_visit *visit, void *context);
+
+/* What a worker knows of one family's series, once it has listed them. */
+struct series_list {
+	uint64_t next_change;
+	struct record_set records;
+};
+
+/* store.c */
+
+/* Finds the families of a segment that differ only in the order of their labels. */
+struct order_index {
+	uint64_t next_change;
+	struct record_set seen;
+	struct order_entry { uint64_t unordered_id; record record; } *entries;
+	size_t len, capacity;
+};
+
+struct log_line {
+	struct log_line *next;
+	shmetrics_log log;
+	void *context;
+	int level;
+	shmetrics_error message;
+};
+
+struct reporter {
+	shmetrics_log log;
+	void *context;
+	bool keep_log, return_refusals;
+	struct log_line *kept;
+	struct series *errors; /* NULL if there was no room for it */
+	int64_t last_refusal[REASONS], last_warning;
+};
+
+/* One worker. It lasts as long as the process. */
+struct store {
+	struct store *next;
+	char *path, *error_metric;
+	struct options create; /* for a file that has to be made again */
+	struct segment seg;
+	uint64_t attachment; /* rises whenever seg is another; what was found in an earlier one is void */
+	bool closed;
+	shmetrics_error failure; /* why the file could last not be opened */
+	struct order_index orders;
+	struct family *families;
+	struct reporter report;
+	struct helper helper;
+	bool found_no_room;
+	int64_t sweep_interval, opened, last_helper_try; /* in microseconds */
+};
+
+extern struct store *stores;
+
+static inline bool is_current(const struct store *st, uint64_t attachment) { return st->seg.words && attachment == st->attachment; }
+
+/* The cells are by their numbers in a family's record. The stamp's is zero until ensure_record has taken one. */
+struct settings {
+	uint64_t cells[SETTING_CELLS];
+	uint64_t bound_spelling;
+	struct buffer help;
+};
+
+/* Attaches to the file at the path. The old attachment, if any, is left to the caller in old. */
+error_code store_attach(struct store *st, int on_restart, uint64_t run, struct segment *old);
+/* Takes over d and settings. */
+error_code store_register(struct store *st, struct definition *d, struct settings *settings, struct family **f, shmetrics_error *error);
+
+/* maintain.c */
+
+/* A test that decides the order of all writes turns this off, and calls shmetrics_keep_up itself. */
+extern bool duties_in_calls;
+
+/* Takes the process's lock. It first joins after a fork, and does the duties once a second. */
+void enter(void);
+/* Releases the lock, and then logs. */
+void leave(void);
+/* These return false if the file at the path cannot be opened. */
+bool follow_file(struct store *st);
+bool keep_up(struct store *st);
+void sweep_if_due(struct store *st);
+
+/* report.c */
+
+void report(struct store *st, int level, const char *format, ...) __attribute__((format(printf, 3, 4)));
+/* Logs a failure of the duties, now and then. */
+void report_warning(struct store *st, int level, const char *what, const char *cause);
+void report_size(struct store *st);
+void report_refusal(struct family *f, enum reason why);
+/* Adds one to the error counter, unless f is that counter's own family. */
+void count_error(struct store *st, const struct family *f);
+const char *reason_name(enum reason why);
+struct log_line *take_pending_lines(void);
+void deliver_lines(struct log_line *lines);
+
+/* restart.c */
+
+enum { CLEAR_NOTHING, CLEAR_GAUGES, CLEAR_ALL };
+/* Makes an attachment a running worker. It clears first if this is a restart. */
+void start(struct segment *s, int on_restart, uint64_t run);
+
+/* gauge_overflow.c */
+
+/* What this worker has added to a gauge's overflow series on behalf of each series that had no room. */
+struct overflowed_steps {
+	struct step { uint64_t hash; double total; } *by_key; /* a hash table; a total of zero is an empty place */
+	size_t len, capacity;
+	double untracked;   /* the total of the steps that by_key had no place for */
+	enum reason reason; /* why a step last found no room */
+	double unwritten;   /* what the overflow series lacks, since even that had no room */
+	record record;      /* of the overflow series that holds the steps */
+};
+
+double steps_of(const struct overflowed_steps *o, text values);
+void steps_forget(struct overflowed_steps *o);
+void steps_forget_if_deleted(struct overflowed_steps *o, const struct segment *s);
+void add_to_overflow(struct family *f, text values, double step);
+void flush_overflowed_steps(struct family *f);
+
+/* family.c */
+
+/* What a worker remembers of its own writes to a gauge family. */
+struct gauge_state {
+	struct record_set written; /* in the current file; marked if the worker has added to it, and not only set it */
+	struct overflowed_steps overflowed;
+};
+
+/* Translates between the order in which a worker declared a family's labels, and the segment's. */
+struct label_order {
+	family_id stored_id;
+	uint8_t *declared; /* for each stored label, its index among the declared ones; NULL if the orders are the same */
+};
+
+struct family {
+	struct definition definition; /* with the labels in the order that this worker declared */
+	struct family *next;
+	struct store *store;
+	double *bounds;
+	struct settings settings;
+	struct series *overflow;
+	struct gauge_state *gauge; /* shared by a worker's families that differ only in the order of labels */
+	struct gauge_state own_gauge;
+
+	/* The family's record in one attachment. */
+	uint64_t attachment;
+	record record;
+	struct label_order order;
+	struct limit_ref limit;
+	struct extension help; /* the latest when the settings were last written */
+	bool help_pending;     /* the help found no room, so the old one stays for now */
+	struct series_list list;
+};
+
+static inline struct segment *segment_of(const struct family *f) { return &f->store->seg; }
+
+error_code ensure_record(struct family *f);
+/* Clears the record's idle mark, or puts the record back if it is gone. */
+error_code live_record(struct family *f);
+void keep_alive(struct family *f);
+/* Counts an update that did not reach its own series. It returns why, or DETACHED. */
+enum reason refuse(struct family *f, enum reason why);
+/* Brings f->list up to date. It returns false if there is no memory. */
+bool list_series(struct family *f);
+
+/* order.c */
+
+/* Replaces agreed with f's definition, with the labels in the order that the segment uses. */
+error_code agree_on_order(struct family *f, struct definition *agreed);
+bool new_label_order(const struct definition *declared, const struct definition *stored, struct label_order *order);
+void append_stored_key(struct buffer *key, const struct family *f, text values);
+void append_declared_values(struct buffer *b, struct label_order order, size_t label_count, text stored_values);
+void order_index_free(struct order_index *x);
+
+/* series.c */
+
+/* A handle: label values, and the record that they were last bound to. It binds again whenever that is gone. */
+struct series {
+	struct family *family;
+	uint64_t attachment;
+	record record;
+	struct cells target; /* the record's own cells, a stripe, or this worker's share */
+	enum reason refusal; /* why it can never be bound */
+	bool adds;           /* the worker has noted that it adds to this gauge */
+	bool exempt_from_limit, has_lost;
+	uint8_t stripe; /* one more than the stripe's tag; zero if the target is no stripe */
+	uint32_t misses; /* lost swaps; any thread changes it without the lock */
+	int64_t since;   /* when the count of misses began */
+	pthread_t last_loser; /* if has_lost, the only thread that has lost swaps on a stripe, or zero */
+	size_t values_len;
+	char values[]; /* a text list in the declared order */
+};
+
+/* The next value of a cell. */
+typedef uint64_t cell_change(uint64_t old, double operand);
+static inline uint64_t plus_one(uint64_t count, double unused) { return (void)unused, count + 1; }
+static inline uint64_t replace(uint64_t unused, double value) { return (void)unused, float_bits(value); }
+
+static inline text series_values(const struct series *s) { return (text){s->values, s->values_len}; }
+static inline bool series_current(const struct series *s) { return is_current(s->family->store, s->attachment); }
+
+/* Returns an unbound handle, or NULL if there is no memory. */
+struct series *new_series(struct family *f, text values);
+enum reason rebind(struct series *s);
+void revive(struct series *s);
+/* Makes a later write of one update. If the record is gone, the first write went with it, and this one is dropped too. */
+void finish_in_record(struct segment *s, record r, size_t cell, cell_change *change, double operand);
+/* Stores a word in an extension's cell, unless that is gone. */
+void finish_in_extension(struct segment *s, record r, struct extension e, size_t cell, uint64_t word);
+/* Puts an overflow series on the page. */
+void mark_written(struct series *s);
+bool is_written(const struct series *s);
+/* These return why the update did not reach its own series, which they have counted. */
+enum reason add_count(struct series *s, double step);
+enum reason observe(struct series *s, double value);
+enum reason set_exemplar(struct series *s, double value, struct exemplar_labels labels);
+
+/* Returns the first bucket whose bound is at least value, with no branch that depends on it. */
+static inline size_t bucket_of(const double *bounds, size_t bound_count, double value)
+{
+	size_t first = 0;
+	for (size_t n = bound_count + 1; n > 1; n -= n / 2)
+		first += bounds[first + n / 2 - 1] < value ? n / 2 : 0;
+	return first;
+}
+
+/* create.c */
+
+enum reason series_record(struct series *s, record *r);
+
+/* room.c */
+
+/* How much of the room for other families an extension may take. */
+enum need { OPTIONAL, FOR_EXACTNESS };
+
+int32_t max_series(struct family *f);
+/* Counts one more series, unless that would exceed a limit that is not zero. */
+bool count_new_series(struct family *f, int32_t limit, int32_t *before);
+int32_t lower_series_count(struct segment *s, record family);
+void count_deleted_series(struct segment *s, record family);
+void add_to_cell(struct segment *s, record family, size_t cell, uint64_t n);
+int64_t room_for_others(const struct family *f, int32_t siblings);
+error_code extend(struct series *s, uint8_t kind, uint64_t tag, struct spec spec, enum need need, struct extension *e, bool *created);
+
+/* stripe.c */
+
+enum { CONTENDED_MISSES = 32 };
+void choose_stripe(struct series *s, uint8_t old_stripe);
+/* Hears of CONTENDED_MISSES lost swaps, and leaves the target if they came fast. */
+void note_lost_swaps(struct series *s);
+void switch_stripe(struct series *s);
+
+/* gauge.c and gauge_carry.c */
+
+struct gauge_update {
+	double value;
+	bool is_set;
+};
+
+/* Applies an update to the series, or else to the overflow series. It counts no refusal. */
+enum reason write_gauge(struct series *s, struct gauge_update u);
+enum reason write_own_gauge(struct series *s, struct gauge_update u);
+/* Copies the gauges that this worker has written from a replaced file. f's order is still that file's. */
+void carry_gauges(struct family *f, const struct segment *old);
+
+/* delete.c */
+
+void delete_series(struct family *f, text values);
+/* wanted has a value for each declared label, with NULL data for any. NULL matches all. */
+size_t delete_matching(struct family *f, const text *wanted);
+void reset_overflow(struct family *f);
+void reset_all(struct store *st);
+
+/* read.c */
+
+bool read_series(struct family *f, text values, shmetrics_value *value);
+/* Appends each series' values in the declared order, and returns how many series. */
+size_t append_all_values(struct family *f, struct buffer *b);
+
+#pragma GCC visibility pop
+#endif
