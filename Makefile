@@ -35,6 +35,7 @@ compat:
 
 lint:
 	for module in $(MODULES); do (cd $$module && go build ./... && go vet ./... && go vet -tags failpoints ./... && golangci-lint run) || exit; done
+	luacheck --quiet adapters/nginx e2e/nginx/testdata
 	GOOS=darwin go build ./...
 	GOOS=windows go build ./...
 

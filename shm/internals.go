@@ -92,6 +92,7 @@ func (in internals) CellsEvenIfIdle(r Record, e Extension) Cells {
 
 // Raw returns the address of the first cell, which the others follow. Each holds
 // its value XOR salt. They are writable while each word in watch holds its want.
+// Only code written against the first release calls it.
 func (internals) Raw(c *Cells) (cell *atomic.Uint64, salt uint64, watch [2]*atomic.Uint64, want [2]uint64) {
 	return &c.cells[0], c.salt, [2]*atomic.Uint64{c.record.word, c.part.word}, [2]uint64{c.record.want, c.part.want}
 }

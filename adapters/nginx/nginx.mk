@@ -5,15 +5,11 @@ NGINX_OUT ?= build/nginx
 # Files are renamed into place: writing over a library that workers have loaded would crash them.
 # prometheus.lua is the loader, the header as LuaJIT reads it, and each module as a function.
 nginx:
-	mkdir -p '$(NGINX_OUT)'
-	CGO_ENABLED=1 go build -buildmode=c-shared -ldflags=-s -o '$(NGINX_OUT)/next.so' ./adapters/nginx
+	$(MAKE) lib LIB_OUT='$(NGINX_OUT)'
 	@(set -e; cd adapters/nginx; \
 		cat loader.lua; \
-		printf '\nfunction modules.header() return [==[\n'; grep -v '^#' shmetrics.h; echo ']==] end'; \
+		printf '\nfunction modules.header() return [==[\n'; grep -v '^#' ../../libshmetrics/shmetrics.h; echo ']==] end'; \
 		for file in lua/*.lua; do printf '\nfunction modules.%s(...)\n' "$$(basename $$file .lua)"; cat $$file; echo end; done; \
 		printf '\nreturn require("api")\n'; \
 	) >'$(NGINX_OUT)/next.lua'
-	rm '$(NGINX_OUT)/next.h'
-	cp adapters/nginx/shmetrics.h '$(NGINX_OUT)/'
-	mv '$(NGINX_OUT)/next.so' '$(NGINX_OUT)/libshmetrics.so'
 	mv '$(NGINX_OUT)/next.lua' '$(NGINX_OUT)/prometheus.lua'

@@ -110,7 +110,8 @@ func BenchmarkScrapes(b *testing.B) {
 				scrapedWorst = max(scrapedWorst, latencyMillis(scraped, 1))
 				results.add(map[string]float64{
 					"quiet-p99-ms": latencyMillis(quiet, 0.99), "scraped-p99-ms": latencyMillis(scraped, 0.99), "p99-scraped/quiet": latencyMillis(scraped, 0.99) / latencyMillis(quiet, 0.99),
-					"quiet-max-ms": latencyMillis(quiet, 1), "scraped-max-ms": latencyMillis(scraped, 1), "requests/s": float64(scraped.Sent) / scraped.Elapsed.Seconds(),
+					"quiet-max-ms": latencyMillis(quiet, 1), "scraped-max-ms": latencyMillis(scraped, 1), "max-scraped/quiet": latencyMillis(scraped, 1) / latencyMillis(quiet, 1),
+					"requests/s": float64(scraped.Sent) / scraped.Elapsed.Seconds(),
 				})
 			}
 			results.add(map[string]float64{"quiet-worst-ms": quietWorst, "scraped-worst-ms": scrapedWorst})

@@ -37,7 +37,7 @@ app_hits{zone="q\"\\\n`+"\x00"+`é",code="true"} 2
 # TYPE app_level gauge
 app_level{tank="moved"} -5
 app_level{tank="set"} 5
-# HELP app_oops Updates and registrations that workers refused.
+# HELP app_oops Number of nginx-lua-prometheus errors
 # TYPE app_oops counter
 app_oops 2
 # HELP app_wait Wait.
@@ -48,6 +48,7 @@ app_wait_bucket{zone="a",code="200",le="+Inf"} 6
 app_wait_sum{zone="a",code="200"} 11
 app_wait_count{zone="a",code="200"} 6
 `)
+	s.expectLog("refused an update")
 }
 
 func TestDefaultBucketsAndTheirEdges(t *testing.T) {
@@ -132,6 +133,8 @@ func TestBadDefinitionsGiveNilAndAreCounted(t *testing.T) {
 		`counter("c")`, `gauge("c")`, `counter("h_count")`, `histogram("x")`, `counter("` + errorMetric + `")`,
 		`counter("a", "", "k")`, `counter("a", "", {"k", "k"})`, `counter("a", "", {"a-b"})`, `counter("a", "", {"__k"})`,
 		`histogram("a", "", {"le"})`, `histogram("a", "", {}, {"one"})`, `histogram("a", "", {}, {0/0})`, `histogram("a", "", {}, 5)`,
+		`gauge("a", "", {}, {mode = "sum"})`, `counter("a", "", {}, {mode = "live_sum"})`, `gauge("a", "", {"worker"}, {mode = "per_worker"})`,
+		`counter("a", "", {}, {max_series = -1})`, `counter("a", "", {}, {maxseries = 1})`, `counter("a", "", {}, {exptime = "soon"})`,
 	}
 	for _, call := range calls {
 		wantEqual(t, call, s.run(0, `local m, problem = prometheus:`+call+` ngx.print(tostring(m), " ", type(problem))`), "nil string")
@@ -173,7 +176,7 @@ func TestKongsWayOfCalling(t *testing.T) {
 	for dir := plugin; dir != s.folder; dir = filepath.Dir(dir) {
 		testseg.NoError(t, os.Chmod(dir, 0o755))
 	}
-	for _, name := range []string{"prometheus.lua", "libshmetrics.so"} {
+	for _, name := range []string{"prometheus.lua", "libshmetrics.so", "privileged"} {
 		testseg.NoError(t, os.Link(filepath.Join(s.folder, name), filepath.Join(plugin, name)))
 	}
 	s.start(site{init: `

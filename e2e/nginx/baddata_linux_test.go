@@ -2,10 +2,12 @@ package nginx
 
 import (
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/shmetrics/shmetrics/exporter"
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/nginxtest"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 )
@@ -16,6 +18,7 @@ const abuse = `
 	local c, g = prometheus:counter("c", "", {"a", "b"}), prometheus:gauge("g", "", {"a", "b"})
 	local h, finished = prometheus:histogram("h", "", {"a", "b"}), prometheus:counter("finished", "", {"phase"})
 	local scratch = prometheus:counter("scratch", "", {"k"})
+	local scratch_gauge = prometheus:gauge("scratch_gauge")
 	local throws = setmetatable({}, {__tostring = error})
 	function abuse()
 		for _, m in ipairs{{c, c.inc}, {g, g.set}, {h, h.observe}} do
@@ -40,7 +43,10 @@ const abuse = `
 			h:observe(nil, labels) h:observe(0/0, labels)
 		end
 		scratch:inc(1, {1}) scratch:del({1}) scratch:reset()
-		prometheus:metric_data()
+		scratch_gauge:set(1) scratch_gauge:reset()
+		if ngx.get_phase() ~= "init" then
+			assert(#prometheus:metric_data() > 2)
+		end
 		finished:inc(1, {ngx.get_phase()})
 	end`
 
@@ -71,6 +77,7 @@ func TestBadDataNeverThrowsInAnyPhase(t *testing.T) {
 	})
 	s.get("/proxy")
 	s.Stop(syscall.SIGQUIT)
+	s.expectLog("refused an update")
 
 	p := parse(t, string(testseg.Export(t, s.segment).Bytes(exporter.Text)))
 	for phase, want := range map[string]float64{
@@ -79,6 +86,7 @@ func TestBadDataNeverThrowsInAnyPhase(t *testing.T) {
 	} {
 		p.want(want, "finished", "phase", phase)
 	}
+	p.wantCount(0, "scratch_gauge")
 	rounds := p.Sum("finished")
 	for _, family := range []string{"c", "g", "h"} {
 		p.want(rounds*wrongLabels, "shmetrics_refusals_total", "family", family, "reason", "wrong_labels")
@@ -94,4 +102,21 @@ func TestBadDataNeverThrowsInAnyPhase(t *testing.T) {
 	for _, name := range []string{"c", "g", "h_count"} {
 		p.wantCount(1+len(odd), name)
 	}
+}
+
+func TestRefusalsAreLoggedAsTextAndThrottled(t *testing.T) {
+	s := start(t, declaring(`c = prometheus:counter("c", "", {"host", "status"})`))
+	s.run(0, `
+		for _ = 1, 100 do
+			c:inc("-", {"a\n[emerg] \27[2J\"", 200})
+			c:inc(1, {"only"})
+			c:inc(1, {("x"):rep(9000), 200})
+		end`)
+
+	s.expectLog(`refused an update \(labels_too_long\): value 1, labels \{"x{100}"\.\.\. \(9000 bytes\), 200\}.*request: "GET /run`)
+	s.expectLog("refused an update")
+	expect.Contains(t, s.Log(), `c{host, status} refused an update (bad_value): value "-", labels {"a\x0A[emerg] \x1B[2J\x22", 200}`)
+	expect.Contains(t, s.Log(), `(wrong_labels): value 1, labels {"only"}`)
+	expect.Equal(t, strings.Count(s.Log(), "refused an update"), 3)
+	s.page().want(300, errorMetric)
 }

@@ -21,6 +21,7 @@ func (s *server) useDefaultPath() string {
 	name := filepath.Base(filepath.Dir(s.segment)) + "-metrics"
 	s.segment = "/dev/shm/" + name
 	s.t.Cleanup(func() {
+		nginxtest.StopHelper(s.t, s.segment, syscall.SIGTERM)
 		testseg.Check(s.t, s.segment)
 		testseg.NoError(s.t, os.Remove(s.segment))
 	})
@@ -72,9 +73,7 @@ func TestUnchangedConfigurationAndPrivilegedGiveOnePage(t *testing.T) {
 			p.want(30, "nginx_http_request_duration_seconds_count", "host", "example.com")
 			p.wantCount(1, "nginx_http_connections")
 			p.want(0, errorMetric)
-			if info, _ := s.stat(); info.Size() != 10<<20 {
-				t.Errorf("the segment has %d bytes, want the dictionary's 10 MiB", info.Size())
-			}
+			p.want(10<<20, "shmetrics_segment_size_bytes")
 
 			privileged := proctest.Start(t, proctest.Build(t, "cmd/privileged"), "--segment", s.segment, "--web.listen-address", "127.0.0.1:0")
 			addr := privileged.WaitLog(`msg="Listening on" address=(\S+)`)[1]
@@ -93,16 +92,15 @@ func TestSegmentSize(t *testing.T) {
 		"dictionary":      {"lua_shared_dict m 2m;", "", 2 << 20},
 		"tiny dictionary": {"lua_shared_dict m 12k;", "", 64 << 10},
 		"text":            {"lua_shared_dict m 2m;", `size = "3M"`, 3 << 20},
+		"with a unit":     {"", `size = "1.5 MiB"`, 3 << 19},
 		"number":          {"", "size = 2^20", 1 << 20},
 	} {
 		t.Run(name, func(t *testing.T) {
 			site := withOptions(c.options, "")
 			site.http = c.dict
 			s := start(t, site)
-			s.reload(withOptions(`size = "5m"`, "")) // which a segment that exists ignores
-			if info, _ := s.stat(); info.Size() != c.want {
-				t.Errorf("the segment has %d bytes, want %d", info.Size(), c.want)
-			}
+			s.reload(withOptions(`size = "64k"`, "")) // a segment never shrinks
+			s.page().want(float64(c.want), "shmetrics_segment_size_bytes")
 		})
 	}
 }
@@ -113,7 +111,7 @@ func TestInitsShorterForms(t *testing.T) {
 		init:       `default = require("prometheus").init()`, // never attached: its segment is not this test's
 		initWorker: `prometheus = require("prometheus").init("` + s.useDefaultPath() + `", "edge_") prometheus:counter("c"):inc()`,
 	})
-	wantEqual(t, "the default segment", s.run(0, `ngx.print(default._settings.segment)`), "/dev/shm/prometheus_metrics")
+	wantEqual(t, "the default segment", s.run(0, `ngx.print(default._settings.default_segment)`), "/dev/shm/prometheus_metrics")
 	p := s.page()
 	p.want(2, "edge_c")
 	p.want(0, "edge_"+errorMetric)
@@ -124,6 +122,7 @@ func TestBadOptionsAreNamed(t *testing.T) {
 	for options, want := range map[string]string{
 		`size = "lots"`: "option size", `size = 100`: "option size", `size = "17g"`: "option size",
 		`mode = 640`: "option mode", `mode = "0888"`: "option mode", `group = {}`: "option group",
+		`clear_on_restart = true`: "option clear_on_restart", `max_size = "1t"`: "option max_size",
 		`segment = "relative"`: "option segment", `lookup_max_size = 0`: "option lookup_max_size",
 		`prefix = "a-"`: "invalid name 'a-nginx", `prefix = "p", error_metric_name = ""`: "invalid name",
 	} {
@@ -163,18 +162,4 @@ func TestSegmentBelongsToTheWorkersUser(t *testing.T) {
 			wantEqual(t, "the segment's group", strconv.Itoa(int(ids.Gid)), owner.Gid)
 		})
 	}
-}
-
-// Debian's nginx has no privileged agent, so a worker poses as one.
-func TestPrivilegedAgentLeavesCreationToTheWorkers(t *testing.T) {
-	s := start(t, site{init: `prometheus = require("prometheus").init("m", {segment = "SEGMENT"}) c = prometheus:counter("c")`})
-	s.run(0, `package.loaded["ngx.process"] = {type = function() return "privileged agent" end} c:inc()`)
-	if _, err := os.Stat(s.segment); err == nil {
-		t.Fatal("the agent created the segment")
-	}
-	s.run(1, `c:inc(10)`)
-	s.run(0, `while #prometheus:metric_data() == 0 do ngx.sleep(0.05) end c:inc(100)`)
-	p := s.page()
-	p.want(110, "c")
-	p.want(1, errorMetric)
 }

@@ -98,7 +98,7 @@ func TestFollowerMakesOnlyAFileThatTheWorkersGroupCanWrite(t *testing.T) {
 	host := buildHost(t, nginxtest.Install(t))
 	path := testseg.Path(t)
 	got, _ := host("follow", path)
-	wantEqual(t, "the result with no segment", got, "status 3 ")
+	wantEqual(t, "the result with no segment", got, "status 3 open segment "+path+": no worker has created it yet")
 
 	gid := os.Getgid()
 	if os.Getuid() == 0 {

@@ -22,8 +22,8 @@ const errorMetric = "nginx_metric_errors_total"
 // A site is the parts of a configuration that tests differ in. In each, ADDRESS,
 // FOLDER and SEGMENT stand for the server's address, library folder and segment.
 type site struct {
-	init, initWorker string // Lua
-	http, server     string // directives
+	init, initWorker   string // Lua
+	main, http, server string // directives
 }
 
 // declaring returns a site whose workers have the global prometheus, and then run some Lua.
@@ -89,11 +89,14 @@ const siteTemplate = `%s
 	}`
 
 func (s *server) expand(text string) string {
-	return strings.NewReplacer("ADDRESS", s.addr, "FOLDER", s.folder, "SEGMENT", s.segment).Replace(text)
+	const variable = "SHMETRICS_SEGMENT" // stays as it is
+	return strings.NewReplacer(variable, variable, "ADDRESS", s.addr, "FOLDER", s.folder, "SEGMENT", s.segment).Replace(text)
 }
 
 func (s *server) config(c site) nginxtest.Config {
-	return nginxtest.WithLua(s.t, s.folder, s.expand(fmt.Sprintf(siteTemplate, c.http, c.init, c.initWorker, c.server)))
+	config := nginxtest.WithLua(s.t, s.folder, s.expand(fmt.Sprintf(siteTemplate, c.http, c.init, c.initWorker, c.server)))
+	config.Main += s.expand(c.main)
+	return config
 }
 
 func (s *server) reload(c site) {
@@ -175,6 +178,15 @@ func parse(t *testing.T, text string) page {
 func (s *server) page() page {
 	s.t.Helper()
 	return parse(s.t, s.get("/metrics"))
+}
+
+// tryPage fails while collect does.
+func (s *server) tryPage() error {
+	status, body := fetch(s.t, "http://"+s.addr+"/metrics")
+	if status != http.StatusOK {
+		return fmt.Errorf("collect gave %d %s", status, body)
+	}
+	return nil
 }
 
 func (p page) want(want float64, name string, labelPairs ...string) {

@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/loadtest"
 	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
@@ -151,6 +152,7 @@ func TestFullSegmentKeepsTotalsAndReloads(t *testing.T) {
 		t.Fatal("the histogram has not overflowed")
 	}
 	p.want(counterOverflow+histogramOverflow, errorMetric)
+	s.expectLog(`refused an update \(segment_full\)`)
 
 	s.run(0, `h:reset()`)
 	proctest.Eventually(t, func() error {
@@ -203,22 +205,22 @@ func TestUnusableSegmentCostsNoRequestAndIsTriedAgain(t *testing.T) {
 	s := prepare(t)
 	dir := filepath.Join(filepath.Dir(s.segment), "later")
 	s.segment = filepath.Join(dir, "segment")
-	s.start(countingSite("nil"))
-	s.expectLog(`shmetrics: .*later.*no such file or directory`)
+	c := countingSite("nil")
+	c.server += `location = /lines { content_by_lua_block { ngx.print(prometheus:metric_data()) } }`
+	s.start(c)
+	s.expectLog(`(?i)shmetrics: .*later.*no such file or directory`)
 	s.get("/a")
-	status, body := fetch(t, "http://"+s.addr+"/metrics")
-	if status != 500 {
-		t.Errorf("collect gave %d %q, want 500", status, body)
+	for _, path := range []string{"/metrics", "/lines"} {
+		status, body := fetch(t, "http://"+s.addr+path)
+		expect.Equal(t, status, 500)
+		expect.Contains(t, body, "later")
+		wantFailedScrape(t, body)
 	}
-	if body == "" {
-		t.Error("collect gave no reason")
-	}
-	wantEqual(t, "metric_data", s.run(0, `ngx.print(#prometheus:metric_data())`), "0")
 
 	testseg.NoError(t, os.Mkdir(dir+".new", 0o700))
 	testseg.NoError(t, os.Chmod(dir+".new", 0o777))
 	testseg.NoError(t, os.Rename(dir+".new", dir))
-	s.runInBothWorkers(`while #prometheus:metric_data() == 0 do ngx.sleep(0.05) end`)
+	s.runInBothWorkers(`while prometheus.dict:free_space() == 0 do ngx.sleep(0.05) end`)
 	s.get("/a")
 	p := s.page()
 	p.want(1, "requests_total", "path", "/a")

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -43,69 +42,40 @@ func TestMasterNeverLoadsTheLibrary(t *testing.T) {
 	}
 }
 
-func TestUseAfterForkIsAnError(t *testing.T) {
-	s := start(t, declaring(`c, g, h = prometheus:counter("c", "", {"k"}), prometheus:gauge("g"), prometheus:histogram("h")`))
+func TestForkedChildCountsToo(t *testing.T) {
+	s := start(t, declaring(`c = prometheus:counter("c", "", {"k"})`))
 	s.run(0, `
 		local ffi = require("ffi")
-		ffi.cdef("int fork(void); void _exit(int);")
-		c:inc(1, {"cached"}) g:set(1) h:observe(1)
-		if ffi.C.fork() == 0 then
-			local refused = 0
-			for _, call in ipairs{
-				function() return c:inc(1, {"cached"}) end, function() return c:inc(1, {"new"}) end,
-				function() return g:set(2) end, function() return g:inc() end, function() return h:observe(1) end,
-				function() return c:inc(1) end, function() return c:del({"cached"}) end, function() return c:reset() end,
-				function() return prometheus:counter("new"):inc() end,
-				function() return require("prometheus").init("m", {segment = "SEGMENT"}):counter("new"):inc() end,
-			} do
-				local ok, _, problem = pcall(call)
-				refused = refused + (ok and tostring(problem):find("forked") and 1 or 0)
-			end
-			ngx.log(ngx.NOTICE, "the child has ", refused, " refusals and ", #prometheus:metric_data(), " lines")
+		ffi.cdef("int fork(void); void _exit(int); int waitpid(int, int *, int);")
+		c:inc(1, {"cached"})
+		local child = ffi.C.fork()
+		if child == 0 then
+			c:inc(10, {"cached"})
+			c:inc(10, {"new"})
 			ffi.C._exit(0)
-		end`)
-	wantEqual(t, "the child's result", s.WaitLog(`the child has (.* lines)`)[1], "10 refusals and 0 lines")
-	s.expectLog("forked after loading")
-	s.run(0, `c:inc(1, {"cached"}) assert(io.popen("true")):close() c:inc(1, {"cached"})`)
+		end
+		ffi.C.waitpid(child, nil, 0)
+		c:inc(1, {"cached"})`)
 	p := s.page()
-	p.wantCount(1, "c")
-	p.want(3, "c", "k", "cached")
-	p.want(1, "g")
-	p.want(1, "h_count")
+	p.want(12, "c", "k", "cached")
+	p.want(10, "c", "k", "new")
+	p.want(2, "shmetrics_workers")
 }
 
-var blockedSignals = regexp.MustCompile(`SigBlk:\s*(\w+)`)
+var statusField = regexp.MustCompile(`(?m)^(Threads|SigCgt|SigIgn|SigBlk):.*$`)
 
-// A signal that one of Go's threads took would leave the event loop asleep.
-func TestOnlyTheEventLoopTakesNginxsSignals(t *testing.T) {
-	s := start(t, declaring(`c = prometheus:counter("c", "", {"k"})`))
-	s.runInBothWorkers(`for i = 1, 20000 do c:inc(1, {i}) end prometheus:metric_data()`) // starts the collector's threads
-	for _, pid := range s.Workers() {
-		threads, err := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
-		testseg.NoError(t, err)
-		if len(threads) < 2 {
-			t.Fatalf("worker %d has %d threads, want several", pid, len(threads))
-		}
-		for _, thread := range threads {
-			isEventLoop := thread.Name() == strconv.Itoa(pid)
-			status := procFile(t, pid, "task/"+thread.Name()+"/status")
-			mask, err := strconv.ParseUint(blockedSignals.FindStringSubmatch(status)[1], 16, 64)
-			testseg.NoError(t, err)
-			for _, sig := range []syscall.Signal{syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGINT, syscall.SIGUSR1, syscall.SIGWINCH, syscall.SIGALRM} {
-				blocked := mask>>(sig-1)&1 == 1
-				if blocked == isEventLoop {
-					t.Errorf("thread %s of worker %d blocks %v: %v", thread.Name(), pid, sig, blocked)
-				}
-			}
-		}
-		testseg.NoError(t, syscall.Kill(pid, syscall.SIGPIPE)) // which nginx ignores, and Go has a handler for
-		testseg.NoError(t, syscall.Kill(pid, syscall.SIGUSR1))
-		s.WaitLog(fmt.Sprintf(`%d#%[1]d: reopening logs`, pid))
-	}
-	for _, pid := range s.Workers() {
-		testseg.NoError(t, syscall.Kill(pid, syscall.SIGQUIT))
-		s.WaitLog(fmt.Sprintf(`worker process %d exited with code 0`, pid))
-	}
+// traits returns what a runtime would change in a process.
+func traits(t *testing.T, pid int) string {
+	return strings.Join(statusField.FindAllString(procFile(t, pid, "status"), -1), "\n") + procFile(t, pid, "limits")
+}
+
+func TestWorkerGainsNoThreadHandlerOrLimit(t *testing.T) {
+	s := start(t, site{})
+	pid := s.number("ngx.worker.pid()")
+	before := traits(t, pid)
+
+	s.run(0, declaring(`prometheus:counter("c"):inc() prometheus:collect()`).initWorker)
+	wantEqual(t, "the worker", traits(t, pid), before)
 }
 
 func TestGracefulQuitFinishesAndCountsARequest(t *testing.T) {
@@ -143,7 +113,7 @@ func TestOsExecuteGetsItsChildsStatus(t *testing.T) {
 		ngx.print(got)`), "300")
 }
 
-// OpenResty's ngx.pipe waits for children with a signalfd, and Go unblocks SIGCHLD in every thread that it runs in.
+// OpenResty's ngx.pipe waits for children with a signalfd.
 func TestSignalfdGetsEverySIGCHLD(t *testing.T) {
 	c := declaring(`prometheus:counter("c"):inc() prometheus:metric_data()`)
 	c.initWorker = `
@@ -164,25 +134,4 @@ func TestSignalfdGetsEverySIGCHLD(t *testing.T) {
 			heard = heard + 1
 		end
 		ngx.print(heard)`), "20")
-}
-
-// nginx never replaces a worker that exits with 2, as a Go program does when it crashes.
-func TestCrashedWorkerIsReplaced(t *testing.T) {
-	for name, lua := range map[string]string{
-		"in the host":    `require("ffi").cast("int *", 8)[0] = 1`,
-		"in the library": `require("ffi").load("FOLDER/libshmetrics.so").shmetrics_reset(12345)`,
-	} {
-		t.Run(name, func(t *testing.T) {
-			c := declaring(`c = prometheus:counter("c")`)
-			c.server = `location = /crash { content_by_lua_block { c:inc() ` + lua + ` } }`
-			s := start(t, c)
-			if resp, err := client.Get("http://" + s.addr + "/crash"); err == nil {
-				resp.Body.Close()
-				t.Fatal("the worker answered", resp.Status)
-			}
-			s.expectLog(`exited on signal|^panic`)
-			s.runInBothWorkers("")
-			s.page().want(1, "c")
-		})
-	}
 }

@@ -175,6 +175,12 @@ func (s *Series) switchStripe(b *binding, from *writeTarget) {
 	}
 }
 
+// SwitchStripe moves a counter's or a histogram's writer as contention would. It is for tests.
+func (s *Series) SwitchStripe() {
+	b := s.bound.Load()
+	s.switchStripe(b, b.current())
+}
+
 // update applies fn to a value cell, and returns the binding that took it.
 func (s *Series) update(cell int, fn func(uint64) uint64) (*binding, schema.Reason) {
 	for {

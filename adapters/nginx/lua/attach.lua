@@ -1,21 +1,30 @@
--- Opens the segment in a worker and registers the metrics there. Either may
+-- Attaches a worker to the segment and registers the metrics there. Either may
 -- fail, and is then tried again by later calls.
 
 local ffi = require("ffi")
+local host = require("host")
 local library = require("library")
+local log = require("log")
+local segment = require("segment")
 
-local C, text = ffi.C, library.text
+local C = ffi.C
+local text = library.text
 
 local RETRY_SECONDS = 1
 
 local attach = {}
 
--- Keeps the owner from trying again at once, and logs a problem once for as long as it lasts.
-local function fail(owner, problem, level)
+---Keeps the owner from trying again at once, and logs a problem once for as long as it lasts.
+---@param owner Prometheus|Metric
+---@param problem string
+---@return nil
+---@return string problem
+function attach.fail(owner, problem)
   if problem ~= owner._problem then
-    ngx.log(level or ngx.ERR, "shmetrics: ", problem)
+    ngx.log(ngx.ERR, "shmetrics: ", problem)
   end
-  owner._problem, owner._retry_at = problem, ngx.now() + RETRY_SECONDS
+  owner._problem = problem
+  owner._retry_at = ngx.now() + RETRY_SECONDS
   return nil, problem
 end
 
@@ -23,80 +32,81 @@ local function is_due(owner)
   return ngx.now() >= (owner._retry_at or 0)
 end
 
--- Returns nothing, or nil and the problem that a status stands for.
-function attach.check(owner, status)
+---Registers a metric in the segment, which may have no room for it yet. The library counts a failure.
+---@param metric Metric
+---@return true? ok
+---@return string? problem
+function attach.register(metric)
+  local config = library.new_struct("shmetrics_metric_config", {
+    definition = {
+      type = metric.typ,
+      name = text(metric._full_name),
+      help = text(metric.help),
+      labels = library.fill_texts(metric._texts, metric.label_names, metric.label_count),
+      label_count = metric.label_count,
+      bounds = metric._bounds,
+      bound_count = #metric.buckets,
+      ttl = metric._options.ttl,
+    },
+    max_series = metric._options.max_series,
+    gauge_mode = metric._options.mode,
+    le_spelling = metric.typ == C.SHMETRICS_HISTOGRAM and C.SHMETRICS_LE_NGINX_LUA or 0,
+  })
+  local handle = ffi.new("shmetrics_metric[1]")
+  local status = library.calls.shmetrics_register_with(metric.parent._registry, config, handle, library.failure)
   if status ~= C.SHMETRICS_OK then
-    return fail(owner, library.explain(status))
-  end
-end
-
-local function in_master()
-  return ngx.get_phase() == "init"
-end
-
--- OpenResty's privileged agent, which APISIX and Kong start, stays root.
-local function in_privileged_agent()
-  local ok, kind = pcall(function() return require("ngx.process").type() end)
-  return ok and kind == "privileged agent"
-end
-
-local function open(prometheus)
-  local problem = library.load()
-  if problem then
-    return fail(prometheus, problem)
-  end
-  local settings, registry = prometheus._settings, ffi.new("shmetrics_registry[1]")
-  local status = library.calls.shmetrics_open(ffi.new("shmetrics_options", {
-    path = text(settings.segment), error_metric = text(settings.error_metric), group = text(settings.group),
-    size = settings.size, mode = settings.mode, follow = in_privileged_agent() and 1 or 0,
-  }), registry, library.failure)
-  if status == C.SHMETRICS_MISSING then
-    return fail(prometheus, "no worker has created " .. settings.segment .. " yet", ngx.INFO)
-  elseif status ~= C.SHMETRICS_OK then
-    return attach.check(prometheus, status)
-  end
-  return registry[0]
-end
-
--- Registers a metric in the segment, which may have no room for it yet. The library counts a failure.
-function attach.enrol(metric)
-  local count, handle = metric.label_count, ffi.new("shmetrics_metric[1]")
-  local status = library.calls.shmetrics_register(metric.parent._registry, ffi.new("shmetrics_definition", {
-    type = metric.typ, name = text(metric._full_name), help = text(metric.help), ttl = metric._ttl,
-    labels = library.fill_texts(metric._texts, metric.label_names, count), label_count = count,
-    bounds = metric._bounds, bound_count = #metric.buckets,
-  }), handle, library.failure)
-  if status ~= C.SHMETRICS_OK then
-    return attach.check(metric, status)
+    return attach.fail(metric, library.explain())
   end
   metric._handle = handle[0]
   return true
 end
 
--- Returns true once this process has the segment, or nil and the problem.
+---Makes sure that this process has the segment.
+---@param prometheus Prometheus
+---@return true? ok
+---@return string? problem
 function attach.ensure(prometheus)
   if prometheus._registry then
     return true
-  elseif in_master() then
+  elseif host.in_master() then
     return nil, "the master process has no metrics"
   elseif not is_due(prometheus) then
     return nil, prometheus._problem
   end
-  local registry, problem = open(prometheus)
+  prometheus:_start_timer()
+  local registry, problem = segment.open(prometheus._settings)
   if not registry then
-    return nil, problem
+    return attach.fail(prometheus, problem)
   end
   prometheus._registry = registry
   for _, metric in ipairs(prometheus._metrics) do
-    attach.enrol(metric)
+    attach.register(metric)
   end
   prometheus._notes:replay()
   prometheus._errors:inc(prometheus._dropped)
+  log.library_lines(registry)
+  return true
+end
+
+---Is ensure, and also follows a file that was removed or replaced.
+---@param prometheus Prometheus
+---@return true? ok
+---@return string? problem
+function attach.keep_up(prometheus)
+  local ok, problem = attach.ensure(prometheus)
+  if not ok then
+    return nil, problem
+  end
+  local status = library.calls.shmetrics_keep_up(prometheus._registry, library.failure)
+  log.library_lines(prometheus._registry)
+  if status ~= C.SHMETRICS_OK then
+    return attach.fail(prometheus, library.explain())
+  end
   return true
 end
 
 -- Returns true if the metric is registered. If not, it has counted the update that wanted it.
-local function ensure_enrolled(metric)
+local function ensure_registered(metric)
   local prometheus = metric.parent
   local ok, problem = attach.ensure(prometheus)
   if not ok then
@@ -105,25 +115,29 @@ local function ensure_enrolled(metric)
   elseif metric._handle then
     return true
   elseif is_due(metric) then
-    return attach.enrol(metric)
+    return attach.register(metric)
   elseif metric ~= prometheus._errors then
     prometheus._errors:inc()
   end
   return nil, metric._problem
 end
 
--- Calls action(metric, a, b, c), which returns a status, with the metric registered.
+---Calls action(metric, a, b, c) with the metric registered. The master leaves that to a worker.
+---@param action function
+---@param metric Metric
+---@return nil
+---@return string? problem
 function attach.perform(action, metric, a, b, c)
-  if not metric._handle then
-    if in_master() then
-      return metric.parent._notes:add(attach.perform, action, metric, a, b, c)
-    end
-    local ok, problem = ensure_enrolled(metric)
-    if not ok then
-      return nil, problem
-    end
+  if metric._handle then
+    return action(metric, a, b, c)
+  elseif host.in_master() then
+    return metric.parent._notes:add(function() attach.perform(action, metric, a, b, c) end)
   end
-  return attach.check(metric.parent, action(metric, a, b, c))
+  local ok, problem = ensure_registered(metric)
+  if not ok then
+    return nil, problem
+  end
+  return action(metric, a, b, c)
 end
 
 return attach

@@ -5,10 +5,14 @@
 -- use soon get in, and a scan of many others costs little.
 local ADMIT_ONE_IN = 16
 
+---@class Cache
 local Cache = {}
 Cache.__index = Cache
 
--- release is called with each series that is pushed out.
+---@param depth integer keys for each series
+---@param limit integer
+---@param release fun(series: ffi.cdata*) is called with each series that is pushed out
+---@return Cache
 function Cache.new(depth, limit, release)
   return setmetatable({
     root = {}, depth = depth, limit = limit, release = release,
@@ -44,13 +48,17 @@ local function make_room(cache)
   end
 end
 
--- Takes a series that the cache does not have, or returns false.
+---Takes a series that the cache does not have, or returns false.
+---@param keys Keys
+---@param series ffi.cdata*
+---@return boolean
 function Cache:put(keys, series)
   local slot = make_room(self)
   if not slot then
     return false
   end
-  local node, depth = self.root, self.depth
+  local node = self.root
+  local depth = self.depth
   for i = 1, depth do
     local key = keys[i]
     self.paths[slot * depth + i] = key
@@ -60,6 +68,8 @@ function Cache:put(keys, series)
   return true
 end
 
+---@param keys Keys
+---@return ffi.cdata*?
 function Cache:get(keys)
   local node = self.root
   for i = 1, self.depth do

@@ -1,47 +1,91 @@
 -- Checks a metric's definition. The library does too, but the master has to answer without it.
 
-local ffi = require("ffi")
+local C = require("ffi").C
 local attach = require("attach")
+local log = require("log")
 local Metric = require("metric")
+local names = require("names")
 
-local HISTOGRAM = ffi.C.SHMETRICS_HISTOGRAM
+local MODES = {
+  shared = C.SHMETRICS_SHARED,
+  live_sum = C.SHMETRICS_LIVE_SUM,
+  live_max = C.SHMETRICS_LIVE_MAX,
+  live_min = C.SHMETRICS_LIVE_MIN,
+  per_worker = C.SHMETRICS_PER_WORKER,
+}
+local OPTION_NAMES = { exptime = true, max_series = true, mode = true }
+local MOST_SERIES = 2 ^ 31 - 1
 
-local declare = {}
-
-local function is_name(name, pattern)
-  return type(name) == "string" and name:find(pattern) and not name:find("^__") and not name:find("^shmetrics_")
-end
-
-function declare.is_metric_name(name)
-  return is_name(name, "^[a-zA-Z_:][a-zA-Z0-9_:]*$")
-end
-
-local function checked_labels(typ, names)
-  if type(names) ~= "table" then
-    return nil, "the label names are not a table"
+-- Each check throws a plain sentence, which declare catches.
+local function check(condition, ...)
+  if not condition then
+    error(table.concat({ ... }), 0)
   end
-  local copy, seen = {}, { le = typ == HISTOGRAM }
-  for i, name in ipairs(names) do
-    if not is_name(name, "^[a-zA-Z_][a-zA-Z0-9_]*$") or seen[name] then
-      return nil, "the label name '" .. tostring(name) .. "' is invalid, reserved or repeated"
-    end
-    copy[i], seen[name] = name, true
+end
+
+---@class MetricOptions
+---@field ttl number
+---@field max_series integer
+---@field mode integer
+---@field is_local boolean whether local_storage.lua removes its series
+---@field ends_with_worker boolean
+---@field is_refreshed boolean whether refresh.lua makes its resets
+
+local function checked_option_table(typ, options)
+  for name in pairs(options) do
+    check(OPTION_NAMES[name], "the option ", log.quote(name), " is not exptime, max_series or mode")
+  end
+  local ttl = tonumber(options.exptime or 0)
+  check(ttl and ttl >= 0, "exptime is ", log.quote(options.exptime), ", and must be seconds")
+  local max_series = tonumber(options.max_series or 0)
+  check(max_series and max_series >= 0 and max_series <= MOST_SERIES and max_series % 1 == 0,
+    "max_series is ", log.quote(options.max_series), ", and must be a whole number from 0")
+  local mode = MODES[options.mode or "shared"]
+  check(mode, "mode is ", log.quote(options.mode), ", and must be shared, live_sum, live_max, live_min or per_worker")
+  check(not options.mode or typ == C.SHMETRICS_GAUGE, "only a gauge has a mode")
+  return { ttl = ttl, max_series = max_series, mode = mode }
+end
+
+-- given is a table of options, APISIX's exptime, or Kong's LOCAL_STORAGE.
+local function checked_options(prometheus, typ, given)
+  local exptime = tonumber(given) or 0
+  local options = checked_option_table(typ, type(given) == "table" and given or { exptime = exptime > 0 and exptime })
+  local is_gauge = typ == C.SHMETRICS_GAUGE
+  local wants_local = is_gauge and given == prometheus.LOCAL_STORAGE
+  options.is_local = wants_local and prometheus._has_dict
+  -- A live gauge's reset also removes other workers' shares, which a series that stayed would keep.
+  options.is_refreshed = is_gauge and options.mode == C.SHMETRICS_SHARED
+  if wants_local and not options.is_local then
+    options.mode = C.SHMETRICS_LIVE_MAX
+  end
+  options.ends_with_worker = wants_local or options.mode ~= C.SHMETRICS_SHARED
+  return options
+end
+
+local function checked_labels(typ, mode, label_names)
+  check(type(label_names) == "table", "the label names are not a table")
+  local taken = { le = typ == C.SHMETRICS_HISTOGRAM, worker = mode == C.SHMETRICS_PER_WORKER }
+  local copy = {}
+  for i, name in ipairs(label_names) do
+    check(names.is_label(name) and not taken[name],
+      "the label name ", log.quote(name), " is invalid, reserved or repeated")
+    copy[i] = name
+    taken[name] = true
   end
   return copy
 end
 
 -- Returns the bounds in order, without repeats or +Inf.
 local function checked_buckets(buckets)
-  if type(buckets) ~= "table" then
-    return nil, "the buckets are not a table"
-  end
-  local bounds, seen = {}, { [math.huge] = true }
+  check(type(buckets) == "table", "the buckets are not a table")
+  local bounds = {}
+  local seen = { [math.huge] = true }
   for _, bucket in ipairs(buckets) do
     local bound = tonumber(bucket)
-    if not bound or bound ~= bound then
-      return nil, "the bucket '" .. tostring(bucket) .. "' is not a number"
-    elseif not seen[bound] then
-      bounds[#bounds + 1], seen[bound] = bound, true
+    check(bound and bound == bound, "the bucket ", log.quote(bucket), " is not a number")
+    if not seen[bound] then
+      table.insert(bounds, bound)
+      seen[bound] = true
     end
   end
   table.sort(bounds)
@@ -50,45 +94,48 @@ end
 
 -- Takes the names that a metric puts on the page, unless another has one of them.
 local function claim_names(taken, typ, name)
-  local names = typ == HISTOGRAM and { name, name .. "_bucket", name .. "_count", name .. "_sum" } or { name }
-  for _, each in ipairs(names) do
-    if taken[each] then
-      return "it is a duplicate of '" .. taken[each] .. "'"
-    end
+  local suffixes = typ == C.SHMETRICS_HISTOGRAM and { "", "_bucket", "_count", "_sum" } or { "" }
+  for _, suffix in ipairs(suffixes) do
+    check(not taken[name .. suffix], "it is a duplicate of ", log.quote(taken[name .. suffix]))
   end
-  for _, each in ipairs(names) do
-    taken[each] = name
+  for _, suffix in ipairs(suffixes) do
+    taken[name .. suffix] = name
   end
 end
 
-local function definition_of(prometheus, typ, name, help, label_names, buckets)
-  if type(name) ~= "string" or name == "" or not declare.is_metric_name(prometheus.prefix .. name) then
-    return nil, "the name is invalid or reserved"
-  end
-  local labels, bad_labels = checked_labels(typ, label_names or {})
-  local bounds, bad_buckets = checked_buckets(buckets or {})
-  local problem = bad_labels or bad_buckets or claim_names(prometheus._names, typ, name)
-  if problem then
-    return nil, problem
-  end
-  return { typ = typ, name = name, help = tostring(help or ""), label_names = labels, buckets = bounds }
+local function checked_definition(prometheus, given)
+  local name = given.name
+  check(type(name) == "string" and name ~= "" and names.is_metric(prometheus.prefix .. name),
+    "the name is invalid or reserved")
+  local options = checked_options(prometheus, given.typ, given.options)
+  local definition = {
+    typ = given.typ,
+    name = name,
+    help = tostring(given.help or ""),
+    label_names = checked_labels(given.typ, options.mode, given.label_names or {}),
+    buckets = checked_buckets(given.buckets or {}),
+    _options = options,
+  }
+  claim_names(prometheus._names, given.typ, name)
+  return definition
 end
 
--- Returns the metric, or nil and a problem that has been logged and counted.
-function declare.metric(prometheus, typ, name, help, label_names, buckets, exptime)
-  local definition, problem = definition_of(prometheus, typ, name, help, label_names, buckets)
-  if not definition then
-    prometheus:log_error("shmetrics: cannot register '", tostring(name), "': ", problem)
+---@param prometheus Prometheus
+---@param given {typ: integer, name: any, help: any, label_names: any, buckets: any, options: any}
+---@return Metric? metric
+---@return string? problem which has been logged and counted
+return function(prometheus, given)
+  local ok, definition = pcall(checked_definition, prometheus, given)
+  if not ok then
+    local problem = tostring(definition)
+    prometheus:log_error("shmetrics: cannot register ", log.quote(given.name), ": ", problem)
     return nil, problem
   end
-  local ttl = tonumber(exptime) -- Kong passes LOCAL_STORAGE here
-  local metric = Metric.new(prometheus, definition, ttl and ttl > 0 and ttl or 0)
-  prometheus.registry[name] = metric
+  local metric = Metric.new(prometheus, definition)
+  prometheus.registry[metric.name] = metric
   table.insert(prometheus._metrics, metric)
   if prometheus._registry then
-    attach.enrol(metric)
+    attach.register(metric)
   end
   return metric
 end
-
-return declare

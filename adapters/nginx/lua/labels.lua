@@ -16,7 +16,12 @@ local function key_of(value)
   return ok and type(s) == "string" and not s:find(": 0x%x+$") and s or nil
 end
 
--- Returns a copy, since callers reuse their tables, or nil unless there are count good values.
+---@alias Keys (string|number|boolean)[]
+
+---Returns a copy, since callers reuse their tables, or nil unless there are count good values.
+---@param labels any
+---@param count integer
+---@return Keys?
 return function(labels, count)
   if not labels then
     return count == 0 and NO_LABELS or nil

@@ -2,25 +2,27 @@
 -- with its lookup spelled out: a loop would end LuaJIT's traces, and shared code
 -- would branch by metric.
 
-local attach = require("attach")
+local C = require("ffi").C
 local library = require("library")
 
 -- The call into C has a function of its own, with no branch and no tail call.
 -- LuaJIT may give up on a method, as after a long run of misses, and an
 -- interpreted call into C costs several times the whole update.
 local TEMPLATE = [[
-local type, tonumber, library, check, root, metric, default, uncached = ...
+local type, tonumber, library, root, metric, method, slow_path, report = ...
 
 local function update(series, value)
-  local status = library.calls.$UPDATE(series, value)
+  local status = library.calls.$CALL(series, value)
   return status
 end
+method.update = update
 
-return function(_, value, labels)
+return function(_, given, labels)
+  local value = given
   if type(value) ~= "number" then
-    value = tonumber(value or default)
+    value = tonumber(value or method.default)
   end
-  if value and $WELL_FORMED then
+  if value and $CACHE_APPLIES then
     local node = root
     $LOOKUP
     if node then
@@ -28,31 +30,46 @@ return function(_, value, labels)
       if status == 0 then
         return
       end
-      return check(metric.parent, status)
+      return report(metric, status, value, labels)
     end
   end
-  return uncached(metric, update, value, labels)
+  return slow_path(metric, method, given, labels)
 end
 ]]
 
-local function source_of(call, count)
-  local parts = {
-    WELL_FORMED = ('type(labels) == "table" and labels[%d] == nil'):format(count + 1),
-    LOOKUP = "",
-    UPDATE = call,
-  }
-  for i = 1, count do
-    parts.LOOKUP = parts.LOOKUP .. ("node = node and node[labels[%d]] "):format(i)
+---@class Method
+---@field call string the library's function
+---@field default number? stands for a missing value
+---@field is_set boolean?
+---@field update fun(bound: ffi.cdata*, value: number): integer makes the call; compiling sets it
+
+local function cache_applies(metric)
+  local condition = ('type(labels) == "table" and labels[%d] == nil'):format(metric.label_count + 1)
+  if metric._options.is_local then
+    return "false"
+  elseif metric.label_count == 0 then
+    condition = "(not labels or " .. condition .. ")"
   end
-  if count == 0 then
-    parts.WELL_FORMED, parts.LOOKUP = "(not labels or " .. parts.WELL_FORMED .. ")", "node = node[1]"
-  end
-  return (TEMPLATE:gsub("%$([%u_]+)", parts))
+  return metric.typ == C.SHMETRICS_GAUGE and condition .. " and not metric._is_refreshing" or condition
 end
 
--- Returns a method that makes one of the library's calls on a cached series, and leaves
--- all else to uncached(metric, update, value, labels). default stands for a missing value.
-return function(metric, call, default, uncached)
-  local chunk = assert(loadstring(source_of(call, metric.label_count), "=prometheus.lua: " .. metric.name))
-  return chunk(type, tonumber, library, attach.check, metric._cache.root, metric, default, uncached)
+local function lookup(label_count)
+  local steps = {}
+  for i = 1, label_count do
+    steps[i] = ("node = node and node[labels[%d]]"):format(i)
+  end
+  return label_count == 0 and "node = node[1]" or table.concat(steps, " ")
+end
+
+---Returns a function that updates a cached series, and leaves all else to slow_path.
+---@param metric Metric
+---@param method Method
+---@param slow_path fun(metric: Metric, method: Method, value: any, labels: any)
+---@param report fun(metric: Metric, status: integer, value: number, labels: any) gets any status but OK
+---@return function
+return function(metric, method, slow_path, report)
+  local parts = { CALL = method.call, CACHE_APPLIES = cache_applies(metric), LOOKUP = lookup(metric.label_count) }
+  local source = TEMPLATE:gsub("%$([%u_]+)", parts)
+  local chunk = assert(loadstring(source, "=prometheus.lua: " .. metric.name))
+  return chunk(type, tonumber, library, metric._cache.root, metric, method, slow_path, report)
 end

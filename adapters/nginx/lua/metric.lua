@@ -3,106 +3,140 @@
 local ffi = require("ffi")
 local Cache = require("cache")
 local compile = require("method")
+local host = require("host")
 local keys_of = require("labels")
 local library = require("library")
+local local_storage = require("local_storage")
+local log = require("log")
 local perform = require("attach").perform
+local refresh = require("refresh")
+local series = require("series")
 
 local C = ffi.C
-local new_series = ffi.typeof("shmetrics_series")
 
-local function texts_of(metric, keys)
-  local strings = metric._strings
-  for i = 1, metric.label_count do
-    strings[i] = tostring(keys[i])
+-- Logs a refusal, which the library has counted. For any other failure it returns nil and the problem.
+local function report(metric, status, value, labels)
+  if status == C.SHMETRICS_OK then
+    return
   end
-  return library.fill_texts(metric._texts, strings, metric.label_count)
-end
-
-local function release(series)
-  library.calls.shmetrics_release(series)
-end
-
-local function refuse(metric, reason)
-  return library.calls.shmetrics_refuse(metric._handle, reason)
-end
-
-local function delete(metric, keys)
-  return library.calls.shmetrics_delete(metric._handle, texts_of(metric, keys), metric.label_count)
-end
-
-local function reset(metric)
-  return library.calls.shmetrics_reset(metric._handle)
-end
-
-local function bind_and_update(metric, update, value, keys)
-  local series = metric._cache:get(keys)
-  if series then
-    return update(series, value)
+  local reason = library.calls.shmetrics_refusal_name(status)
+  if reason == nil then
+    log.library_lines(metric.parent._registry)
+    return nil, "the segment cannot be used; the error log says why"
   end
-  series = new_series()
-  local status = library.calls.shmetrics_bind(metric._handle, texts_of(metric, keys), metric.label_count, series)
-  if status == C.SHMETRICS_FORKED then
-    return status
+  log.refusal(metric, ffi.string(reason), value, labels)
+end
+
+local function refuse(metric, reason, value, labels)
+  return report(metric, library.calls.shmetrics_refuse(metric._handle, reason), value, labels)
+end
+
+local function write(metric, method, value, keys)
+  local update = method.update
+  if metric._is_refreshing or metric._options.is_local then
+    local id = series.id(metric, keys)
+    if refresh.keep(metric, id) then
+      update = library.calls.shmetrics_gauge_set -- a step after a reset starts from zero
+    end
+    if metric._options.is_local then
+      local_storage.claim(metric, id, method.is_set and value or false)
+    end
   end
-  update(series, value)
-  -- A flood that the segment has no room for must not push out the rest.
-  if status == C.SHMETRICS_UNBOUND or not metric._cache:put(keys, series) then
-    release(series)
-  end
-  return C.SHMETRICS_OK
+  local status = series.update(metric, update, value, keys)
+  return report(metric, status, value, metric.label_count > 0 and keys or nil)
 end
 
 -- A bad value must not create its series, so this cannot be left to the library.
-local function acceptable(typ, value)
-  return value and (typ == C.SHMETRICS_GAUGE or value >= (typ == C.SHMETRICS_COUNTER and 0 or -math.huge))
+local function is_acceptable(typ, value)
+  if typ == C.SHMETRICS_GAUGE then
+    return true
+  end
+  return value >= (typ == C.SHMETRICS_COUNTER and 0 or -math.huge) -- false for NaN
 end
 
-local function update_uncached(metric, update, value, labels)
+local function slow_path(metric, method, given, labels)
   local keys = keys_of(labels, metric.label_count)
+  local value = tonumber(given or method.default)
   if not keys then
-    return perform(refuse, metric, C.SHMETRICS_WRONG_LABELS)
-  elseif not acceptable(metric.typ, value) then
-    return perform(refuse, metric, C.SHMETRICS_BAD_VALUE)
+    return perform(refuse, metric, C.SHMETRICS_WRONG_LABELS, given, labels)
+  elseif not value or not is_acceptable(metric.typ, value) then
+    return perform(refuse, metric, C.SHMETRICS_BAD_VALUE, given, labels)
+  elseif method.is_set and metric._options.ends_with_worker and host.in_master() then
+    return metric.parent._notes:add_for_every_worker(function() perform(write, metric, method, value, keys) end)
   end
-  return perform(bind_and_update, metric, update, value, keys)
+  return perform(write, metric, method, value, keys)
 end
 
 -- So that LuaJIT records a method on a hit. In a trace of a miss, every later hit would be a detour.
-jit.off(update_uncached)
+jit.off(slow_path)
 
+---@class Metric
+---@field typ integer
+---@field name string without the prefix
+---@field help string
+---@field label_names string[]
+---@field label_count integer
+---@field buckets number[]
+---@field parent Prometheus
+---@field _options MetricOptions
+---@field _handle ffi.cdata*? nil until it is registered
+---@field _refreshes table<thread|false, Refresh> by handler
 local Metric = {}
 Metric.__index = Metric
 
--- Completes a valid definition: typ, name, help, label_names and buckets.
-function Metric.new(prometheus, metric, ttl)
-  local count = #metric.label_names
-  metric.parent, metric.label_count = prometheus, count
-  metric._full_name, metric._ttl = prometheus.prefix .. metric.name, ttl
-  metric._cache = Cache.new(math.max(count, 1), prometheus._settings.lookup_max_size, release)
-  -- What the library is pointed at: a pointer in a struct keeps nothing alive.
-  metric._strings, metric._texts = {}, ffi.new("shmetrics_text[?]", count)
-  metric._bounds = ffi.new("double[?]", #metric.buckets, metric.buckets)
-  if metric.typ == C.SHMETRICS_COUNTER then
-    metric.inc = compile(metric, "shmetrics_counter_add", 1, update_uncached)
-  elseif metric.typ == C.SHMETRICS_GAUGE then
-    metric.inc = compile(metric, "shmetrics_gauge_add", 1, update_uncached)
-    metric.set = compile(metric, "shmetrics_gauge_set", nil, update_uncached)
-  else
-    metric.observe = compile(metric, "shmetrics_observe", nil, update_uncached)
+local function add_methods(metric)
+  local function add(name, method)
+    metric[name] = compile(metric, method, slow_path, report)
   end
+  if metric.typ == C.SHMETRICS_COUNTER then
+    add("inc", { call = "shmetrics_counter_add", default = 1 })
+  elseif metric.typ == C.SHMETRICS_GAUGE then
+    add("inc", { call = "shmetrics_gauge_add", default = 1 })
+    add("set", { call = "shmetrics_gauge_set", is_set = true })
+  else
+    add("observe", { call = "shmetrics_observe" })
+  end
+end
+
+---@param prometheus Prometheus
+---@param metric table a valid definition: typ, name, help, label_names, buckets and _options
+---@return Metric
+function Metric.new(prometheus, metric)
+  metric.parent = prometheus
+  metric.label_count = #metric.label_names
+  metric._full_name = prometheus.prefix .. metric.name
+  metric._cache = Cache.new(math.max(metric.label_count, 1), prometheus._settings.lookup_max_size, series.release)
+  metric._refusals = {}
+  metric._refreshes = {}
+  metric._is_refreshing = false
+  -- What the library is pointed at: a pointer in a struct keeps nothing alive.
+  metric._strings = {}
+  metric._texts = ffi.new("shmetrics_text[?]", metric.label_count)
+  metric._bounds = ffi.new("double[?]", #metric.buckets, metric.buckets)
+  add_methods(metric)
   return setmetatable(metric, Metric)
 end
 
+local function delete(metric, keys)
+  return report(metric, series.delete(metric, keys), nil, keys)
+end
+
+---@param labels any[]?
 function Metric:del(labels)
   local keys = keys_of(labels, self.label_count)
   if not keys then
-    return perform(refuse, self, C.SHMETRICS_WRONG_LABELS)
+    return perform(refuse, self, C.SHMETRICS_WRONG_LABELS, nil, labels)
   end
   return perform(delete, self, keys)
 end
 
+local function reset_at_once(metric)
+  return report(metric, library.calls.shmetrics_reset(metric._handle))
+end
+
 function Metric:reset()
-  return perform(reset, self)
+  local can_wait = self._options.is_refreshed and not host.in_master()
+  return perform(can_wait and refresh.begin or reset_at_once, self)
 end
 
 return Metric

@@ -1,48 +1,39 @@
 -- The updates that the master is asked for, as by Kong in init_by_lua. Every
--- worker inherits them, and only the first to attach makes them.
+-- worker inherits them. Most are made only by the first worker to attach.
 
-local ffi = require("ffi")
+local libc = require("libc")
 
--- Under names that no other module declares.
-ffi.cdef([[
-  int shmetrics_libc_close(int) asm("close");
-  int shmetrics_libc_eventfd(unsigned, int) asm("eventfd");
-  int shmetrics_libc_eventfd_read(int, uint64_t *) asm("eventfd_read");
-]])
-
-local CLOEXEC, NONBLOCK = 0x80000, 0x800
-
--- A ticket is good once, among all the processes that inherit it.
-local function new_ticket()
-  local fd = ffi.C.shmetrics_libc_eventfd(1, CLOEXEC + NONBLOCK)
-  assert(fd >= 0, "shmetrics: the master cannot open an eventfd")
-  return ffi.gc(ffi.new("int[1]", fd), function() ffi.C.shmetrics_libc_close(fd) end)
-end
-
-local function take(ticket)
-  return ffi.C.shmetrics_libc_eventfd_read(ticket[0], ffi.new("uint64_t[1]")) == 0
-end
-
+---@class Notes
 local Notes = {}
 Notes.__index = Notes
 
+---@return Notes
 function Notes.new()
   return setmetatable({ calls = {} }, Notes)
 end
 
-function Notes:add(call, ...)
-  self.ticket = self.ticket or new_ticket()
-  table.insert(self.calls, { call, count = select("#", ...), ... })
+---@param call function
+function Notes:add(call)
+  self.take_ticket = self.take_ticket or libc.new_ticket()
+  table.insert(self.calls, { run = call })
 end
 
--- A death in here loses the rest of the calls.
+---Is add for an update that ends with the worker that makes it.
+---@param call function
+function Notes:add_for_every_worker(call)
+  table.insert(self.calls, { run = call, in_every_worker = true })
+end
+
+---A death in here loses the rest of the calls.
 function Notes:replay()
-  if self.ticket and take(self.ticket) then
-    for _, call in ipairs(self.calls) do
-      call[1](unpack(call, 2, call.count + 1))
+  local is_first = self.take_ticket and self.take_ticket()
+  for _, call in ipairs(self.calls) do
+    if is_first or call.in_every_worker then
+      call.run()
     end
   end
-  self.calls, self.ticket = {}, nil
+  self.calls = {}
+  self.take_ticket = nil
 end
 
 return Notes

@@ -1,14 +1,22 @@
 -- Reads the arguments of init. A wrong one throws, so that it is not overlooked.
 
-local is_metric_name = require("declare").is_metric_name
+local C = require("ffi").C
+local host = require("host")
+local names = require("names")
 
 local DEFAULT_LOOKUP_SIZE = 131072
 local UNITS = { [""] = 1, k = 2 ^ 10, m = 2 ^ 20, g = 2 ^ 30 }
-local MIN_SIZE, MAX_SIZE = 64 * UNITS.k, 16 * UNITS.g
+local MIN_SIZE = 64 * UNITS.k
+local MAX_SIZE = 16 * UNITS.g
+local CLEARINGS = {
+  nothing = C.SHMETRICS_CLEAR_NOTHING,
+  gauges = C.SHMETRICS_CLEAR_GAUGES,
+  all = C.SHMETRICS_CLEAR_ALL,
+}
 
 local function size_of(size)
-  local number, unit = tostring(size):lower():match("^(%d+)([kmg]?)$")
-  local bytes = number and number * UNITS[unit]
+  local digits, unit = tostring(size):lower():match("^%s*([%d.]+)%s*([kmg]?)i?b?%s*$")
+  local bytes = tonumber(digits) and math.floor(digits * UNITS[unit])
   return bytes and bytes >= MIN_SIZE and bytes <= MAX_SIZE and bytes
 end
 
@@ -29,6 +37,10 @@ local function path_of(path)
   return type(path) == "string" and path:find("^/") and path
 end
 
+local function clearing_of(word)
+  return CLEARINGS[word]
+end
+
 local function option(options, name, default, parse, want)
   if not options[name] then
     return default
@@ -37,22 +49,43 @@ local function option(options, name, default, parse, want)
     or error(("shmetrics: the option %s is '%s', and must be %s"):format(name, tostring(options[name]), want), 0)
 end
 
--- In the result, zero and "" leave the choice to the library.
-return function(name, options_or_prefix)
+---@class Settings Zero and "" leave the choice to the SHMETRICS_ variables, and then to the defaults.
+---@field prefix string
+---@field error_metric_name string
+---@field error_metric string with the prefix
+---@field lookup_max_size integer
+---@field segment string
+---@field default_segment string
+---@field size integer
+---@field max_size integer
+---@field dict_size integer
+---@field mode integer
+---@field group string
+---@field clear_on_restart integer
+---@field is_kongs_stream boolean
+
+---@param name string
+---@param options_or_prefix table|string|nil
+---@param dict_size integer? of the lua_shared_dict, if there is one
+---@return Settings
+return function(name, options_or_prefix, dict_size)
   local options = type(options_or_prefix) == "table" and options_or_prefix or { prefix = options_or_prefix }
-  local dict = ngx.shared[name]
-  local dict_size = dict and math.min(math.max(dict:capacity(), MIN_SIZE), MAX_SIZE)
   local settings = {
     prefix = option(options, "prefix", "", string_of, "a string"),
     error_metric_name = option(options, "error_metric_name", "nginx_metric_errors_total", string_of, "a string"),
     lookup_max_size = option(options, "lookup_max_size", DEFAULT_LOOKUP_SIZE, count_of, "a number from 1"),
-    segment = option(options, "segment", "/dev/shm/" .. name, path_of, "an absolute path"),
-    size = option(options, "size", dict_size or 0, size_of, "from 64k to 16g"),
+    segment = option(options, "segment", "", path_of, "an absolute path"),
+    default_segment = "/dev/shm/" .. name,
+    size = option(options, "size", 0, size_of, "from 64k to 16g"),
+    max_size = option(options, "max_size", 0, size_of, "from 64k to 16g"),
+    dict_size = dict_size and math.min(math.max(dict_size, MIN_SIZE), MAX_SIZE) or 0,
     mode = option(options, "mode", 0, mode_of, 'a string such as "0640"'),
     group = option(options, "group", "", string_of, "a group's name or number"),
+    clear_on_restart = option(options, "clear_on_restart", 0, clearing_of, '"gauges", "all" or "nothing"'),
+    is_kongs_stream = host.is_kongs_stream(name),
   }
   settings.error_metric = settings.prefix .. settings.error_metric_name
-  if settings.error_metric_name == "" or not is_metric_name(settings.error_metric) then
+  if settings.error_metric_name == "" or not names.is_metric(settings.error_metric) then
     error("shmetrics: prefix and error_metric_name give the invalid name '" .. settings.error_metric .. "'", 0)
   end
   return settings

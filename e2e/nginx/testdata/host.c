@@ -3,7 +3,7 @@
  *
  *   host sizes
  *   host count SEGMENT NAME STEP...   adds the steps to the counter NAME, and prints the page
- *   host follow SEGMENT               attaches as a follower, removes the file, and waits for the next
+ *   host follow SEGMENT               attaches as a follower, removes the file, and creates the next
  */
 #include <assert.h>
 #include <stdio.h>
@@ -43,7 +43,6 @@ static void count(shmetrics_registry registry, const char *name, char **steps)
 	must(shmetrics_release(&series));
 	must(shmetrics_bind(metric, &value, 1, &series));
 	for (; *steps; steps++) {
-		assert(series.cells); /* or Go would do the arithmetic */
 		must(shmetrics_counter_add(&series, strtod(*steps, NULL)));
 	}
 	must(shmetrics_release(&series));
@@ -61,9 +60,9 @@ int main(int argc, char **argv)
 	} else if (!strcmp(argv[1], "count")) {
 		count(attach(argv[2], 0), argv[3], argv + 4);
 	} else {
-		attach(argv[2], 1);
-		for (unlink(argv[2]); access(argv[2], F_OK) != 0;)
-			usleep(10000);
+		shmetrics_registry registry = attach(argv[2], 1);
+		unlink(argv[2]);
+		must(shmetrics_keep_up(registry, &error));
 	}
 	return 0;
 }

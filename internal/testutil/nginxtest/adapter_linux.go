@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"sync"
+	"syscall"
 	"testing"
 
 	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
@@ -36,6 +37,7 @@ func WithLua(t testing.TB, folder, http string) Config {
 }
 
 // Install returns a new copy of what "make nginx" builds, where any user can read it.
+// Like the first release's instructions, it leaves the helper without its execute bit.
 func Install(t testing.TB) string {
 	t.Helper()
 	proctest.Require(t, "make")
@@ -63,7 +65,9 @@ func WriteFile(t testing.TB, path string, content []byte) {
 // SegmentPath returns a place on tmpfs where workers of any user can create a segment.
 func SegmentPath(t testing.TB) string {
 	t.Helper()
-	return filepath.Join(tempDir(t, "/dev/shm", 0o777|os.ModeSticky), "segment")
+	segment := filepath.Join(tempDir(t, "/dev/shm", 0o777|os.ModeSticky), "segment")
+	t.Cleanup(func() { StopHelper(t, segment, syscall.SIGTERM) })
+	return segment
 }
 
 // tempDir is for workers that run as nobody, who cannot enter t.TempDir.

@@ -154,11 +154,9 @@ func Sweep(t testing.TB, path string, later time.Duration) (used int64) {
 
 // Stripe moves a counter's writer to another stripe, as contention would.
 func Stripe(c *metrics.Counter) {
-	s := (*writer.Series)(c)
 	c.Add(0) // brings the binding up to date
-	for target := s.ForeignTarget(); target == s.ForeignTarget(); c.Add(0) {
-		target.ReportLostSwaps()
-	}
+	(*writer.Series)(c).SwitchStripe()
+	c.Add(0)
 }
 
 // Scale returns a test's quick size, or its long one under SHMETRICS_STRESS=1.

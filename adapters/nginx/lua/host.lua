@@ -1,0 +1,73 @@
+-- What kind of process and phase the caller is in.
+
+local host = {
+  -- Kong keeps the module under a name of its own.
+  is_kong = ... == "kong.plugins.prometheus.prometheus",
+}
+
+local YIELDING_PHASES = {
+  server_rewrite = true, rewrite = true, access = true, preread = true, content = true, timer = true,
+}
+
+---@return boolean
+function host.in_master()
+  return ngx.get_phase() == "init"
+end
+
+-- nginx's coroutine module has no isyieldable. Of the C functions, only pcall and xpcall let a yield pass.
+local function is_below_c()
+  for level = 2, math.huge do
+    local frame = debug.getinfo(level, "Sf")
+    if not frame then
+      return false
+    elseif frame.what == "C" and frame.func ~= pcall and frame.func ~= xpcall then
+      return true
+    end
+  end
+end
+
+---Is false in some phases, and below a C function such as require.
+---@return boolean
+function host.can_yield()
+  return YIELDING_PHASES[ngx.get_phase()] ~= nil and not is_below_c()
+end
+
+---OpenResty's privileged agent, which APISIX and Kong start, stays root.
+---@return boolean
+function host.in_privileged_agent()
+  local ok, kind = pcall(function() return require("ngx.process").type() end)
+  return ok and kind == "privileged agent"
+end
+
+---Kong's stream subsystem uses the same name as http, and a proxy in ngx.shared maps it to another dictionary.
+---@param dict_name string
+---@return boolean
+function host.is_kongs_stream(dict_name)
+  local is_proxied = ngx.shared[dict_name] ~= nil and rawget(ngx.shared, dict_name) == nil
+  return ngx.config.subsystem == "stream" and (host.is_kong or is_proxied)
+end
+
+local function read_file(path)
+  local file = io.open(path)
+  if not file then
+    return ""
+  end
+  local content = file:read("*a")
+  file:close()
+  return content or ""
+end
+
+---Returns a number that names this worker's master, through all its reloads.
+---@return ffi.cdata* a uint64_t
+function host.run_id()
+  local ok, master = pcall(function() return require("ngx.process").get_master_pid() end)
+  if not ok or not master then
+    return 0ULL -- the library then goes by whether any worker is alive
+  end
+  -- The pid alone repeats, above all in containers. The start time is the 20th field after the name.
+  local started = read_file("/proc/" .. master .. "/stat"):match(".*%)" .. (" %S+"):rep(19) .. " (%d+)") or ""
+  local boot = read_file("/proc/sys/kernel/random/boot_id")
+  return ngx.crc32_long(boot .. started) * 0x100000000ULL + master
+end
+
+return host

@@ -1,0 +1,95 @@
+-- Opens the segment that the settings and the SHMETRICS_ variables name.
+
+local ffi = require("ffi")
+local host = require("host")
+local libc = require("libc")
+local library = require("library")
+
+local C = ffi.C
+local text = library.text
+
+local MIB = 2 ^ 20
+-- The privileged agent's first open waits so long for a worker to create the file.
+local AGENT_PATIENCE = 5
+local AGENT_PAUSE = 0.01
+
+local segment = {
+  ERROR_HELP = "Number of nginx-lua-prometheus errors",
+}
+
+local function variable(name)
+  local value = os.getenv(name)
+  return value ~= "" and value or nil
+end
+
+-- Kong's stream subsystem gives one metric name other labels than http does, and so needs a file of its own.
+local function path_of(settings)
+  if settings.segment ~= "" or not settings.is_kongs_stream then
+    return settings.segment
+  end
+  local http_path = variable("SHMETRICS_SEGMENT") or settings.default_segment
+  return (http_path:gsub("[^/]*$", "stream_%0", 1))
+end
+
+-- People raise a full dictionary tenfold, which the library's ceiling of four times the size would not allow.
+-- A twelfth of the ceiling takes memory at once, so only small dictionaries get more.
+local function max_size_of(settings)
+  local is_sized_by_dict = settings.size == 0 and not variable("SHMETRICS_SIZE")
+  local roomy = math.min(16 * settings.dict_size, 256 * MIB)
+  if settings.max_size == 0 and is_sized_by_dict and roomy > 4 * settings.dict_size then
+    return roomy
+  end
+  return settings.max_size
+end
+
+local function try_open(settings, registry)
+  settings.path = path_of(settings) -- keeps the string alive
+  local config = library.new_struct("shmetrics_config", {
+    options = {
+      path = text(settings.path),
+      error_metric = text(settings.error_metric),
+      group = text(settings.group),
+      size = settings.size,
+      mode = settings.mode,
+      -- The workers could not open a file of root's.
+      follow = host.in_privileged_agent() and 1 or 0,
+    },
+    default_path = text(settings.default_segment),
+    default_size = settings.dict_size,
+    max_size = max_size_of(settings),
+    error_help = text(segment.ERROR_HELP),
+    run = host.run_id(),
+    clear_on_restart = settings.clear_on_restart,
+    keep_log = 1,
+    return_refusals = 1,
+  })
+  return library.calls.shmetrics_open_with(config, registry, library.failure)
+end
+
+local patience_left = AGENT_PATIENCE
+
+---@param settings Settings
+---@return ffi.cdata*? registry
+---@return string? problem
+function segment.open(settings)
+  local problem = library.load()
+  if problem then
+    return nil, problem
+  end
+  local registry = ffi.new("shmetrics_registry[1]")
+  local status = try_open(settings, registry)
+  -- APISIX's agent renders the page as it starts, and caches that. It serves no requests, so it can wait.
+  while status == C.SHMETRICS_MISSING and patience_left > 0 do
+    libc.sleep(AGENT_PAUSE)
+    patience_left = patience_left - AGENT_PAUSE
+    status = try_open(settings, registry)
+  end
+  if status == C.SHMETRICS_MISSING then
+    return nil, "no worker has created the segment; their lines in the error log say why"
+  elseif status ~= C.SHMETRICS_OK then
+    return nil, library.explain()
+  end
+  return registry[0]
+end
+
+return segment

@@ -1,0 +1,39 @@
+-- The library has no thread. This timer lets an idle worker follow a replaced
+-- file, have the segment swept, and try again to attach.
+
+local attach = require("attach")
+local local_storage = require("local_storage")
+
+local INTERVAL = 1
+local TICKS_PER_PRUNING = 5
+
+-- Weak, since APISIX calls init again whenever it reloads its plugins.
+local instances = setmetatable({}, { __mode = "k" })
+local is_started = false
+local ticks = 0
+
+local function tick(premature)
+  if premature then
+    return
+  end
+  ticks = ticks + 1
+  local prunes = ticks % TICKS_PER_PRUNING == 0 and ngx.worker.id() == 0
+  for prometheus in pairs(instances) do
+    if attach.keep_up(prometheus) and prunes then
+      local_storage.prune(prometheus)
+    end
+  end
+end
+
+local timer = {}
+
+---@param prometheus Prometheus
+function timer.add(prometheus)
+  instances[prometheus] = true
+  if not is_started then
+    local ok, started = pcall(ngx.timer.every, INTERVAL, tick) -- a worker that is exiting gets none
+    is_started = ok and started
+  end
+end
+
+return timer

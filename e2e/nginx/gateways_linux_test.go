@@ -1,0 +1,223 @@
+package nginx
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"syscall"
+	"testing"
+
+	"github.com/shmetrics/shmetrics/exporter"
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
+	"github.com/shmetrics/shmetrics/internal/testutil/nginxtest"
+	"github.com/shmetrics/shmetrics/internal/testutil/pagetest"
+	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
+	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
+)
+
+const segmentFromVariable = "env SHMETRICS_SEGMENT=SEGMENT;"
+
+func (s *server) installStub(name string) {
+	stub, err := os.ReadFile(filepath.Join("testdata", name))
+	expect.NoError(s.t, err)
+	nginxtest.WriteFile(s.t, filepath.Join(s.folder, name), stub)
+}
+
+var apisix = site{
+	main:       segmentFromVariable,
+	http:       "lua_shared_dict prometheus-metrics 1m; lua_shared_dict prometheus-cache 1m;",
+	initWorker: `require("apisix").init_worker()`,
+	server:     `location = /cached { content_by_lua_block { require("apisix").serve() } }`,
+}
+
+func TestAPISIXsFirstPageIsWhole(t *testing.T) {
+	s := prepare(t)
+	s.installStub("apisix.lua")
+	s.start(apisix)
+
+	p := parse(t, s.get("/cached"))
+	p.want(1, "apisix_node_info", "hostname", "host")
+	p.want(0, "apisix_"+errorMetric)
+	p.want(2, "shmetrics_workers")
+}
+
+// fillSegmentsFolder puts the segment on a file system with no room.
+func (s *server) fillSegmentsFolder() {
+	folder := filepath.Dir(s.segment)
+	if err := syscall.Mount("tmpfs", folder, "tmpfs", 0, "size=4k,mode=1777"); err != nil {
+		s.t.Skip("cannot mount a tmpfs:", err)
+	}
+	s.t.Cleanup(func() { expect.NoError(s.t, syscall.Unmount(folder, syscall.MNT_DETACH)) })
+}
+
+func wantFailedScrape(t *testing.T, body string) {
+	t.Helper()
+	expect.Contains(t, body, "shmetrics_segment_up 0\n")
+	if _, err := pagetest.Parse([]byte(body)); err == nil {
+		t.Errorf("a scraper would accept %q", body)
+	}
+}
+
+func TestAPISIXsPageFailsWithNoRoom(t *testing.T) {
+	s := prepare(t)
+	s.fillSegmentsFolder()
+	s.installStub("apisix.lua")
+	s.start(apisix)
+
+	wantFailedScrape(t, s.get("/cached"))
+	s.expectLog("no worker has created the segment")
+	s.expectLog("shmetrics: open segment " + s.segment)
+	expect.Equal(t, s.run(1, `ngx.print(ngx.shared["prometheus-metrics"]:free_space())`), "0")
+}
+
+var kong = site{
+	main:       segmentFromVariable,
+	http:       "lua_shared_dict prometheus_metrics 1m; lua_shared_dict stream_prometheus_metrics 2m; lua_shared_dict kong 1m;",
+	init:       `kong = require("kong")`,
+	initWorker: `kong.init_worker()`,
+}
+
+func (s *server) streamSegment() string {
+	return filepath.Join(filepath.Dir(s.segment), "stream_segment")
+}
+
+func startKong(t *testing.T) *server {
+	s := prepare(t)
+	plugin := filepath.Join(s.folder, "kong/plugins/prometheus")
+	expect.NoError(t, os.MkdirAll(plugin, 0o755))
+	for dir := plugin; dir != s.folder; dir = filepath.Dir(dir) {
+		expect.NoError(t, os.Chmod(dir, 0o755))
+	}
+	files, err := filepath.Glob(s.folder + "/[^k]*")
+	expect.NoError(t, err)
+	for _, file := range files {
+		expect.NoError(t, os.Rename(file, filepath.Join(plugin, filepath.Base(file))))
+	}
+	s.installStub("kong.lua")
+	t.Cleanup(func() { nginxtest.StopHelper(t, s.streamSegment(), syscall.SIGTERM) })
+	return s.start(kong)
+}
+
+func TestKongsSubsystemsKeepApart(t *testing.T) {
+	s := startKong(t)
+	s.runInBothWorkers(`kong.http.bandwidth:inc(5, {"r", "c"}) kong.stream.bandwidth:inc(7, {"r"})`)
+
+	httpPage := parse(t, s.run(0, `kong.print_http_page()`))
+	httpPage.want(10, "kong_bandwidth_bytes", "route", "r", "consumer", "c")
+	httpPage.wantCount(1, "kong_bandwidth_bytes")
+	httpPage.want(0, "kong_"+errorMetric)
+	wantEqual(t, "the stream page", s.run(0, `kong.print_stream_page()`), `# HELP kong_bandwidth_bytes Bandwidth
+# TYPE kong_bandwidth_bytes counter
+kong_bandwidth_bytes{route="r"} 14
+# HELP kong_node_info Node
+# TYPE kong_node_info gauge
+kong_node_info{subsystem="stream"} 1
+`)
+	testseg.Export(t, s.streamSegment()).Want(14, "kong_bandwidth_bytes", "route", "r")
+}
+
+func (s *server) wantOnlyLiveWorkers(p page) {
+	s.t.Helper()
+	p.wantCount(2, "kong_worker_bytes")
+	for _, pid := range s.Workers() {
+		p.want(1, "kong_worker_bytes", "pid", strconv.Itoa(pid))
+	}
+	p.want(1, "kong_node_info", "subsystem", "http")
+}
+
+func TestKongsLocalGaugesEndWithTheirWorkers(t *testing.T) {
+	s := startKong(t)
+	for range 3 {
+		s.runInBothWorkers(`kong.print_http_page()`)
+		s.reload(kong)
+		s.wantOnlyLiveWorkers(parse(t, s.run(0, `kong.print_http_page()`)))
+	}
+	s.killWorkers()
+	s.runInBothWorkers("")
+	s.wantOnlyLiveWorkers(parse(t, s.run(1, `kong.print_http_page()`)))
+
+	// They go without a scrape of Kong too.
+	s.reload(kong)
+	outside := testseg.Export(t, s.segment)
+	proctest.Eventually(t, func() error {
+		if left := outside.Page().Samples("kong_worker_bytes"); len(left) > 0 {
+			return fmt.Errorf("the page has %v", left)
+		}
+		return nil
+	})
+	outside.Want(1, "kong_node_info", "subsystem", "http")
+}
+
+func TestKongsLocalGaugesShowTheLatestValue(t *testing.T) {
+	s := startKong(t)
+	for scrape := 1; scrape <= 4; scrape++ {
+		p := parse(t, s.run(scrape%2, `kong.print_http_page()`))
+		p.want(float64(1000-scrape), "kong_scrapes_left")
+	}
+}
+
+func TestVariablesApplyWhereInitGivesNothing(t *testing.T) {
+	s := start(t, site{
+		main:       segmentFromVariable + "env SHMETRICS_SIZE=3m; env SHMETRICS_MODE=0666;",
+		http:       "lua_shared_dict m 1m;",
+		initWorker: `prometheus = require("prometheus").init("m", {mode = "0660"})`,
+	})
+	info, _ := s.stat()
+	expect.Equal(t, info.Mode(), 0o660)
+	expect.Equal(t, s.capacity(), 3<<20)
+}
+
+func TestBadVariableIsNamedOnThePage(t *testing.T) {
+	c := declaring("")
+	c.main = "env SHMETRICS_CLEAR_ON_RESTART=yes;"
+	s := start(t, c)
+
+	status, body := fetch(t, "http://"+s.addr+"/metrics")
+	expect.Equal(t, status, 500)
+	expect.Contains(t, body, "SHMETRICS_CLEAR_ON_RESTART")
+	s.expectLog("SHMETRICS_CLEAR_ON_RESTART")
+}
+
+func TestOnlyANewMasterIsARestart(t *testing.T) {
+	for clearing, countersLeft := range map[string]int{"gauges": 1, "all": 0} {
+		t.Run(clearing, func(t *testing.T) {
+			c := declaring(`c = prometheus:counter("c") g = prometheus:gauge("g")`)
+			c.main = "env SHMETRICS_CLEAR_ON_RESTART=" + clearing + ";"
+			s := start(t, c)
+			s.run(0, `c:inc() g:set(7)`)
+
+			s.reload(c)
+			s.Signal(syscall.SIGSTOP) // so that no worker is replaced until both are dead
+			for _, pid := range s.Workers() {
+				expect.NoError(t, syscall.Kill(pid, syscall.SIGKILL))
+			}
+			outside := testseg.Export(t, s.segment)
+			proctest.Eventually(t, func() error {
+				if workers := outside.Workers(); len(workers) > 0 {
+					return fmt.Errorf("%v are alive", workers)
+				}
+				return nil
+			})
+			s.Signal(syscall.SIGCONT)
+			s.expectLog("exited on signal 9")
+			s.runInBothWorkers("")
+			s.page().want(1, "c")
+			s.page().want(7, "g")
+
+			s.Stop(syscall.SIGTERM)
+			s.start(c)
+			s.page().wantCount(countersLeft, "c")
+			s.page().wantCount(0, "g")
+		})
+	}
+}
+
+func TestLeIsSpelledAsByNginxLuaPrometheus(t *testing.T) {
+	s := start(t, declaring(`prometheus:histogram("h", "", {}, {0.1 * 3, 1, 1e6, 2^20}):observe(0)`))
+	for _, text := range []string{s.get("/metrics"), string(testseg.Export(t, s.segment).Bytes(exporter.OpenMetrics))} {
+		for _, le := range []string{"0.3", "1", "1000000", "1048576"} {
+			expect.Contains(t, text, `h_bucket{le="`+le+`"} 2`)
+		}
+	}
+}
