@@ -179,7 +179,8 @@ enum {
 	SHMETRICS_LIVE_SUM = 1,
 	SHMETRICS_LIVE_MAX = 2,
 	SHMETRICS_LIVE_MIN = 3,
-	SHMETRICS_PER_WORKER = 4
+	SHMETRICS_PER_WORKER = 4,
+	SHMETRICS_PER_PROCESS = 5 /* as per worker, but the label is pid */
 };
 
 /* Whose spelling a histogram's le labels have. Zero leaves it as it is. */
@@ -191,6 +192,7 @@ typedef struct {
 	int64_t max_series; /* any more go to the overflow series; zero is no limit */
 	int gauge_mode;
 	int le_spelling;
+	int replace; /* another metric of this registry that has the name is hidden, instead of an error */
 } shmetrics_metric_config;
 
 int shmetrics_register_with(shmetrics_registry registry, const shmetrics_metric_config *config,

@@ -34,7 +34,7 @@ error_code register_metric(struct store *st, const shmetrics_metric_config *conf
 	if (!err)
 		err = new_settings(config, &settings, error);
 	if (!err)
-		err = store_register(st, &d, &settings, f, error);
+		err = store_register(st, &d, &settings, config->replace != 0, f, error);
 	buffer_free(&d.encoded);
 	buffer_free(&settings.help);
 	return err;

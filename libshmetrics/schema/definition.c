@@ -49,7 +49,7 @@ static error_code validate_label(const shmetrics_definition *d, int mode, size_t
 	}
 	if ((d->type == SHMETRICS_HISTOGRAM && text_equal(name, text_of("le"))) || (d->type == SHMETRICS_SUMMARY && text_equal(name, text_of("quantile"))))
 		return fail(error, "the label name %s is reserved in a %s", quote(name).text, type_name(d->type));
-	if (mode == SHMETRICS_PER_WORKER && text_equal(name, text_of("worker")))
+	if ((mode == SHMETRICS_PER_WORKER && text_equal(name, text_of("worker"))) || (mode == SHMETRICS_PER_PROCESS && text_equal(name, text_of("pid"))))
 		return fail(error, "the label name %s is reserved in a per-worker gauge", quote(name).text);
 	return ERR_NONE;
 }
@@ -75,7 +75,7 @@ static error_code validate(const shmetrics_definition *d, int mode, shmetrics_er
 		return ERR_OTHER;
 	if (d->type < SHMETRICS_COUNTER || d->type > SHMETRICS_SUMMARY)
 		return fail(error, "type %d is unknown", d->type);
-	if (mode < SHMETRICS_SHARED || mode > SHMETRICS_PER_WORKER || (mode != SHMETRICS_SHARED && d->type != SHMETRICS_GAUGE))
+	if (mode < SHMETRICS_SHARED || mode > SHMETRICS_PER_PROCESS || (mode != SHMETRICS_SHARED && d->type != SHMETRICS_GAUGE))
 		return fail(error, "mode %d is unknown", mode);
 	if (d->label_count > MAX_LABELS)
 		return fail(error, "there are more than %d labels", MAX_LABELS);
@@ -133,7 +133,7 @@ bool decode_definition(struct definition *d)
 	d->label_count = 0;
 	for (text label; next_value(&rest, &label);)
 		d->label_count++;
-	return rest.len == 0 && d->type >= SHMETRICS_COUNTER && d->type <= SHMETRICS_SUMMARY && d->mode <= SHMETRICS_PER_WORKER;
+	return rest.len == 0 && d->type >= SHMETRICS_COUNTER && d->type <= SHMETRICS_SUMMARY && d->mode <= SHMETRICS_PER_PROCESS;
 }
 
 double definition_bound(const struct definition *d, size_t i)

@@ -68,13 +68,13 @@ static void free_family(struct family *f)
 	free(f);
 }
 
-/* Finds the family that is d, or else one that is d in another order. It fails if any other has one of d's names. */
-static error_code family_for(const struct store *st, const struct definition *d, struct family **found, shmetrics_error *error)
+/* Finds the family that is d, or else one that is d in another order. Unless may_hide, it fails if any other has one of d's names. */
+static error_code family_for(const struct store *st, const struct definition *d, bool may_hide, struct family **found, shmetrics_error *error)
 {
 	*found = NULL;
 	for (struct family *f = st->families; f; f = f->next) {
 		const struct definition *other = &f->definition;
-		if (!share_a_name(d, other))
+		if (!share_a_name(d, other) || (may_hide && !(text_equal(other->name, d->name) && equal_but_for_order(d, other))))
 			continue;
 		if (!text_equal(other->name, d->name))
 			return fail(error, "the %s %s also puts one of its names on the page", type_name(other->type), quote(other->name).text);
@@ -108,10 +108,10 @@ static void shorten_sweep_interval(struct store *st, uint64_t ttl)
 		st->sweep_interval = interval;
 }
 
-error_code store_register(struct store *st, struct definition *d, struct settings *settings, struct family **f, shmetrics_error *error)
+error_code store_register(struct store *st, struct definition *d, struct settings *settings, bool may_hide, struct family **f, shmetrics_error *error)
 {
 	struct family *related;
-	if (family_for(st, d, &related, error))
+	if (family_for(st, d, may_hide, &related, error))
 		return ERR_OTHER;
 	bool is_new = !related || related->definition.id != d->id;
 	*f = is_new ? new_family(st, d) : related;

@@ -102,7 +102,7 @@ struct settings {
 /* Attaches to the file at the path. The old attachment, if any, is left to the caller in old. */
 error_code store_attach(struct store *st, int on_restart, uint64_t run, struct segment *old);
 /* Takes over d and settings. */
-error_code store_register(struct store *st, struct definition *d, struct settings *settings, struct family **f, shmetrics_error *error);
+error_code store_register(struct store *st, struct definition *d, struct settings *settings, bool may_hide, struct family **f, shmetrics_error *error);
 
 /* maintain.c */
 
