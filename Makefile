@@ -28,6 +28,7 @@ test:
 	$(TEST) ./...
 	$(TEST) -race -short $(RACY)
 	cd e2e && go test -count=1 $$(go list ./... | grep -v '/compat$$')
+	$(MAKE) test-python
 
 # Apart from "test", since it builds the releases from git history.
 compat:
@@ -38,6 +39,7 @@ lint:
 	luacheck --quiet adapters/nginx e2e/nginx/testdata
 	GOOS=darwin go build ./...
 	GOOS=windows go build ./...
+	$(MAKE) lint-python
 
 stress:
 	SHMETRICS_STRESS=1 $(TEST) -timeout 1h -run Differential ./adapters/clientgolang/promauto
@@ -45,6 +47,7 @@ stress:
 	SHMETRICS_STRESS=1 $(TEST) -timeout 1h ./internal/tests/scheduletest
 	SHMETRICS_STRESS=1 go test ./internal/tests/formattest -run FuzzSegment
 	go test ./internal/tests/formattest -run '^$$' -fuzz FuzzSegment -fuzztime 2m -fuzzminimizetime 2s
+	SHMETRICS_STRESS=1 $(MAKE) test-python
 
 # Left out: the crash tests, which start their own binary and so need binfmt_misc,
 # and truncation, since qemu-user gives a SIGBUS no address.
@@ -66,3 +69,4 @@ clean:
 
 include libshmetrics/libshmetrics.mk
 include adapters/nginx/nginx.mk
+include adapters/python/python.mk

@@ -1,0 +1,181 @@
+"""What a registry shows, and the client's collect methods."""
+
+import os
+from collections.abc import Iterable, Iterator, Set
+
+from prometheus_client import REGISTRY, CollectorRegistry, multiprocess
+from prometheus_client.metrics import Counter, Enum, Gauge, Histogram, Info, MetricWrapperBase, Summary
+from prometheus_client.metrics_core import Metric
+from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.registry import Collector, RestrictedRegistry
+from prometheus_client.samples import Sample
+
+from . import _objects
+from ._family import Family, by_name, escape_name, shared_family
+from ._page import family_name
+from ._patch import replace_function, replace_method
+
+_client_samples = MetricWrapperBase._samples
+_client_unregister = CollectorRegistry.unregister
+_client_get_sample_value = CollectorRegistry.get_sample_value
+_CLIENT_COLLECT = MetricWrapperBase.collect
+_CLIENT_MULTI_SAMPLES = MetricWrapperBase._multi_samples
+_CLIENT_CHILD_SAMPLES = {kind._child_samples for kind in (Counter, Gauge, Histogram, Summary, Info, Enum)}
+
+
+class Contents:
+    """What a registry shows: objects that this process has computed, and families of the segment."""
+
+    def __init__(self, registry: object) -> None:
+        self.local: list[Metric] = []
+        self.families: dict[str, Family] = {}
+        self.has_whole_segment = False
+        self.sample_names: Set[str] | None = None  # from name[]
+        if isinstance(registry, RestrictedRegistry):
+            self.sample_names = registry._name_set
+            registry = registry._registry
+        self._add(registry)
+        self._add_function_gauges()
+        self.local = self.restricted(self.local)
+
+    @staticmethod
+    def knows(registry: object) -> bool:
+        """Reports whether the registry's collect is ours. Any other must be called."""
+        if isinstance(registry, RestrictedRegistry) and _method(registry, "collect") is _collect:
+            return isinstance(registry._registry, CollectorRegistry)
+        return _method(registry, "collect") is _collect
+
+    def _add(self, registry: object) -> None:
+        if not isinstance(registry, CollectorRegistry):
+            self.has_whole_segment = True  # a MultiProcessCollector
+            return
+        # Another worker may have made metrics that this one has not.
+        self.has_whole_segment |= registry is REGISTRY
+        with registry._lock:
+            collectors = dict(registry._collector_to_names)
+            if registry._target_info:
+                self.local.append(registry._target_info_metric())
+        nameless = getattr(registry, "_collectors_without_names", ())
+        for collector, names in collectors.items():
+            family = shared_family(collector)
+            if family and _shows_plain_values(collector):
+                self.families[family.name] = family
+            elif Contents.knows(collector) and not isinstance(collector, RestrictedRegistry):
+                self._add(collector)
+            elif self.sample_names is None or collector in nameless or not self.sample_names.isdisjoint(names):
+                self.local += collector.collect()
+
+    def _add_function_gauges(self) -> None:
+        for family in list((by_name if self.has_whole_segment else self.families).values()):
+            is_wanted = self.sample_names is None or family.definition.name in self.sample_names
+            if family.functions and is_wanted and family.name not in self.local_names():
+                self.local.append(_objects.read_family(family))
+
+    def segment_names(self) -> set[str] | None:
+        """Returns the families to read from the segment, or None for all."""
+        registered = {name for name, family in self.families.items() if not family.refusal}
+        if self.sample_names is None:
+            return None if self.has_whole_segment else registered
+        wanted = {escape_name(name) for name in self.sample_names}
+        wanted |= set(map(family_name, wanted))
+        return wanted if self.has_whole_segment else wanted & registered
+
+    def local_names(self) -> set[str]:
+        """Returns the names that the segment must not show again."""
+        return {name for metric in self.local for name in _names_on_page(metric)}
+
+    def restricted(self, metrics: list[Metric]) -> list[Metric]:
+        if self.sample_names is None:
+            return metrics
+        return list(filter(None, (m._restricted_metric(self.sample_names) for m in metrics)))
+
+
+def _method(instance: object, name: str) -> object:
+    return getattr(getattr(instance, name, None), "__func__", None)
+
+
+def _has_client_samples(metric: object) -> bool:
+    overrides_child = getattr(type(metric), "_child_samples", None) not in _CLIENT_CHILD_SAMPLES
+    return not overrides_child and _method(metric, "_multi_samples") is _CLIENT_MULTI_SAMPLES
+
+
+def _shows_plain_values(metric: object) -> bool:
+    overrides = _method(metric, "collect") is not _CLIENT_COLLECT or _method(metric, "_samples") is not _samples
+    return not overrides and _has_client_samples(metric)
+
+
+def _names_on_page(metric: Metric) -> set[str]:
+    name = metric.name + {"counter": "_total", "info": "_info"}.get(metric.type, "")
+    return set(map(escape_name, {name} | {sample.name for sample in metric.samples}))
+
+
+def patch() -> None:
+    replace_method(MetricWrapperBase, "_samples", _samples)
+    for owner in (CollectorRegistry, RestrictedRegistry, MultiProcessCollector):
+        owner.collect = _collect  # type: ignore[method-assign]
+    replace_method(CollectorRegistry, "unregister", _unregister)
+    replace_method(CollectorRegistry, "get_sample_value", _get_sample_value)
+    replace_method(MultiProcessCollector, "__init__", _init_multiprocess_collector)
+    # Without describe, registering it would read the segment and clash with the registry's own metrics.
+    MultiProcessCollector.describe = lambda self: []  # type: ignore[attr-defined]
+    replace_function(multiprocess.mark_process_dead, _mark_process_dead)
+
+
+def _collect(self: object) -> Iterator[Metric]:
+    contents = Contents(self)
+    yield from contents.local
+    shown = contents.local_names()
+    for metric in contents.restricted(_objects.read(contents.segment_names())):
+        names = _names_on_page(metric)
+        if shown.isdisjoint(names):
+            shown |= names
+            yield metric
+    if contents.sample_names is None:
+        yield from (_objects.empty_metric(family) for name, family in contents.families.items() if name not in shown)
+
+
+def _samples(self: MetricWrapperBase) -> Iterable[Sample]:
+    family = shared_family(self)
+    if family is None or self._labelvalues:
+        return _client_samples(self)
+    if _has_client_samples(self):
+        return [s._replace(name=s.name.removeprefix(self._name)) for s in _objects.read_family(family).samples]
+    return _samples_by_subclass(self, family) if self._labelnames else _client_samples(self)
+
+
+def _samples_by_subclass(parent: MetricWrapperBase, family: Family) -> Iterable[Sample]:
+    """Lets a subclass make the samples, from a child for each series of any process."""
+    width = len(parent._labelnames)
+    keys = dict.fromkeys([*(values[:width] for values in family.series()), *family.functions])
+    view = object.__new__(type(parent))
+    vars(view).update(vars(parent), _metrics={key: MetricWrapperBase.labels(parent, *key) for key in keys})
+    return view._multi_samples()
+
+
+def _unregister(self: CollectorRegistry, collector: Collector) -> None:
+    """Frees the metric's name for another definition. Its series stay, since other processes may write them."""
+    _client_unregister(self, collector)
+    family = shared_family(collector)
+    if family and isinstance(collector, MetricWrapperBase):
+        family.metrics.discard(collector)
+        family.functions.clear()
+
+
+def _get_sample_value(self: CollectorRegistry, name: str, labels: dict[str, str] | None = None) -> float | None:
+    """Takes this process's sample of a gauge that has one for each."""
+    value = _client_get_sample_value(self, name, labels)
+    if value is None and escape_name(name) in by_name:
+        return _client_get_sample_value(self, name, {"pid": str(os.getpid()), **(labels or {})})
+    return value
+
+
+def _init_multiprocess_collector(
+    self: MultiProcessCollector, registry: CollectorRegistry | None, path: str | None = None
+) -> None:
+    self._path = path
+    if registry:
+        registry.register(self)
+
+
+def _mark_process_dead(pid: int, path: str | None = None) -> None:
+    """A worker's gauges end with it."""

@@ -1,0 +1,142 @@
+"""Real servers, with applications that do not know of shmetrics."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+
+from servers import free_port, serve
+from support import STRESS, eventually, lacking, output, require, run
+
+GUNICORN = f"{sys.executable} -m gunicorn -b 127.0.0.1:{{port}} -w 2"
+UVICORN = f"{sys.executable} -m uvicorn --port {{port}} --workers 2 --lifespan off --no-access-log"
+UWSGI = (
+    "uwsgi --plugin python3 --http-socket 127.0.0.1:{port} --master --processes 2 --disable-logging --module shop:app"
+)
+ROUNDS = 10 if STRESS else 1
+
+
+def newest(*values):
+    return pytest.param(*values, marks=pytest.mark.newest)
+
+
+def oldest(*values):
+    return pytest.param(*values, marks=pytest.mark.oldest)
+
+
+def has_ended(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].startswith("Z")
+    except (FileNotFoundError, ProcessLookupError):
+        return True
+
+
+def buy_and_kill(server):
+    """Has a worker serve, and kills it."""
+    pid = [server.buy() for _ in range(20)][-1]
+    os.kill(pid, signal.SIGKILL)
+    eventually(lambda: has_ended(pid))
+    return pid
+
+
+@pytest.mark.parametrize(
+    ("program", "command"),
+    [
+        ("gunicorn", f"{GUNICORN} shop:app"),
+        ("gunicorn", f"{GUNICORN} --preload shop:app"),
+        newest("gunicorn", f"{GUNICORN} --threads 4 shop:app"),
+        newest("gunicorn", f"{GUNICORN} --threads 4 --preload shop:app"),
+        newest("uvicorn", f"{UVICORN} shop:asgi"),
+        oldest("uwsgi", UWSGI),
+        oldest("uwsgi", f"{UWSGI} --lazy-apps"),
+    ],
+    ids=["sync", "sync-preload", "threads", "threads-preload", "uvicorn", "uwsgi", "uwsgi-lazy"],
+)
+def test_totals_are_exact_through_kills_and_reloads(segment, program, command):
+    require(program)
+    with serve(segment, command) as server:
+        for _ in range(ROUNDS):
+            killed = buy_and_kill(server)
+            replaced = server.buy()
+            server.process.send_signal(signal.SIGHUP)
+            eventually(lambda pid=replaced: has_ended(pid))
+        serving = [server.buy() for _ in range(10)][-1]
+        page = server.page()
+    assert page["requests_total{path=/buy}"] == server.bought
+    assert page["seconds_count"] == server.bought
+    assert f"last_request{{pid={killed}}}" not in page
+    assert page[f"last_request{{pid={serving}}}"] == 1
+    if "--preload" in command:
+        assert page["imports_total"] == 1
+
+
+@pytest.mark.parametrize("flags", ["--preload", newest("")])
+def test_recycled_workers_leave_their_counts_and_no_gauges(segment, flags):
+    require("gunicorn")
+    with serve(segment, f"{GUNICORN} {flags} --max-requests 5 shop:app") as server:
+        pids = {server.buy() for _ in range(25 * ROUNDS)}
+        page = server.page()
+    assert len(pids) >= 5
+    assert page["requests_total{path=/buy}"] == server.bought
+    assert sum(key.startswith("last_request") for key in page) <= 3
+
+
+@pytest.mark.parametrize(
+    ("library", "application", "series"),
+    [
+        newest("prometheus_flask_exporter", "flask_shop:app", "flask_http_request_total{method=GET,status=200}"),
+        oldest(
+            "django_prometheus",
+            "django_shop:app",
+            "django_http_requests_total_by_view_transport_method_total{method=GET,transport=http,view=buy}",
+        ),
+    ],
+    ids=["flask", "django"],
+)
+@pytest.mark.parametrize("has_folder", [False, True])
+def test_libraries(segment, folder, library, application, series, has_folder):
+    require(library)
+    variables = {"PROMETHEUS_MULTIPROC_DIR": str(folder)} if has_folder else {}
+    with serve(segment, f"{GUNICORN} --preload {application}", **variables) as server:
+        buy_and_kill(server)
+        server.buy()
+        assert server.page()[series] == server.bought
+
+
+@pytest.mark.newest
+def test_celerys_prefork_pool(segment, folder):
+    require("celery")
+    queue = folder / "queue"
+    queue.mkdir()
+    output(run(sys.executable, "-m", "tasks", "12", QUEUE_FOLDER=str(queue)))
+    command = f"{sys.executable} -m celery -A tasks worker -c 2 --without-mingle --without-gossip --without-heartbeat"
+    with serve(segment, command, QUEUE_FOLDER=str(queue)) as server:
+        eventually(lambda: server.page()["tasks_total"] >= 1012)
+        assert server.page()["tasks_total"] == 1012
+
+
+def require_root():
+    require("gunicorn")
+    if os.geteuid() != 0:
+        lacking("root")
+
+
+@pytest.mark.oldest  # other users can read Debian's Python
+@pytest.mark.parametrize("flags", ["", "--preload"])
+def test_a_root_master_with_workers_of_another_user(segment, flags):
+    require_root()
+    with serve(segment, f"{GUNICORN} --user nobody {flags} shop:app", flags=["--owner", "nobody"]) as server:
+        buy_and_kill(server)
+        server.buy()
+        assert server.page()["requests_total{path=/buy}"] == server.bought
+
+
+@pytest.mark.oldest
+def test_workers_that_cannot_open_the_segment_do_not_start(segment):
+    require_root()
+    command = f"{GUNICORN} --user nobody --preload shop:app".format(port=free_port())
+    result = run("shmetrics-run", "--segment", segment, *command.split())
+    assert result.returncode != 0
+    assert "name that user with --owner" in result.stderr
