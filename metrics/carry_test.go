@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
+	"github.com/shmetrics/shmetrics/internal/testutil/slow"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/metrics"
 )
@@ -82,6 +83,7 @@ func TestTwoOrdersInOneRegistryCarryAShareOnce(t *testing.T) {
 }
 
 func TestRoundingErrorsDoNotLockNewSeriesOut(t *testing.T) {
+	slow.OneGoroutine(t)
 	workers, exp, _ := gaugeWorkers(t, 1, metrics.GaugeOpts{Mode: metrics.LiveSum, MaxSeries: 1})
 	g := workers[0]
 	for i := range 1<<17 + 100 {

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
+	"github.com/shmetrics/shmetrics/internal/testutil/slow"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/internal/writer"
 	"github.com/shmetrics/shmetrics/metrics"
@@ -73,6 +74,7 @@ var floods = map[string]func(*metrics.Registry){
 }
 
 func TestAFloodStarvesNoOtherFamily(t *testing.T) {
+	slow.OneGoroutine(t)
 	for name, flood := range floods {
 		t.Run(name, func(t *testing.T) {
 			reg := testseg.Open(t, testseg.Path(t), metrics.Options{Size: 4 << 20})
@@ -136,6 +138,7 @@ func TestAnExistingSeriesKeepsItsObservationsInAFullSegment(t *testing.T) {
 }
 
 func TestSeveralFamiliesHoldAsManySeriesAsAFixedSegmentHasBytesFor(t *testing.T) {
+	slow.OneGoroutine(t)
 	const size = 4 << 20
 	const bytesEach = 56
 	fixed := testseg.Open(t, testseg.Path(t), metrics.Options{Size: size, MaxSize: size})

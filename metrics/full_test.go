@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
+	"github.com/shmetrics/shmetrics/internal/testutil/slow"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/internal/writer"
 	"github.com/shmetrics/shmetrics/metrics"
@@ -102,6 +103,7 @@ func TestAFullSegmentIsHarmless(t *testing.T) {
 
 // The live series are kept at four fifths of the room, and replaced at random.
 func TestChurnLevelsOff(t *testing.T) {
+	slow.OneGoroutine(t)
 	size := int64(testseg.Scale(512<<10, 8<<20))
 	reg := testseg.Open(t, testseg.Path(t), metrics.Options{Size: size, LookupMaxSize: 1000})
 	exp := testseg.Export(t, reg.Path())

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
+	"github.com/shmetrics/shmetrics/internal/testutil/slow"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/internal/writer"
 	"github.com/shmetrics/shmetrics/metrics"
@@ -66,6 +67,7 @@ func TestAGaugeMayGoNegativeBesideAnOverflow(t *testing.T) {
 }
 
 func TestPairsStayMatchedPastWhatAWorkerTracks(t *testing.T) {
+	slow.OneGoroutine(t)
 	const hosts = 1<<17 + 100
 	reg, exp := testseg.New(t)
 	g := gauges(reg, metrics.GaugeOpts{Name: "g", Mode: metrics.LiveSum, MaxSeries: 1}, "host")

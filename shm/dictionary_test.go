@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
+	"github.com/shmetrics/shmetrics/internal/testutil/slow"
 )
 
 func TestCollidingKeysStayApart(t *testing.T) {
@@ -120,6 +121,7 @@ func TestOneKeyThatComesAndGoesTakesLittleRoom(t *testing.T) {
 
 // Small survivors among large blocks that come and go must not end up all over the heap.
 func TestSurvivorsDoNotStarveLargeBlocks(t *testing.T) {
+	slow.OneGoroutine(t)
 	s := must(NewPrivate(1 << 20))
 	defer s.Close()
 	random := rand.New(rand.NewPCG(1, 2))

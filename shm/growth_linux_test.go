@@ -15,6 +15,7 @@ import (
 
 	"github.com/shmetrics/shmetrics/internal/resize"
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
+	"github.com/shmetrics/shmetrics/internal/testutil/slow"
 )
 
 const mebibyte = 1 << 20
@@ -39,6 +40,7 @@ func fillWithLarge(s *Segment, prefix string) (n int) {
 }
 
 func TestMemoryIsTakenAsItIsUsed(t *testing.T) {
+	slow.OneGoroutine(t)
 	fixed := openAt(t, filepath.Join(t.TempDir(), "fixed"), Options{Size: DefaultSize, MaxSize: DefaultSize})
 	expect.True(t, fixed.Usage().Memory >= DefaultSize)
 	s := growable(t, 0)

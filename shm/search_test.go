@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
+	"github.com/shmetrics/shmetrics/internal/testutil/slow"
 )
 
 // lowestRun searches the whole heap, and ignores the cursors.
@@ -16,6 +17,7 @@ func lowestRun(s *Segment, words offset) (span, bool) {
 }
 
 func TestABlockIsRefusedOnlyIfNoRunFitsIt(t *testing.T) {
+	slow.OneGoroutine(t)
 	s := withResidents(t, 0)
 	random := rand.New(rand.NewPCG(5, 6))
 	var live []Record
