@@ -247,7 +247,7 @@ typedef struct {
 	const uint64_t *watch[2]; /* the cells are writable while each holds its want */
 	uint64_t want[2];
 	const double *bounds;
-	uint32_t bound_count; /* in a gauge, nonzero once it may be added to */
+	uint32_t bound_count; /* with the updates that need no lock in its high bits */
 	int32_t patience;     /* a version of the fields above, odd while they are not to be used */
 	shmetrics_metric metric;
 	uint64_t id;

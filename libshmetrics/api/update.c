@@ -18,6 +18,30 @@
 
 static struct series *handle_of(const shmetrics_series *s) { return pointer_of(s->id); }
 
+enum update { COUNTER_ADD, GAUGE_ADD, GAUGE_SET, OBSERVE };
+
+/* An update of another type would write the wrong cells. */
+static bool suits(const struct family *f, enum update update)
+{
+	int type = f->definition.type;
+	if (update == OBSERVE)
+		return type >= SHMETRICS_HISTOGRAM;
+	return type == (update == COUNTER_ADD ? SHMETRICS_COUNTER : SHMETRICS_GAUGE);
+}
+
+/* The field bound_count has a bit for each update that needs no lock, above the count itself. So one cache line decides. */
+#define BOUND_COUNT_MASK 0xffffU
+#define ALLOWS(update) ((BOUND_COUNT_MASK + 1) << (update))
+
+static uint32_t allowed_updates(const struct series *handle)
+{
+	uint32_t allowed = 0;
+	for (enum update update = COUNTER_ADD; update <= OBSERVE; update++)
+		if (suits(handle->family, update) && (update != GAUGE_ADD || handle->adds))
+			allowed |= ALLOWS(update);
+	return allowed;
+}
+
 /* Copies the handle's target into s. With none, the version stays odd. */
 static void lend(shmetrics_series *s)
 {
@@ -34,8 +58,7 @@ static void lend(shmetrics_series *s)
 	PUT(s->want[0], target->record.want);
 	PUT(s->watch[1], target->part.word);
 	PUT(s->want[1], target->part.want);
-	if (handle->family->definition.type == SHMETRICS_GAUGE)
-		PUT(s->bound_count, handle->adds);
+	PUT(s->bound_count, (s->bound_count & BOUND_COUNT_MASK) | allowed_updates(handle));
 	__atomic_store_n(&s->patience, (int32_t)(changing + 1), __ATOMIC_RELEASE);
 }
 
@@ -43,13 +66,13 @@ static void lend(shmetrics_series *s)
  * Gives the cells to write, or returns false if the update needs the lock. One
  * comparison finds both a new second and a fork, since a child's word is zero.
  */
-INLINE bool borrow(const shmetrics_series *s, struct cells *c, bool adds_to_gauge)
+INLINE bool borrow(const shmetrics_series *s, struct cells *c, uint32_t needed)
 {
 	if (wall_second() != __atomic_load_n(&process->duties_second, __ATOMIC_ACQUIRE))
 		return false;
 	int32_t version = __atomic_load_n(&s->patience, __ATOMIC_ACQUIRE);
 	*c = (struct cells){GET(s->cells), GET(s->salt), {GET(s->watch[0]), GET(s->want[0])}, {GET(s->watch[1]), GET(s->want[1])}};
-	if (adds_to_gauge && !GET(s->bound_count))
+	if ((GET(s->bound_count) & needed) != needed)
 		return false;
 	__atomic_thread_fence(__ATOMIC_ACQUIRE);
 	return (version & 1) == 0 && GET(s->patience) == version;
@@ -107,21 +130,10 @@ COLD int finish_sum(const shmetrics_series *s, struct watch state, double value)
 	return SHMETRICS_OK;
 }
 
-enum update { COUNTER_ADD, GAUGE_ADD, GAUGE_SET, OBSERVE };
-
-/* An update of another type would write the wrong cells. */
-INLINE bool suits(const shmetrics_series *s, enum update update)
-{
-	int type = family_of(s->metric)->definition.type;
-	if (update == OBSERVE)
-		return type >= SHMETRICS_HISTOGRAM;
-	return type == (update == COUNTER_ADD ? SHMETRICS_COUNTER : SHMETRICS_GAUGE);
-}
-
 static enum reason apply(shmetrics_series *s, enum update update, double operand)
 {
 	struct series *handle = handle_of(s);
-	if (!suits(s, update))
+	if (!suits(handle->family, update))
 		return refuse(handle->family, BAD_VALUE);
 	if (update == COUNTER_ADD)
 		return add_count(handle, operand);
@@ -145,7 +157,7 @@ COLD int update_locked(shmetrics_series *s, enum update update, double operand, 
 int shmetrics_counter_add(shmetrics_series *s, double step)
 {
 	struct cells c;
-	if (!(step >= 0) || !borrow(s, &c, false) || !suits(s, COUNTER_ADD) || !write_cell(s, &c, 0, count_plus, step))
+	if (!(step >= 0) || !borrow(s, &c, ALLOWS(COUNTER_ADD)) || !write_cell(s, &c, 0, count_plus, step))
 		return update_locked(s, COUNTER_ADD, step, NULL);
 	if (!cells_record_live(&c))
 		(void)kept_update(s, c.record);
@@ -155,7 +167,7 @@ int shmetrics_counter_add(shmetrics_series *s, double step)
 INLINE int update_gauge(shmetrics_series *s, enum update update, cell_change *change, double operand)
 {
 	struct cells c;
-	bool written = borrow(s, &c, update == GAUGE_ADD) && suits(s, update) && write_cell(s, &c, 0, change, operand);
+	bool written = borrow(s, &c, ALLOWS(update)) && write_cell(s, &c, 0, change, operand);
 	if (written && (cells_record_live(&c) || kept_update(s, c.record)))
 		return SHMETRICS_OK;
 	return update_locked(s, update, operand, NULL);
@@ -169,8 +181,8 @@ int shmetrics_observe(shmetrics_series *s, double value)
 	/* The sum and the state are wanted whatever the bucket, so their miss can overlap its search. */
 	__builtin_prefetch(GET(s->cells), 1);
 	struct cells c;
-	if (isnan(value) || !borrow(s, &c, false) || !suits(s, OBSERVE) ||
-		!write_cell(s, &c, CELL_FIRST_BUCKET + bucket_of(s->bounds, s->bound_count, value), plus_one, 0))
+	if (isnan(value) || !borrow(s, &c, ALLOWS(OBSERVE)) ||
+		!write_cell(s, &c, CELL_FIRST_BUCKET + bucket_of(s->bounds, GET(s->bound_count) & BOUND_COUNT_MASK, value), plus_one, 0))
 		return update_locked(s, OBSERVE, value, NULL);
 	/* A death here leaves the observation counted and out of the sum. */
 	FAILPOINT("observe/before-sum");
@@ -211,7 +223,7 @@ int shmetrics_bind(shmetrics_metric metric, const shmetrics_text *values, size_t
 int shmetrics_revive(shmetrics_series *s)
 {
 	struct cells c;
-	if (borrow(s, &c, false) && cells_writable(&c))
+	if (borrow(s, &c, 0) && cells_writable(&c))
 		return SHMETRICS_OK;
 	if (s->id == 0)
 		return SHMETRICS_FAILED;
