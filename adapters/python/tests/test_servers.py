@@ -1,5 +1,6 @@
 """Real servers, with applications that do not know of shmetrics."""
 
+import contextlib
 import os
 import signal
 import sys
@@ -12,9 +13,7 @@ from support import STRESS, eventually, lacking, output, require, run
 
 GUNICORN = f"{sys.executable} -m gunicorn -b 127.0.0.1:{{port}} -w 2"
 UVICORN = f"{sys.executable} -m uvicorn --port {{port}} --workers 2 --lifespan off --no-access-log"
-UWSGI = (
-    "uwsgi --plugin python3 --http-socket 127.0.0.1:{port} --master --processes 2 --disable-logging --module shop:app"
-)
+UWSGI = "uwsgi --plugin python3 --http-socket 127.0.0.1:{port} -M -p 2 -L --worker-reload-mercy 3 --module shop:app"
 ROUNDS = 10 if STRESS else 1
 
 
@@ -31,6 +30,26 @@ def has_ended(pid):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].startswith("Z")
     except (FileNotFoundError, ProcessLookupError):
         return True
+
+
+def workers(server):
+    master = server.process.pid
+    found = []
+    for pid in Path(f"/proc/{master}/task/{master}/children").read_text().split():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            command = Path(f"/proc/{pid}/cmdline").read_text()  # a zombie's is empty
+            if command and "resource_tracker" not in command:
+                found.append(int(pid))
+    return found
+
+
+def reload(server):
+    """Returns once no old worker is left to take a request."""
+    eventually(lambda: len(workers(server)) == 2)
+    old = workers(server)
+    server.buy()
+    server.process.send_signal(signal.SIGHUP)
+    eventually(lambda: all(map(has_ended, old)))
 
 
 def buy_and_kill(server):
@@ -59,9 +78,7 @@ def test_totals_are_exact_through_kills_and_reloads(segment, program, command):
     with serve(segment, command) as server:
         for _ in range(ROUNDS):
             killed = buy_and_kill(server)
-            replaced = server.buy()
-            server.process.send_signal(signal.SIGHUP)
-            eventually(lambda pid=replaced: has_ended(pid))
+            reload(server)
         serving = [server.buy() for _ in range(10)][-1]
         page = server.page()
     assert page["requests_total{path=/buy}"] == server.bought
