@@ -39,6 +39,9 @@ typedef struct {
 /* Returns zero, with an exception set, if it fails. */
 int read_texts(PyObject *tuple, text_list *list);
 
+/* Calls a function of the library with the registry or metric in args, and returns None. */
+PyObject *call_with_handle(int (*function)(uintptr_t), PyObject *args);
+
 /* Raises OSError with the library's words, and returns NULL. */
 PyObject *raise_error(const shmetrics_error *error);
 

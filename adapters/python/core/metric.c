@@ -61,12 +61,7 @@ static PyObject *delete_matching(PyObject *Py_UNUSED(module), PyObject *args) {
 }
 
 static PyObject *reset(PyObject *Py_UNUSED(module), PyObject *args) {
-	unsigned long metric = 0;
-	if (!PyArg_ParseTuple(args, "k", &metric)) {
-		return NULL;
-	}
-	shmetrics_reset(metric);
-	Py_RETURN_NONE;
+	return call_with_handle(shmetrics_reset, args);
 }
 
 static PyObject *list_series(PyObject *Py_UNUSED(module), PyObject *args) {

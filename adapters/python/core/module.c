@@ -27,6 +27,15 @@ int read_texts(PyObject *tuple, text_list *list) {
 	return 1;
 }
 
+PyObject *call_with_handle(int (*function)(uintptr_t), PyObject *args) {
+	unsigned long handle = 0;
+	if (!PyArg_ParseTuple(args, "k", &handle)) {
+		return NULL;
+	}
+	function(handle);
+	Py_RETURN_NONE;
+}
+
 PyObject *raise_error(const shmetrics_error *error) {
 	return PyErr_Format(PyExc_OSError, "%s", error->text);
 }

@@ -26,12 +26,7 @@ static PyObject *open_segment(PyObject *Py_UNUSED(module), PyObject *args) {
 }
 
 static PyObject *close_segment(PyObject *Py_UNUSED(module), PyObject *args) {
-	unsigned long registry = 0;
-	if (!PyArg_ParseTuple(args, "k", &registry)) {
-		return NULL;
-	}
-	shmetrics_close(registry);
-	Py_RETURN_NONE;
+	return call_with_handle(shmetrics_close, args);
 }
 
 static PyObject *keep_up(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -60,12 +55,7 @@ static PyObject *take_log(PyObject *Py_UNUSED(module), PyObject *args) {
 }
 
 static PyObject *count_error(PyObject *Py_UNUSED(module), PyObject *args) {
-	unsigned long registry = 0;
-	if (!PyArg_ParseTuple(args, "k", &registry)) {
-		return NULL;
-	}
-	shmetrics_count_error(registry);
-	Py_RETURN_NONE;
+	return call_with_handle(shmetrics_count_error, args);
 }
 
 static PyObject *refusal_name(PyObject *Py_UNUSED(module), PyObject *args) {
