@@ -16,3 +16,10 @@ lib-only:
 	$(CC) $(LIB_FLAGS) $(CFLAGS) -fPIC -fno-plt -shared -Wl,-z,nodelete -Wl,-soname,libshmetrics.so $(LDFLAGS) -o '$(LIB_OUT)/next.so' $(LIB_SOURCES)
 	cp libshmetrics/shmetrics.h '$(LIB_OUT)/'
 	mv '$(LIB_OUT)/next.so' '$(LIB_OUT)/libshmetrics.so'
+
+# The worker that internal/testutil/ctest drives.
+$(LIB_OUT)/actor: $(wildcard libshmetrics/*.h libshmetrics/*/*.[ch])
+	$(CC) $(LIB_FLAGS) $(CFLAGS) -Werror -DSHMETRICS_FAILPOINTS -pthread -o '$@' $(LIB_SOURCES) $(wildcard libshmetrics/test/*.c)
+
+lint-c:
+	printf '%s\n' libshmetrics/*/*.c | xargs -P 2 -n 8 sh -c 'clang-tidy-14 --quiet "$$@" -- $(LIB_FLAGS) -Wconversion -Wshadow -DSHMETRICS_FAILPOINTS' sh

@@ -245,13 +245,13 @@ func awaitFate(t *testing.T, p *proctest.Process, fate string) {
 	}
 }
 
-var failpointCall = regexp.MustCompile(`failpoint\.Here\("(.+)"\)`)
+var failpointCall = regexp.MustCompile(`(?:failpoint\.Here|FAILPOINT)\("(.+)"\)`)
 
 // declared returns the failpoints of the whole checkout, so that moving a package hides none.
-func declared(t *testing.T) map[string]bool {
+func declared(t *testing.T, extension string) map[string]bool {
 	points := map[string]bool{}
 	err := filepath.WalkDir(metrics.Must(proctest.Root()), func(path string, _ fs.DirEntry, err error) error {
-		if err != nil || filepath.Ext(path) != ".go" || strings.HasSuffix(path, "_test.go") {
+		if err != nil || filepath.Ext(path) != extension || strings.HasSuffix(path, "_test.go") {
 			return err
 		}
 		source, err := os.ReadFile(path)
@@ -268,7 +268,7 @@ func declared(t *testing.T) map[string]bool {
 }
 
 func TestEveryFailpoint(t *testing.T) {
-	unreached := declared(t)
+	unreached := declared(t, ".go")
 	// A rebuild needs a segment with no worker, and so has a test of its own.
 	for _, point := range rebuildPoints {
 		delete(unreached, point)
@@ -287,7 +287,9 @@ func TestEveryFailpoint(t *testing.T) {
 			for _, fate := range []string{"killed", "stopped"} {
 				t.Run(name+"/"+point+"/"+fate, func(t *testing.T) {
 					t.Parallel()
-					interrupt(t, stage(t, seed), name, point, fate, empty)
+					interrupt(t, stage(t, seed), steps[name], empty, func(path string) func() {
+						return haltGoActor(t, path, name, point, fate)
+					})
 				})
 			}
 		}
@@ -309,13 +311,26 @@ func stage(t *testing.T, seed []byte) *world {
 	return w
 }
 
-func interrupt(t *testing.T, w *world, name, point, fate string, empty int64) {
-	path := w.reg.Path()
-	s := steps[name]
-	exp := testseg.Export(t, path)
-	exp.Page()
+// haltGoActor has an actor meet its fate in a step, and returns how to let it finish.
+func haltGoActor(t *testing.T, path, name, point, fate string) (resume func()) {
 	p := start(t, "step", path, name, point, fate)
 	awaitFate(t, p, fate)
+	return func() {
+		if fate != "stopped" {
+			return
+		}
+		p.Signal(unix.SIGCONT)
+		if err := p.Wait(); err != nil {
+			t.Fatalf("the actor: %v\n%s", err, p.Log())
+		}
+	}
+}
+
+func interrupt(t *testing.T, w *world, s step, empty int64, halt func(path string) (resume func())) {
+	path := w.reg.Path()
+	exp := testseg.Export(t, path)
+	exp.Page()
+	resume := halt(path)
 
 	// Others carry on, in the very series that the actor was at, and their counts are exact.
 	before := exp.Proto()
@@ -343,12 +358,7 @@ func interrupt(t *testing.T, w *world, name, point, fate string, empty int64) {
 		w.write(fmt.Sprintf("next%02d", i))
 	}
 	untouched := successors(exp.Proto())
-	if fate == "stopped" {
-		p.Signal(unix.SIGCONT)
-		if err := p.Wait(); err != nil {
-			t.Fatalf("the actor: %v\n%s", err, p.Log())
-		}
-	}
+	resume()
 	got := successors(exp.Proto())
 	expect.Equal(t, len(got), 20*6)
 	expect.True(t, reflect.DeepEqual(got, untouched))

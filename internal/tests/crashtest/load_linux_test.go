@@ -16,6 +16,7 @@ import (
 	"github.com/shmetrics/shmetrics/exporter"
 	"github.com/shmetrics/shmetrics/internal/operator"
 	"github.com/shmetrics/shmetrics/internal/schema"
+	"github.com/shmetrics/shmetrics/internal/testutil/ctest"
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/pagetest"
 	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
@@ -127,6 +128,15 @@ func init() {
 	}
 }
 
+// loadInC is the role "load". C has no native histograms, so it observes in a family of its own.
+func loadInC(t *testing.T, path, ledgerPath string, lane int) *exec.Cmd {
+	cmd := ctest.Command(t)
+	cmd.Stdin = strings.NewReader(fmt.Sprintf("0 0 open path=%s size=%d clear=3; declare c_total counter k; "+
+		"declare churn_total counter k ttl=0.2; declare still_total counter k; declare classic histogram - bounds=1,10; "+
+		"declare up gauge - mode=1; set up - 1; load %s %d\n", ctest.List(path), 2<<20, ledgerPath, lane))
+	return cmd
+}
+
 func TestKillsUnderLoad(t *testing.T) {
 	const lanes = 3
 	path := testseg.Path(t)
@@ -143,8 +153,8 @@ func TestKillsUnderLoad(t *testing.T) {
 		returned := total(1)
 		page := read()
 		begun := total(0)
-		for _, name := range []string{"c_total", "h_count"} {
-			if got := page.Sum(name); got < returned || got > begun {
+		for name, got := range map[string]float64{"c_total": page.Sum("c_total"), "the histograms' count": page.Sum("h_count") + page.Sum("classic_count")} {
+			if got < returned || got > begun {
 				t.Fatalf("%s = %v, with %v updates returned and %v begun", name, got, returned, begun)
 			}
 		}
@@ -183,6 +193,9 @@ func TestKillsUnderLoad(t *testing.T) {
 		kill(lane)
 		rounds := l.get(2*lane + 1)
 		running[lane] = actor("load", path, ledgerPath, strconv.Itoa(lane))
+		if i%2 == 1 {
+			running[lane] = loadInC(t, path, ledgerPath, lane)
+		}
 		running[lane].Stderr = os.Stderr
 		testseg.NoError(t, running[lane].Start())
 		for deadline := time.Now().Add(proctest.Timeout); l.get(2*lane+1) == rounds; time.Sleep(200 * time.Microsecond) {

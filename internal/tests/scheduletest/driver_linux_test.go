@@ -9,21 +9,39 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
 
+	"github.com/shmetrics/shmetrics/internal/testutil/ctest"
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/metrics"
 )
 
-// An actor is the driver's side of one worker process.
-type actor struct {
-	index  int
+type process struct {
 	cmd    *exec.Cmd
 	input  io.Writer
 	output *bufio.Scanner
+}
+
+func (d *driver) startProcess(cmd *exec.Cmd) *process {
+	cmd.Env = append(os.Environ(), segmentVariable+"="+d.path)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	cmd.Stderr = os.Stderr
+	p := &process{cmd, metrics.Must(cmd.StdinPipe()), bufio.NewScanner(metrics.Must(cmd.StdoutPipe()))}
+	expect.NoError(d.t, cmd.Start())
+	return p
+}
+
+// An actor is the driver's side of one worker process.
+type actor struct {
+	index int
+	// inGo runs every command, unless the worker is in C. It then only sweeps and operates.
+	inGo, inC *process
+	busy      *process // the one that got the last command
+	spelling  cActor
 
 	newDefinition bool
 	registered    bool
@@ -85,13 +103,11 @@ func (d *driver) isPaused(a *actor) bool { return d.model.running[a.index] != ni
 
 // start starts an actor, and has it begin to register.
 func (d *driver) start(index, pause int) {
-	a := &actor{index: index, cmd: exec.Command(os.Args[0])}
-	a.cmd.Env = append(os.Environ(), segmentVariable+"="+d.path)
-	a.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	a.cmd.Stderr = os.Stderr
-	a.input = metrics.Must(a.cmd.StdinPipe())
-	a.output = bufio.NewScanner(metrics.Must(a.cmd.StdoutPipe()))
-	expect.NoError(d.t, a.cmd.Start())
+	a := &actor{index: index, spelling: cActor{path: d.path}}
+	if d.random.IntN(2) == 0 {
+		d.history = append(d.history, fmt.Sprintf("actor %d is in C", index))
+		a.inC = d.startProcess(ctest.Command(d.t))
+	}
 
 	d.latest = nil
 	d.registeringAlone = a
@@ -114,6 +130,15 @@ func (d *driver) start(index, pause int) {
 func (d *driver) begin(a *actor, pause int, c command, arguments ...any) {
 	c.began = d.model.now
 	d.model.running[a.index] = &c
+	if a.inC != nil && slices.Contains(workerVerbs, c.verb) {
+		a.busy = a.inC
+		d.send(a, pause, a.spelling.spell(c.verb, arguments))
+		return
+	}
+	if a.inGo == nil {
+		a.inGo = d.startProcess(exec.Command(os.Args[0]))
+	}
+	a.busy = a.inGo
 	d.send(a, pause, fmt.Sprintln(append([]any{c.verb}, arguments...)...))
 }
 
@@ -122,13 +147,15 @@ func (d *driver) resume(a *actor, pause int) { d.send(a, pause, "resume\n") }
 func (d *driver) send(a *actor, pause int, line string) {
 	d.model.advance()
 	line = fmt.Sprint(pause, int(d.model.now.Seconds()), " ", line)
-	metrics.Must(io.WriteString(a.input, line))
-	answered := a.output.Scan()
-	d.history = append(d.history, fmt.Sprintf("actor %d: %s: %s", a.index, strings.TrimSpace(line), a.output.Text()))
+	metrics.Must(io.WriteString(a.busy.input, line))
+	answered := a.busy.output.Scan()
+	answer := a.busy.output.Text()
+	d.history = append(d.history, fmt.Sprintf("actor %d: %s: %s", a.index, strings.TrimSpace(line), answer))
 	expect.True(d.t, answered)
-	if a.output.Text() != "done" {
+	if strings.HasPrefix(answer, "paused ") {
 		return
 	}
+	expect.Equal(d.t, answer, "done")
 	d.model.finish(a.index)
 	a.registered = true
 	if d.registeringAlone == a {
@@ -139,8 +166,12 @@ func (d *driver) send(a *actor, pause int, line string) {
 
 func (d *driver) kill(a *actor) {
 	d.history = append(d.history, fmt.Sprintf("actor %d: killed", a.index))
-	expect.NoError(d.t, a.cmd.Process.Kill())
-	_ = a.cmd.Wait() // it reports the kill
+	for _, p := range []*process{a.inGo, a.inC} {
+		if p != nil {
+			expect.NoError(d.t, p.cmd.Process.Kill())
+			_ = p.cmd.Wait() // it reports the kill
+		}
+	}
 	d.actors[a.index] = nil
 	d.model.kill(a.index)
 	if d.latest == a {

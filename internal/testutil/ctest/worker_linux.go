@@ -1,0 +1,151 @@
+package ctest
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
+	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
+)
+
+// Emulated says that the workers run under qemu.
+var Emulated = os.Getenv("SHMETRICS_TEST_C") == "arm64"
+
+// Make runs the top-level Makefile.
+func Make(args ...string) error {
+	root, err := proctest.Root()
+	if err != nil {
+		return err
+	}
+	if out, err := exec.Command("make", append([]string{"-C", root}, args...)...).CombinedOutput(); err != nil {
+		return fmt.Errorf("make %v: %w\n%s", args, err, out)
+	}
+	return nil
+}
+
+var buildActor = sync.OnceValues(func() (string, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	// go test removes this folder at the end.
+	folder := filepath.Dir(self)
+	actor := filepath.Join(folder, "actor")
+	if Emulated {
+		return actor, Make(actor, "LIB_OUT="+folder, "CC=aarch64-linux-gnu-gcc", "CFLAGS=-O2 -static -Wl,--no-warnings")
+	}
+	return actor, Make(actor, "LIB_OUT="+folder, "CC=gcc", "CFLAGS=-g -fsanitize=address,undefined -fno-sanitize-recover=all")
+})
+
+// Command returns a command that runs a worker.
+func Command(t testing.TB) *exec.Cmd {
+	t.Helper()
+	proctest.Require(t, "make")
+	proctest.Require(t, "gcc")
+	actor, err := buildActor()
+	expect.NoError(t, err)
+	cmd := exec.Command(actor)
+	if Emulated {
+		cmd = exec.Command("qemu-aarch64", actor)
+	}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	cmd.Stderr = os.Stderr
+	return cmd
+}
+
+// List returns texts as one argument.
+func List(texts ...string) string {
+	if len(texts) == 0 {
+		return "-"
+	}
+	var items []string
+	for _, text := range texts {
+		var item strings.Builder
+		for _, b := range []byte(text) {
+			fmt.Fprintf(&item, "%%%02x", b)
+		}
+		items = append(items, item.String())
+	}
+	return strings.Join(items, ",")
+}
+
+// A Worker is a running actor. It and any child of its end with the test.
+type Worker struct {
+	t      testing.TB
+	cmd    *exec.Cmd
+	input  *os.File
+	output *os.File
+	lines  *bufio.Reader
+}
+
+// Start starts a worker, with further variables in its environment.
+func Start(t testing.TB, variables ...string) *Worker {
+	t.Helper()
+	w := &Worker{t: t, cmd: Command(t)}
+	// Pipes of our own, since those of exec close when a parent dies.
+	stdin, input, err := os.Pipe()
+	expect.NoError(t, err)
+	output, stdout, err := os.Pipe()
+	expect.NoError(t, err)
+	w.input = input
+	w.output = output
+	w.lines = bufio.NewReader(output)
+	w.cmd.Stdin = stdin
+	w.cmd.Stdout = stdout
+	w.cmd.Env = append(os.Environ(), variables...)
+	expect.NoError(t, errors.Join(w.cmd.Start(), stdin.Close(), stdout.Close()))
+	t.Cleanup(func() {
+		expect.NoError(t, errors.Join(input.Close(), output.Close()))
+		w.Kill()
+	})
+	return w
+}
+
+// PID returns the id of the process that Start started.
+func (w *Worker) PID() int { return w.cmd.Process.Pid }
+
+// Kill kills that process, and leaves any child of its.
+func (w *Worker) Kill() {
+	_ = w.cmd.Process.Kill() // fails only if it has ended
+	_ = w.cmd.Wait()         // it reports the kill
+}
+
+func (w *Worker) send(commands string) string {
+	w.t.Helper()
+	_, err := fmt.Fprintln(w.input, "0 0", commands)
+	expect.NoError(w.t, errors.Join(err, w.output.SetReadDeadline(time.Now().Add(proctest.Timeout))))
+	line, err := w.lines.ReadString('\n')
+	if err != nil {
+		w.t.Fatalf("no answer to %.200s: %v", commands, err)
+	}
+	return strings.TrimSuffix(line, "\n")
+}
+
+// Ask runs commands to their end, and returns what they answer.
+func (w *Worker) Ask(format string, args ...any) string {
+	w.t.Helper()
+	answer, done := strings.CutPrefix(w.send(fmt.Sprintf(format, args...)), "done")
+	expect.True(w.t, done)
+	return strings.TrimPrefix(answer, " ")
+}
+
+// Do runs commands that must answer nothing.
+func (w *Worker) Do(format string, args ...any) {
+	w.t.Helper()
+	expect.Equal(w.t, w.Ask(format, args...), "")
+}
+
+// PauseAt runs commands up to a failpoint. The command "resume" goes on.
+func (w *Worker) PauseAt(failpoint, commands string) {
+	w.t.Helper()
+	expect.Equal(w.t, w.send("at "+failpoint+"; "+commands), "paused "+failpoint)
+}

@@ -1,0 +1,35 @@
+/* A worker that tests drive one line at a time. internal/testutil/ctest describes the lines. */
+#ifndef SHMETRICS_ACTOR_H
+#define SHMETRICS_ACTOR_H
+
+#include "../api/api.h"
+
+enum { MAX_ITEMS = 8 };
+
+/* The items of a word such as a,b%20c, decoded in place. The word - has none. */
+struct list {
+	text items[MAX_ITEMS];
+	size_t len;
+};
+
+struct list split(char *word);
+struct metric {
+	char name[64];
+	int type;
+	shmetrics_metric handle;
+};
+
+const struct metric *metric_named(const char *name);
+void answer(const char *format, ...) __attribute__((format(printf, 1, 2)));
+int add(const struct metric *m, shmetrics_series *series, double step);
+
+/* host.c has the commands that act like a host. Each gets the words after its name. */
+void run_fork(char **words);
+void run_close_descriptors(char **words);
+void run_watch_children(char **words);
+void run_children(char **words);
+void run_threads(char **words);
+void run_load(char **words);
+void run_forbid_tmpfile(char **words);
+
+#endif

@@ -1,0 +1,152 @@
+/* What hosts do around the library. */
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "actor.h"
+
+/* The child takes the later commands, and the parent waits for its end. */
+void run_fork(char **words)
+{
+	long child = words[0] ? syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0) : fork();
+	if (child == 0)
+		return;
+	waitpid((pid_t)child, NULL, 0);
+	_exit(0);
+}
+
+void run_close_descriptors(char **words)
+{
+	(void)words;
+	for (int fd = 3; fd < 1024; fd++)
+		close(fd);
+}
+
+static volatile sig_atomic_t child_signals;
+static void count_signal(int number) { (void)number, child_signals++; }
+
+/* Also leaves things for the helper to inherit by mistake. */
+void run_watch_children(char **words)
+{
+	sigset_t blocked;
+	sigemptyset(&blocked);
+	sigaddset(&blocked, SIGTERM);
+	sigprocmask(SIG_BLOCK, &blocked, NULL);
+	(void)signal(SIGCHLD, count_signal);
+	(void)signal(SIGHUP, SIG_IGN);
+	if (open(words[0], O_RDWR | O_CREAT, 0600) < 0)
+		abort();
+}
+
+void run_children(char **words)
+{
+	(void)words;
+	answer("signals=%d children=%d", (int)child_signals, waitpid(-1, NULL, WNOHANG | __WALL) >= 0);
+}
+
+static void add_once(const struct metric *m, const char *value, double step)
+{
+	shmetrics_series series;
+	shmetrics_bind(m->handle, (text[]){text_of(value)}, 1, &series);
+	add(m, &series, step);
+	shmetrics_release(&series);
+}
+
+enum { THREADS = 4, FORKS = 10 };
+
+struct work {
+	const struct metric *metric;
+	shmetrics_series shared;
+	long rounds;
+};
+
+static void *work(void *argument)
+{
+	struct work *w = argument;
+	for (long i = 0; i < w->rounds; i++) {
+		add(w->metric, &w->shared, 1);
+		if (i % 16 != 0)
+			continue;
+		add_once(w->metric, "own", 1);
+		add_once(w->metric, "churn", 1);
+		shmetrics_delete(w->metric->handle, (text[]){text_of("churn")}, 1);
+	}
+	return NULL;
+}
+
+/* Threads update through one handle and through their own, while children are forked among them. */
+void run_threads(char **words)
+{
+	struct work w = {.metric = metric_named(words[0]), .rounds = strtol(words[1], NULL, 10)};
+	shmetrics_bind(w.metric->handle, (text[]){text_of("shared")}, 1, &w.shared);
+	pthread_t threads[THREADS];
+	for (int i = 0; i < THREADS; i++)
+		pthread_create(&threads[i], NULL, work, &w);
+	for (int i = 0; words[2] && i < FORKS; i++) {
+		pid_t child = fork();
+		if (child == 0)
+			_exit(add(w.metric, &w.shared, 1));
+		waitpid(child, NULL, 0);
+	}
+	for (int i = 0; i < THREADS; i++)
+		pthread_join(threads[i], NULL);
+	shmetrics_release(&w.shared);
+}
+
+/* As the role "load" of internal/tests/crashtest. It never returns. */
+void run_load(char **words)
+{
+	enum { LEDGER_WORDS_PER_COUNT = 8 };
+	uint64_t *ledger = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, open(words[0], O_RDWR), 0);
+	uint64_t *begun = ledger + strtol(words[1], NULL, 10) * 2 * LEDGER_WORDS_PER_COUNT;
+	uint64_t *returned = begun + LEDGER_WORDS_PER_COUNT;
+	const struct metric *churn = metric_named("churn_total");
+	const struct metric *still = metric_named("still_total");
+	shmetrics_series counters[3];
+	shmetrics_series histogram;
+	for (size_t i = 0; i < LENGTH(counters); i++)
+		shmetrics_bind(metric_named("c_total")->handle, &(text){&"012"[i], 1}, 1, &counters[i]);
+	shmetrics_bind(metric_named("classic")->handle, NULL, 0, &histogram);
+	for (;;) {
+		uint64_t random = checksum((text){(const char *)begun, sizeof *begun}) >> 16;
+		store(begun, *begun + 1);
+		shmetrics_counter_add(&counters[random % 3], 1);
+		shmetrics_observe(&histogram, (double)(random % 20));
+		store(returned, *returned + 1);
+		char key[8];
+		(void)snprintf(key, sizeof key, "%d", (int)(random / 60 % 200));
+		uint64_t choice = random / 12000 % 5;
+		if (choice < 2)
+			add_once(churn, key, 0.1);
+		else if (choice == 2)
+			add_once(still, key, 0);
+		else
+			shmetrics_delete((choice == 3 ? churn : still)->handle, (text[]){text_of(key)}, 1);
+	}
+}
+
+/* Makes this process's file systems ones without O_TMPFILE. */
+void run_forbid_tmpfile(char **words)
+{
+	(void)words;
+	struct sock_filter rules[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_openat, 0, 3),
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[2])),
+		BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, O_TMPFILE & ~O_DIRECTORY, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EOPNOTSUPP),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 || prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){LENGTH(rules), rules}) != 0)
+		abort();
+}
