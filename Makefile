@@ -37,6 +37,7 @@ compat:
 lint:
 	for module in $(MODULES); do (cd $$module && go build ./... && go vet ./... && go vet -tags failpoints ./... && golangci-lint run) || exit; done
 	luacheck --quiet adapters/nginx e2e/nginx/testdata
+	$(MAKE) lint-c
 	GOOS=darwin go build ./...
 	GOOS=windows go build ./...
 	$(MAKE) lint-python
@@ -51,8 +52,11 @@ stress:
 
 # Left out: the crash tests, which start their own binary and so need binfmt_misc,
 # and truncation, since qemu-user gives a SIGBUS no address.
+# Workers in C, from gcc-aarch64-linux-gnu, run under qemu beside native ones in Go.
 test-arm64:
 	GOARCH=arm64 $(TEST) -exec qemu-aarch64 -skip 'Truncat|FuzzSegment' $(filter-out ./internal/tests/crashtest,$(CORE))
+	SHMETRICS_TEST_C=arm64 $(TEST) ./internal/tests/librarytest ./internal/tests/scheduletest
+	SHMETRICS_TEST_C=arm64 $(TEST) -run 'InC|KillsUnderLoad' ./internal/tests/crashtest
 
 bench:
 	mkdir -p build

@@ -2,7 +2,7 @@
  * libshmetrics: shmetrics for hosts that are not written in Go. docs/c.md is its manual.
  *
  * The library needs only libc, starts no thread, installs no signal handler and
- * keeps no descriptor open. Any thread may call any function, but a signal handler
+ * relies on no open descriptor. Any thread may call any function, but a signal handler
  * may not. A forked child goes on with its parent's registries, metrics and series,
  * and is a worker of its own from its first call.
  *

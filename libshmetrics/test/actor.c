@@ -63,11 +63,13 @@ struct list split(char *word)
 		return list;
 	for (char *item = strsep(&word, ","); item; item = strsep(&word, ",")) {
 		size_t len = 0;
-		for (const char *from = item; *from; from += *from == '%' ? 3 : 1) {
-			if (*from == '%')
-				item[len++] = (char)strtol((char[]){from[1], from[2], 0}, NULL, 16);
-			else
-				item[len++] = *from;
+		for (const char *from = item; *from; from++) {
+			char byte = *from;
+			if (byte == '%') {
+				byte = (char)strtol((char[]){from[1], from[2], 0}, NULL, 16);
+				from += 2;
+			}
+			item[len++] = byte;
 		}
 		list.items[list.len++] = (text){item, len};
 	}
