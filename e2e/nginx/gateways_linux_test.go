@@ -179,6 +179,29 @@ func TestBadVariableIsNamedOnThePage(t *testing.T) {
 	s.expectLog("SHMETRICS_CLEAR_ON_RESTART")
 }
 
+// nginx keeps quotes that start in the middle of a word.
+func TestQuotesAroundAVariablesValueAreDropped(t *testing.T) {
+	s := start(t, site{
+		main:       `env SHMETRICS_SEGMENT="SEGMENT"; env SHMETRICS_SIZE="3m"; env SHMETRICS_MODE='0660';`,
+		initWorker: `prometheus = require("prometheus").init("m")`,
+	})
+	expect.Equal(t, s.capacity(), 3<<20)
+	info, _ := s.stat()
+	expect.Equal(t, info.Mode(), 0o660)
+}
+
+func TestRelativeSegmentVariableIsRefused(t *testing.T) {
+	s := start(t, site{
+		main:       "env SHMETRICS_SEGMENT=no-such-folder/metrics;",
+		initWorker: `prometheus = require("prometheus").init("m")`,
+	})
+
+	status, body := fetch(t, "http://"+s.addr+"/metrics")
+	expect.Equal(t, status, 500)
+	expect.Contains(t, body, `SHMETRICS_SEGMENT is "no-such-folder/metrics", and must be an absolute path`)
+	s.expectLog("SHMETRICS_SEGMENT")
+}
+
 func TestOnlyANewMasterIsARestart(t *testing.T) {
 	for clearing, countersLeft := range map[string]int{"gauges": 1, "all": 0} {
 		t.Run(clearing, func(t *testing.T) {

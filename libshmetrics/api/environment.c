@@ -79,10 +79,19 @@ int shmetrics_parse_size(shmetrics_text given, int64_t *bytes, shmetrics_error *
 	return SHMETRICS_OK;
 }
 
+/* nginx's env directive and Docker's --env-file leave the quotes of NAME="value" in the value. */
+static text unquoted(text t)
+{
+	if (t.len < 2 || (t.data[0] != '"' && t.data[0] != '\'') || t.data[t.len - 1] != t.data[0])
+		return t;
+	t.len--;
+	return text_after(t, 1);
+}
+
 static text variable(const char *name)
 {
 	const char *value = secure_getenv(name);
-	return trimmed(text_of(value ? value : ""));
+	return unquoted(trimmed(text_of(value ? value : "")));
 }
 
 static error_code parse_mode(text given, uint32_t *mode, shmetrics_error *error)

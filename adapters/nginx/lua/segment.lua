@@ -4,6 +4,7 @@ local ffi = require("ffi")
 local host = require("host")
 local libc = require("libc")
 local library = require("library")
+local log = require("log")
 
 local C = ffi.C
 local text = library.text
@@ -17,8 +18,10 @@ local segment = {
   ERROR_HELP = "Number of nginx-lua-prometheus errors",
 }
 
+-- Drops spaces and quotes around the value, as the library does.
 local function variable(name)
-  local value = os.getenv(name)
+  local trimmed = (os.getenv(name) or ""):match("^%s*(.-)%s*$")
+  local value = trimmed:match('^"(.*)"$') or trimmed:match("^'(.*)'$") or trimmed
   return value ~= "" and value or nil
 end
 
@@ -66,13 +69,21 @@ local function try_open(settings, registry)
   return library.calls.shmetrics_open_with(config, registry, library.failure)
 end
 
+-- A relative path would depend on the folder that nginx was started from.
+local function path_problem(settings)
+  local path = variable("SHMETRICS_SEGMENT")
+  if settings.segment == "" and path and not path:find("^/") then
+    return "SHMETRICS_SEGMENT is " .. log.quote(path) .. ", and must be an absolute path"
+  end
+end
+
 local patience_left = AGENT_PATIENCE
 
 ---@param settings Settings
 ---@return ffi.cdata*? registry
 ---@return string? problem
 function segment.open(settings)
-  local problem = library.load()
+  local problem = path_problem(settings) or library.load()
   if problem then
     return nil, problem
   end
