@@ -12,6 +12,7 @@ import (
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
+	"github.com/shmetrics/shmetrics/internal/writer"
 	"github.com/shmetrics/shmetrics/metrics"
 )
 
@@ -136,9 +137,11 @@ func TestMissingSegmentComesAndGoes(t *testing.T) {
 func TestAPerProcessGaugeIsLabelledByPid(t *testing.T) {
 	first := newRegistry(t)
 	second := testseg.Open(t, first.Path(), metrics.Options{}) // one pid twice, as in two containers
-	opts := metrics.GaugeOpts{Name: "busy", Mode: metrics.GaugeMode(schema.PerProcess)}
-	metrics.Must(first.NewGaugeVec(opts, []string{"worker"})).WithLabelValues("w").Set(1)
-	metrics.Must(second.NewGaugeVec(opts, []string{"worker"})).WithLabelValues("w").Set(2)
+	for i, reg := range []*metrics.Registry{first, second} {
+		definition := schema.Definition{Name: "busy", Type: schema.Gauge, Mode: schema.PerProcess, Labels: []string{"worker"}}
+		f := metrics.Must(writer.StoreOf(reg).Register(definition, schema.Settings{}))
+		f.Series(schema.AppendValues(f.Key(nil), "w")).Set(float64(i + 1))
+	}
 	exp := openAll(t, map[string]string{"a": first.Path()})
 	pid := fmt.Sprint(os.Getpid())
 	eachServer(t, func(t *testing.T, serve server) {

@@ -73,6 +73,9 @@ func (r *Registry) register(v *vec, d schema.Definition, maxBuckets int, opts Op
 	}
 	d.Name = strings.Clone(d.Name)
 	err := opts.validate()
+	if d.Mode > schema.PerWorker { // later modes are for other languages' adapters
+		err = fmt.Errorf("mode %d is unknown", d.Mode)
+	}
 	if err == nil {
 		err = validateName(d.Name)
 	}

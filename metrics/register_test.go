@@ -58,6 +58,7 @@ func TestRegistrationNamesTheCause(t *testing.T) {
 		{failure(reg.NewSummaryVec(metrics.SummaryOpts{Name: "x"}, []string{"quantile"})), `"quantile" is reserved in a summary`},
 		{failure(reg.NewGaugeVec(metrics.GaugeOpts{Name: "x", Mode: metrics.PerWorker}, []string{"worker"})), `"worker" is reserved`},
 		{failure(reg.NewGauge(metrics.GaugeOpts{Name: "x", Mode: 9})), "mode 9"},
+		{failure(reg.NewGauge(metrics.GaugeOpts{Name: "x", Mode: metrics.PerWorker + 1})), "mode 5"},
 		{histogram("x", 2, 1), "1 follows 2"},
 		{histogram("x", 1, 1), "1 follows 1"},
 		{histogram("x", 1, math.NaN()), "NaN"},
