@@ -153,7 +153,7 @@ error_code seg_open(struct segment *s, const char *path, const struct options *o
 		if (!err)
 			err = join(s, error);
 		if (err)
-			seg_close(s);
+			seg_close_unused(s);
 	}
 	if (err == ERR_PATH_CHANGED)
 		fail(error, "%s", error_text(err));

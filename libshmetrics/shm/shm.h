@@ -267,6 +267,10 @@ bool seg_truncated(const struct segment *s);
 /* Cuts off this process's writers, and keeps the locks. Until seg_close, s can only be read. */
 void seg_freeze(struct segment *s);
 void seg_close(struct segment *s);
+/* Closes a child's copy of its parent's attachment. */
+void seg_close_inherited(struct segment *s);
+/* Closes an attachment that no handle has seen, and leaves no mapping. */
+void seg_close_unused(struct segment *s);
 
 /* worker.c */
 

@@ -10,6 +10,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/statfs.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "shm.h"
@@ -96,22 +97,34 @@ bool seg_replaced(const struct segment *s)
 	return load(&s->words[H_HASH_KEY]) != s->hash_key.k0 || load(&s->words[H_HASH_KEY + 1]) != s->hash_key.k1;
 }
 
+/* Has the kernel read a word, by a wait of no time. It gives EFAULT where a load would be SIGBUS. */
+static bool would_fault(const uint64_t *word)
+{
+	const int wait = 128; /* FUTEX_WAIT_PRIVATE */
+	return syscall(SYS_futex, word, wait, 1, &(struct timespec){0}) != 0 && errno == EFAULT;
+}
+
 bool seg_truncated(const struct segment *s)
 {
 	struct stat now;
-	return stat_path(s->path, &now, AT_SYMLINK_NOFOLLOW) == 0 && same_file(&now, &s->info) && now.st_size < s->ceiling;
+	if (stat_path(s->path, &now, AT_SYMLINK_NOFOLLOW) == 0 && same_file(&now, &s->info))
+		return now.st_size < s->ceiling;
+	/* The file has lost its name, so only the mapping can tell. */
+	return would_fault(&s->words[H_PAGED]) || would_fault(&s->words[seg_paged_end(s) - 1]);
 }
 
 /*
  * The mapping becomes private zeros, in which every record reads as deleted. It is
  * never unmapped: a thread may be between its check of a record and its write.
  */
-void seg_freeze(struct segment *s)
+static void replace_with_zeros(struct segment *s, int protection)
 {
 	if (s->words != s->final_words)
-		(void)mmap(s->words, (size_t)s->ceiling, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0);
+		(void)mmap(s->words, (size_t)s->ceiling, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0);
 	s->words = s->final_words;
 }
+
+void seg_freeze(struct segment *s) { replace_with_zeros(s, PROT_READ | PROT_WRITE); }
 
 void seg_close(struct segment *s)
 {
@@ -122,4 +135,23 @@ void seg_close(struct segment *s)
 	if (s->lock_page)
 		munmap(s->lock_page, PAGE_BYTES);
 	*s = (struct segment){0};
+}
+
+/*
+ * No thread of a child is between a check and a write, so its zeros need not be writable. Writable
+ * ones count against its data limit, and against the machine's if that does not overcommit.
+ */
+void seg_close_inherited(struct segment *s)
+{
+	s->lock_page = NULL; /* it was not inherited, and something else may be there by now */
+	replace_with_zeros(s, PROT_READ);
+	seg_close(s);
+}
+
+void seg_close_unused(struct segment *s)
+{
+	if (s->words != s->final_words)
+		munmap(s->words, (size_t)s->ceiling);
+	s->words = s->final_words;
+	seg_close(s);
 }

@@ -54,6 +54,14 @@ void run_children(char **words)
 	answer("signals=%d children=%d", (int)child_signals, waitpid(-1, NULL, WNOHANG | __WALL) >= 0);
 }
 
+void run_memory(char **words)
+{
+	(void)words;
+	char pages[128] = "";
+	(void)read_small_file("/proc/self/statm", pages, sizeof pages - 1);
+	answer("%.*s", (int)strcspn(pages, "\n"), pages);
+}
+
 static void add_once(const struct metric *m, const char *value, double step)
 {
 	shmetrics_series series;

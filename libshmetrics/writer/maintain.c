@@ -87,8 +87,7 @@ void sweep_if_due(struct store *st)
  */
 static void rejoin(struct store *st)
 {
-	st->seg.lock_page = NULL; /* it was not inherited, and something else may be there by now */
-	seg_close(&st->seg);
+	seg_close_inherited(&st->seg);
 	forget_gauges(st);
 	st->report.last_warning = 0;
 	keep_up(st);

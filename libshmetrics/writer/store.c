@@ -119,7 +119,7 @@ error_code store_register(struct store *st, struct definition *d, struct setting
 	if (err) {
 		fail(error, "%s", err == ERR_OTHER ? "its definition has the same hash as another metric's" : error_text(err));
 		if (err == ERR_CLOSED && !st->closed)
-			*error = st->failure;
+			fail(error, "%s", st->failure.text);
 		if (*f && is_new)
 			free_family(*f);
 		return err;

@@ -6,7 +6,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/shmetrics/shmetrics/internal/testutil/ctest"
@@ -110,6 +112,60 @@ func TestATruncatedFileIsLeftWithoutAFault(t *testing.T) {
 	expect.NoError(t, os.Remove(path))
 	w.Do("keepup; add c_total a 1")
 	testseg.Export(t, path).Want(1, "c_total", "k", "a")
+}
+
+func TestAnIdleWorkerLeavesAFileThatWasTruncatedAndThenRemoved(t *testing.T) {
+	for _, length := range []int64{0, 4096} {
+		path := testseg.Path(t)
+		w := open(t, path, "")
+		w.Do("add live a 3")
+		expect.NoError(t, os.Truncate(path, length))
+		expect.NoError(t, os.Remove(path))
+
+		w.Do("keepup; add c_total a 1")
+
+		testseg.Export(t, path).Want(1, "c_total", "k", "a")
+	}
+}
+
+// Columns of /proc/self/statm.
+const (
+	allMappings     = 0
+	privateWritable = 5
+)
+
+func mappedBytes(w *ctest.Worker, column int) int64 {
+	pages := strings.Fields(w.Ask("memory"))[column]
+	return metrics.Must(strconv.ParseInt(pages, 10, 64)) * int64(os.Getpagesize())
+}
+
+func TestAChildIsNotChargedForItsParentsMapping(t *testing.T) {
+	needKernel(t)
+	path := testseg.Path(t)
+	w := open(t, path, "")
+	w.Do("add live a 1")
+	before := mappedBytes(w, privateWritable)
+
+	w.Do("fork; add live a 1")
+
+	grown := mappedBytes(w, privateWritable) - before
+	expect.True(t, grown < metrics.Must(os.Stat(path)).Size()/2)
+}
+
+func TestAFailedJoinLeavesNoMapping(t *testing.T) {
+	needKernel(t)
+	path := testseg.Path(t)
+	open(t, path, "").Kill()
+	file := metrics.Must(os.OpenFile(path, os.O_RDWR, 0))
+	defer file.Close()
+	w := ctest.Start(t)
+	before := mappedBytes(w, allMappings)
+	expect.NoError(t, syscall.FcntlFlock(file.Fd(), syscall.F_SETLK, &syscall.Flock_t{Type: syscall.F_WRLCK}))
+
+	expect.Contains(t, w.Ask("open path=%s", ctest.List(path)), "another program has locked the file")
+
+	grown := mappedBytes(w, allMappings) - before
+	expect.True(t, grown < metrics.Must(file.Stat()).Size()/2)
 }
 
 func TestASegmentIsCreatedWithoutUnnamedFiles(t *testing.T) {
