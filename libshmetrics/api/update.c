@@ -84,17 +84,21 @@ static int leave_and_lend(shmetrics_series *s, enum reason why)
 	return leave_with(family_of(s->metric)->store, why);
 }
 
-COLD void note_lost_swap(shmetrics_series *s)
+COLD int note_lost_swap(shmetrics_series *s)
 {
 	if (__atomic_add_fetch(&handle_of(s)->misses, 1, __ATOMIC_RELAXED) % CONTENDED_MISSES != 0)
-		return;
+		return SHMETRICS_OK;
 	enter();
 	note_lost_swaps(handle_of(s));
 	leave_and_lend(s, ACCEPTED);
+	return SHMETRICS_OK;
 }
 
-/* Returns false, having changed nothing, if the cell is not writable. */
-INLINE bool write_cell(shmetrics_series *s, const struct cells *c, size_t i, cell_change *change, double operand)
+/*
+ * Returns false, having changed nothing, if the cell is not writable. It calls nothing:
+ * registers saved for a call are stores, which the swap would have to wait for.
+ */
+INLINE bool write_cell(const struct cells *c, size_t i, cell_change *change, double operand, bool *lost)
 {
 	for (;;) {
 		uint64_t old = cells_load(c, i);
@@ -102,7 +106,7 @@ INLINE bool write_cell(shmetrics_series *s, const struct cells *c, size_t i, cel
 			return false;
 		if (__builtin_expect(cells_swap(c, i, old, change(old, operand)), true))
 			return true;
-		note_lost_swap(s);
+		*lost = true;
 	}
 }
 
@@ -118,6 +122,12 @@ COLD bool kept_update(const shmetrics_series *s, struct watch state)
 	bool kept = !seg_holds_cells(seg, &c) || seg_touch(seg, seg_record_of_cells(seg, &c));
 	leave();
 	return kept;
+}
+
+COLD int clear_idle_mark(const shmetrics_series *s, struct watch state)
+{
+	(void)kept_update(s, state);
+	return SHMETRICS_OK;
 }
 
 /* The sum goes to the record that took the count, even if the series has another now. */
@@ -156,18 +166,20 @@ COLD int update_locked(shmetrics_series *s, enum update update, double operand, 
 
 int shmetrics_counter_add(shmetrics_series *s, double step)
 {
+	bool lost = false;
 	struct cells c;
-	if (!(step >= 0) || !borrow(s, &c, ALLOWS(COUNTER_ADD)) || !write_cell(s, &c, 0, count_plus, step))
+	if (!(step >= 0) || !borrow(s, &c, ALLOWS(COUNTER_ADD)) || !write_cell(&c, 0, count_plus, step, &lost))
 		return update_locked(s, COUNTER_ADD, step, NULL);
 	if (!cells_record_live(&c))
-		(void)kept_update(s, c.record);
-	return SHMETRICS_OK;
+		return clear_idle_mark(s, c.record);
+	return lost ? note_lost_swap(s) : SHMETRICS_OK;
 }
 
 INLINE int update_gauge(shmetrics_series *s, enum update update, cell_change *change, double operand)
 {
+	bool lost = false; /* a gauge is one cell however contended, or setting it would have no meaning */
 	struct cells c;
-	bool written = borrow(s, &c, ALLOWS(update)) && write_cell(s, &c, 0, change, operand);
+	bool written = borrow(s, &c, ALLOWS(update)) && write_cell(&c, 0, change, operand, &lost);
 	if (written && (cells_record_live(&c) || kept_update(s, c.record)))
 		return SHMETRICS_OK;
 	return update_locked(s, update, operand, NULL);
@@ -180,17 +192,18 @@ int shmetrics_observe(shmetrics_series *s, double value)
 {
 	/* The sum and the state are wanted whatever the bucket, so their miss can overlap its search. */
 	__builtin_prefetch(GET(s->cells), 1);
+	bool lost = false;
 	struct cells c;
 	if (isnan(value) || !borrow(s, &c, ALLOWS(OBSERVE)) ||
-		!write_cell(s, &c, CELL_FIRST_BUCKET + bucket_of(s->bounds, GET(s->bound_count) & BOUND_COUNT_MASK, value), plus_one, 0))
+		!write_cell(&c, CELL_FIRST_BUCKET + bucket_of(s->bounds, GET(s->bound_count) & BOUND_COUNT_MASK, value), plus_one, 0, &lost))
 		return update_locked(s, OBSERVE, value, NULL);
 	/* A death here leaves the observation counted and out of the sum. */
 	FAILPOINT("observe/before-sum");
-	if (!write_cell(s, &c, CELL_SUM, float_plus, value))
+	if (!write_cell(&c, CELL_SUM, float_plus, value, &lost))
 		return finish_sum(s, c.record, value);
 	if (!cells_record_live(&c))
-		(void)kept_update(s, c.record);
-	return SHMETRICS_OK;
+		return clear_idle_mark(s, c.record);
+	return lost ? note_lost_swap(s) : SHMETRICS_OK;
 }
 
 int shmetrics_counter_add_with_exemplar(shmetrics_series *s, double step, const shmetrics_text *names, const shmetrics_text *values, size_t count)

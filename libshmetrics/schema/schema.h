@@ -37,7 +37,7 @@ static inline double count_float(uint64_t count) { return count < WHOLE_LIMIT ? 
 
 static inline uint64_t count_plus(uint64_t count, double step)
 {
-	if (count < WHOLE_LIMIT / 2 && step < 0x1p62 && step == (double)(int64_t)step)
+	if (__builtin_expect(count < WHOLE_LIMIT / 2 && step < 0x1p62 && step == (double)(int64_t)step, true))
 		return count + (uint64_t)(int64_t)step;
 	return WHOLE_LIMIT | float_bits(count_float(count) + step);
 }

@@ -69,7 +69,6 @@ void note_lost_swaps(struct series *s)
 	else if (among_threads)
 		s->last_loser = (pthread_t)0;
 	s->has_lost = true;
-	/* A gauge is one cell, or setting it would have no meaning. */
-	if (contended && !among_threads && series_current(s) && s->family->definition.type != SHMETRICS_GAUGE)
+	if (contended && !among_threads && series_current(s))
 		switch_stripe(s);
 }
