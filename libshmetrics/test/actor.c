@@ -284,7 +284,7 @@ static const struct { const char *name; void (*run)(char **words); } commands[] 
 	{"page", run_page}, {"log", run_log}, {"size", run_size}, {"trace", run_trace}, {"at", run_at},
 	{"fork", run_fork}, {"close-descriptors", run_close_descriptors}, {"watch-children", run_watch_children},
 	{"children", run_children}, {"threads", run_threads}, {"load", run_load}, {"forbid-tmpfile", run_forbid_tmpfile},
-	{"memory", run_memory},
+	{"memory", run_memory}, {"cancel", run_cancel},
 };
 
 static void run(char *command)

@@ -29,6 +29,7 @@ void run_close_descriptors(char **words);
 void run_watch_children(char **words);
 void run_children(char **words);
 void run_memory(char **words);
+void run_cancel(char **words);
 void run_threads(char **words);
 void run_load(char **words);
 void run_forbid_tmpfile(char **words);

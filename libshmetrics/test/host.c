@@ -70,6 +70,24 @@ static void add_once(const struct metric *m, const char *value, double step)
 	shmetrics_release(&series);
 }
 
+static void *read_while_cancelled(void *argument)
+{
+	static const text label = {"a", 1};
+	static shmetrics_value value = {.struct_size = sizeof value};
+	const struct metric *m = argument;
+	pthread_cancel(pthread_self());
+	shmetrics_read(m->handle, &label, 1, &value);
+	return NULL;
+}
+
+/* Reading a live gauge opens the file, and open is a point of cancellation. */
+void run_cancel(char **words)
+{
+	pthread_t thread;
+	pthread_create(&thread, NULL, read_while_cancelled, (void *)metric_named(words[0]));
+	pthread_join(thread, NULL);
+}
+
 enum { THREADS = 4, FORKS = 10 };
 
 struct work {

@@ -93,9 +93,13 @@ static void rejoin(struct store *st)
 	keep_up(st);
 }
 
+/* Of the thread that holds the lock, which it would keep for good if it were cancelled. */
+static int hosts_cancel_state;
+
 void enter(void)
 {
 	pthread_mutex_lock(&process->lock);
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &hosts_cancel_state);
 	int64_t second = wall_second();
 	if (process->duties_second == second)
 		return;
@@ -114,6 +118,8 @@ void enter(void)
 void leave(void)
 {
 	struct log_line *lines = take_pending_lines();
+	int cancel_state = hosts_cancel_state;
 	pthread_mutex_unlock(&process->lock);
+	pthread_setcancelstate(cancel_state, NULL);
 	deliver_lines(lines);
 }

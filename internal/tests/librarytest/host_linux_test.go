@@ -43,6 +43,15 @@ func TestThreadsCountExactlyWhileChildrenAreForked(t *testing.T) {
 	exp.Want(4*64000/16, "c_total", "k", "own")
 }
 
+func TestACancelledThreadDoesNotKeepTheLock(t *testing.T) {
+	w := open(t, testseg.Path(t), "")
+	w.Do("add live a 1")
+
+	w.Do("cancel live")
+
+	expect.Equal(t, w.Ask("read live a"), "value=1 own=1 count=0")
+}
+
 func TestAChildIsAWorkerOfItsOwn(t *testing.T) {
 	needKernel(t)
 	for _, fork := range []string{"fork", "fork raw", "close-descriptors; fork; close-descriptors"} {
