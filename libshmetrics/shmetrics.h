@@ -118,6 +118,13 @@ int shmetrics_take_log(shmetrics_registry registry, shmetrics_error *line);
  */
 int shmetrics_keep_up(shmetrics_registry registry, shmetrics_error *error);
 
+/*
+ * Says whether this process calls shmetrics_keep_up for each registry every second.
+ * While it does, updates are faster, since they do not read the clock. A forked
+ * child starts with no.
+ */
+int shmetrics_rely_on_timer(int yes);
+
 /* Set struct_size before the call. */
 typedef struct {
 	size_t struct_size;

@@ -237,6 +237,14 @@ int shmetrics_keep_up(shmetrics_registry registry, shmetrics_error *error)
 	return attached ? SHMETRICS_OK : SHMETRICS_FAILED;
 }
 
+int shmetrics_rely_on_timer(int yes)
+{
+	enter(); /* a child joins first, since its updates will not notice the fork any more */
+	__atomic_store_n(&process->has_timer, yes != 0, __ATOMIC_RELEASE);
+	leave();
+	return SHMETRICS_OK;
+}
+
 int shmetrics_get_usage(shmetrics_registry registry, shmetrics_usage *usage)
 {
 	struct store *st = store_of(registry);

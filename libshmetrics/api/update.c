@@ -68,7 +68,7 @@ static void lend(shmetrics_series *s)
  */
 INLINE bool borrow(const shmetrics_series *s, struct cells *c, uint32_t needed)
 {
-	if (wall_second() != __atomic_load_n(&process->duties_second, __ATOMIC_ACQUIRE))
+	if (!__atomic_load_n(&process->has_timer, __ATOMIC_ACQUIRE) && wall_second() != __atomic_load_n(&process->duties_second, __ATOMIC_ACQUIRE))
 		return false;
 	int32_t version = __atomic_load_n(&s->patience, __ATOMIC_ACQUIRE);
 	*c = (struct cells){GET(s->cells), GET(s->salt), {GET(s->watch[0]), GET(s->want[0])}, {GET(s->watch[1]), GET(s->want[1])}};

@@ -127,7 +127,8 @@ static inline uint64_t first_word(text bytes)
 /* What a forked child must not inherit. It lies in a page that the child finds zero. */
 struct process {
 	int64_t duties_second; /* the wall_second in which the duties were last done */
-	char apart[56];        /* every update reads the word above, so its cache line holds nothing else */
+	int64_t has_timer;     /* the host calls shmetrics_keep_up, so updates need not read the clock */
+	char apart[48];        /* every update reads the words above, so their cache line holds nothing else */
 	pthread_mutex_t lock;  /* guards all of the library's own memory; zero is unlocked in glibc and musl */
 	int pid;
 	/* Two processes with one random state would draw the same incarnations. */

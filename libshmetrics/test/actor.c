@@ -272,13 +272,14 @@ static void run_size(char **words)
 }
 
 static void run_reset(char **words) { answer_result(words[0] ? shmetrics_reset(metric_named(words[0])->handle) : shmetrics_reset_all(registry)); }
+static void run_timer(char **words) { answer_failure(shmetrics_rely_on_timer((int)number(words[0]))); }
 static void run_keep_up(char **words) { (void)words, answer_failure(shmetrics_keep_up(registry, &error)); }
 static void run_close(char **words) { (void)words, shmetrics_close(registry); }
 static void run_trace(char **words) { (void)words, tracing = true; }
 static void run_at(char **words) { (void)snprintf(pause_at, sizeof pause_at, "%s", words[0]); }
 
 static const struct { const char *name; void (*run)(char **words); } commands[] = {
-	{"open", run_open}, {"close", run_close}, {"keepup", run_keep_up}, {"declare", run_declare},
+	{"open", run_open}, {"close", run_close}, {"keepup", run_keep_up}, {"timer", run_timer}, {"declare", run_declare},
 	{"bind", run_bind}, {"add", run_add}, {"set", run_set}, {"exemplar", run_exemplar}, {"flood", run_flood}, {"stripe", run_stripe},
 	{"delete", run_delete}, {"match", run_match}, {"reset", run_reset}, {"list", run_list}, {"read", run_read},
 	{"page", run_page}, {"log", run_log}, {"size", run_size}, {"trace", run_trace}, {"at", run_at},

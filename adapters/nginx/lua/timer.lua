@@ -2,6 +2,7 @@
 -- file, have the segment swept, and try again to attach.
 
 local attach = require("attach")
+local library = require("library")
 local local_storage = require("local_storage")
 
 local INTERVAL = 1
@@ -12,7 +13,14 @@ local instances = setmetatable({}, { __mode = "k" })
 local is_started = false
 local ticks = 0
 
+local function rely_on_timer(yes)
+  if library.calls then
+    library.calls.shmetrics_rely_on_timer(yes and 1 or 0)
+  end
+end
+
 local function tick(premature)
+  rely_on_timer(not premature) -- a worker that is exiting may go on counting for long, with no timer
   if premature then
     return
   end
@@ -33,6 +41,7 @@ function timer.add(prometheus)
   if not is_started then
     local ok, started = pcall(ngx.timer.every, INTERVAL, tick) -- a worker that is exiting gets none
     is_started = ok and started
+    rely_on_timer(is_started)
   end
 end
 

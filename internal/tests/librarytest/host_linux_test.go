@@ -54,7 +54,7 @@ func TestACancelledThreadDoesNotKeepTheLock(t *testing.T) {
 
 func TestAChildIsAWorkerOfItsOwn(t *testing.T) {
 	needKernel(t)
-	for _, fork := range []string{"fork", "fork raw", "close-descriptors; fork; close-descriptors"} {
+	for _, fork := range []string{"fork", "fork raw", "timer 1; fork", "close-descriptors; fork; close-descriptors"} {
 		t.Run(fork, func(t *testing.T) {
 			path := testseg.Path(t)
 			w := open(t, path, "")
@@ -97,6 +97,7 @@ func TestUpdatesAloneFollowARemovedFile(t *testing.T) {
 	path := testseg.Path(t)
 	w := open(t, path, "duties=1")
 	w.Do("add live a 3; add c_total a 0")
+	w.Do("timer 1; timer 0") // as in a host whose timer has stopped
 
 	expect.NoError(t, os.Remove(path))
 
