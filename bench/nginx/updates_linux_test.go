@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/shmetrics/shmetrics/bench/workload"
 	"github.com/shmetrics/shmetrics/internal/testutil/nginxtest"
@@ -50,6 +51,8 @@ func BenchmarkUpdates(b *testing.B) {
 			// The order cancels a drift. One connection keeps to one worker.
 			url := fmt.Sprintf("http://%s/?loops=dict,inc,observe,observe,inc,dict&calls=%d&series=%d", addr, calls, series)
 			get(b, url) // binds the series and compiles the loops
+			// Until the module's timer has run once, every update reads the clock.
+			time.Sleep(1100 * time.Millisecond)
 			results := rounds{}
 			for range turns {
 				var t [6]float64

@@ -12,7 +12,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <sys/sendfile.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -34,13 +33,37 @@ struct launch {
 	int pid, status, cause;
 };
 
+/* What getdents64 gives. */
+struct listed {
+	uint64_t inode, next;
+	unsigned short length;
+	unsigned char type;
+	char name[];
+};
+
+/* Closes the descriptors that /proc lists. Counting up to the limit could take minutes: a container's may be 2^30. */
+static void close_listed(int first)
+{
+	long folder = syscall(SYS_openat, AT_FDCWD, "/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	_Alignas(struct listed) char entries[2048];
+	for (long length = 0; (length = syscall(SYS_getdents64, folder, entries, sizeof entries)) > 0;) {
+		for (long at = 0; at < length;) {
+			const struct listed *entry = (const void *)&entries[at];
+			long fd = 0; /* which "." and ".." stay */
+			for (const char *digit = entry->name; *digit >= '0' && *digit <= '9'; digit++)
+				fd = 10 * fd + (*digit - '0');
+			if (fd >= first && fd != folder)
+				syscall(SYS_close, fd);
+			at += entry->length;
+		}
+	}
+	syscall(SYS_close, folder);
+}
+
 static void close_from(int first)
 {
-	struct rlimit limit;
-	if (syscall(CALL_CLOSE_RANGE, first, ~0U, 0) == 0 || getrlimit(RLIMIT_NOFILE, &limit) != 0)
-		return;
-	for (long fd = first; (rlim_t)fd < limit.rlim_cur; fd++)
-		syscall(SYS_close, fd);
+	if (syscall(CALL_CLOSE_RANGE, first, ~0U, 0) != 0) /* Linux before 5.9 */
+		close_listed(first);
 }
 
 static int run_program(void *argument)
