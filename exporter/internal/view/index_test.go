@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
+	"github.com/shmetrics/shmetrics/internal/testutil/slow"
 	"github.com/shmetrics/shmetrics/internal/yield"
 	"github.com/shmetrics/shmetrics/metrics"
 	"github.com/shmetrics/shmetrics/shm"
@@ -115,6 +116,7 @@ func TestALoadThatKeepsBeingCancelledLosesNothing(t *testing.T) {
 }
 
 func TestAFirstSyncCopiesLittle(t *testing.T) {
+	slow.OneGoroutine(t) // the race detector also makes slices.Grow allocate twice
 	const series = 80_000
 	worker := openWorker(t)
 	jobs := registerJobs(worker)
