@@ -30,24 +30,6 @@ struct size_class class_of(offset words)
 	return (struct size_class){EXACT_WORDS + (shift - 3) * 8 + (int)eighths - 9, eighths << shift};
 }
 
-/* A cursor is generation<<32 | place. No free run of its size class starts before the place. */
-static offset cursor_place(uint64_t cursor) { return (offset)cursor; }
-static uint64_t cursor_moved(uint64_t cursor, offset to) { return cursor >> 32 << 32 | to; }
-static uint64_t cursor_rewound(uint64_t cursor, offset to) { return cursor_moved(cursor + (UINT64_C(1) << 32), MIN(cursor_place(cursor), to)); }
-
-/* Goes one block further back, since a run may start in the free words before the lowest one. */
-void seg_rewind_cursors(struct segment *s, offset lowest_freed)
-{
-	for (offset words = 1; words <= MAX_BLOCK_WORDS; words = class_of(words).words + 1) {
-		struct size_class class = class_of(words);
-		uint64_t *hint = &s->words[H_CURSORS + class.number];
-		offset to = lowest_freed - MIN(lowest_freed, class.words);
-		uint64_t seen = load(hint);
-		while (!compare_and_swap(hint, seen, cursor_rewound(seen, to)))
-			seen = load(hint);
-	}
-}
-
 bool next_mask(struct span *rest, offset *word, uint64_t *mask)
 {
 	if (rest->length == 0)
@@ -80,26 +62,6 @@ void seg_usage(const struct segment *s, int64_t *used, int64_t *available)
 	*available = (int64_t)(ordinary_end - first) * WORD_SIZE - ordinary;
 }
 
-static offset trailing_zeros(uint64_t word) { return word == 0 ? 64 : (offset)__builtin_ctzll(word); }
-
-/* Looks for size free words. Failing, it leaves in run where it gave up. */
-static bool find_run(const struct segment *s, offset from, offset end, offset size, struct span *run)
-{
-	*run = (struct span){MIN(from, span_end(s->layout.heap)), size};
-	for (offset at = run->first; span_end(*run) <= end;) {
-		uint64_t word = load(seg_bitmap(s, at / 64)) >> at % 64;
-		offset free_words = MIN(trailing_zeros(word), 64 - at % 64);
-		at += free_words;
-		if (at >= span_end(*run))
-			return true;
-		if (word != 0) {
-			at += trailing_zeros(~(word >> free_words));
-			run->first = at;
-		}
-	}
-	return false;
-}
-
 void seg_clear_pending_alloc(struct segment *s) { store(&seg_slot(s, s->self_slot)[SLOT_PENDING_ALLOC], 0); }
 
 static bool set_clear_bits(uint64_t *word, uint64_t mask)
@@ -113,8 +75,7 @@ static bool set_clear_bits(uint64_t *word, uint64_t mask)
 	}
 }
 
-/* Sets a run's bits. If another worker takes some first, those set so far are a leak for the sweeper to free. */
-static bool claim(struct segment *s, struct span run)
+bool seg_claim(struct segment *s, struct span run)
 {
 	s->spare = (struct span){0};
 	store(&seg_slot(s, s->self_slot)[SLOT_PENDING_ALLOC], span_pack(run));
@@ -132,38 +93,23 @@ static bool claim(struct segment *s, struct span run)
 	return true;
 }
 
-static bool allocate_before(struct segment *s, offset end, offset words, struct span *run)
-{
-	struct size_class class = class_of(words);
-	if (s->spare.length == class.words && span_end(s->spare) <= end) {
-		*run = s->spare;
-		s->spare = (struct span){0};
-		return true;
-	}
-	uint64_t *hint = &s->words[H_CURSORS + class.number];
-	for (;;) {
-		uint64_t seen = load(hint);
-		if (!find_run(s, MAX(cursor_place(seen), s->layout.heap.first), end, class.words, run)) {
-			if (run->first != cursor_place(seen))
-				compare_and_swap(hint, seen, cursor_moved(seen, run->first));
-			return false;
-		}
-		if (claim(s, *run)) {
-			compare_and_swap(hint, seen, cursor_moved(seen, span_end(*run)));
-			return true;
-		}
-	}
-}
-
 error_code seg_allocate(struct segment *s, offset words, const struct spec *spec, struct span *run)
 {
-	for (bool reclaimed = false;;) {
+	bool reclaimed = false;
+	bool thorough = false;
+	for (;;) {
 		offset end = seg_paged_end(s);
-		if (allocate_before(s, limit_for(s, end, spec), words, run))
+		enum search_result result = seg_take_run(s, words, limit_for(s, end, spec), thorough, run);
+		if (result == RUN_FOUND)
 			return ERR_NONE;
-		if (!reclaimed && seg_reclaim(s))
+		if (!reclaimed && seg_reclaim(s)) {
 			reclaimed = true;
-		else if (!seg_grow(s, end))
+			continue;
+		}
+		if (seg_grow(s, end))
+			continue;
+		if (result != SEARCH_CUT_SHORT)
 			return ERR_FULL;
+		thorough = true;
 	}
 }

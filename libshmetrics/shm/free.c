@@ -7,6 +7,35 @@
 
 #include "shm.h"
 
+/* Remembers a run for rewind_cursors. */
+static void note_free_run(struct freer *f, struct span run)
+{
+	struct size_class class = class_of(MIN(run.length, MAX_BLOCK_WORDS));
+	offset *lowest = &f->lowest[class.words > run.length ? class.number - 1 : class.number];
+	if (*lowest == 0 || run.first < *lowest)
+		*lowest = run.first;
+}
+
+/*
+ * Moves each size class's cursor back to the lowest new run that fits it. The classes that none fits are
+ * left alone, or freeing small blocks would send the search for large ones through the whole heap again.
+ */
+static void rewind_cursors(const struct freer *f)
+{
+	offset to = 0;
+	for (int class = SIZE_CLASSES - 1; class >= 0; class--) {
+		offset lowest = f->lowest[class];
+		if (to == 0 || (lowest != 0 && lowest < to))
+			to = lowest;
+		if (to == 0)
+			continue;
+		uint64_t *hint = &f->seg->words[H_CURSORS + class];
+		uint64_t seen = load(hint);
+		while (!compare_and_swap(hint, seen, cursor_rewound(seen, to)))
+			seen = load(hint);
+	}
+}
+
 bool freer_begin(struct freer *f, struct segment *s)
 {
 	int fd = seg_reopen(s);
@@ -18,15 +47,16 @@ bool freer_begin(struct freer *f, struct segment *s)
 	}
 	/* A freer that died at work may have freed a block without rewinding the cursors. */
 	bool died = __atomic_exchange_n(&s->words[H_SWEEPING], 1, __ATOMIC_SEQ_CST) != 0;
-	*f = (struct freer){.seg = s, .lock_fd = fd, .predecessor_died = died, .lowest = died ? 0 : span_end(s->layout.heap)};
+	*f = (struct freer){.seg = s, .lock_fd = fd, .predecessor_died = died};
+	if (died)
+		note_free_run(f, s->layout.heap);
 	return true;
 }
 
 void freer_end(struct freer *f)
 {
 	FAILPOINT("sweep/before-rewind");
-	if (f->lowest != span_end(f->seg->layout.heap))
-		seg_rewind_cursors(f->seg, f->lowest);
+	rewind_cursors(f);
 	/* Only a whole sweep makes up for a freer that died. */
 	if (!f->predecessor_died)
 		store(&f->seg->words[H_SWEEPING], 0);
@@ -83,13 +113,14 @@ static void free_block(struct freer *f, struct span block)
 		FAILPOINT("sweep/zeroing");
 		store(&f->seg->words[at], 0);
 	}
-	f->lowest = MIN(f->lowest, block.first);
+	struct span rest = block;
 	offset word;
 	uint64_t mask;
-	while (next_mask(&block, &word, &mask)) {
+	while (next_mask(&rest, &word, &mask)) {
 		FAILPOINT("sweep/before-free");
 		__atomic_fetch_and(seg_bitmap(f->seg, word), ~mask, __ATOMIC_SEQ_CST);
 	}
+	note_free_run(f, seg_free_run_around(f->seg, block));
 }
 
 size_t freer_free_dead(struct freer *f, uint32_t bucket)

@@ -12,7 +12,7 @@
 
 #pragma GCC visibility push(hidden)
 
-enum { MAX_KEY_LEN = 16 << 10, MAX_CELLS = 6000, MAX_BLOCK_WORDS = 8192 };
+enum { MAX_KEY_LEN = 16 << 10, MAX_CELLS = 6000, MAX_BLOCK_WORDS = 8192, SIZE_CLASSES = 120 };
 
 /* Bounds a reader whose list keeps changing. Only a crafted file gets this far. */
 enum { MAX_RESTARTS = 1 << 16 };
@@ -22,6 +22,12 @@ struct options {
 	int64_t size, max_size;
 	uint32_t mode;
 	char *owner, *group; /* names or numbers, or NULL */
+};
+
+/* Where one attachment goes on searching for a size class, when the lowest run is far from the shared cursor. */
+struct next_fit {
+	offset at;      /* only moves up, until it reaches the end */
+	uint32_t taken; /* blocks since it last started from the bottom */
 };
 
 /* One process's attachment to a dictionary. words is NULL while there is none. */
@@ -40,6 +46,7 @@ struct segment {
 	int self_slot;
 
 	struct span spare; /* a block that lost the race to be linked, and is still pending */
+	struct next_fit next_fits[SIZE_CLASSES];
 	struct { int cause; int64_t at; } growth_failure; /* cause is an errno, or zero */
 };
 
@@ -194,8 +201,29 @@ struct size_class class_of(offset words);
 /* The block stays in this worker's slot as its pending allocation until seg_clear_pending_alloc. */
 error_code seg_allocate(struct segment *s, offset words, const struct spec *spec, struct span *run);
 void seg_clear_pending_alloc(struct segment *s);
-void seg_rewind_cursors(struct segment *s, offset lowest_freed);
+/* Sets a run's bits. If another worker takes some first, those set so far are a leak for the sweeper to free. */
+bool seg_claim(struct segment *s, struct span run);
 void seg_usage(const struct segment *s, int64_t *used, int64_t *available);
+
+/* A cursor is generation<<32 | place. No free run of its size class starts before the place. */
+static inline offset cursor_place(uint64_t cursor) { return (offset)cursor; }
+static inline uint64_t cursor_moved(uint64_t cursor, offset to) { return cursor >> 32 << 32 | to; }
+static inline uint64_t cursor_rewound(uint64_t cursor, offset to) { return cursor_moved(cursor + (UINT64_C(1) << 32), MIN(cursor_place(cursor), to)); }
+
+/* search.c */
+
+enum search_result {
+	RUN_FOUND,
+	NO_RUN,
+	SEARCH_CUT_SHORT /* there may be a run in the part that was not searched */
+};
+
+/* Claims a run that ends at or before limit. Unless thorough, it may give up early, since growing the heap is cheaper than searching it. */
+enum search_result seg_take_run(struct segment *s, offset words, offset limit, bool thorough, struct span *run);
+/* Returns a free span together with the free words on both sides of it. It looks no further than the largest block is long. */
+struct span seg_free_run_around(const struct segment *s, struct span sp);
+/* The steps of all searches so far. Only a build with failpoints has it. */
+extern uint64_t search_steps;
 
 /* reclaim.c and free.c */
 
@@ -208,7 +236,7 @@ struct freer {
 	struct segment *seg;
 	int lock_fd;
 	bool predecessor_died;
-	offset lowest; /* no word below was freed */
+	offset lowest[SIZE_CLASSES]; /* the lowest new free run whose largest block is of each class, or zero */
 	struct records chain;
 	struct extensions extensions;
 };

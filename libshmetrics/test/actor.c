@@ -8,7 +8,7 @@
 
 enum { MAX_WORDS = 2048, MAX_METRICS = 64, MAX_HANDLES = 4096 };
 
-static shmetrics_registry registry;
+shmetrics_registry registry;
 static shmetrics_error error;
 static struct metric metrics[MAX_METRICS];
 static size_t metric_count;
@@ -286,6 +286,7 @@ static const struct { const char *name; void (*run)(char **words); } commands[] 
 	{"fork", run_fork}, {"close-descriptors", run_close_descriptors}, {"watch-children", run_watch_children},
 	{"children", run_children}, {"threads", run_threads}, {"load", run_load}, {"forbid-tmpfile", run_forbid_tmpfile},
 	{"memory", run_memory}, {"cancel", run_cancel},
+	{"fill-at-random", run_fill_at_random}, {"churn-among-gaps", run_churn_among_gaps},
 };
 
 static void run(char *command)

@@ -19,6 +19,7 @@ struct metric {
 	shmetrics_metric handle;
 };
 
+extern shmetrics_registry registry;
 const struct metric *metric_named(const char *name);
 void answer(const char *format, ...) __attribute__((format(printf, 1, 2)));
 int add(const struct metric *m, shmetrics_series *series, double step);
@@ -33,5 +34,9 @@ void run_cancel(char **words);
 void run_threads(char **words);
 void run_load(char **words);
 void run_forbid_tmpfile(char **words);
+
+/* heap.c has the commands that test the allocator. */
+void run_fill_at_random(char **words);
+void run_churn_among_gaps(char **words);
 
 #endif
