@@ -10,7 +10,7 @@ TEST = go test -count=1 -tags failpoints
 .PHONY: build run test compat lint stress test-arm64 bench bench-reload bench-nginx bench-push bench-kernel clean
 
 build:
-	go build -o build/ ./cmd/worker ./cmd/privileged
+	go build -ldflags='$(VERSION_LDFLAGS)' -o build/ ./cmd/worker ./cmd/privileged
 
 run: build
 	@dir=$$(mktemp -d /dev/shm/shmetrics.XXXXXX) || exit; \
@@ -71,6 +71,7 @@ bench-push bench-kernel: bench-%:
 clean:
 	rm -rf build
 
+include packaging/version.mk
 include libshmetrics/libshmetrics.mk
 include adapters/nginx/nginx.mk
 include adapters/python/python.mk

@@ -4,10 +4,13 @@ LIB_SOURCES = $(wildcard $(addprefix libshmetrics/,$(addsuffix /*.c,base shm sch
 LIB_FLAGS = -std=c11 -D_GNU_SOURCE -Wall -Wextra
 CFLAGS ?= -O2
 
-.PHONY: lib lib-only lint-c
+.PHONY: lib lib-only helper-only lint-c
 # Files are renamed into place: writing over a library that workers have loaded would crash them.
-lib: lib-only
-	CGO_ENABLED=0 go build -ldflags=-s -o '$(LIB_OUT)/next' ./cmd/privileged
+lib: lib-only helper-only
+
+helper-only:
+	mkdir -p '$(LIB_OUT)'
+	CGO_ENABLED=0 go build -ldflags='-s $(VERSION_LDFLAGS)' -o '$(LIB_OUT)/next' ./cmd/privileged
 	mv '$(LIB_OUT)/next' '$(LIB_OUT)/privileged'
 
 # nodelete, since handles and the handlers for fork outlive a dlclose.

@@ -5,6 +5,8 @@ PYTHON ?= python3
 PYTHON_OLDEST ?= /usr/bin/python3
 PYTHON_NEWEST ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/shmetrics-ci/python-1/bin/python
 PYTHON_STAGE = build/python-stage
+# A build for this machine promises no other. "make dist" gives manylinux and musllinux tags.
+WHEEL_PLATFORM = linux_$(shell uname -m)
 PYTHON_CFLAGS = -std=gnu11 -O2 -Wall -Wextra -Ilibshmetrics \
 	-isystem "$$($(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')"
 PYTEST = PYTHONDONTWRITEBYTECODE=1 SHMETRICS_WHEELS='$(abspath $(PYTHON_OUT))' '$(1)' -m pytest -q adapters/python -m 'not $(2)'
@@ -19,13 +21,14 @@ if_python = if '$(1)' -c 'import pip, prometheus_client, pytest' 2>/dev/null; th
 
 python:
 	$(MAKE) lib LIB_OUT=$(PYTHON_STAGE)/lib
-	rm -rf $(PYTHON_STAGE)/wheel
+	rm -rf $(PYTHON_STAGE)/wheel '$(PYTHON_OUT)'/shmetrics-*.whl
 	mkdir -p $(PYTHON_STAGE)/wheel '$(PYTHON_OUT)'
 	cp -r adapters/python/src/* $(PYTHON_STAGE)/wheel/
 	cp $(PYTHON_STAGE)/lib/libshmetrics.so $(PYTHON_STAGE)/lib/privileged $(PYTHON_STAGE)/wheel/shmetrics/
 	$(CC) $(PYTHON_CFLAGS) -shared -fPIC -fvisibility=hidden -fno-plt -s adapters/python/core/*.c \
 		-L$(PYTHON_STAGE)/lib -lshmetrics -Wl,-rpath,'$$ORIGIN' -o $(PYTHON_STAGE)/wheel/shmetrics/_core.abi3.so
-	$(PYTHON) adapters/python/build_wheel.py $(PYTHON_STAGE)/wheel '$(PYTHON_OUT)'
+	version=$$(packaging/spell-version.sh wheel '$(VERSION)') && \
+		$(PYTHON) adapters/python/build_wheel.py $(PYTHON_STAGE)/wheel '$(PYTHON_OUT)' "$$version" $(WHEEL_PLATFORM)
 
 test-python:
 	@$(call if_python,$(PYTHON_BUILDER),$(MAKE) python PYTHON='$(PYTHON_BUILDER)')
