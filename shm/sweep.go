@@ -45,7 +45,7 @@ func (s *Segment) LastSweep() time.Time {
 // Walk calls visit, if not nil, for each live record. It frees deleted records,
 // those that visit expires among them, and what dead workers left unlinked. It
 // returns how many damaged lists it met. With any, unlinked blocks stay: they
-// requireAccess be what the damage cut off.
+// may be what the damage cut off.
 func (p *Pass) Walk(visit func(Record)) (damaged int, err error) {
 	f := p.f
 	keys, deletes := f.Counts()
