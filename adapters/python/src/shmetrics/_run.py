@@ -5,7 +5,7 @@ import sys
 import zlib
 from typing import NamedTuple
 
-_STARTUP_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
+_STARTUP_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "_startup")
 _FORKED_WITHOUT_EXEC = 0x40  # the kernel's PF_FORKNOEXEC
 
 
