@@ -49,20 +49,22 @@ func edited(segment, edits []byte) []byte {
 	return segment
 }
 
-// FuzzSegment damages the golden segment before the exporter opens it, and
+// FuzzSegment damages a golden segment before the exporter opens it, and
 // again under the open exporter.
 func FuzzSegment(f *testing.F) {
-	golden := metrics.Must(os.ReadFile(filepath.Join(goldenDir, "v1.segment")))
+	files := metrics.Must(filepath.Glob(filepath.Join(goldenDir, "*.segment")))
 	random := rand.NewChaCha8([32]byte{})
-	for i := range testseg.Scale(300, 5000) {
+	for i := range testseg.Scale(300, 10000) {
+		which := uint8(random.Uint64())
 		edits := make([]byte, editSize*(2+i%20))
 		_, _ = random.Read(edits)
-		f.Add(edits, uint16(0))
+		f.Add(which, edits, uint16(0))
 		if i%10 == 0 {
-			f.Add(edits[:editSize], uint16(random.Uint64())%(24<<10))
+			f.Add(which, edits[:editSize], uint16(random.Uint64())%(24<<10))
 		}
 	}
-	f.Fuzz(func(t *testing.T, edits []byte, cut uint16) {
+	f.Fuzz(func(t *testing.T, which uint8, edits []byte, cut uint16) {
+		golden := metrics.Must(os.ReadFile(files[int(which)%len(files)]))
 		path := filepath.Join(t.TempDir(), "segment")
 		testseg.NoError(t, os.WriteFile(path, edited(golden, edits[:len(edits)/2]), 0o600))
 		opened, err := exporter.Open(path, exporter.Options{Logger: testseg.Quiet})

@@ -1,3 +1,4 @@
 // Package formattest holds the tests of the segment as a file: the golden
-// segment of each format version, and segments with any bytes in them.
+// segments, and segments with any bytes in them. The package librarytest has the
+// C library write on the golden ones.
 package formattest

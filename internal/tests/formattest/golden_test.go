@@ -3,8 +3,6 @@ package formattest
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
-	"flag"
 	"math"
 	"os"
 	"path/filepath"
@@ -18,10 +16,7 @@ import (
 	"github.com/shmetrics/shmetrics/internal/testutil/pagetest"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/metrics"
-	"github.com/shmetrics/shmetrics/shm"
 )
-
-var newGolden = flag.String("new-golden", "", "write testdata/segments/`NAME`.segment and .jsonl, for a new format version")
 
 const goldenDir = "../../../testdata/segments"
 
@@ -29,7 +24,7 @@ var families = []string{"requests_total", "capped_total", "temperature", "in_fli
 
 var liveGauges = map[string]metrics.GaugeMode{"in_flight": metrics.LiveSum, "most": metrics.LiveMax, "least": metrics.LiveMin, "each": metrics.PerWorker}
 
-// exercise makes one of everything that the format has.
+// exercise makes one of everything that the first release had.
 func exercise(reg *metrics.Registry) {
 	requests := metrics.Must(reg.NewCounterVec(metrics.CounterOpts{Name: "requests_total", Help: "Requests.\nAll of them.", ConstLabels: metrics.Labels{"app": "shop"}}, []string{"host", "status"}))
 	requests.WithLabelValues("a.example", "200").Add(41)
@@ -72,31 +67,6 @@ func describe(t *testing.T, page pagetest.Page) (lines []byte) {
 		lines = append(append(lines, compact.Bytes()...), '\n')
 	}
 	return lines
-}
-
-func TestWriteANewGoldenSegment(t *testing.T) {
-	if *newGolden == "" {
-		t.Skip("only with -new-golden")
-	}
-	path := filepath.Join(goldenDir, *newGolden+".segment")
-	if _, err := os.Stat(path); err == nil {
-		t.Fatal("a golden segment is never made again")
-	}
-	old := testseg.Open(t, path, metrics.Options{Size: shm.MinSize, Mode: 0o644})
-	reg := testseg.Open(t, path, metrics.Options{})
-	metrics.Must(old.NewCounter(metrics.CounterOpts{Name: "reshaped"})).Inc()
-	metrics.Must(reg.NewGauge(metrics.GaugeOpts{Name: "reshaped"})).Set(7)
-	churn := metrics.Must(old.NewCounterVec(metrics.CounterOpts{Name: "churn_total"}, nil))
-	for range 200 { // more than a lap of the ring
-		churn.WithLabelValues().Inc()
-		churn.DeleteLabelValues()
-	}
-	exercise(reg)
-	testseg.Sweep(t, path, 0) // leaves idle marks
-	churn.WithLabelValues().Inc()
-	churn.DeleteLabelValues() // leaves a dead record
-	testseg.NoError(t, errors.Join(old.Close(), reg.Close()))
-	testseg.NoError(t, os.WriteFile(filepath.Join(goldenDir, *newGolden+".jsonl"), describe(t, testseg.Export(t, path).Proto()), 0o644))
 }
 
 func TestGoldenSegmentsAreReadWholeAndGoOnBeingWritten(t *testing.T) {

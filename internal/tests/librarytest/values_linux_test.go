@@ -80,34 +80,6 @@ func TestWorkersAgreeWithAMap(t *testing.T) {
 	}
 }
 
-func TestTheGoldenSegmentGoesOnBeingWritten(t *testing.T) {
-	path := testseg.Path(t)
-	expect.NoError(t, os.WriteFile(path, metrics.Must(os.ReadFile("../../../testdata/segments/v1.segment")), 0o600))
-	testseg.Open(t, path, metrics.Options{}) // adopts the file, which is of another boot
-	exp := testseg.Export(t, path)
-	before := exp.Proto()
-	w := ctest.Start(t)
-
-	w.Do("open path=%s; declare requests_total counter app,host,status; add requests_total shop,a.example,200 41", ctest.List(path))
-	w.Do("exemplar requests_total %s 0.25 trace_id abc; add requests_total shop,striped,200 3", ctest.List("shop", "", "\"\\\n\x00日本"))
-	w.Do("declare capped_total counter k max=1; add capped_total in 1; add capped_total out 2")
-	w.Do("declare temperature gauge -; add temperature - -1.5; declare in_flight gauge - mode=1; set in_flight - 3")
-	w.Do("declare latency_seconds histogram - bounds=0.5,1; declare size_bytes summary -")
-	for _, v := range []float64{-4, 0, 0.75, 1024} {
-		w.Do("exemplar latency_seconds - %v trace_id %s; add size_bytes - %[1]v", v, strings.Repeat("e", 100))
-	}
-
-	after := exp.Proto()
-	for _, name := range []string{"requests_total", "capped_total", "temperature", "latency_seconds_bucket", "size_bytes_sum"} {
-		expect.Equal(t, after.Sum(name), 2*before.Sum(name))
-		expect.Equal(t, after.Count(name), before.Count(name))
-	}
-	expect.Contains(t, after.Families["latency_seconds"].String(), strings.Repeat("e", 100))
-	expect.Equal(t, w.Ask("read requests_total shop,striped,200"), "value=6 own=6 count=0")
-	exp.Want(3, "in_flight")
-	exp.Want(1, "shmetrics_conflicts")
-}
-
 func TestAFloodLeavesRoomForOthers(t *testing.T) {
 	path := testseg.Path(t)
 	w := open(t, path, "size=262144 refusals=1")
