@@ -78,7 +78,6 @@ static struct store *new_store(const char *path, const shmetrics_config *c)
 	st->create = (struct options){o->size, c->max_size, o->mode, copy_if_given(c->owner), copy_if_given(o->group)};
 	st->sweep_interval = USUAL_SWEEP_INTERVAL;
 	st->opened = steady_micros();
-	(void)snprintf(st->helper.socket_path, sizeof st->helper.socket_path, "%s.sock", path);
 	configure(st, c);
 	if (st->path && st->error_metric && (st->create.owner || c->owner.len == 0) && (st->create.group || o->group.len == 0))
 		return st;

@@ -27,6 +27,15 @@ static int connect_to(const char *path)
 	return fd;
 }
 
+bool is_listening(const char *socket_path)
+{
+	int fd = connect_to(socket_path);
+	if (fd < 0)
+		return errno == EAGAIN; /* its queue is full */
+	close(fd);
+	return true;
+}
+
 static void write_request(struct buffer *b, const shmetrics_page_request *request)
 {
 	static const char *const accept[] = {

@@ -1,5 +1,3 @@
-#include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -65,23 +63,4 @@ error_code helper_adopt(const struct helper *h, const char *segment_path, shmetr
 	if (find_helper(h->given, program, error) || spawn(program, arguments, &pid, &status, error))
 		return ERR_OTHER;
 	return status == 0 ? ERR_NONE : fail(error, "this failed: %s helper --adopt --segment %s", program, segment_path);
-}
-
-error_code helper_address(struct helper *h, const char **path, shmetrics_error *error)
-{
-	*path = h->socket_path;
-	if (strlen(h->socket_path) < sizeof h->short_path)
-		return ERR_NONE;
-	char folder[PATH_BYTES];
-	folder_of(h->socket_path, folder);
-	/* The host may have closed the descriptor, and used its number again. */
-	struct stat held;
-	struct stat wanted;
-	if (!h->short_path[0] || stat_descriptor(h->folder_fd, &held) != 0 || stat_path(folder, &wanted, 0) != 0 || !same_file(&held, &wanted))
-		h->folder_fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	if (h->folder_fd < 0)
-		return fail_errno(error, "open %s", folder);
-	*path = h->short_path;
-	int len = snprintf(h->short_path, sizeof h->short_path, "/proc/self/fd/%d/%s", h->folder_fd, base_name(h->socket_path));
-	return (size_t)len < sizeof h->short_path ? ERR_NONE : fail(error, "the segment's file name is too long for a socket's: keep it to 80 bytes");
 }

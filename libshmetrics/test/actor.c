@@ -128,15 +128,26 @@ static shmetrics_series *series_of(char **words)
 	return &h->series;
 }
 
+/* A log callback that calls the library, which would hang if that still held its lock. */
+static void answer_line(void *context, int level, const char *line)
+{
+	shmetrics_count_error(*(shmetrics_registry *)context);
+	answer("level=%d %s", level, line);
+}
+
 static void run_open(char **words)
 {
 	shmetrics_config config = {
 		.struct_size = sizeof config,
 		.options = {.path = decoded(option(words, "path=", "")), .size = (int64_t)number(option(words, "size=", "0"))},
+		.owner = decoded(option(words, "owner=", "")),
+		.max_size = (int64_t)number(option(words, "max_size=", "0")),
 		.helper = decoded(option(words, "helper=", "")),
 		.clear_on_restart = (int)number(option(words, "clear=", "0")),
 		.run = (uint64_t)number(option(words, "run=", "0")),
-		.keep_log = 1,
+		.keep_log = !option(words, "callback", NULL),
+		.log = option(words, "callback", NULL) ? answer_line : NULL,
+		.log_context = &registry,
 		.return_refusals = (int)number(option(words, "refusals=", "0")),
 	};
 	duties_in_calls = number(option(words, "duties=", "0")) != 0;
@@ -257,6 +268,14 @@ static void run_page(char **words)
 	free((char *)page.data);
 }
 
+static void run_socket(char **words)
+{
+	(void)words;
+	const char *path = "";
+	answer_failure(shmetrics_start_helper(registry, &path, &error));
+	answer("%s", path);
+}
+
 static void run_log(char **words)
 {
 	(void)words;
@@ -285,7 +304,7 @@ static const struct { const char *name; void (*run)(char **words); } commands[] 
 	{"page", run_page}, {"log", run_log}, {"size", run_size}, {"trace", run_trace}, {"at", run_at},
 	{"fork", run_fork}, {"close-descriptors", run_close_descriptors}, {"watch-children", run_watch_children},
 	{"children", run_children}, {"threads", run_threads}, {"load", run_load}, {"forbid-tmpfile", run_forbid_tmpfile},
-	{"memory", run_memory}, {"cancel", run_cancel},
+	{"memory", run_memory}, {"cancel", run_cancel}, {"become", run_become}, {"socket", run_socket},
 	{"fill-at-random", run_fill_at_random}, {"churn-among-gaps", run_churn_among_gaps},
 };
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <grp.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <signal.h>
@@ -23,6 +24,14 @@ void run_fork(char **words)
 		return;
 	waitpid((pid_t)child, NULL, 0);
 	_exit(0);
+}
+
+/* Takes the user and the group of this number. */
+void run_become(char **words)
+{
+	uid_t id = (uid_t)strtol(words[0], NULL, 10);
+	if (setgroups(0, NULL) != 0 || setgid(id) != 0 || setuid(id) != 0)
+		abort();
 }
 
 void run_close_descriptors(char **words)

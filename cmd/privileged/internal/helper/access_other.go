@@ -8,7 +8,7 @@ import (
 	"github.com/shmetrics/shmetrics/shm"
 )
 
-type access struct{}
+type access struct{ uid, gid int }
 
 func accessOf(string) access { return access{} }
 

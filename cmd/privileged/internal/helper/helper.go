@@ -77,7 +77,7 @@ func (h *helper) run(ctx context.Context, linger time.Duration) error {
 		// Only the lock's holder takes the socket back, or two helpers could take turns.
 		holdsLock := err == nil
 		if holdsLock || !h.socket.exists() {
-			if err := h.socket.listen(); err != nil {
+			if err := h.listen(holdsLock); err != nil {
 				return err
 			}
 		}
@@ -94,6 +94,20 @@ func (h *helper) run(ctx context.Context, linger time.Duration) error {
 			return nil
 		case <-time.After(wait):
 		}
+	}
+	return nil
+}
+
+// listen gives up root after it has made the socket, since the folder may be
+// root's. Requests wait for mu, so none is answered in between.
+func (h *helper) listen(holdsLock bool) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if err := h.socket.listen(); err != nil || !holdsLock {
+		return err
+	}
+	if err := becomeOwner(h.socket.access); err != nil {
+		h.log.Debug("Cannot change to the segment's owner", "err", err) // as in a container without CAP_SETUID
 	}
 	return nil
 }

@@ -2,7 +2,9 @@ package helper
 
 import (
 	"crypto/rand"
+	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
@@ -13,21 +15,20 @@ type socket struct {
 	segmentPath string
 	serve       func(net.Listener)
 
+	path     string // empty until there is a listener
 	listener net.Listener
 	file     os.FileInfo // nil until there is a listener
 	access   access
 }
 
-func (s *socket) path() string { return s.segmentPath + ".sock" }
-
 // exists reports whether this helper has ever listened, and there still is a socket, perhaps another's.
 func (s *socket) exists() bool {
-	_, err := os.Lstat(s.path())
+	_, err := os.Lstat(s.path)
 	return s.listener != nil && err == nil
 }
 
 func (s *socket) isOurs() bool {
-	now, err := os.Lstat(s.path())
+	now, err := os.Lstat(s.path)
 	return err == nil && s.file != nil && os.SameFile(now, s.file)
 }
 
@@ -37,16 +38,23 @@ func (s *socket) listen() error {
 	if s.isOurs() && wanted == s.access {
 		return nil
 	}
-	if err := s.replace(wanted); err != nil {
-		return fmt.Errorf("listen on %s: %w", s.path(), err)
+	path := s.segmentPath + ".sock"
+	err := s.replace(path, wanted)
+	// In a folder like /dev/shm, only its owner may replace a socket that an earlier
+	// user has left. libshmetrics/helper/address.c knows this second name.
+	if errors.Is(err, fs.ErrPermission) && wanted.uid >= 0 {
+		err = s.replace(fmt.Sprintf("%s.%d.sock", s.segmentPath, wanted.uid), wanted)
+	}
+	if err != nil {
+		return fmt.Errorf("listen on %s: %w", path, err)
 	}
 	return nil
 }
 
 // replace listens under a temporary name, and renames that. So a client never
 // finds a socket that is not ready, and the path can be longer than an address.
-func (s *socket) replace(wanted access) error {
-	if err := os.Chdir(filepath.Dir(s.path())); err != nil {
+func (s *socket) replace(path string, wanted access) error {
+	if err := os.Chdir(filepath.Dir(path)); err != nil {
 		return err
 	}
 	temporary := ".shmetrics-" + rand.Text() + ".sock"
@@ -56,15 +64,14 @@ func (s *socket) replace(wanted access) error {
 	}
 	file, err := os.Lstat(temporary)
 	if err == nil {
-		err = os.Rename(temporary, s.path())
+		err = os.Rename(temporary, path)
 	}
 	if err != nil {
 		_ = listener.Close() // which removes the temporary name
 		return err
 	}
-	if s.listener != nil {
-		_ = s.listener.Close()
-	}
+	s.remove()
+	s.path = path
 	s.listener = listener
 	s.file = file
 	s.access = wanted
@@ -75,7 +82,7 @@ func (s *socket) replace(wanted access) error {
 // remove leaves alone a socket that is another helper's.
 func (s *socket) remove() {
 	if s.isOurs() {
-		_ = os.Remove(s.path())
+		_ = os.Remove(s.path)
 	}
 	if s.listener != nil {
 		_ = s.listener.Close()
