@@ -78,8 +78,8 @@ typedef void (*shmetrics_log)(void *context, int level, const char *line);
 typedef struct {
 	size_t struct_size;
 	/*
-	 * Where path, size, mode, group or clear_on_restart is not given, it comes from
-	 * SHMETRICS_SEGMENT, SHMETRICS_SIZE, SHMETRICS_MODE, SHMETRICS_GROUP or SHMETRICS_CLEAR_ON_RESTART.
+	 * Where path, size, mode, group, owner or clear_on_restart is not given, it comes from SHMETRICS_SEGMENT,
+	 * SHMETRICS_SIZE, SHMETRICS_MODE, SHMETRICS_GROUP, SHMETRICS_OWNER or SHMETRICS_CLEAR_ON_RESTART.
 	 */
 	shmetrics_options options;
 	shmetrics_text default_path; /* if neither gives one */
@@ -158,7 +158,8 @@ int shmetrics_page_with(shmetrics_registry registry, const shmetrics_page_reques
 
 /*
  * Starts the helper unless it runs, and does not wait until it listens. socket_path
- * is where it will speak HTTP, and is valid until the process ends.
+ * is where it will speak HTTP, and is valid until the process ends. Call this again
+ * before each try to connect: if another user has left a socket, the path can change.
  */
 int shmetrics_start_helper(shmetrics_registry registry, const char **socket_path, shmetrics_error *error);
 

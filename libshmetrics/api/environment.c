@@ -1,21 +1,9 @@
 /* Options as people type them. */
 
-#include <stdlib.h>
-
 #include "api.h"
 
-static bool is_space(char c) { return c == ' ' || (c >= '\t' && c <= '\r'); }
 static bool is_digit(char c) { return c >= '0' && c <= '9'; }
 static int lower(char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; }
-
-static text trimmed(text t)
-{
-	while (t.len > 0 && is_space(t.data[0]))
-		t = text_after(t, 1);
-	while (t.len > 0 && is_space(t.data[t.len - 1]))
-		t.len--;
-	return t;
-}
 
 /* Takes a prefix in either case. */
 static bool take(text *t, const char *prefix)
@@ -79,21 +67,6 @@ int shmetrics_parse_size(shmetrics_text given, int64_t *bytes, shmetrics_error *
 	return SHMETRICS_OK;
 }
 
-/* nginx's env directive and Docker's --env-file leave the quotes of NAME="value" in the value. */
-static text unquoted(text t)
-{
-	if (t.len < 2 || (t.data[0] != '"' && t.data[0] != '\'') || t.data[t.len - 1] != t.data[0])
-		return t;
-	t.len--;
-	return text_after(t, 1);
-}
-
-static text variable(const char *name)
-{
-	const char *value = secure_getenv(name);
-	return unquoted(trimmed(text_of(value ? value : "")));
-}
-
 static error_code parse_mode(text given, uint32_t *mode, shmetrics_error *error)
 {
 	text rest = given;
@@ -127,6 +100,8 @@ error_code read_environment(shmetrics_config *config, shmetrics_error *error)
 		return fail(error, "no segment is named: give a path, or set SHMETRICS_SEGMENT");
 	if (o->group.len == 0)
 		o->group = variable("SHMETRICS_GROUP");
+	if (config->owner.len == 0)
+		config->owner = variable("SHMETRICS_OWNER");
 	text size = variable("SHMETRICS_SIZE");
 	if (o->size == 0 && size.len > 0 && shmetrics_parse_size(size, &o->size, error) != SHMETRICS_OK)
 		return wrap(error, "SHMETRICS_SIZE");

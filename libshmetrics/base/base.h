@@ -104,6 +104,12 @@ void buffer_free(struct buffer *b);
 /* Returns items with room for one more than len, or NULL if there is no memory. */
 void *make_room(void *items, size_t len, size_t *capacity, size_t item_size);
 
+/* variable.c */
+
+text trimmed(text t);
+/* Returns an environment variable without surrounding space and quotes. It is empty if that is not set. */
+text variable(const char *name);
+
 /* hash.c */
 
 struct hash_key { uint64_t k0, k1; };

@@ -37,8 +37,11 @@ error_code find_helper(const char *given, char program[PATH_BYTES], shmetrics_er
 {
 	char beside[PATH_BYTES + sizeof "/privileged"];
 	(void)snprintf(beside, sizeof beside, "%s/privileged", library_folder);
+	text value = variable("SHMETRICS_HELPER");
+	char from_variable[PATH_BYTES];
+	(void)snprintf(from_variable, sizeof from_variable, "%.*s", (int)MIN(value.len, PATH_BYTES), value.data);
 	const char *const places[] = {
-		given, secure_getenv("SHMETRICS_HELPER"), library_folder[0] ? beside : NULL, "/usr/local/bin/privileged", "/usr/bin/privileged",
+		given, value.len > 0 ? from_variable : NULL, library_folder[0] ? beside : NULL, "/usr/local/bin/privileged", "/usr/bin/privileged",
 	};
 	for (size_t i = 0; i < LENGTH(places); i++) {
 		if (usable(places[i], program))

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -23,19 +24,21 @@ func helper(t *testing.T) string {
 	return proctest.Build(t, "cmd/privileged")
 }
 
-// helperOf returns the process id of a segment's helper, or zero.
-func helperOf(path string) (pid int) {
+// helpersOf returns the process ids of the helpers for a path.
+func helpersOf(path string) (pids []int) {
 	for _, file := range metrics.Must(filepath.Glob("/proc/[0-9]*/cmdline")) {
 		command, _ := os.ReadFile(file) // it may have ended
 		if strings.HasSuffix(string(command), "\x00helper\x00--segment\x00"+path+"\x00") {
-			metrics.Must(fmt.Sscanf(file, "/proc/%d/", &pid))
+			pids = append(pids, metrics.Must(strconv.Atoi(filepath.Base(filepath.Dir(file)))))
 		}
 	}
-	return pid
+	return pids
 }
 
+func helperOf(path string) int { return helpersOf(path)[0] }
+
 func killHelper(t *testing.T, path string) {
-	if pid := helperOf(path); pid != 0 {
+	for _, pid := range helpersOf(path) {
 		expect.NoError(t, unix.Kill(pid, unix.SIGKILL))
 	}
 }
@@ -106,6 +109,17 @@ func TestWithoutAWorkingHelperThePageSaysWhatToInstall(t *testing.T) {
 		w.Do("add c_total a 1")
 		testseg.Export(t, path).Want(1, "c_total", "k", "a")
 	}
+}
+
+func TestTheHelperComesFromTheEnvironmentAsPeopleTypeIt(t *testing.T) {
+	path := testseg.Path(t)
+	t.Cleanup(func() { killHelper(t, path) })
+	w := ctest.Start(t, fmt.Sprintf("SHMETRICS_HELPER= '%s'\r", helper(t)))
+	w.Do("open path=%s", ctest.List(path))
+
+	fetch(t, w, 0)
+
+	expect.Equal(t, metrics.Must(os.Readlink(fmt.Sprintf("/proc/%d/exe", helperOf(path)))), helper(t))
 }
 
 func TestSeriesExpireWithNoExporter(t *testing.T) {

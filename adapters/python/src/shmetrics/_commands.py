@@ -53,7 +53,7 @@ def run() -> NoReturn:
     # A segment that cannot be opened is an error here, not in each worker.
     run_id = _run.new_id()
     try:
-        _segment.attach("", os.environ.get("SHMETRICS_OWNER", "").strip(), run_id)
+        _segment.attach("", "", run_id)
     except _segment.InstallError as error:
         sys.exit(str(error))
     _core.close_segment(_segment.registry)

@@ -39,7 +39,7 @@ def install(path: str | os.PathLike[str] | None = None, *, owner: str | int | No
     _require_no_metrics()
 
     run = _run.current_id(wanted)
-    _segment.attach(wanted, (os.environ.get("SHMETRICS_OWNER", "") if owner is None else str(owner)).strip(), run)
+    _segment.attach(wanted, "" if owner is None else str(owner).strip(), run)
     _run.export(_segment.path, run)
     if not _patched:
         _patch_client()
