@@ -137,15 +137,17 @@ func TestTheGoldenSegmentGrowsOnlyAsFarAsItsSize(t *testing.T) {
 	expect.Equal(t, exp.Page().Sum("large_total"), 8+20+20)
 }
 
-func TestAGoldenFamilysBytesAreWhatASweepCounts(t *testing.T) {
+func TestANewFamilyInTheGoldenSegmentHasTheSameCells(t *testing.T) {
 	file := rawseg.Golden(t, growable)
-	stored := file.Family("large_total").Cells[13]
-	seg := metrics.Must(shm.OpenSweeper(file.Path))
-	defer seg.Close()
+	reg := testseg.Open(t, file.Path, metrics.Options{})
+	lastStamp := file.Word(26)
 
-	metrics.Must(sweep.New(seg).Run(t.Context()))
+	metrics.Must(reg.NewCounterVec(metrics.CounterOpts{Name: "new_total"}, []string{"a", "b"})).WithLabelValues("", "").Inc()
 
-	expect.Equal(t, testseg.Families(seg, "large_total")[0].Bytes, stored)
+	family := file.Family("new_total")
+	expect.True(t, family.Cells[11] > lastStamp)
+	expect.True(t, family.Cells[13] > 0)
+	expect.Equal(t, family.Cells[15], 0)
 }
 
 func TestAPendingRestartOfTheGoldenSegmentClears(t *testing.T) {

@@ -102,6 +102,19 @@ func TestAWorkerInAGoldenSlotUsesOnlyItsOwnFamilies(t *testing.T) {
 	expect.Equal(t, file.Family("limited_total").OfKind(7)[0].Cells[0]&1, 0)
 }
 
+func TestANewFamilyInTheGoldenSegmentHasTheSameCells(t *testing.T) {
+	file := adopted(t, growable)
+	lastStamp := file.Word(26)
+
+	join(t, file, "").Do("declare new_seconds histogram a,b bounds=1 le=2; add new_seconds x,y 1")
+
+	family := file.Family("new_seconds")
+	expect.True(t, family.Cells[11] > lastStamp)
+	expect.True(t, family.Cells[13] > 0)
+	expect.Equal(t, family.Cells[14], 2)
+	expect.Equal(t, family.Cells[15], 0)
+}
+
 func TestTheGoldenSegmentGrowsOnlyAsFarAsItsSize(t *testing.T) {
 	file := adopted(t, growable)
 	paged := file.Word(11)
