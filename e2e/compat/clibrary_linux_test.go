@@ -122,9 +122,20 @@ func layoutFacts(name string, definition dwarf.Type) []string {
 	if !isStruct {
 		return []string{fmt.Sprintf("%s is %s", name, definition)}
 	}
-	facts := []string{fmt.Sprintf("%s has %d bytes", name, structure.Size())}
-	for _, field := range structure.Field {
+	var facts []string
+	if structure.Field[0].Name != "struct_size" { // one with that field may grow at its end
+		facts = append(facts, fmt.Sprintf("%s has %d bytes", name, structure.Size()))
+	}
+	for i, field := range structure.Field {
 		facts = append(facts, fmt.Sprintf("%s.%s is %s at byte %d", name, field.Name, field.Type, field.ByteOffset))
+		next := structure.Size()
+		if i+1 < len(structure.Field) {
+			next = structure.Field[i+1].ByteOffset
+		}
+		// A released program may leave anything in padding, so no later field can lie there.
+		if end := field.ByteOffset + field.Type.Size(); end < next {
+			facts = append(facts, fmt.Sprintf("%s has padding from byte %d to %d", name, end, next))
+		}
 	}
 	return facts
 }

@@ -1,6 +1,7 @@
 package compat
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -11,11 +12,15 @@ import (
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 )
 
+// Segment.Internals says that its result is no part of the API.
+var behindInternals = regexp.MustCompile(`^\./shm\.(internals|capacity)\b`)
+
 func TestNoExportedGoNameIsGoneOrChanged(t *testing.T) {
 	forEachRelease(t, func(t *testing.T, released *version) {
 		report := apidiff.ModuleChanges(importablePackages(t, released), importablePackages(t, current))
 		for _, change := range report.Changes {
-			if !change.Compatible {
+			exempt := released != firstRelease && behindInternals.MatchString(change.Message)
+			if !change.Compatible && !exempt {
 				t.Error(change.Message)
 			}
 		}

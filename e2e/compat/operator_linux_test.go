@@ -54,9 +54,9 @@ func TestTheReleaseWorksThroughALiveResize(t *testing.T) {
 	})
 }
 
-func TestAReleasedSegmentIsRebuiltAndThenGrows(t *testing.T) {
+func TestTheFirstReleasesSegmentIsRebuiltAndThenGrows(t *testing.T) {
 	registrations := []string{"register c_total counter zone,app", "register n native -", "register large_total counter id"}
-	forEachRelease(t, func(t *testing.T, released *version) {
+	withFirstRelease(t, func(t *testing.T, released *version) {
 		segment := sharedSegment(t, released, current)
 		old := startWorker(t, released, segment, registrations...)
 		old.do("add c_total eu,shop 5", "observe n - 3 7")
@@ -78,34 +78,38 @@ func TestAReleasedSegmentIsRebuiltAndThenGrows(t *testing.T) {
 	})
 }
 
-func TestTheReleaseIgnoresALimit(t *testing.T) {
+func TestOnlyTheFirstReleaseIgnoresALimit(t *testing.T) {
 	forEachOrder(t, func(t *testing.T, first, second *version) {
 		p := startPair(t, first, second, "register c_total counter id")
 		limited := p.first
-		ignoring := p.second
+		other := p.second
 		if second == current {
-			limited, ignoring = ignoring, limited
+			limited, other = other, limited
 		}
 
 		output := operate(t, p.segment, "limit", "c_total", "--max-series", "2")
 		limited.do(forSeries(5, "add c_total new%d 1")...)
-		ignoring.do(forSeries(5, "add c_total old%d 1")...)
+		other.do(forSeries(5, "add c_total old%d 1")...)
 
+		if first != firstRelease && second != firstRelease {
+			p.pages.want(3+5, "c_total", "shmetrics_overflow", "true")
+			return
+		}
 		expect.Contains(t, output, "ignore the limit")
 		p.pages.want(3, "c_total", "shmetrics_overflow", "true")
 		p.pages.want(7, "shmetrics_family_series", "family", "c_total")
 		p.pages.want(0, "shmetrics_damaged_records_total")
 
 		operate(t, p.segment, "delete", "c_total", "id=~old.*")
-		ignoring.do("add c_total old0 4")
+		other.do("add c_total old0 4")
 
 		p.pages.want(4, "c_total", "id", "old0")
 		p.pages.want(3, "shmetrics_family_series", "family", "c_total")
 	})
 }
 
-func TestDeletingUnusedFamiliesSparesTheReleasesWorkers(t *testing.T) {
-	forEachRelease(t, func(t *testing.T, released *version) {
+func TestDeletingUnusedFamiliesSparesTheFirstReleasesWorkers(t *testing.T) {
+	withFirstRelease(t, func(t *testing.T, released *version) {
 		segment := sharedSegment(t, released, current)
 		quiet := startWorker(t, released, segment, "register quiet_total counter id", "add quiet_total a 1")
 		startWorker(t, released, segment, "register gone_total counter id", "add gone_total a 1").Kill()

@@ -38,7 +38,8 @@ func routeFacts(t *testing.T, v *version) []string {
 		facts = append(facts, fmt.Sprintf("%s answers %s with %s, given Accept %q", program, path, contentType, accept))
 	}
 	record("worker", server.URL, "/any/path", "")
-	for _, path := range []string{"/", "/-/healthy", "/-/ready", "/metrics", "/metrics?name[]=shmetrics_workers"} {
+	// A scrape waits until the exporter is ready, so it comes first.
+	for _, path := range []string{"/metrics", "/metrics?name[]=shmetrics_workers", "/", "/-/healthy", "/-/ready"} {
 		record("privileged", exporter.url, path, "")
 	}
 	record("privileged", exporter.url, "/metrics", acceptOpenMetrics)
@@ -58,6 +59,8 @@ func metricFacts(t *testing.T, v *version) []string {
 	get(t, server.URL, "")
 	_, port, err := net.SplitHostPort(server.Addr)
 	testseg.NoError(t, err)
+	operate(t, segment, "limit", "http_requests_total", "--max-series", "100", "--ttl", "1h")
+	startWorker(t, v, segment, "register c_total counter id", "add c_total a -1") // is refused
 
 	var facts []string
 	// A segment's name adds a label to most metrics.

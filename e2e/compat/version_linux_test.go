@@ -14,10 +14,12 @@ import (
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 )
 
-// releases has one released commit for each format version.
+// releases has every released commit. Add each new one here.
 var releases = []*version{
-	{name: "format1", commit: "25b2bb7740c44bf5859dd6356e3ccc80bdc87b72"},
+	firstRelease,
 }
+
+var firstRelease = &version{name: "first", commit: "25b2bb7740c44bf5859dd6356e3ccc80bdc87b72"}
 
 var current = &version{name: "current"}
 
@@ -34,6 +36,12 @@ func forEachRelease(t *testing.T, test func(t *testing.T, released *version)) {
 	for _, released := range releases {
 		t.Run(released.name, func(t *testing.T) { test(t, released) })
 	}
+}
+
+// withFirstRelease runs a test of something that only the first release lacks.
+func withFirstRelease(t *testing.T, test func(t *testing.T, released *version)) {
+	t.Parallel()
+	test(t, firstRelease)
 }
 
 // forEachOrder runs a test with a release first, and with the current version first.
