@@ -27,7 +27,7 @@ run: build
 test:
 	$(TEST) ./...
 	$(TEST) -race -short $(RACY)
-	cd e2e && go test -count=1 $$(go list ./... | grep -v '/compat$$')
+	cd e2e && go test -count=1 $$(go list ./... | grep -Ev '/(compat|dist)$$')
 	$(MAKE) test-python
 
 # Apart from "test", since it builds the releases from git history.
@@ -36,7 +36,7 @@ compat:
 
 lint:
 	for module in $(MODULES); do (cd $$module && go build ./... && go vet ./... && go vet -tags failpoints ./... && golangci-lint run) || exit; done
-	luacheck --quiet adapters/nginx e2e/nginx/testdata
+	luacheck --quiet adapters/nginx packaging e2e/nginx/testdata
 	$(MAKE) lint-c
 	GOOS=darwin go build ./...
 	GOOS=windows go build ./...
@@ -75,3 +75,4 @@ include packaging/version.mk
 include libshmetrics/libshmetrics.mk
 include adapters/nginx/nginx.mk
 include adapters/python/python.mk
+include packaging/dist.mk

@@ -1,5 +1,5 @@
-# A server with the exporter as its sidecar. Both images are yours to build:
-# "CGO_ENABLED=0 go build ./cmd/privileged" gives a binary that needs no other file.
+# A server with the exporter as its sidecar. "docker build -t shmetrics ." builds the exporter's
+# image. Push it to your registry, and put the registry before its name below.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -27,7 +27,8 @@ spec:
           emptyDir: {medium: Memory, sizeLimit: 160Mi}
       initContainers:
         - name: exporter
-          image: registry.example.com/shmetrics:latest
+          image: shmetrics:latest
+          imagePullPolicy: IfNotPresent # so that an image loaded into a local cluster works
           # A native sidecar stops after the server, so its last push has the final counts.
           restartPolicy: Always
           command: [/privileged]

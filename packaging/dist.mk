@@ -1,0 +1,40 @@
+# Included by the top-level Makefile; paths are from there.
+DIST_OUT ?= build/dist
+# Raise the folder's number with any change to what it holds.
+DIST_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/shmetrics-ci/dist-1
+# $(PACK) OUT_FOLDER VERSION ARCH LIBC FORMAT...
+PACK = PATH='$(abspath $(DIST_TOOLS))/bin':"$$PATH" packaging/pack.sh
+# The tests upgrade from packages of this version, which sorts before any other.
+EARLIER = build/dist-earlier 0.0.0-alpha.1
+TEST_PACKAGES = cd e2e && SHMETRICS_VERSION='$(VERSION)' SHMETRICS_DIST='$(abspath $(1))' \
+	SHMETRICS_DIST_EARLIER='$(abspath build/dist-earlier)' SHMETRICS_DIST_TOOLS='$(abspath $(DIST_TOOLS))' go test -count=1 ./dist
+
+.PHONY: dist test-dist test-deb
+
+dist: export GOFLAGS += -trimpath
+dist: $(DIST_TOOLS)/bin/nfpm
+	rm -f '$(DIST_OUT)'/shmetrics[-_]* '$(DIST_OUT)/SHA256SUMS'
+	$(PACK) '$(DIST_OUT)' '$(VERSION)' amd64 glibc deb rpm tar.gz wheel
+	$(PACK) '$(DIST_OUT)' '$(VERSION)' amd64 musl apk tar.gz wheel
+	$(PACK) '$(DIST_OUT)' '$(VERSION)' arm64 glibc deb rpm tar.gz wheel
+	$(PACK) '$(DIST_OUT)' '$(VERSION)' arm64 musl apk tar.gz wheel
+	cd '$(DIST_OUT)' && sha256sum shmetrics[-_]* >SHA256SUMS
+
+# zig compiles C for each processor and libc, and Python gives its headers. The rest is for the tests, which run on glibc 2.17.
+# nfpm comes last, so that an interrupted install starts again.
+$(DIST_TOOLS)/bin/nfpm:
+	micromamba create -q -y -p '$(abspath $(DIST_TOOLS))' -c conda-forge \
+		zig=0.15.2 python=3.11 sysroot_linux-64=2.17 sysroot_linux-aarch64=2.17 prometheus_client
+	GOBIN='$(abspath $(@D))' GOFLAGS= CGO_ENABLED=0 go install github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
+
+test-dist: dist
+	rm -rf build/dist-earlier
+	$(PACK) $(EARLIER) amd64 glibc deb rpm tar.gz
+	$(call TEST_PACKAGES,$(DIST_OUT))
+
+# The part of test-dist that CI has time for. Without -trimpath it uses the Go packages that the other tests compiled.
+test-deb: $(DIST_TOOLS)/bin/nfpm
+	rm -rf build/dist-earlier build/dist-deb
+	$(PACK) $(EARLIER) amd64 glibc deb
+	$(PACK) build/dist-deb '$(VERSION)' amd64 glibc deb
+	$(call TEST_PACKAGES,build/dist-deb) -run 'Version|Package/^amd64.deb$$'
