@@ -161,15 +161,18 @@ func (f *Family) writeSettings(p *familyRecord, oldHelp string) {
 // keepAlive puts back what the family needs in the segment: its record, its
 // settings and its overflow series' room. It also clears the record's idle mark,
 // which is how a sweeper of the first release tells that the family is in use.
-func (f *Family) keepAlive() {
+func (f *Family) keepAlive() (hadIdleMark bool) {
+	p := f.stored.Load()
+	hadIdleMark = f.store.isCurrent(p.attachment) && p.Idle(p.record)
 	p, err := f.liveRecord()
 	if err != nil {
-		return
+		return hadIdleMark
 	}
 	f.overflow.Revive()
 	if f.settingsOutdated(p) {
 		_, _ = f.ensureRecord()
 	}
+	return hadIdleMark
 }
 
 func latestHelp(seg *attachment, r shm.Record) shm.Extension {

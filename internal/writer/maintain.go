@@ -50,7 +50,7 @@ func (s *Store) KeepUp() {
 	moved := s.Segment().Replaced() && s.move()
 	seg := s.current.Load()
 	_ = seg.Guard(func() { // the sweep reports a truncated file
-		s.keepFamiliesAlive(seg, moved)
+		s.keepFamiliesAlive(moved)
 		if e := s.report.errors; e != nil {
 			e.Revive()
 		}
@@ -62,7 +62,7 @@ func (s *Store) KeepUp() {
 // familiesPerSecond bounds what a worker with very many families spends on repairs that are seldom needed.
 const familiesPerSecond = 256
 
-func (s *Store) keepFamiliesAlive(seg *attachment, moved bool) {
+func (s *Store) keepFamiliesAlive(moved bool) {
 	if len(s.inTurn) == 0 || moved {
 		s.inTurn = slices.Collect(maps.Values(s.registered))
 	}
@@ -70,16 +70,17 @@ func (s *Store) keepFamiliesAlive(seg *attachment, moved bool) {
 	if !moved {
 		n = min(n, familiesPerSecond)
 	}
+	foundIdleMark := false
 	for _, f := range s.inTurn[:n] {
 		if s.registered[f.id] == f {
-			f.keepAlive()
+			foundIdleMark = f.keepAlive() || foundIdleMark
 		}
 	}
 	s.inTurn = s.inTurn[n:]
 
-	// A sweeper of the first release marks every family idle, and goes by which marks are cleared.
-	if swept := seg.LastSweep(); !swept.Equal(s.lastSweep) && len(s.registered) > familiesPerSecond {
-		s.lastSweep = swept
+	// Only a sweeper of the first release marks the families of a live worker idle.
+	// It marks them all, and goes by which marks are cleared.
+	if foundIdleMark && len(s.registered) > n {
 		for _, f := range s.registered {
 			_, _ = f.liveRecord()
 		}

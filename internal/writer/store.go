@@ -29,7 +29,6 @@ type Store struct {
 	interval   time.Duration      // between sweeps, for the shortest TTL
 
 	inTurn      []*Family // the registered families that keepAlive has yet to reach in this round
-	lastSweep   time.Time // that KeepUp has seen
 	deletions   deletionWatch
 	beforeClose []func() // under mu
 
