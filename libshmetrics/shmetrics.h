@@ -248,15 +248,18 @@ int shmetrics_count_error(shmetrics_registry registry);
 
 /* Series */
 
-/* The caller provides the memory of a series, and may move it while no call uses it. Its fields are the library's. */
+/*
+ * The caller provides the memory of a series, and may move it while no call uses it.
+ * The fields only give it a size. What they hold is the library's.
+ */
 typedef struct {
-	uint64_t *cells; /* in the segment, each XORed with salt */
+	uint64_t *cells;
 	uint64_t salt;
-	const uint64_t *watch[2]; /* the cells are writable while each holds its want */
+	const uint64_t *watch[2];
 	uint64_t want[2];
 	const double *bounds;
-	uint32_t bound_count; /* with the updates that need no lock in its high bits */
-	int32_t patience;     /* a version of the fields above, odd while they are not to be used */
+	uint32_t bound_count;
+	int32_t patience;
 	shmetrics_metric metric;
 	uint64_t id;
 } shmetrics_series;

@@ -11,6 +11,25 @@ static inline void *pointer_of(uintptr_t handle) { return (void *)handle; } /* N
 static inline struct store *store_of(shmetrics_registry registry) { return pointer_of(registry); }
 static inline struct family *family_of(shmetrics_metric metric) { return pointer_of(metric); }
 
+/*
+ * What the library keeps in a host's shmetrics_series. It has a copy of its handle's
+ * target, which saves a cache miss. What every update reads comes first.
+ *
+ * Only the holder of the lock changes the copy. It first takes every permission away
+ * and raises the version, so that other threads never use half of a copy.
+ */
+struct __attribute__((may_alias)) bound {
+	uint64_t permit; /* a version, above a bit for each update that needs no lock */
+	struct cells target;
+	const struct bucket_index *buckets;
+	struct family *family;
+	struct series *handle; /* NULL once released, or if there was no memory */
+};
+
+_Static_assert(sizeof(struct bound) <= sizeof(shmetrics_series), "hosts provide the memory");
+
+static inline struct bound *bound_of(shmetrics_series *s) { return (struct bound *)s; }
+
 enum { REFUSED = SHMETRICS_REFUSED_SEGMENT_FULL - SEGMENT_FULL };
 
 /* Releases the lock, and returns the result of a call that may have been refused. */

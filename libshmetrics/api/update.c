@@ -1,10 +1,4 @@
-/*
- * The updates of a bound series, which take no lock.
- *
- * The host's shmetrics_series has a copy of its handle's target, which saves a cache
- * miss. Only the holder of the lock changes the copy. Its field patience is a version
- * that is odd meanwhile, so that other threads never use half of one.
- */
+/* The updates of a bound series, which take no lock. */
 
 #include <math.h>
 #include <stdlib.h>
@@ -12,13 +6,17 @@
 #include "api.h"
 
 #define INLINE static inline __attribute__((always_inline))
+#define NOINLINE static __attribute__((noinline))
 #define COLD static __attribute__((cold, noinline))
+#define USUALLY(condition) __builtin_expect(condition, true)
+#define SELDOM(condition) __builtin_expect(condition, false)
 #define GET(field) __atomic_load_n(&(field), __ATOMIC_RELAXED)
 #define PUT(field, value) __atomic_store_n(&(field), value, __ATOMIC_RELAXED)
 
-static struct series *handle_of(const shmetrics_series *s) { return pointer_of(s->id); }
+enum update { COUNTER_ADD, GAUGE_ADD, GAUGE_SET, OBSERVE, REVIVE };
 
-enum update { COUNTER_ADD, GAUGE_ADD, GAUGE_SET, OBSERVE };
+#define ALLOWS(update) (UINT64_C(1) << (update))
+#define NEXT_VERSION (ALLOWS(REVIVE) << 1)
 
 /* An update of another type would write the wrong cells. */
 static bool suits(const struct family *f, enum update update)
@@ -29,68 +27,63 @@ static bool suits(const struct family *f, enum update update)
 	return type == (update == COUNTER_ADD ? SHMETRICS_COUNTER : SHMETRICS_GAUGE);
 }
 
-/* The field bound_count has a bit for each update that needs no lock, above the count itself. So one cache line decides. */
-#define BOUND_COUNT_MASK 0xffffU
-#define ALLOWS(update) ((BOUND_COUNT_MASK + 1) << (update))
-
-static uint32_t allowed_updates(const struct series *handle)
+static uint64_t allowed_updates(const struct series *handle)
 {
-	uint32_t allowed = 0;
+	uint64_t allowed = ALLOWS(REVIVE);
 	for (enum update update = COUNTER_ADD; update <= OBSERVE; update++)
 		if (suits(handle->family, update) && (update != GAUGE_ADD || handle->adds))
 			allowed |= ALLOWS(update);
 	return allowed;
 }
 
-/* Copies the handle's target into s. With none, the version stays odd. */
-static void lend(shmetrics_series *s)
+/* Copies the handle's target into b. With none, every update needs the lock. */
+static void lend(struct bound *b)
 {
-	const struct series *handle = handle_of(s);
-	const struct cells *target = &handle->target;
-	uint32_t changing = (uint32_t)s->patience | 1;
-	PUT(s->patience, (int32_t)changing);
+	const struct cells *target = &b->handle->target;
+	uint64_t version = (b->permit & ~(NEXT_VERSION - 1)) + NEXT_VERSION;
+	PUT(b->permit, version);
 	if (!target->cells)
 		return;
 	__atomic_thread_fence(__ATOMIC_RELEASE);
-	PUT(s->cells, target->cells);
-	PUT(s->salt, target->salt);
-	PUT(s->watch[0], target->record.word);
-	PUT(s->want[0], target->record.want);
-	PUT(s->watch[1], target->part.word);
-	PUT(s->want[1], target->part.want);
-	PUT(s->bound_count, (s->bound_count & BOUND_COUNT_MASK) | allowed_updates(handle));
-	__atomic_store_n(&s->patience, (int32_t)(changing + 1), __ATOMIC_RELEASE);
+	PUT(b->target.cells, target->cells);
+	PUT(b->target.salt, target->salt);
+	PUT(b->target.record.word, target->record.word);
+	PUT(b->target.record.want, target->record.want);
+	PUT(b->target.part.word, target->part.word);
+	PUT(b->target.part.want, target->part.want);
+	__atomic_store_n(&b->permit, version | allowed_updates(b->handle), __ATOMIC_RELEASE);
 }
 
-/*
- * Gives the cells to write, or returns false if the update needs the lock. One
- * comparison finds both a new second and a fork, since a child's word is zero.
- */
-INLINE bool borrow(const shmetrics_series *s, struct cells *c, uint32_t needed)
+INLINE struct watch borrow_watch(const struct watch *w) { return (struct watch){GET(w->word), GET(w->want)}; }
+
+/* Reports whether all that was read of the copy since this permit belongs together. */
+INLINE bool permit_holds(const struct bound *b, uint64_t permit)
 {
-	if (!__atomic_load_n(&process->has_timer, __ATOMIC_ACQUIRE) && wall_second() != __atomic_load_n(&process->duties_second, __ATOMIC_ACQUIRE))
-		return false;
-	int32_t version = __atomic_load_n(&s->patience, __ATOMIC_ACQUIRE);
-	*c = (struct cells){GET(s->cells), GET(s->salt), {GET(s->watch[0]), GET(s->want[0])}, {GET(s->watch[1]), GET(s->want[1])}};
-	if ((GET(s->bound_count) & needed) != needed)
-		return false;
 	__atomic_thread_fence(__ATOMIC_ACQUIRE);
-	return (version & 1) == 0 && GET(s->patience) == version;
+	return GET(b->permit) == permit;
 }
 
-static int leave_and_lend(shmetrics_series *s, enum reason why)
+/* Gives the cells to write, or returns false if the update needs the lock. */
+INLINE bool borrow(const struct bound *b, enum update update, struct cells *c)
 {
-	lend(s);
-	return leave_with(family_of(s->metric)->store, why);
+	uint64_t permit = __atomic_load_n(&b->permit, __ATOMIC_ACQUIRE);
+	*c = (struct cells){GET(b->target.cells), GET(b->target.salt), borrow_watch(&b->target.record), borrow_watch(&b->target.part)};
+	return (permit & ALLOWS(update)) != 0 && permit_holds(b, permit);
 }
 
-COLD int note_lost_swap(shmetrics_series *s)
+static int leave_and_lend(struct bound *b, enum reason why)
 {
-	if (__atomic_add_fetch(&handle_of(s)->misses, 1, __ATOMIC_RELAXED) % CONTENDED_MISSES != 0)
+	lend(b);
+	return leave_with(b->family->store, why);
+}
+
+COLD int note_lost_swap(struct bound *b)
+{
+	if (__atomic_add_fetch(&b->handle->misses, 1, __ATOMIC_RELAXED) % CONTENDED_MISSES != 0)
 		return SHMETRICS_OK;
 	enter();
-	note_lost_swaps(handle_of(s));
-	leave_and_lend(s, ACCEPTED);
+	note_lost_swaps(b->handle);
+	leave_and_lend(b, ACCEPTED);
 	return SHMETRICS_OK;
 }
 
@@ -104,7 +97,7 @@ INLINE bool write_cell(const struct cells *c, size_t i, cell_change *change, dou
 		uint64_t old = cells_load(c, i);
 		if (!watch_holds(c->record) || !watch_holds(c->part))
 			return false;
-		if (__builtin_expect(cells_swap(c, i, old, change(old, operand)), true))
+		if (USUALLY(cells_swap(c, i, old, change(old, operand))))
 			return true;
 		*lost = true;
 	}
@@ -114,9 +107,9 @@ INLINE bool write_cell(const struct cells *c, size_t i, cell_change *change, dou
  * Clears an idle mark that came between a write's check and its swap. It returns false if the
  * record expired while the writer was paused. What was written to a replaced file is carried over.
  */
-COLD bool kept_update(const shmetrics_series *s, struct watch state)
+COLD bool kept_update(const struct bound *b, struct watch state)
 {
-	struct segment *seg = segment_of(family_of(s->metric));
+	struct segment *seg = segment_of(b->family);
 	struct cells c = {.record = state};
 	enter();
 	bool kept = !seg_holds_cells(seg, &c) || seg_touch(seg, seg_record_of_cells(seg, &c));
@@ -124,25 +117,24 @@ COLD bool kept_update(const shmetrics_series *s, struct watch state)
 	return kept;
 }
 
-COLD int clear_idle_mark(const shmetrics_series *s, struct watch state)
+COLD int clear_idle_mark(const struct bound *b, struct watch state)
 {
-	(void)kept_update(s, state);
+	(void)kept_update(b, state);
 	return SHMETRICS_OK;
 }
 
 /* The sum goes to the record that took the count, even if the series has another now. */
-COLD int finish_sum(const shmetrics_series *s, struct watch state, double value)
+COLD int finish_sum(const struct bound *b, struct watch state, double value)
 {
-	struct segment *seg = segment_of(family_of(s->metric));
+	struct segment *seg = segment_of(b->family);
 	enter();
 	finish_in_record(seg, seg_record_of_cells(seg, &(struct cells){.record = state}), CELL_SUM, float_plus, value);
 	leave();
 	return SHMETRICS_OK;
 }
 
-static enum reason apply(shmetrics_series *s, enum update update, double operand)
+static enum reason apply(struct series *handle, enum update update, double operand)
 {
-	struct series *handle = handle_of(s);
 	if (!suits(handle->family, update))
 		return refuse(handle->family, BAD_VALUE);
 	if (update == COUNTER_ADD)
@@ -153,67 +145,114 @@ static enum reason apply(shmetrics_series *s, enum update update, double operand
 	return why == ACCEPTED ? why : refuse(handle->family, why);
 }
 
-COLD int update_locked(shmetrics_series *s, enum update update, double operand, const struct exemplar_labels *labels)
+COLD int update_locked(struct bound *b, enum update update, double operand, const struct exemplar_labels *labels)
 {
-	if (s->id == 0)
+	if (!b->handle)
 		return SHMETRICS_FAILED;
 	enter();
-	enum reason why = apply(s, update, operand);
+	enum reason why = apply(b->handle, update, operand);
 	if (why == ACCEPTED && labels)
-		why = set_exemplar(handle_of(s), operand, *labels);
-	return leave_and_lend(s, why);
+		why = set_exemplar(b->handle, operand, *labels);
+	return leave_and_lend(b, why);
 }
 
-int shmetrics_counter_add(shmetrics_series *s, double step)
+NOINLINE int add_to_counter(struct bound *b, double step, bool lost)
 {
-	bool lost = false;
 	struct cells c;
-	if (!(step >= 0) || !borrow(s, &c, ALLOWS(COUNTER_ADD)) || !write_cell(&c, 0, count_plus, step, &lost))
-		return update_locked(s, COUNTER_ADD, step, NULL);
+	if (!(step >= 0) || !borrow(b, COUNTER_ADD, &c) || !write_cell(&c, 0, count_plus, step, &lost))
+		return update_locked(b, COUNTER_ADD, step, NULL);
 	if (!cells_record_live(&c))
-		return clear_idle_mark(s, c.record);
-	return lost ? note_lost_swap(s) : SHMETRICS_OK;
+		return clear_idle_mark(b, c.record);
+	return lost ? note_lost_swap(b) : SHMETRICS_OK;
 }
 
-INLINE int update_gauge(shmetrics_series *s, enum update update, cell_change *change, double operand)
+/*
+ * One try at add_to_counter with a step of 1, in so few registers that none need be saved.
+ * It looks at the permit again only before the swap. Until then it merely reads, and
+ * whatever a copy has once pointed to stays mapped.
+ */
+INLINE int increment(struct bound *b)
+{
+	uint64_t permit = __atomic_load_n(&b->permit, __ATOMIC_ACQUIRE);
+	if (SELDOM((permit & ALLOWS(COUNTER_ADD)) == 0))
+		return add_to_counter(b, 1, false);
+	uint64_t *cell = GET(b->target.cells);
+	uint64_t salt = GET(b->target.salt);
+	uint64_t word = load(cell);
+	struct watch state = borrow_watch(&b->target.record);
+	bool writable = USUALLY(watch_holds(state)) && USUALLY(watch_holds(borrow_watch(&b->target.part)));
+	if (SELDOM(!writable) || SELDOM(!permit_holds(b, permit)) || SELDOM((word ^ salt) >= WHOLE_LIMIT / 2))
+		return add_to_counter(b, 1, false);
+	FAILPOINT("write/before-swap");
+	if (SELDOM(!compare_and_swap(cell, word, ((word ^ salt) + 1) ^ salt)))
+		return add_to_counter(b, 1, true);
+	return USUALLY(watch_holds(state)) ? SHMETRICS_OK : clear_idle_mark(b, state);
+}
+
+INLINE int update_gauge(struct bound *b, enum update update, cell_change *change, double operand)
 {
 	bool lost = false; /* a gauge is one cell however contended, or setting it would have no meaning */
 	struct cells c;
-	bool written = borrow(s, &c, ALLOWS(update)) && write_cell(&c, 0, change, operand, &lost);
-	if (written && (cells_record_live(&c) || kept_update(s, c.record)))
+	bool written = borrow(b, update, &c) && write_cell(&c, 0, change, operand, &lost);
+	if (written && (cells_record_live(&c) || kept_update(b, c.record)))
 		return SHMETRICS_OK;
-	return update_locked(s, update, operand, NULL);
+	return update_locked(b, update, operand, NULL);
 }
 
-int shmetrics_gauge_add(shmetrics_series *s, double step) { return update_gauge(s, GAUGE_ADD, float_plus, step); }
-int shmetrics_gauge_set(shmetrics_series *s, double value) { return update_gauge(s, GAUGE_SET, replace, value); }
-
-int shmetrics_observe(shmetrics_series *s, double value)
+INLINE int add_observation(struct bound *b, double value)
 {
 	/* The sum and the state are wanted whatever the bucket, so their miss can overlap its search. */
-	__builtin_prefetch(GET(s->cells), 1);
+	__builtin_prefetch(GET(b->target.cells), 1);
 	bool lost = false;
 	struct cells c;
-	if (isnan(value) || !borrow(s, &c, ALLOWS(OBSERVE)) ||
-		!write_cell(&c, CELL_FIRST_BUCKET + bucket_of(s->bounds, GET(s->bound_count) & BOUND_COUNT_MASK, value), plus_one, 0, &lost))
-		return update_locked(s, OBSERVE, value, NULL);
+	if (isnan(value) || !borrow(b, OBSERVE, &c) || !write_cell(&c, CELL_FIRST_BUCKET + bucket_of(b->buckets, value), plus_one, 0, &lost))
+		return update_locked(b, OBSERVE, value, NULL);
 	/* A death here leaves the observation counted and out of the sum. */
 	FAILPOINT("observe/before-sum");
 	if (!write_cell(&c, CELL_SUM, float_plus, value, &lost))
-		return finish_sum(s, c.record, value);
+		return finish_sum(b, c.record, value);
 	if (!cells_record_live(&c))
-		return clear_idle_mark(s, c.record);
-	return lost ? note_lost_swap(s) : SHMETRICS_OK;
+		return clear_idle_mark(b, c.record);
+	return lost ? note_lost_swap(b) : SHMETRICS_OK;
 }
+
+INLINE int update_unlocked(struct bound *b, enum update update, double operand)
+{
+	if (update == COUNTER_ADD)
+		return USUALLY(float_bits(operand) == float_bits(1)) ? increment(b) : add_to_counter(b, operand, false);
+	if (update == OBSERVE)
+		return add_observation(b, operand);
+	return update == GAUGE_ADD ? update_gauge(b, GAUGE_ADD, float_plus, operand) : update_gauge(b, GAUGE_SET, replace, operand);
+}
+
+/* A forked child finds both words zero. So it has no timer, and its duties are due. */
+INLINE bool has_timer(void) { return __atomic_load_n(&process->has_timer, __ATOMIC_ACQUIRE); }
+INLINE bool duties_are_due(void) { return wall_second() != __atomic_load_n(&process->duties_second, __ATOMIC_ACQUIRE); }
+
+/* Reading the clock is a call, for which a host with a timer should not have to save registers. */
+NOINLINE int update_by_clock(struct bound *b, enum update update, double operand)
+{
+	return duties_are_due() ? update_locked(b, update, operand, NULL) : update_unlocked(b, update, operand);
+}
+
+INLINE int update_series(shmetrics_series *s, enum update update, double operand)
+{
+	return USUALLY(has_timer()) ? update_unlocked(bound_of(s), update, operand) : update_by_clock(bound_of(s), update, operand);
+}
+
+int shmetrics_counter_add(shmetrics_series *s, double step) { return update_series(s, COUNTER_ADD, step); }
+int shmetrics_gauge_add(shmetrics_series *s, double step) { return update_series(s, GAUGE_ADD, step); }
+int shmetrics_gauge_set(shmetrics_series *s, double value) { return update_series(s, GAUGE_SET, value); }
+int shmetrics_observe(shmetrics_series *s, double value) { return update_series(s, OBSERVE, value); }
 
 int shmetrics_counter_add_with_exemplar(shmetrics_series *s, double step, const shmetrics_text *names, const shmetrics_text *values, size_t count)
 {
-	return update_locked(s, COUNTER_ADD, step, &(struct exemplar_labels){names, values, count});
+	return update_locked(bound_of(s), COUNTER_ADD, step, &(struct exemplar_labels){names, values, count});
 }
 
 int shmetrics_observe_with_exemplar(shmetrics_series *s, double value, const shmetrics_text *names, const shmetrics_text *values, size_t count)
 {
-	return update_locked(s, OBSERVE, value, &(struct exemplar_labels){names, values, count});
+	return update_locked(bound_of(s), OBSERVE, value, &(struct exemplar_labels){names, values, count});
 }
 
 int shmetrics_bind(shmetrics_metric metric, const shmetrics_text *values, size_t count, shmetrics_series *s)
@@ -223,31 +262,33 @@ int shmetrics_bind(shmetrics_metric metric, const shmetrics_text *values, size_t
 	enum reason refusal = encode_values(f, values, count, &list);
 	struct series *handle = new_series(f, refusal == ACCEPTED ? buffer_text(&list) : text_of(""));
 	buffer_free(&list);
-	*s = (shmetrics_series){.bounds = f->bounds, .bound_count = (uint32_t)f->definition.bound_count, .patience = 1, .metric = metric, .id = (uintptr_t)handle};
+	struct bound *b = bound_of(s);
+	*b = (struct bound){.buckets = f->buckets, .family = f, .handle = handle};
 	if (!handle)
 		return SHMETRICS_FAILED;
 	handle->refusal = refusal;
 	enter();
 	enum reason why = rebind(handle);
-	leave_and_lend(s, ACCEPTED);
+	leave_and_lend(b, ACCEPTED);
 	return why == ACCEPTED ? SHMETRICS_OK : SHMETRICS_UNBOUND;
 }
 
 int shmetrics_revive(shmetrics_series *s)
 {
+	struct bound *b = bound_of(s);
 	struct cells c;
-	if (borrow(s, &c, 0) && cells_writable(&c))
+	if ((has_timer() || !duties_are_due()) && borrow(b, REVIVE, &c) && cells_writable(&c))
 		return SHMETRICS_OK;
-	if (s->id == 0)
+	if (!b->handle)
 		return SHMETRICS_FAILED;
 	enter();
-	revive(handle_of(s));
-	return leave_and_lend(s, ACCEPTED);
+	revive(b->handle);
+	return leave_and_lend(b, ACCEPTED);
 }
 
 int shmetrics_release(shmetrics_series *s)
 {
-	free(handle_of(s));
-	*s = (shmetrics_series){.patience = 1, .metric = s->metric};
+	free(bound_of(s)->handle);
+	*bound_of(s) = (struct bound){0};
 	return SHMETRICS_OK;
 }

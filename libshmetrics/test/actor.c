@@ -216,10 +216,10 @@ static void run_flood(char **words)
 
 static void run_stripe(char **words)
 {
-	shmetrics_series *series = series_of(words);
+	struct bound *series = bound_of(series_of(words));
 	enter();
-	switch_stripe(pointer_of(series->id));
-	series->patience |= 1; /* the next update takes the lock, and the new target with it */
+	switch_stripe(series->handle);
+	series->permit = 0; /* the next update takes the lock, and the new target with it */
 	leave();
 }
 

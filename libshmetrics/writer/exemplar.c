@@ -7,7 +7,7 @@ enum reason set_exemplar(struct series *s, double value, struct exemplar_labels 
 	struct buffer packed = {0};
 	struct spec spec = {0};
 	uint64_t tag;
-	if (!pack_exemplar(&packed, bucket_of(f->bounds, f->definition.bound_count, value), value, labels, &tag, &spec.cells)) {
+	if (!pack_exemplar(&packed, bucket_of(f->buckets, value), value, labels, &tag, &spec.cells)) {
 		buffer_free(&packed);
 		return refuse(f, BAD_EXEMPLAR);
 	}

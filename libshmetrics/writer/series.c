@@ -104,7 +104,7 @@ static enum reason try_count(struct series *s, double step) { return update(s, 0
 static enum reason try_observe(struct series *s, double value)
 {
 	const struct family *f = s->family;
-	enum reason why = update(s, CELL_FIRST_BUCKET + bucket_of(f->bounds, f->definition.bound_count, value), plus_one, 0);
+	enum reason why = update(s, CELL_FIRST_BUCKET + bucket_of(f->buckets, value), plus_one, 0);
 	if (why != ACCEPTED)
 		return why;
 	/* A death here leaves the observation counted and out of the sum. */

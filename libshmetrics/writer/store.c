@@ -43,17 +43,15 @@ error_code store_attach(struct store *st, int on_restart, uint64_t run, struct s
 static struct family *new_family(struct store *st, struct definition *d)
 {
 	struct family *f = calloc(1, sizeof *f);
-	double *bounds = calloc(d->bound_count + 1, sizeof *bounds);
+	struct bucket_index *buckets = new_bucket_index(d);
 	struct series *overflow = new_series(f, OVERFLOW_VALUES);
-	if (!f || !bounds || !overflow) {
+	if (!f || !buckets || !overflow) {
 		free(f);
-		free(bounds);
+		free(buckets);
 		free(overflow);
 		return NULL;
 	}
-	for (size_t i = 0; i < d->bound_count; i++)
-		bounds[i] = definition_bound(d, i);
-	*f = (struct family){.definition = *d, .store = st, .bounds = bounds, .overflow = overflow, .gauge = &f->own_gauge};
+	*f = (struct family){.definition = *d, .store = st, .buckets = buckets, .overflow = overflow, .gauge = &f->own_gauge};
 	*d = (struct definition){0};
 	return f;
 }
@@ -63,7 +61,7 @@ static void free_family(struct family *f)
 	buffer_free(&f->definition.encoded);
 	buffer_free(&f->settings.help);
 	free(f->order.declared);
-	free(f->bounds);
+	free(f->buckets);
 	free(f->overflow);
 	free(f);
 }

@@ -155,6 +155,40 @@ void steps_forget_if_deleted(struct overflowed_steps *o, const struct segment *s
 void add_to_overflow(struct family *f, text values, double step);
 void flush_overflowed_steps(struct family *f);
 
+/* buckets.c */
+
+/* A zone is a quarter of a power of two. The table first has the lowest bucket of each; its two ends stand for all the zones beyond. */
+struct bucket_index {
+	uint16_t *first; /* by the step from lowest_zone; it lies behind the bounds */
+	int64_t lowest_zone, last_step;
+	size_t bound_count;
+	double bounds[]; /* and then +Inf */
+};
+
+enum { ZONE_SHIFT = 50 };
+static inline int64_t zone_of(double value) { return (int64_t)float_bits(value) >> ZONE_SHIFT; }
+
+/* Returns one block to free, or NULL if there is no memory. */
+struct bucket_index *new_bucket_index(const struct definition *d);
+
+/* Returns the first bucket whose bound is at least value. */
+static inline size_t search_buckets(const struct bucket_index *x, double value)
+{
+	size_t first = 0;
+	for (size_t n = x->bound_count + 1; n > 1; n -= n / 2)
+		first += x->bounds[first + n / 2 - 1] < value ? n / 2 : 0;
+	return first;
+}
+
+/* As search_buckets, for a value that is not NaN. It needs no lock, and searches only if the zone has several bounds. */
+static inline size_t bucket_of(const struct bucket_index *x, double value)
+{
+	int64_t step = MAX(zone_of(value) - x->lowest_zone, 0);
+	size_t i = x->first[MIN(step, x->last_step)];
+	i += x->bounds[i] < value;
+	return __builtin_expect(x->bounds[i] < value, false) ? search_buckets(x, value) : i;
+}
+
 /* family.c */
 
 /* What a worker remembers of its own writes to a gauge family. */
@@ -173,7 +207,7 @@ struct family {
 	struct definition definition; /* with the labels in the order that this worker declared */
 	struct family *next;
 	struct store *store;
-	double *bounds;
+	struct bucket_index *buckets;
 	struct settings settings;
 	struct series *overflow;
 	struct gauge_state *gauge; /* shared by a worker's families that differ only in the order of labels */
@@ -251,15 +285,6 @@ bool is_written(const struct series *s);
 enum reason add_count(struct series *s, double step);
 enum reason observe(struct series *s, double value);
 enum reason set_exemplar(struct series *s, double value, struct exemplar_labels labels);
-
-/* Returns the first bucket whose bound is at least value, with no branch that depends on it. */
-static inline size_t bucket_of(const double *bounds, size_t bound_count, double value)
-{
-	size_t first = 0;
-	for (size_t n = bound_count + 1; n > 1; n -= n / 2)
-		first += bounds[first + n / 2 - 1] < value ? n / 2 : 0;
-	return first;
-}
 
 /* create.c */
 
