@@ -44,10 +44,7 @@ static char *copy_if_given(text t) { return t.len > 0 ? text_copy(t) : NULL; }
 static void free_store(struct store *st)
 {
 	seg_close(&st->seg);
-	for (struct log_line *line = st->report.kept; line; line = st->report.kept) {
-		st->report.kept = line->next;
-		free(line);
-	}
+	give_up_kept_lines(st);
 	free(st->path);
 	free(st->error_metric);
 	free(st->create.owner);

@@ -75,29 +75,36 @@ static bool from_earlier_boot(const struct segment *s)
 	return load(&s->words[H_BOOT]) != boot_id() && !seg_any_worker_without(s, FLAG_OPERATOR);
 }
 
-/* Renames a file that nobody could check: its pages reached the disk in no particular order. */
-static error_code set_aside(const struct segment *s, shmetrics_error *error)
+/* Renames a file that nobody could check: its pages reached the disk in no particular order. It keeps those of earlier boots. */
+static error_code set_aside(const struct segment *s, struct after_reboot reboot, const char *cause, shmetrics_error *error)
 {
+	char aside[PATH_BYTES + sizeof ".unchecked.4294967295"];
+	(void)snprintf(aside, sizeof aside, "%s.unchecked", s->path);
+	struct stat info;
+	for (unsigned number = 2; stat_path(aside, &info, AT_SYMLINK_NOFOLLOW) == 0; number++)
+		(void)snprintf(aside, sizeof aside, "%s.unchecked.%u", s->path, number);
+	if (rename(s->path, aside) != 0)
+		return fail(error, "it is from before a reboot, and can neither be set aside (%s) nor checked: %s", strerror(errno), cause);
+	reboot.report_unchecked(reboot.context, aside, cause);
+	return ERR_PATH_CHANGED;
+}
+
+static error_code adopt_after_reboot(const struct segment *s, struct after_reboot reboot, shmetrics_error *error)
+{
+	shmetrics_error cause;
+	if (reboot.check(reboot.context, &cause))
+		return seg_replaced(s) ? ERR_PATH_CHANGED : ERR_NONE;
 	int fd = seg_reopen(s);
 	if (fd < 0)
 		return ERR_PATH_CHANGED;
-	char aside[PATH_BYTES + sizeof ".unchecked"];
-	(void)snprintf(aside, sizeof aside, "%s.unchecked", s->path);
 	error_code err = ERR_PATH_CHANGED;
 	/* The lock keeps a slow opener from setting aside the file's successor. */
 	if (try_lock(fd, LOCK_SET_ASIDE) != 1)
 		sleep_millis(10);
-	else if (!seg_replaced(s) && from_earlier_boot(s) && rename(s->path, aside) != 0)
-		err = fail_errno(error, "it is from before a reboot, and can neither be checked nor set aside");
+	else if (!seg_replaced(s) && from_earlier_boot(s))
+		err = set_aside(s, reboot, cause.text, error);
 	unlock_and_close(fd);
 	return err;
-}
-
-static error_code adopt_after_reboot(const struct segment *s, reboot_check *check, void *context, shmetrics_error *error)
-{
-	if (!check(context))
-		return set_aside(s, error);
-	return seg_replaced(s) ? ERR_PATH_CHANGED : ERR_NONE;
 }
 
 /* Makes sure that no rebuild replaces the file from here on; see shm/rebuild_linux.go. */
@@ -142,14 +149,14 @@ static error_code attach_file(struct segment *s, const struct options *o, shmetr
 	return err == ERR_NOT_EXIST ? ERR_PATH_CHANGED : err;
 }
 
-error_code seg_open(struct segment *s, const char *path, const struct options *o, reboot_check *check, void *context, shmetrics_error *error)
+error_code seg_open(struct segment *s, const char *path, const struct options *o, struct after_reboot reboot, shmetrics_error *error)
 {
 	error_code err = ERR_PATH_CHANGED;
 	for (int i = 0; i < 100 && err == ERR_PATH_CHANGED; i++) {
 		*s = (struct segment){.path = path};
 		err = attach_file(s, o, error);
 		if (!err && from_earlier_boot(s))
-			err = adopt_after_reboot(s, check, context, error);
+			err = adopt_after_reboot(s, reboot, error);
 		if (!err)
 			err = join(s, error);
 		if (err)

@@ -331,11 +331,17 @@ void draft_discard(struct draft *d);
 
 /* file.c */
 
-/* Has a file from an earlier boot adopted or set aside. It returns false if it could not have it checked. */
-typedef bool reboot_check(void *context);
+/* What the opener does about a file from an earlier boot. */
+struct after_reboot {
+	/* Has the file adopted or set aside. It returns false, and says why, if it could not have it checked. */
+	bool (*check)(void *context, shmetrics_error *cause);
+	/* Hears that this process has then renamed the file. */
+	void (*report_unchecked)(void *context, const char *new_path, const char *cause);
+	void *context;
+};
 
 /* Attaches as a worker. path is absolute, and must outlive the attachment. */
-error_code seg_open(struct segment *s, const char *path, const struct options *o, reboot_check *check, void *context, shmetrics_error *error);
+error_code seg_open(struct segment *s, const char *path, const struct options *o, struct after_reboot reboot, shmetrics_error *error);
 int open_existing(const char *path);
 
 #pragma GCC visibility pop

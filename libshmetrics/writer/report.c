@@ -29,6 +29,15 @@ void report(struct store *st, int level, const char *format, ...)
 	va_end(arguments);
 }
 
+void give_up_kept_lines(struct store *st)
+{
+	struct log_line **end = &pending;
+	while (*end)
+		end = &(*end)->next;
+	*end = st->report.kept;
+	st->report.kept = NULL;
+}
+
 struct log_line *take_pending_lines(void)
 {
 	struct log_line *lines = pending;

@@ -4,14 +4,17 @@
 
 struct store *stores;
 
-static bool check_after_reboot(void *context)
+static bool check_after_reboot(void *context, shmetrics_error *cause)
 {
-	struct store *st = context;
-	shmetrics_error error;
-	if (!helper_adopt(&st->helper, st->path, &error))
-		return true;
-	report(st, SHMETRICS_LOG_ERROR, "The metrics segment is from before a reboot and cannot be checked, so it is set aside as %s.unchecked: %s", st->path, error.text);
-	return false;
+	const struct store *st = context;
+	return !helper_adopt(&st->helper, st->path, cause);
+}
+
+/* In two lines, since one would not hold all the paths. */
+static void report_unchecked(void *context, const char *new_path, const char *cause)
+{
+	report(context, SHMETRICS_LOG_ERROR, "The metrics segment is from before a reboot and cannot be checked, so counting starts from zero: %s", cause);
+	report(context, SHMETRICS_LOG_ERROR, "To get the earlier counts back, mend the helper, stop the workers and rename this file to the segment's name: %s", new_path);
 }
 
 static void clear_use_if_family(void *context, record r)
@@ -24,7 +27,7 @@ static void clear_use_if_family(void *context, record r)
 error_code store_attach(struct store *st, int on_restart, uint64_t run, struct segment *old)
 {
 	struct segment next;
-	if (seg_open(&next, st->path, &st->create, check_after_reboot, st, &st->failure))
+	if (seg_open(&next, st->path, &st->create, (struct after_reboot){check_after_reboot, report_unchecked, st}, &st->failure))
 		return ERR_OTHER;
 	/* The slot's last worker has left its marks on the families that it had. */
 	uint64_t from_the_start = 0;

@@ -128,6 +128,8 @@ void report_refusal(struct family *f, enum reason why);
 /* Adds one to the error counter, unless f is that counter's own family. */
 void count_error(struct store *st, const struct family *f);
 const char *reason_name(enum reason why);
+/* Logs the lines that wait in a store that could not be opened, since its host cannot take them. */
+void give_up_kept_lines(struct store *st);
 struct log_line *take_pending_lines(void);
 void deliver_lines(struct log_line *lines);
 
