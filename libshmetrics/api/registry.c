@@ -199,9 +199,11 @@ int shmetrics_close(shmetrics_registry registry)
 	enter();
 	st->closed = true;
 	fail(&st->failure, "the registry is closed");
-	seg_close(&st->seg);
+	bool cut_off = seg_close(&st->seg);
+	if (!cut_off)
+		report_stale_handles(st);
 	leave();
-	return SHMETRICS_OK;
+	return cut_off ? SHMETRICS_OK : SHMETRICS_FAILED;
 }
 
 int shmetrics_take_log(shmetrics_registry registry, shmetrics_error *line)

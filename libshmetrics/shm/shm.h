@@ -292,11 +292,14 @@ int reserve(int fd, int64_t from, int64_t to);
 struct volume volume_of(int fd);
 bool seg_replaced(const struct segment *s);
 bool seg_truncated(const struct segment *s);
-/* Cuts off this process's writers, and keeps the locks. Until seg_close, s can only be read. */
-void seg_freeze(struct segment *s);
-void seg_close(struct segment *s);
+/*
+ * Cuts off this process's writers, and keeps the locks. Until seg_close, s can only be read.
+ * This and the next two return false if no mapping could take the place of the writers'.
+ */
+bool seg_freeze(struct segment *s);
+bool seg_close(struct segment *s);
 /* Closes a child's copy of its parent's attachment. */
-void seg_close_inherited(struct segment *s);
+bool seg_close_inherited(struct segment *s);
 /* Closes an attachment that no handle has seen, and leaves no mapping. */
 void seg_close_unused(struct segment *s);
 

@@ -113,39 +113,60 @@ bool seg_truncated(const struct segment *s)
 	return would_fault(&s->words[H_PAGED]) || would_fault(&s->words[seg_paged_end(s) - 1]);
 }
 
-/*
- * The mapping becomes private zeros, in which every record reads as deleted. It is
- * never unmapped: a thread may be between its check of a record and its write.
- */
-static void replace_with_zeros(struct segment *s, int protection)
+static bool map_private_zeros(const struct segment *s, int protection)
 {
-	if (s->words != s->final_words)
-		(void)mmap(s->words, (size_t)s->ceiling, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0);
-	s->words = s->final_words;
+	return mmap(s->words, (size_t)s->ceiling, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0) != MAP_FAILED;
 }
 
-void seg_freeze(struct segment *s) { replace_with_zeros(s, PROT_READ | PROT_WRITE); }
+/* An empty file counts against no limit on committed memory. It is the second choice, since reading it takes pages. */
+static bool map_empty_file(const struct segment *s)
+{
+	const unsigned close_on_exec = 1; /* MFD_CLOEXEC */
+	int fd = (int)syscall(SYS_memfd_create, "shmetrics-closed", close_on_exec);
+	if (fd < 0)
+		return false;
+	bool mapped = ftruncate(fd, s->ceiling) == 0 && mmap(s->words, (size_t)s->ceiling, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, 0) != MAP_FAILED;
+	close(fd);
+	return mapped;
+}
 
-void seg_close(struct segment *s)
+/*
+ * The mapping becomes zeros, in which every record reads as deleted. It is
+ * never unmapped: a thread may be between its check of a record and its write.
+ */
+static bool replace_with_zeros(struct segment *s, int protection)
+{
+	bool cut_off = s->words == s->final_words || map_private_zeros(s, protection) || map_empty_file(s);
+	if (!cut_off)
+		s->lock_page = NULL; /* handles can still write, so the locks stay until the process ends */
+	s->words = s->final_words;
+	return cut_off;
+}
+
+bool seg_freeze(struct segment *s) { return replace_with_zeros(s, PROT_READ | PROT_WRITE); }
+
+bool seg_close(struct segment *s)
 {
 	/* The memory goes first, so that no write follows the loss of the locks. */
-	seg_freeze(s);
+	bool cut_off = seg_freeze(s);
 	if (s->final_words)
 		munmap(s->final_words, (size_t)s->ceiling);
 	if (s->lock_page)
 		munmap(s->lock_page, PAGE_BYTES);
 	*s = (struct segment){0};
+	return cut_off;
 }
 
 /*
  * No thread of a child is between a check and a write, so its zeros need not be writable. Writable
  * ones count against its data limit, and against the machine's if that does not overcommit.
  */
-void seg_close_inherited(struct segment *s)
+bool seg_close_inherited(struct segment *s)
 {
 	s->lock_page = NULL; /* it was not inherited, and something else may be there by now */
-	replace_with_zeros(s, PROT_READ);
+	bool cut_off = replace_with_zeros(s, PROT_READ);
 	seg_close(s);
+	return cut_off;
 }
 
 void seg_close_unused(struct segment *s)

@@ -19,7 +19,8 @@ static bool move(struct store *st)
 {
 	if (st->seg.words && seg_truncated(&st->seg)) {
 		/* Touching what is missing would be SIGBUS. */
-		seg_close(&st->seg);
+		if (!seg_close(&st->seg))
+			report_stale_handles(st);
 		forget_gauges(st);
 	}
 	struct segment old;
@@ -33,7 +34,8 @@ static bool move(struct store *st)
 	report(st, SHMETRICS_LOG_WARNING, "The metrics segment %s was removed or replaced; continuing in the new one", st->path);
 	report_size(st);
 	/* Handles of the old file then read as deleted, and wait for the lock to bind again. */
-	seg_freeze(&old);
+	if (!seg_freeze(&old))
+		report_stale_handles(st);
 	for (struct family *f = st->families; f; f = f->next) {
 		if (f->definition.type == SHMETRICS_GAUGE && f->gauge == &f->own_gauge)
 			carry_gauges(f, &old);
@@ -87,7 +89,8 @@ void sweep_if_due(struct store *st)
  */
 static void rejoin(struct store *st)
 {
-	seg_close_inherited(&st->seg);
+	if (!seg_close_inherited(&st->seg))
+		report_stale_handles(st);
 	forget_gauges(st);
 	st->report.last_warning = 0;
 	keep_up(st);

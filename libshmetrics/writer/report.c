@@ -64,6 +64,11 @@ void report_warning(struct store *st, int level, const char *what, const char *c
 		report(st, level, "%s: %s", what, cause);
 }
 
+void report_stale_handles(struct store *st)
+{
+	report(st, SHMETRICS_LOG_ERROR, "No memory can be mapped, so bound series keep writing to an earlier attachment of %s: restart this process", st->path);
+}
+
 const char *reason_name(enum reason why)
 {
 	static const char *const names[REASONS] = {NULL, "segment_full", "max_series", "wrong_labels", "labels_too_long", "bad_value", "bad_exemplar"};

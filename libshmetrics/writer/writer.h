@@ -123,6 +123,8 @@ void sweep_if_due(struct store *st);
 void report(struct store *st, int level, const char *format, ...) __attribute__((format(printf, 3, 4)));
 /* Logs a failure of the duties, now and then. */
 void report_warning(struct store *st, int level, const char *what, const char *cause);
+/* Logs that an attachment has ended, and its handles could not be cut off. */
+void report_stale_handles(struct store *st);
 void report_size(struct store *st);
 void report_refusal(struct family *f, enum reason why);
 /* Adds one to the error counter, unless f is that counter's own family. */
