@@ -22,6 +22,7 @@ static bool move(struct store *st)
 		if (!seg_close(&st->seg))
 			report_stale_handles(st);
 		forget_gauges(st);
+		report(st, SHMETRICS_LOG_WARNING, "The metrics segment %s was truncated or overwritten; leaving it", st->path);
 	}
 	struct segment old;
 	if (store_attach(st, CLEAR_NOTHING, 0, &old)) {
