@@ -53,18 +53,33 @@ void order_index_free(struct order_index *x)
 	*x = (struct order_index){0};
 }
 
+/* Makes room for one more entry. A full index forgets its deleted families, and grows only if most are alive. */
+static bool make_room_in_index(struct order_index *x, const struct segment *s)
+{
+	if (x->len < x->capacity)
+		return true;
+	size_t alive = 0;
+	for (size_t i = 0; i < x->len; i++) {
+		if (seg_alive(s, x->entries[i].record))
+			x->entries[alive++] = x->entries[i];
+	}
+	x->len = alive;
+	if (2 * alive < x->capacity)
+		return true;
+	struct order_entry *grown = make_room(x->entries, x->capacity, &x->capacity, sizeof *grown);
+	if (grown)
+		x->entries = grown;
+	return x->len < x->capacity;
+}
+
 static void index_family(void *context, record r)
 {
 	struct store *st = context;
 	struct order_index *x = &st->orders;
 	struct definition d = {0};
-	if (!set_find(&x->seen, r) && set_add(&x->seen, &st->seg, r) && !read_definition(&st->seg, r, &d) && d.label_count > 1) {
-		struct order_entry *entries = make_room(x->entries, x->len, &x->capacity, sizeof *entries);
-		if (entries) {
-			x->entries = entries;
-			x->entries[x->len++] = (struct order_entry){unordered_id(&d), r};
-		}
-	}
+	bool is_new = !set_find(&x->seen, r) && set_add(&x->seen, &st->seg, r);
+	if (is_new && !read_definition(&st->seg, r, &d) && d.label_count > 1 && make_room_in_index(x, &st->seg))
+		x->entries[x->len++] = (struct order_entry){unordered_id(&d), r};
 	buffer_free(&d.encoded);
 }
 
