@@ -6,7 +6,7 @@
  * may not. A forked child goes on with its parent's registries, metrics and series,
  * and is a worker of its own from its first call.
  *
- * No function keeps a pointer that it is given, but for the log and its context.
+ * No function changes errno. None keeps a pointer that it is given, but for the log and its context.
  */
 #ifndef SHMETRICS_H
 #define SHMETRICS_H

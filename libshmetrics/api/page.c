@@ -55,6 +55,7 @@ static error_code wait_for_page(struct store *st, const shmetrics_page_request *
 
 int shmetrics_page_with(shmetrics_registry registry, const shmetrics_page_request *request, shmetrics_text *page, shmetrics_error *error)
 {
+	KEEP_ERRNO;
 	shmetrics_page_request r;
 	copy_sized(&r, sizeof r, request, request->struct_size);
 	*page = (text){0};

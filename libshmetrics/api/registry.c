@@ -158,6 +158,7 @@ static error_code open_store(const char *path, const shmetrics_config *c, struct
 
 static int open_registry(shmetrics_config *c, bool reconfigure, shmetrics_registry *registry, shmetrics_error *error)
 {
+	KEEP_ERRNO;
 	if (c->options.error_metric.len == 0)
 		c->options.error_metric = text_of(DEFAULT_ERROR_METRIC);
 	char path[PATH_BYTES];

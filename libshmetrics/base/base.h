@@ -2,6 +2,7 @@
 #ifndef SHMETRICS_BASE_H
 #define SHMETRICS_BASE_H
 
+#include <errno.h>
 #include <pthread.h>
 #include <stdbool.h>
 #include <string.h>
@@ -48,6 +49,10 @@ static inline uint64_t float_bits(double value)
 }
 
 /* error.c */
+
+/* Puts the host's errno back at the end of the block. Between enter and leave that needs no help. */
+#define KEEP_ERRNO const int hosts_errno __attribute__((cleanup(restore_errno), unused)) = errno
+static inline void restore_errno(const int *saved) { errno = *saved; }
 
 typedef enum {
 	ERR_NONE,

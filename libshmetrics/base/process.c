@@ -22,6 +22,7 @@ static void in_child(void) { memset(process, 0, sizeof *process); }
 
 __attribute__((constructor(101))) static void watch_forks(void)
 {
+	KEEP_ERRNO;
 	void *page = mmap(NULL, sizeof *process, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (page != MAP_FAILED) {
 		/* This also covers a raw fork system call, which runs no handlers. */

@@ -32,6 +32,7 @@ bool buffer_append(struct buffer *b, const void *data, size_t len)
 	if (b->failed || len == 0)
 		return !b->failed;
 	if (len > b->capacity - b->len) {
+		KEEP_ERRNO; /* realloc can set it, and then succeed in another way */
 		size_t capacity = MAX(2 * b->capacity, b->len + len + 120);
 		char *grown = realloc(b->data, capacity);
 		if (!grown) {

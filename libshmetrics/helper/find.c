@@ -9,6 +9,7 @@ static char library_folder[PATH_BYTES];
 
 static int note_if_ours(struct dl_phdr_info *object, size_t size, void *address)
 {
+	KEEP_ERRNO;
 	(void)size;
 	for (size_t i = 0; i < object->dlpi_phnum; i++) {
 		const ElfW(Phdr) *part = &object->dlpi_phdr[i];

@@ -99,10 +99,12 @@ static void rejoin(struct store *st)
 
 /* Of the thread that holds the lock, which it would keep for good if it were cancelled. */
 static int hosts_cancel_state;
+static int errno_at_entry; /* of that thread too */
 
 void enter(void)
 {
 	pthread_mutex_lock(&process->lock);
+	errno_at_entry = errno;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &hosts_cancel_state);
 	int64_t second = wall_second();
 	if (process->duties_second == second)
@@ -123,7 +125,9 @@ void leave(void)
 {
 	struct log_line *lines = take_pending_lines();
 	int cancel_state = hosts_cancel_state;
+	int hosts_errno = errno_at_entry;
 	pthread_mutex_unlock(&process->lock);
 	pthread_setcancelstate(cancel_state, NULL);
 	deliver_lines(lines);
+	errno = hosts_errno;
 }

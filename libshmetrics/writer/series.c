@@ -7,6 +7,7 @@
 
 struct series *new_series(struct family *f, text values)
 {
+	KEEP_ERRNO; /* malloc can set it, and then succeed in another way */
 	struct series *s = malloc(sizeof *s + values.len);
 	if (!s)
 		return NULL;

@@ -111,7 +111,7 @@ extern bool duties_in_calls;
 
 /* Takes the process's lock. It first joins after a fork, and does the duties once a second. */
 void enter(void);
-/* Releases the lock, and then logs. */
+/* Releases the lock, logs, and puts back the errno that enter found. */
 void leave(void);
 /* These return false if the file at the path cannot be opened. */
 bool follow_file(struct store *st);
