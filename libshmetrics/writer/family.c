@@ -65,7 +65,8 @@ static error_code insert_and_mark(struct family *f, const struct definition *d, 
 	err = mark_use(s, *r);
 	if (err != ERR_FULL)
 		return err;
-	seg_set_flags(s, 0); /* sweepers then go by the idle marks that keep_alive clears */
+	seg_set_flags(s, 0); /* sweepers then go by the idle marks that the duties clear */
+	f->store->has_unmarked_family = true;
 	return ERR_NONE;
 }
 

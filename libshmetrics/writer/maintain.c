@@ -6,6 +6,9 @@ bool duties_in_calls = true;
 
 enum { HELPER_RETRY = 10 * SECOND };
 
+/* Bounds what a call spends on repairs that are seldom needed, in a worker with very many families. */
+enum { FAMILIES_PER_SECOND = 256 };
+
 static void forget_gauges(struct store *st)
 {
 	for (struct family *f = st->families; f; f = f->next) {
@@ -52,11 +55,33 @@ bool follow_file(struct store *st)
 	return (st->seg.words && !seg_replaced(&st->seg)) || move(st);
 }
 
+static bool is_idle(const struct family *f)
+{
+	return is_current(f->store, f->attachment) && seg_state(segment_of(f), f->record) == (f->record.incarnation | PHASE_IDLE);
+}
+
+static void keep_families_alive(struct store *st)
+{
+	bool moved = st->kept_attachment != st->attachment;
+	st->kept_attachment = st->attachment;
+	if (!st->in_turn || moved)
+		st->in_turn = st->families;
+	bool goes_by_idle_marks = st->has_unmarked_family;
+	for (int n = 0; st->in_turn && (moved || n < FAMILIES_PER_SECOND); n++) {
+		/* Only a sweeper of the first release marks a family idle that a live worker has, and it marks all. */
+		goes_by_idle_marks |= is_idle(st->in_turn);
+		keep_alive(st->in_turn);
+		st->in_turn = st->in_turn->next;
+	}
+	for (struct family *f = st->families; goes_by_idle_marks && f; f = f->next)
+		(void)live_record(f);
+}
+
 bool keep_up(struct store *st)
 {
 	bool followed = follow_file(st);
-	for (struct family *f = st->families; f; f = f->next)
-		keep_alive(f);
+	if (st->seg.words)
+		keep_families_alive(st);
 	if (st->report.errors)
 		revive(st->report.errors);
 	return followed;

@@ -38,6 +38,9 @@ error_code store_attach(struct store *st, int on_restart, uint64_t run, struct s
 	*old = st->seg;
 	st->seg = next;
 	st->attachment++;
+	if (!st->families)
+		st->kept_attachment = st->attachment;
+	st->has_unmarked_family = false;
 	order_index_free(&st->orders);
 	return ERR_NONE;
 }

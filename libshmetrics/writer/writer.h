@@ -82,6 +82,9 @@ struct store {
 	shmetrics_error failure; /* why the file could last not be opened */
 	struct order_index orders;
 	struct family *families;
+	struct family *in_turn;   /* the next that the duties visit */
+	uint64_t kept_attachment; /* the last in which the duties have visited all */
+	bool has_unmarked_family; /* one had no room for this worker's mark */
 	struct reporter report;
 	struct helper helper;
 	bool found_no_room;
