@@ -10,7 +10,6 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/sendfile.h>
 #include <sys/syscall.h>
@@ -137,12 +136,7 @@ static void launch(struct launch *l)
 
 error_code spawn(const char *program, char *const arguments[], int *pid, int *status, shmetrics_error *error)
 {
-	/* The helper spools large pages there. It gets no other variable. */
-	char variable[PATH_BYTES];
-	const char *temporary = secure_getenv("TMPDIR");
-	(void)snprintf(variable, sizeof variable, "TMPDIR=%s", temporary ? temporary : "/tmp");
-	char *const environment[] = {variable, NULL};
-
+	char *const environment[] = {NULL};
 	struct launch l = {.program = program, .copy = -1, .arguments = arguments, .environment = environment, .wait = status != NULL, .status = -1};
 	if (access(program, X_OK) != 0)
 		l.copy = executable_copy(program);
