@@ -32,8 +32,10 @@ static void write_help(struct family *f)
 		size_t count = bytes.len / WORD_SIZE;
 		struct spec spec = {.cells = count, .init = (const void *)bytes.data, .init_len = count, .priority = ESSENTIAL};
 		struct extension e;
-		bool created;
+		bool created = false;
 		f->help_pending = bytes.failed || seg_extend(s, f->record, KIND_HELP, stamp_of(f), &spec, &e, &created);
+		if (created)
+			f->help = e; /* or the duties would take it for another's, and register the family again */
 	}
 	buffer_free(&bytes);
 }
