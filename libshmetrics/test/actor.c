@@ -1,3 +1,4 @@
+#include <errno.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -283,6 +284,15 @@ static void run_log(char **words)
 		answer("%s", error.text);
 }
 
+/* Sets errno, or without a number answers it. */
+static void run_errno(char **words)
+{
+	if (words[0])
+		errno = (int)number(words[0]);
+	else
+		answer("errno=%d", errno);
+}
+
 static void run_size(char **words)
 {
 	int64_t bytes = 0;
@@ -293,7 +303,7 @@ static void run_size(char **words)
 static void run_reset(char **words) { answer_result(words[0] ? shmetrics_reset(metric_named(words[0])->handle) : shmetrics_reset_all(registry)); }
 static void run_timer(char **words) { answer_failure(shmetrics_rely_on_timer((int)number(words[0]))); }
 static void run_keep_up(char **words) { (void)words, answer_failure(shmetrics_keep_up(registry, &error)); }
-static void run_close(char **words) { (void)words, shmetrics_close(registry); }
+static void run_close(char **words) { (void)words, answer_result(shmetrics_close(registry)); }
 static void run_trace(char **words) { (void)words, tracing = true; }
 static void run_at(char **words) { (void)snprintf(pause_at, sizeof pause_at, "%s", words[0]); }
 
@@ -305,6 +315,8 @@ static const struct { const char *name; void (*run)(char **words); } commands[] 
 	{"fork", run_fork}, {"close-descriptors", run_close_descriptors}, {"watch-children", run_watch_children},
 	{"children", run_children}, {"threads", run_threads}, {"load", run_load}, {"forbid-tmpfile", run_forbid_tmpfile},
 	{"memory", run_memory}, {"cancel", run_cancel}, {"become", run_become}, {"socket", run_socket},
+	{"refuse-zeros", run_refuse_zeros}, {"errno", run_errno},
+	{"orders", run_orders}, {"families", run_families}, {"idle-families", run_idle_families}, {"missing-families", run_missing_families},
 	{"fill-at-random", run_fill_at_random}, {"churn-among-gaps", run_churn_among_gaps},
 };
 

@@ -35,6 +35,13 @@ void run_cancel(char **words);
 void run_threads(char **words);
 void run_load(char **words);
 void run_forbid_tmpfile(char **words);
+void run_refuse_zeros(char **words);
+
+/* families.c */
+void run_orders(char **words);
+void run_families(char **words);
+void run_idle_families(char **words);
+void run_missing_families(char **words);
 
 /* heap.c has the commands that test the allocator. */
 void run_fill_at_random(char **words);

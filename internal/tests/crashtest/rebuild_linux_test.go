@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/shmetrics/shmetrics/internal/failpoint"
+	"github.com/shmetrics/shmetrics/internal/testutil/ctest"
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/metrics"
@@ -79,6 +80,52 @@ func TestAWorkerThatComesTooLateForARebuildTakesTheNewFile(t *testing.T) {
 
 			expect.True(t, fired())
 			wantTwoWrites(t, w)
+		})
+	}
+}
+
+// wantTwoWritesWithC has a C worker, which has attached, add the second write.
+func wantTwoWritesWithC(t *testing.T, w *ctest.Worker, path string) {
+	w.Do("declare c_total counter k; add c_total a 1")
+	testseg.Export(t, path).Want(2, "c_total", "k", "a")
+	expect.Equal(t, len(metrics.Must(os.ReadDir(filepath.Dir(path)))), 1)
+}
+
+func TestAWorkerInCThatAttachesBesideARebuildLosesNothing(t *testing.T) {
+	for _, point := range []string{"insert/before-link", "rebuild/before-staging", "rebuild/before-rename"} {
+		for _, fate := range []string{"killed", "stopped"} {
+			t.Run(point+"/"+fate, func(t *testing.T) {
+				path := unattached(t)
+				p := start(t, "rebuild", path, point, fate)
+				awaitFate(t, p, fate)
+				w := ctest.Start(t)
+
+				w.Do("open path=%s", ctest.List(path))
+
+				if fate == "stopped" {
+					p.Signal(unix.SIGCONT)
+					p.WaitLog("result: a worker is attached")
+				}
+				wantTwoWritesWithC(t, w, path)
+			})
+		}
+	}
+}
+
+func TestAWorkerInCThatComesTooLateForARebuildTakesTheNewFile(t *testing.T) {
+	for _, point := range []string{"join/before-id", "join/before-cancel"} {
+		t.Run(point, func(t *testing.T) {
+			path := unattached(t)
+			p := start(t, "rebuild", path, "rebuild/before-rename", "stopped")
+			awaitFate(t, p, "stopped")
+			w := ctest.Start(t)
+			w.PauseAt(point, "open path="+ctest.List(path))
+			p.Signal(unix.SIGCONT)
+			p.WaitLog("result: <nil>")
+
+			w.Do("resume")
+
+			wantTwoWritesWithC(t, w, path)
 		})
 	}
 }

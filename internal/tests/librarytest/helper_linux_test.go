@@ -141,12 +141,16 @@ func beforeReboot(t *testing.T) string {
 	path := testseg.Path(t)
 	w := open(t, path, "size=65536")
 	w.Do("add c_total a 1")
+	reboot(t, w, path)
+	return path
+}
+
+func reboot(t *testing.T, w *ctest.Worker, path string) {
 	w.Kill()
 	bytes := metrics.Must(os.ReadFile(path))
 	const bootWord = 10
 	binary.LittleEndian.PutUint64(bytes[8*bootWord:], 1)
 	expect.NoError(t, os.WriteFile(path, bytes, 0o600))
-	return path
 }
 
 func TestTheHelperAdoptsAFileAfterAReboot(t *testing.T) {
@@ -162,7 +166,46 @@ func TestAFileThatNobodyCanCheckIsSetAside(t *testing.T) {
 
 	w := open(t, path, "helper=/bin/false")
 
-	expect.Contains(t, w.Ask("log"), path+".unchecked")
+	log := w.Ask("log")
+	expect.Contains(t, log, "/bin/false helper --adopt")
+	expect.Contains(t, log, "rename this file to the segment's name: "+path+".unchecked")
 	testseg.Export(t, path).WantCount(0, "c_total")
 	testseg.Export(t, path+".unchecked").Want(1, "c_total", "k", "a")
+}
+
+func TestASecondRebootKeepsWhatTheFirstSetAside(t *testing.T) {
+	path := beforeReboot(t)
+	w := open(t, path, "size=65536 helper=/bin/false")
+	w.Do("add c_total a 5")
+	reboot(t, w, path)
+
+	w = open(t, path, "helper=/bin/false")
+
+	expect.Contains(t, w.Ask("log"), path+".unchecked.2")
+	testseg.Export(t, path+".unchecked").Want(1, "c_total", "k", "a")
+	testseg.Export(t, path+".unchecked.2").Want(5, "c_total", "k", "a")
+}
+
+func TestTheLoggedRemedyBringsTheCountsBack(t *testing.T) {
+	path := beforeReboot(t)
+	open(t, path, "helper=/bin/false").Kill()
+	expect.NoError(t, os.Rename(path+".unchecked", path))
+
+	openWithHelper(t, path, "").Do("add c_total a 1")
+
+	testseg.Export(t, path).Want(2, "c_total", "k", "a")
+}
+
+func TestSettingAsideIsLoggedEvenIfOpeningThenFails(t *testing.T) {
+	needKernel(t)
+	path := beforeReboot(t)
+	cmd := ctest.Command(t)
+	cmd.Stdin = strings.NewReader("0 0 open helper=/bin/false owner=no-such-user path=" + ctest.List(path) + "\n")
+	cmd.Stderr = nil
+
+	output, err := cmd.CombinedOutput()
+
+	expect.NoError(t, err)
+	expect.Contains(t, string(output), "unknown user")
+	expect.Contains(t, string(output), path+".unchecked")
 }

@@ -1,0 +1,48 @@
+/* Commands that look at all of a worker's families. */
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "actor.h"
+
+void run_orders(char **words) { (void)words, answer("%zu", store_of(registry)->orders.len); }
+
+/* Registers so many counters without labels, from f0_total on. */
+void run_families(char **words)
+{
+	for (int i = 0; i < strtol(words[0], NULL, 10); i++) {
+		char name[32];
+		(void)snprintf(name, sizeof name, "f%d_total", i);
+		shmetrics_metric metric;
+		if (shmetrics_register(registry, &(shmetrics_definition){.type = SHMETRICS_COUNTER, .name = text_of(name)}, &metric, NULL))
+			abort();
+	}
+}
+
+/* Answers how many families bear an idle mark. With a word, it first marks all, as a sweeper of the first release does. */
+void run_idle_families(char **words)
+{
+	struct store *st = store_of(registry);
+	int idle = 0;
+	for (struct family *f = st->families; f; f = f->next) {
+		if (words[0])
+			seg_set_phase(&st->seg, f->record, PHASE_LIVE, PHASE_IDLE);
+		idle += seg_state(&st->seg, f->record) == (f->record.incarnation | PHASE_IDLE);
+	}
+	answer("%d", idle);
+}
+
+/* Answers how many of run_families' counters the segment lacks. With a word, it first deletes them. */
+void run_missing_families(char **words)
+{
+	struct store *st = store_of(registry);
+	int missing = 0;
+	for (struct family *f = st->families; f; f = f->next) {
+		if (!has_prefix(f->definition.name, text_of("f")))
+			continue;
+		if (words[0])
+			seg_delete(&st->seg, f->record);
+		missing += !is_current(st, f->attachment) || !seg_alive(&st->seg, f->record);
+	}
+	answer("%d", missing);
+}
