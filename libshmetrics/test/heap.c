@@ -27,6 +27,8 @@ static bool insert(struct records *live, size_t cells)
 
 static void delete_at_random(struct records *live)
 {
+	if (live->len == 0)
+		abort();
 	size_t victim = random_below(live->len);
 	seg_delete(segment(), live->items[victim]);
 	live->items[victim] = live->items[--live->len];
