@@ -30,6 +30,14 @@ func growable(t *testing.T, size int64) *Segment {
 	return openAt(t, filepath.Join(t.TempDir(), "segment"), Options{Size: size})
 }
 
+// pathInMemory is on a tmpfs. A disk's file system may give a mapped file its blocks 2 MiB at a time.
+func pathInMemory(t *testing.T) string {
+	dir, err := os.MkdirTemp("/dev/shm", "shmetrics-test")
+	expect.NoError(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	return filepath.Join(dir, "segment")
+}
+
 // fillWithLarge inserts records of about 1 KiB until there is no room, and returns how many.
 func fillWithLarge(s *Segment, prefix string) (n int) {
 	for ; ; n++ {
@@ -43,7 +51,7 @@ func TestMemoryIsTakenAsItIsUsed(t *testing.T) {
 	slow.OneGoroutine(t)
 	fixed := openAt(t, filepath.Join(t.TempDir(), "fixed"), Options{Size: DefaultSize, MaxSize: DefaultSize})
 	expect.True(t, fixed.Usage().Memory >= DefaultSize)
-	s := growable(t, 0)
+	s := openAt(t, pathInMemory(t), Options{})
 	sweep(s)
 	expect.Empty(t, check(s).Faults)
 	expect.True(t, s.Usage().Memory <= 12*mebibyte)
