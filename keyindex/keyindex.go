@@ -202,13 +202,22 @@ func (x *Index) syncAll(loop *yield.Loop) error {
 	if keys, deletes := x.seg.Counts(); x.opts.Keep == nil && keys-deletes < 2*uint64(x.seg.Internals().Buckets()) {
 		x.chains.reserve(int(keys - deletes + (keys-deletes)/32))
 	}
-	for b := range x.seg.Internals().Buckets() {
-		x.seg.Internals().PrefetchChains(b)
-		err := x.syncChain(loop, b)
-		if err == nil && b%scansPerStep == 0 {
-			err = loop.Step()
+	knewNothing := len(x.chains.records) == 0
+	for batch := range x.seg.Internals().BucketBatches() {
+		buckets := batch.Used
+		if !knewNothing { // a chain that is empty now may not have been
+			x.buckets = x.buckets[:0]
+			for b := batch.First; b < batch.End; b++ {
+				x.buckets = append(x.buckets, b)
+			}
+			buckets = x.buckets
 		}
-		if err != nil {
+		for _, b := range buckets {
+			if err := x.syncChain(loop, b); err != nil {
+				return err
+			}
+		}
+		if err := loop.Steps(int(batch.End-batch.First) / scansPerStep); err != nil {
 			return err
 		}
 	}

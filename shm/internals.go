@@ -97,11 +97,6 @@ func (internals) Raw(c *Cells) (cell *atomic.Uint64, salt uint64, watch [2]*atom
 	return &c.cells[0], c.salt, [2]*atomic.Uint64{c.record.word, c.part.word}, [2]uint64{c.record.want, c.part.want}
 }
 
-// Prefetch starts bringing a record's state and cells into the processor's cache.
-func (in internals) Prefetch(r Record) {
-	processor.Prefetch(&in.s.words[r.at], &in.s.words[r.keyAt()-1])
-}
-
 // Stamp orders events across processes. It returns the time in Unix
 // microseconds, raised if need be above after and every stamp given before.
 func (in internals) Stamp(after uint64) (uint64, error) {

@@ -1,26 +1,52 @@
 package shm
 
-import "github.com/shmetrics/shmetrics/internal/processor"
+import (
+	"iter"
+
+	"github.com/shmetrics/shmetrics/internal/processor"
+)
 
 const (
-	// prefetchedChains is how many chains are fetched side by side.
-	prefetchedChains = 128
+	// batchBuckets is how many chains are fetched side by side. Most are empty.
+	batchBuckets = 256
 	// prefetchedDepth is how many members of each are fetched.
-	prefetchedDepth = 4
+	prefetchedDepth = 3
 	// prefetchedWords is about the size of a counter's record.
 	prefetchedWords = 11
 )
 
-// PrefetchChains is for a loop over all buckets, to call before it reads each.
-// Now and then it brings the next chains into the processor's cache. One chain
-// waits for memory at every member, and many side by side share that wait.
-func (in internals) PrefetchChains(bucket uint32) {
-	if bucket%prefetchedChains != 0 {
-		return
+// A BucketBatch is a run of buckets whose chains are on their way into the processor's cache.
+type BucketBatch struct {
+	First, End uint32
+	// Used lists those that held a chain when the batch was made. It is valid until the next batch.
+	Used []uint32
+}
+
+// BucketBatches goes through all buckets in order. One chain waits for memory at
+// every member, and many side by side share that wait.
+func (in internals) BucketBatches() iter.Seq[BucketBatch] {
+	return func(yield func(BucketBatch) bool) {
+		var used [batchBuckets]uint32
+		for first := uint32(0); first < in.Buckets(); first += batchBuckets {
+			batch := BucketBatch{First: first, End: min(first+batchBuckets, in.Buckets())}
+			count := 0
+			for b := batch.First; b < batch.End; b++ {
+				// No branch on the link, which the processor could not predict.
+				used[count] = b
+				count += int(min(link(in.s.bucket(bucketID(b)).Load()).head(), 1))
+			}
+			batch.Used = used[:count]
+			in.s.prefetchChains(batch.Used)
+			if !yield(batch) {
+				return
+			}
+		}
 	}
-	s := in.s
-	members := make([]offset, 0, prefetchedChains)
-	for b := bucket; b < min(bucket+prefetchedChains, in.Buckets()); b++ {
+}
+
+func (s *Segment) prefetchChains(buckets []uint32) {
+	members := make([]offset, 0, batchBuckets)
+	for _, b := range buckets {
 		members = s.prefetchMember(members, link(s.bucket(bucketID(b)).Load()).head())
 	}
 	for range prefetchedDepth - 1 {
@@ -40,4 +66,14 @@ func (s *Segment) prefetchMember(members []offset, at offset) []offset {
 	}
 	processor.Prefetch(&s.words[at], &s.words[at+prefetchedWords-1])
 	return append(members, at)
+}
+
+// Prefetch starts bringing a record's state and cells into the processor's cache.
+func (in internals) Prefetch(r Record) {
+	processor.Prefetch(&in.s.words[r.at], &in.s.words[r.keyAt()-1])
+}
+
+// PrefetchWithKey is Prefetch for all of a record.
+func (in internals) PrefetchWithKey(r Record) {
+	processor.Prefetch(&in.s.words[r.at], &in.s.words[r.keyAt()+wordsFor(r.keyLen())-1])
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"iter"
+	"math/bits"
 	"strings"
 	"unicode/utf8"
 )
@@ -87,6 +88,9 @@ func Values(values []byte) iter.Seq[[]byte] {
 
 // ValidValues reports whether values is exactly n values of valid text.
 func ValidValues(values []byte, n int) bool {
+	if terminators, isASCII := countTerminators(values); isASCII {
+		return terminators == n && (len(values) == 0 || values[len(values)-1] == Terminator)
+	}
 	left := len(values)
 	for v := range Values(values) {
 		if !utf8.Valid(v) {
@@ -96,6 +100,29 @@ func ValidValues(values []byte, n int) bool {
 		left = left - len(v) - 1
 	}
 	return n == 0 && left == 0
+}
+
+// countTerminators counts eight bytes at a time. It gives up if any other byte is not ASCII.
+func countTerminators(values []byte) (n int, isASCII bool) {
+	const topBits = 0x8080808080808080
+	for len(values) > 0 {
+		var word uint64
+		if len(values) >= 8 {
+			word = binary.LittleEndian.Uint64(values)
+		} else {
+			for _, c := range values {
+				word = word<<8 | uint64(c)
+			}
+		}
+		high := word & topBits
+		terminators := (high >> 7) * Terminator // what the bytes with a top bit must be
+		if word&terminators != terminators {
+			return 0, false
+		}
+		n += bits.OnesCount64(high)
+		values = values[min(8, len(values)):]
+	}
+	return n, true
 }
 
 // packBytes appends cells that hold b: one of length and checksum, then the bytes.

@@ -2,9 +2,12 @@ package schema
 
 import (
 	"math"
+	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
+	"unicode/utf8"
 
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 )
@@ -112,4 +115,23 @@ func TestANativeBucketIncludesItsUpperBound(t *testing.T) {
 	expect.Equal(t, bucket(-2), 1)
 	expect.Equal(t, d.NativeIndexOf(-2).Sign, Negative)
 	expect.Equal(t, d.NativeIndexOf(0.25).Sign, Zero)
+}
+
+func TestValidValuesAreTerminatedText(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 3))
+	pieces := []string{"\xff", "\xff", "a", "1234567", "\x00", "\x7f", "é", "\x80", "\xfe"}
+	for round := range 20_000 {
+		var key string
+		for range random.IntN(8) {
+			key += pieces[random.IntN(len(pieces)-3*(round%2))] // every other key is ASCII
+		}
+		values := strings.Split(key, "\xff")
+		isText := !slices.ContainsFunc(values, func(v string) bool { return !utf8.ValidString(v) })
+		isTerminated := values[len(values)-1] == ""
+		for n := range 4 {
+			if want := isText && isTerminated && n == len(values)-1; ValidValues([]byte(key), n) != want {
+				t.Fatalf("%q as %d values: want %v", key, n, want)
+			}
+		}
+	}
 }

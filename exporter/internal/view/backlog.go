@@ -2,8 +2,7 @@ package view
 
 import (
 	"bytes"
-	"cmp"
-	"encoding/binary"
+	"math/bits"
 	"slices"
 	"sort"
 
@@ -18,7 +17,7 @@ import (
 // within the processor's cache, and freed while the tree grows.
 type backlog struct {
 	ranges    []keyRange
-	splitters [][]byte // the least key of each range but the first
+	splitters *splitters // nil while there is one range
 	added     int
 }
 
@@ -41,35 +40,19 @@ type chunkEntry struct {
 	keyEnd uint32
 }
 
-// A waitingSeries is a series with its sort key.
+// A waitingSeries is a series with its label values as its key.
 type waitingSeries struct {
 	key    []byte
 	record shm.Record
 }
 
-// toSortKey turns label values into bytes that compare as a tree orders them.
-// Adding one makes the terminator, FF, the least byte.
-func toSortKey(values []byte) {
-	for i := range values {
-		values[i]++
-	}
-}
-
-// fromSortKey undoes toSortKey.
-func fromSortKey(key []byte) {
-	for i := range key {
-		key[i]--
-	}
-}
-
 func (b *backlog) empty() bool { return len(b.ranges) == 0 }
 
-// add keeps a copy of a series' label values, and spoils the original.
+// add keeps a copy of a series' label values.
 func (b *backlog) add(values []byte, r shm.Record) {
 	if b.empty() {
 		*b = backlog{ranges: make([]keyRange, 1)}
 	}
-	toSortKey(values)
 	b.put(values, r)
 	b.added++
 	if b.added == sampleSize {
@@ -78,20 +61,64 @@ func (b *backlog) add(values []byte, r shm.Record) {
 }
 
 func (b *backlog) put(key []byte, r shm.Record) {
-	i := sort.Search(len(b.splitters), func(i int) bool { return bytes.Compare(key, b.splitters[i]) < 0 })
+	i := 0
+	if b.splitters != nil {
+		i = b.splitters.rangeOf(key)
+	}
 	b.ranges[i].add(key, r)
 }
 
 // divide replaces the one range with many.
 func (b *backlog) divide() {
 	sample := new(rangeSorter).sorted(b.ranges[0])
-	for i := 1; i < rangeCount; i++ {
-		b.splitters = append(b.splitters, slices.Clone(sample[i*len(sample)/rangeCount].key))
-	}
+	b.splitters = newSplitters(sample)
 	b.ranges = make([]keyRange, rangeCount)
 	for _, s := range sample {
 		b.put(s.key, s.record)
 	}
+}
+
+// splitters are the least key of each range but the first.
+type splitters struct {
+	keys   [rangeCount - 1][]byte
+	prefix []byte                 // that all keys share
+	words  [rangeCount - 1]uint64 // of each key, after the prefix
+}
+
+func newSplitters(sample []waitingSeries) *splitters {
+	s := new(splitters)
+	for i := range s.keys {
+		s.keys[i] = slices.Clone(sample[(i+1)*len(sample)/rangeCount].key)
+	}
+	for s.prefix = s.keys[0]; !bytes.HasPrefix(s.keys[len(s.keys)-1], s.prefix); {
+		s.prefix = s.prefix[:len(s.prefix)-1]
+	}
+	for i, key := range s.keys {
+		s.words[i] = wordAt(key, len(s.prefix))
+	}
+	return s
+}
+
+// rangeOf returns how many splitters are at most the key. It compares whole keys only where their words do not decide.
+func (s *splitters) rangeOf(key []byte) int {
+	if !bytes.HasPrefix(key, s.prefix) {
+		return s.search(key, 0)
+	}
+	word := wordAt(key, len(s.prefix))
+	below := 0
+	for step := rangeCount / 2; step > 0; step /= 2 {
+		// No branch on the comparison, which the processor could not predict.
+		_, isBelow := bits.Sub64(s.words[below+step-1], word, 0)
+		below += step & -int(isBelow)
+	}
+	if below < len(s.words) && s.words[below] == word {
+		return s.search(key, below)
+	}
+	return below
+}
+
+func (s *splitters) search(key []byte, from int) int {
+	return from + sort.Search(len(s.keys)-from, func(i int) bool { return compareKeys(key, s.keys[from+i]) < 0 })
 }
 
 func (kr *keyRange) add(key []byte, r shm.Record) {
@@ -107,80 +134,14 @@ func (kr *keyRange) add(key []byte, r shm.Record) {
 	last.entries = append(last.entries, chunkEntry{r, uint32(len(last.keys))})
 }
 
-// takeLowest removes the lowest range, and returns its series in order, with their label
-// values for keys. The result is valid until the sorter's next use. Nothing may be added until the backlog is empty.
+// takeLowest removes the lowest range, and returns its series in order. The result is
+// valid until the sorter's next use. Nothing may be added until the backlog is empty.
 func (b *backlog) takeLowest(sorter *rangeSorter) []waitingSeries {
 	series := sorter.sorted(b.ranges[0])
-	for _, c := range b.ranges[0] {
-		fromSortKey(c.keys)
-	}
 	b.ranges[0] = nil
 	b.ranges = b.ranges[1:]
 	if b.empty() {
 		*b = backlog{}
 	}
 	return series
-}
-
-// A rangeSorter is the scratch space for sorting.
-type rangeSorter struct {
-	arrived, result []waitingSeries
-	order           []sortItem
-}
-
-// A sortItem stands for a series by eight bytes of its key.
-type sortItem struct {
-	word  uint64
-	index int // in arrived
-}
-
-// sorted returns a range's series in order. Of those with one key, it keeps the last to arrive.
-func (s *rangeSorter) sorted(kr keyRange) []waitingSeries {
-	s.arrived = s.arrived[:0]
-	s.order = s.order[:0]
-	s.result = s.result[:0]
-	for _, c := range kr {
-		start := uint32(0)
-		for _, e := range c.entries {
-			s.order = append(s.order, sortItem{index: len(s.arrived)})
-			s.arrived = append(s.arrived, waitingSeries{c.keys[start:e.keyEnd], e.record})
-			start = e.keyEnd
-		}
-	}
-	if len(s.order) > 0 {
-		s.appendSorted(s.order, 0)
-	}
-	return s.result
-}
-
-// appendSorted appends series whose keys agree before depth to the result. All keys have as many
-// terminators and end with one, so keys that agree until they end are equal.
-func (s *rangeSorter) appendSorted(items []sortItem, depth int) {
-	if len(items) == 1 || depth >= len(s.arrived[items[0].index].key) {
-		latest := slices.MaxFunc(items, func(a, b sortItem) int { return cmp.Compare(a.index, b.index) })
-		s.result = append(s.result, s.arrived[latest.index])
-		return
-	}
-	for i := range items {
-		items[i].word = wordAt(s.arrived[items[i].index].key, depth)
-	}
-	slices.SortFunc(items, func(a, b sortItem) int { return cmp.Compare(a.word, b.word) })
-	for len(items) > 0 {
-		same := 1
-		for same < len(items) && items[same].word == items[0].word {
-			same++
-		}
-		s.appendSorted(items[:same], depth+8)
-		items = items[same:]
-	}
-}
-
-// wordAt returns eight bytes of a key, padded with zeros.
-func wordAt(key []byte, at int) uint64 {
-	if at+8 <= len(key) {
-		return binary.BigEndian.Uint64(key[at:])
-	}
-	var padded [8]byte
-	copy(padded[:], key[at:])
-	return binary.BigEndian.Uint64(padded[:])
 }

@@ -24,7 +24,7 @@ type baseline struct {
 
 const (
 	// groupBuckets is how many neighbouring chains are read again if one has changed.
-	groupBuckets = 8
+	groupBuckets = 64
 	// readAhead is how many records early one is prefetched.
 	readAhead = 16
 	// noValue is a NaN that stands for a record which had no value, or did not exist.
@@ -46,26 +46,40 @@ func readBaseline(ctx context.Context, w *walk) (*baseline, error) {
 		changes: keys + deletes,
 		records: make([]shm.Record, 0, expected),
 		values:  make([]uint64, 0, expected),
-		starts:  make([]uint32, 1, groups+1),
+		starts:  make([]uint32, 0, groups+1),
 	}
 	loop := yield.New(ctx)
-	for group := range groups {
-		seg.Internals().PrefetchChains(group * groupBuckets)
-		first := len(b.records)
-		brokenBefore := w.brokenChains
-		b.records = w.appendGroup(b.records, group)
-		if w.brokenChains > brokenBefore {
-			b.broken = append(b.broken, group)
+	for batch := range seg.Internals().BucketBatches() {
+		for _, bucket := range batch.Used {
+			b.addChain(w, bucket)
 		}
-		for _, r := range b.records[first:] {
-			b.values = append(b.values, w.baselineValue(r))
-		}
-		b.starts = append(b.starts, uint32(len(b.records)))
-		if err := loop.Steps(len(b.records) - first); err != nil {
+		if err := loop.Steps(len(batch.Used) + 1); err != nil {
 			return nil, err
 		}
 	}
+	b.startGroupsUpTo(groups)
 	return b, nil
+}
+
+// addChain takes the buckets in rising order.
+func (b *baseline) addChain(w *walk, bucket uint32) {
+	group := bucket / groupBuckets
+	b.startGroupsUpTo(group)
+	first := len(b.records)
+	brokenBefore := w.brokenChains
+	b.records = w.appendChain(b.records, bucket)
+	if w.brokenChains > brokenBefore {
+		b.broken = append(b.broken, group)
+	}
+	for _, r := range b.records[first:] {
+		b.values = append(b.values, w.baselineValue(r))
+	}
+}
+
+func (b *baseline) startGroupsUpTo(group uint32) {
+	for uint32(len(b.starts)) <= group {
+		b.starts = append(b.starts, uint32(len(b.records)))
+	}
 }
 
 func (w *walk) appendGroup(records []shm.Record, group uint32) []shm.Record {
@@ -130,10 +144,11 @@ func (b *baseline) revisit(ctx context.Context, w *walk, visit func(r shm.Record
 }
 
 func (b *baseline) visitListed(first, end int, visit func(shm.Record, uint64)) {
+	// Prefetches in a row share the wait for their pages' addresses.
+	for _, r := range b.records[min(first+readAhead, len(b.records)):min(end+readAhead, len(b.records))] {
+		b.seg.Internals().PrefetchWithKey(r)
+	}
 	for i := first; i < end; i++ {
-		if ahead := i + readAhead; ahead < len(b.records) {
-			b.seg.Internals().Prefetch(b.records[ahead])
-		}
 		visit(b.records[i], b.values[i])
 	}
 }

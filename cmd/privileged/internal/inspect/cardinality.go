@@ -10,8 +10,9 @@ import (
 )
 
 const (
-	// seenSlots makes the set of label values 1 MiB.
-	seenSlots = 1 << 17
+	// The set of label values grows from 32 KiB to 1 MiB. While it is small it stays in the processor's cache.
+	firstSeenSlots = 1 << 12
+	mostSeenSlots  = 1 << 17
 	// maxSeenValues keeps the set quick to search. A label whose values do not
 	// fit is counted afterwards, by sorting.
 	maxSeenValues = 100_000
@@ -21,12 +22,12 @@ const (
 type valueCounter struct {
 	seed maphash.Seed
 	// seen is a set with linear probing, in which zero is an empty slot. A map takes twice the time and memory.
-	seen  *[seenSlots]uint64
+	seen  []uint64
 	count int
 }
 
 func newValueCounter() valueCounter {
-	return valueCounter{seed: maphash.MakeSeed(), seen: new([seenSlots]uint64)}
+	return valueCounter{seed: maphash.MakeSeed(), seen: make([]uint64, firstSeenSlots)}
 }
 
 // add counts the label values of one series.
@@ -42,19 +43,38 @@ func (c *valueCounter) add(f *Family, values []byte) {
 
 func (c *valueCounter) addValue(f *Family, label int, value []byte) {
 	hash := maphash.Bytes(c.seed, value) + f.hashSalt + uint64(label)
-	slot := hash % seenSlots
-	for ; c.seen[slot] != 0; slot = (slot + 1) % seenSlots {
-		if c.seen[slot] == hash {
-			return
-		}
+	slot := c.slotFor(hash)
+	if *slot == hash {
+		return
 	}
 	if c.count == maxSeenValues {
 		f.uncounted[label] = true
 		return
 	}
-	c.seen[slot] = hash
+	*slot = hash
 	c.count++
 	f.Labels[label].Values++
+	if c.count > len(c.seen)/2 && len(c.seen) < mostSeenSlots {
+		c.grow()
+	}
+}
+
+// slotFor returns the slot that holds a hash, or else the empty one where it belongs.
+func (c *valueCounter) slotFor(hash uint64) *uint64 {
+	mask := uint64(len(c.seen) - 1)
+	i := hash & mask
+	for c.seen[i] != hash && c.seen[i] != 0 {
+		i = (i + 1) & mask
+	}
+	return &c.seen[i]
+}
+
+func (c *valueCounter) grow() {
+	old := c.seen
+	c.seen = make([]uint64, 2*len(old))
+	for _, hash := range old {
+		*c.slotFor(hash) = hash
+	}
 }
 
 // A recount holds the hash of one label's value in each series of a family.
