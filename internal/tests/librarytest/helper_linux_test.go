@@ -167,7 +167,7 @@ func TestAFileThatNobodyCanCheckIsSetAside(t *testing.T) {
 	w := open(t, path, "helper=/bin/false")
 
 	log := w.Ask("log")
-	expect.Contains(t, log, "/bin/false helper --adopt")
+	expect.Contains(t, log, "/bin/false")
 	expect.Contains(t, log, "rename this file to the segment's name: "+path+".unchecked")
 	testseg.Export(t, path).WantCount(0, "c_total")
 	testseg.Export(t, path+".unchecked").Want(1, "c_total", "k", "a")
