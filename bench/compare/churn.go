@@ -31,9 +31,8 @@ var churnRows = []row{
 	{"New histogram series while counters churn, p99", quantileOfCreations(inDefaultSegment, 0.99, 100)},
 	{"New histogram series in a fragmented segment, median", quantileOfCreations(inFragmentedSegment, 0.5, 10)},
 	{"New histogram series in a fragmented segment, p99", quantileOfCreations(inFragmentedSegment, 0.99, 100)},
-	{"Value of a live gauge with 1,024 workers", func(s *scope) []contender {
-		return []contender{{measure: liveGaugeValue(s, 1024)}, {name: "128 workers", ceiling: 8, measure: liveGaugeValue(s, 128)}}
-	}},
+	{"Value of a live gauge with 1,024 workers, called often", againstFewerWorkers(valueCalledOften)},
+	{"Value of a live gauge with 1,024 workers, after a pause", againstFewerWorkers(valueAfterAPause)},
 }
 
 // withinBudget compares a cost that was measured once with a fixed budget.
@@ -245,19 +244,4 @@ func timeCreations(size int64, fragment bool) (times creationTimes) {
 		}
 	})
 	return times
-}
-
-func liveGaugeValue(s *scope, workers int) func() float64 {
-	opts := metrics.GaugeOpts{Name: "connections", Mode: metrics.LiveSum}
-	reg := newRegistry(s, metrics.Options{})
-	gauge := must(reg.NewGauge(opts))
-	gauge.Inc()
-	for range workers - 1 {
-		must(openWorker(s, reg.Path()).NewGauge(opts)).Inc()
-	}
-	return timeLoop(100, func(n int) {
-		for range n {
-			wantTotal(gauge.Value(), float64(workers))
-		}
-	})
 }

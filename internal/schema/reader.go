@@ -172,6 +172,10 @@ func (v *Value) add(t Type, cells []uint64) bool {
 }
 
 func (r *Reader) readExtensions(f *Family, series shm.Record) (err error) {
+	if f.Mode != Shared { // a new Reader would otherwise grow both lists many times
+		r.exts = slices.Grow(r.exts[:0], len(r.Workers))
+		r.value.Shares = slices.Grow(r.value.Shares, len(r.Workers))
+	}
 	r.exts, err = r.Segment.Extensions(series, r.exts[:0])
 	if err != nil {
 		return err

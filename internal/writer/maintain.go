@@ -60,7 +60,7 @@ func (s *Store) KeepUp() {
 }
 
 // familiesPerSecond bounds what a worker with very many families spends on repairs that are seldom needed.
-const familiesPerSecond = 256
+const familiesPerSecond = 128
 
 func (s *Store) keepFamiliesAlive(moved bool) {
 	if len(s.inTurn) == 0 || moved {

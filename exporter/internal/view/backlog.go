@@ -5,6 +5,7 @@ import (
 	"math/bits"
 	"slices"
 	"sort"
+	"sync"
 
 	"github.com/shmetrics/shmetrics/shm"
 )
@@ -134,14 +135,28 @@ func (kr *keyRange) add(key []byte, r shm.Record) {
 	last.entries = append(last.entries, chunkEntry{r, uint32(len(last.keys))})
 }
 
-// takeLowest removes the lowest range, and returns its series in order. The result is
-// valid until the sorter's next use. Nothing may be added until the backlog is empty.
-func (b *backlog) takeLowest(sorter *rangeSorter) []waitingSeries {
-	series := sorter.sorted(b.ranges[0])
-	b.ranges[0] = nil
-	b.ranges = b.ranges[1:]
+// drain hands each range's series to load, in order, and then drops the range. It stops
+// after a range for which load fails. Nothing may be added until the backlog is empty.
+//
+// Another goroutine sorts the next range meanwhile, which takes about as long as loading one.
+func (b *backlog) drain(sorters *[2]rangeSorter, load func([]waitingSeries) error) (err error) {
+	if b.empty() {
+		return nil
+	}
+	next := sorters[0].sorted(b.ranges[0])
+	for turn := 1; !b.empty() && err == nil; turn++ {
+		current := next
+		var sorting sync.WaitGroup
+		if len(b.ranges) > 1 {
+			sorting.Go(func() { next = sorters[turn%2].sorted(b.ranges[1]) })
+		}
+		err = load(current)
+		sorting.Wait()
+		b.ranges[0] = nil
+		b.ranges = b.ranges[1:]
+	}
 	if b.empty() {
 		*b = backlog{}
 	}
-	return series
+	return err
 }

@@ -28,12 +28,13 @@ func TestABacklogSortsKeysThatMostlyStartAlike(t *testing.T) {
 	want = slices.CompactFunc(want, slices.Equal)
 
 	var got [][]string
-	var sorter rangeSorter
-	for !b.empty() {
-		for _, s := range b.takeLowest(&sorter) {
+	err := b.drain(new([2]rangeSorter), func(series []waitingSeries) error {
+		for _, s := range series {
 			got = append(got, strings.Split(string(s.key), "\xff")[:2])
 		}
-	}
+		return nil
+	})
 
+	expect.NoError(t, err)
 	expect.True(t, slices.EqualFunc(got, want, slices.Equal))
 }

@@ -135,21 +135,21 @@ func (idx *segmentIndex) settle(loop *yield.Loop) error {
 // A treeLoader is the scratch space for loadBacklog.
 type treeLoader struct {
 	tree.Loader
-	sorter rangeSorter
+	sorters [2]rangeSorter
 }
 
 // loadBacklog ends early only between two ranges, so that the next call can go on.
-func (idx *segmentIndex) loadBacklog(loop *yield.Loop, f *family, loader *treeLoader) (ended error) {
-	for !f.backlog.empty() && ended == nil {
-		for _, s := range f.backlog.takeLowest(&loader.sorter) {
+func (idx *segmentIndex) loadBacklog(loop *yield.Loop, f *family, loader *treeLoader) error {
+	defer loader.Flush(&f.series)
+	return f.backlog.drain(&loader.sorters, func(series []waitingSeries) (ended error) {
+		for _, s := range series {
 			loader.Append(&f.series, idx.render(f, s.key), s.record)
 			if err := loop.Step(); err != nil {
 				ended = err
 			}
 		}
-	}
-	loader.Flush(&f.series)
-	return ended
+		return ended
+	})
 }
 
 // prune drops the deleted series, and the deleted families that have none left.
