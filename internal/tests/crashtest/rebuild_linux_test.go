@@ -45,7 +45,8 @@ func wantTwoWrites(t *testing.T, w *world) {
 	expect.NoError(t, w.reg.Close())
 }
 
-func TestAWorkerThatAttachesBesideARebuildLosesNothing(t *testing.T) {
+// besideRebuilds has a worker attach while a rebuild is killed or stopped at each of its steps.
+func besideRebuilds(t *testing.T, attach func(t *testing.T, path string) (check func())) {
 	for _, point := range []string{"insert/before-link", "rebuild/before-staging", "rebuild/before-rename"} {
 		for _, fate := range []string{"killed", "stopped"} {
 			t.Run(point+"/"+fate, func(t *testing.T) {
@@ -53,16 +54,23 @@ func TestAWorkerThatAttachesBesideARebuildLosesNothing(t *testing.T) {
 				p := start(t, "rebuild", path, point, fate)
 				awaitFate(t, p, fate)
 
-				w := newWorld(path, "")
+				check := attach(t, path)
 
 				if fate == "stopped" {
 					p.Signal(unix.SIGCONT)
 					p.WaitLog("result: a worker is attached")
 				}
-				wantTwoWrites(t, w)
+				check()
 			})
 		}
 	}
+}
+
+func TestAWorkerThatAttachesBesideARebuildLosesNothing(t *testing.T) {
+	besideRebuilds(t, func(t *testing.T, path string) func() {
+		w := newWorld(path, "")
+		return func() { wantTwoWrites(t, w) }
+	})
 }
 
 func TestAWorkerThatComesTooLateForARebuildTakesTheNewFile(t *testing.T) {
@@ -92,24 +100,11 @@ func wantTwoWritesWithC(t *testing.T, w *ctest.Worker, path string) {
 }
 
 func TestAWorkerInCThatAttachesBesideARebuildLosesNothing(t *testing.T) {
-	for _, point := range []string{"insert/before-link", "rebuild/before-staging", "rebuild/before-rename"} {
-		for _, fate := range []string{"killed", "stopped"} {
-			t.Run(point+"/"+fate, func(t *testing.T) {
-				path := unattached(t)
-				p := start(t, "rebuild", path, point, fate)
-				awaitFate(t, p, fate)
-				w := ctest.Start(t)
-
-				w.Do("open path=%s", ctest.List(path))
-
-				if fate == "stopped" {
-					p.Signal(unix.SIGCONT)
-					p.WaitLog("result: a worker is attached")
-				}
-				wantTwoWritesWithC(t, w, path)
-			})
-		}
-	}
+	besideRebuilds(t, func(t *testing.T, path string) func() {
+		w := ctest.Start(t)
+		w.Do("open path=%s", ctest.List(path))
+		return func() { wantTwoWritesWithC(t, w, path) }
+	})
 }
 
 func TestAWorkerInCThatComesTooLateForARebuildTakesTheNewFile(t *testing.T) {
