@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync/atomic"
 	"unsafe"
 
@@ -138,12 +139,13 @@ func (s *Segment) Key(r Record, buf []byte) ([]byte, error) {
 }
 
 func (s *Segment) appendKey(buf []byte, r Record) []byte {
-	end := len(buf) + r.keyLen()
 	words := s.words[r.keyAt():][:wordsFor(r.keyLen())]
+	buf = slices.Grow(buf, len(words)*wordSize)
+	key := buf[len(buf):cap(buf)]
 	for i := range words {
-		buf = binary.LittleEndian.AppendUint64(buf, words[i].Load())
+		binary.LittleEndian.PutUint64(key[i*wordSize:], words[i].Load())
 	}
-	return buf[:end]
+	return buf[:len(buf)+r.keyLen()]
 }
 
 func (s *Segment) hasKey(r Record, key []byte) bool {
