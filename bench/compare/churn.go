@@ -103,7 +103,9 @@ func (c churn) run(path string, vectors []*metrics.CounterVec) {
 		for i := range alive {
 			alive[i] = padding + strconv.Itoa(first+i)
 			for _, v := range vectors {
-				v.WithLabelValues(alive[i]).Inc()
+				for range 2 { // a handle is cached at its second lookup
+					v.WithLabelValues(alive[i]).Inc()
+				}
 			}
 		}
 		remove(alive)

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
+	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 )
 
 // operate runs one of the current version's commands on a segment.
@@ -116,13 +117,13 @@ func TestDeletingUnusedFamiliesSparesTheFirstReleasesWorkers(t *testing.T) {
 		stopped := startWorker(t, current, segment, "register stopped_total counter id", "add stopped_total a 1")
 		pages := startReaders(t, segment, released, current)
 
-		quiet.Signal(syscall.SIGSTOP)
+		proctest.Stop(t, quiet.PID())
 		_, err := run(current.command(t, "privileged"), "delete", "--unused", "--segment", segment)
 		expect.Contains(t, fmt.Sprint(err), fmt.Sprint("PID ", quiet.PID()))
 		pages.wantCount(1, "gone_total")
 
 		quiet.Signal(syscall.SIGCONT)
-		stopped.Signal(syscall.SIGSTOP)
+		proctest.Stop(t, stopped.PID())
 		operate(t, segment, "delete", "--unused")
 		pages.wantCount(0, "gone_total")
 		pages.want(1, "quiet_total", "id", "a")

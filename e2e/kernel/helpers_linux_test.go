@@ -19,7 +19,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	"github.com/prometheus/procfs"
 
 	"github.com/shmetrics/shmetrics/exporter/kernel"
 	"github.com/shmetrics/shmetrics/internal/testutil/nginxtest"
@@ -142,18 +141,8 @@ func stopProcesses(t *testing.T, pids []int) (resume func()) {
 			must(t, syscall.Kill(pid, syscall.SIGCONT))
 		}
 	}
-	t.Cleanup(resume)
 	for _, pid := range pids {
-		must(t, syscall.Kill(pid, syscall.SIGSTOP))
-		proctest.Eventually(t, func() error {
-			threads, err := procfs.AllThreads(pid)
-			for _, thread := range threads {
-				if stat, err := thread.Stat(); err == nil && stat.State != "T" {
-					return fmt.Errorf("thread %d is in state %s", thread.PID, stat.State)
-				}
-			}
-			return err
-		})
+		proctest.Stop(t, pid)
 	}
 	return resume
 }

@@ -211,7 +211,7 @@ func TestOnlyANewMasterIsARestart(t *testing.T) {
 			s.run(0, `c:inc() g:set(7)`)
 
 			s.reload(c)
-			s.Signal(syscall.SIGSTOP) // so that no worker is replaced until both are dead
+			proctest.Stop(t, s.PID()) // so that no worker is replaced until both are dead
 			for _, pid := range s.Workers() {
 				expect.NoError(t, syscall.Kill(pid, syscall.SIGKILL))
 			}

@@ -19,8 +19,7 @@ func TestWorkerServesOnWhileItWaitsForThePage(t *testing.T) {
 	s.page()
 	helper := nginxtest.HelperPID(t, s.segment)
 	expect.True(t, helper != 0)
-	expect.NoError(t, syscall.Kill(helper, syscall.SIGSTOP))
-	defer func() { _ = syscall.Kill(helper, syscall.SIGCONT) }()
+	proctest.Stop(t, helper)
 
 	s.run(0, `ngx.timer.at(0, function()
 		ngx.log(ngx.NOTICE, "waiting for the page")

@@ -7,7 +7,6 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/shmetrics/shmetrics/e2e/harness"
@@ -75,8 +74,7 @@ func startServer(t *testing.T, segment string) *proctest.Worker {
 func stoppedSweeper(t *testing.T) fault {
 	segment := testseg.Path(t)
 	pid := startServer(t, segment).Children()[0]
-	expect.NoError(t, syscall.Kill(pid, syscall.SIGSTOP))
-	t.Cleanup(func() { _ = syscall.Kill(pid, syscall.SIGCONT) })
+	proctest.Stop(t, pid)
 	return fault{serve(t, segment, "--read-only"), func(commands []string) {
 		expect.Contains(t, shell(t, commands[0], segment), strconv.Itoa(pid)+" T")
 		expect.Equal(t, shell(t, commands[1], segment, "PID", strconv.Itoa(pid)), "")

@@ -153,8 +153,11 @@ func (f *Family) writeSettings(p *familyRecord, oldHelp string) {
 		})
 	}
 	if oldHelp != f.settings.Help {
-		_, _, err := p.Extend(p.record, schema.KindHelp, f.stamp, schema.HelpSpec(f.settings.Help))
+		help, created, err := p.Extend(p.record, schema.KindHelp, f.stamp, schema.HelpSpec(f.settings.Help))
 		p.helpPending = err != nil
+		if created {
+			p.help = help // or keepAlive would take it for another's, and register again
+		}
 	}
 }
 

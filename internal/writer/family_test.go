@@ -20,6 +20,12 @@ func TestAttendingToASettledFamilyAllocatesNothing(t *testing.T) {
 	}
 }
 
+func TestANewFamilyIsSettled(t *testing.T) {
+	f := only(t, attach(t, ""), aCounter, schema.Settings{Help: "Help."}).family
+
+	expect.False(t, f.settingsOutdated(f.stored.Load()))
+}
+
 // A sweeper of the first release takes a family whose mark stays for one without workers.
 func TestOneKeepUpClearsTheIdleMarksOfVeryManyFamilies(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "segment")
