@@ -11,7 +11,7 @@ TEST_PACKAGES = cd e2e && SHMETRICS_VERSION='$(VERSION)' SHMETRICS_DIST='$(abspa
 
 .PHONY: dist test-dist test-deb
 
-dist: export GOFLAGS += -trimpath
+dist: export GOFLAGS += -trimpath -buildvcs=false
 dist: $(DIST_TOOLS)/bin/nfpm
 	rm -f '$(DIST_OUT)'/shmetrics[-_]* '$(DIST_OUT)/SHA256SUMS'
 	$(PACK) '$(DIST_OUT)' '$(VERSION)' amd64 glibc deb rpm tar.gz wheel
