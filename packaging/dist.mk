@@ -2,8 +2,9 @@
 DIST_OUT ?= build/dist
 # Raise the folder's number with any change to what it holds.
 DIST_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/shmetrics-ci/dist-1
+WITH_TOOLS = PATH='$(abspath $(DIST_TOOLS))/bin':"$$PATH"
 # $(PACK) OUT_FOLDER VERSION ARCH LIBC FORMAT...
-PACK = PATH='$(abspath $(DIST_TOOLS))/bin':"$$PATH" packaging/pack.sh
+PACK = $(WITH_TOOLS) packaging/pack.sh
 # The tests upgrade from packages of this version, which sorts before any other.
 EARLIER = build/dist-earlier 0.0.0-alpha.1
 TEST_PACKAGES = cd e2e && SHMETRICS_VERSION='$(VERSION)' SHMETRICS_DIST='$(abspath $(1))' \
@@ -27,10 +28,13 @@ $(DIST_TOOLS)/bin/nfpm:
 		zig=0.15.2 python=3.11 sysroot_linux-64=2.17 sysroot_linux-aarch64=2.17 prometheus_client
 	GOBIN='$(abspath $(@D))' GOFLAGS= CGO_ENABLED=0 go install github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 
+# The packages' library is compiled by zig and not gcc, so the protocol's tests run on that too.
 test-dist: dist
 	rm -rf build/dist-earlier
 	$(PACK) $(EARLIER) amd64 glibc deb rpm tar.gz
 	$(call TEST_PACKAGES,$(DIST_OUT))
+	$(WITH_TOOLS) SHMETRICS_TEST_C=zig $(TEST) ./internal/tests/librarytest ./internal/tests/scheduletest
+	$(WITH_TOOLS) SHMETRICS_TEST_C=zig $(TEST) -run 'InC|KillsUnderLoad' ./internal/tests/crashtest
 
 # The part of test-dist that CI has time for. Without -trimpath it uses the Go packages that the other tests compiled.
 test-deb: $(DIST_TOOLS)/bin/nfpm

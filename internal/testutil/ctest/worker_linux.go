@@ -43,6 +43,9 @@ var buildActor = sync.OnceValues(func() (string, error) {
 	if Emulated {
 		return actor, Make(actor, "LIB_OUT="+folder, "CC=aarch64-linux-gnu-gcc", "CFLAGS=-O2 -static -Wl,--no-warnings")
 	}
+	if os.Getenv("SHMETRICS_TEST_C") == "zig" { // as "make dist" compiles
+		return actor, Make(actor, "LIB_OUT="+folder, "CC=zig cc -target x86_64-linux-gnu.2.17", "CFLAGS=-O2")
+	}
 	return actor, Make(actor, "LIB_OUT="+folder, "CC=gcc", "CFLAGS=-g -fsanitize=address,undefined -fno-sanitize-recover=all")
 })
 
