@@ -45,3 +45,6 @@ func (a *attachment) markUse(family shm.Record) error {
 	}
 	return err
 }
+
+// marksUse reports whether sweepers still go by what markUse tells them.
+func (a *attachment) marksUse() bool { return a.Internals().Flags(a.Self())&schema.FlagMarksUse != 0 }

@@ -1,9 +1,6 @@
 package writer
 
 import (
-	"fmt"
-	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -24,29 +21,6 @@ func TestANewFamilyIsSettled(t *testing.T) {
 	f := only(t, attach(t, ""), aCounter, schema.Settings{Help: "Help."}).family
 
 	expect.False(t, f.settingsOutdated(f.stored.Load()))
-}
-
-// A sweeper of the first release takes a family whose mark stays for one without workers.
-func TestOneKeepUpClearsTheIdleMarksOfVeryManyFamilies(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "segment")
-	roomy, err := shm.Open(path, shm.Options{Size: 4 << 20})
-	expect.NoError(t, err)
-	expect.NoError(t, roomy.Close())
-	store := attach(t, path)
-	var records []shm.Record
-	for i := range 3 * familiesPerSecond {
-		definition := aCounter
-		definition.Name = fmt.Sprintf("c%d_total", i)
-		records = append(records, only(t, store, definition, schema.Settings{}).family.stored.Load().record)
-	}
-	expect.NoError(t, store.Segment().Sweep(t.Context(), func(p *shm.Pass) error {
-		_, err := p.Walk(p.MarkIdle)
-		return err
-	}))
-
-	store.KeepUp()
-
-	expect.Equal(t, slices.IndexFunc(records, store.Segment().Idle), -1)
 }
 
 func TestHelpThatFoundNoRoomIsPutLater(t *testing.T) {

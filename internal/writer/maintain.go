@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/shmetrics/shmetrics/internal/schema"
+	"github.com/shmetrics/shmetrics/internal/sweep"
 	"github.com/shmetrics/shmetrics/shm"
 )
 
@@ -70,21 +71,33 @@ func (s *Store) keepFamiliesAlive(moved bool) {
 	if !moved {
 		n = min(n, familiesPerSecond)
 	}
-	foundIdleMark := false
+	goesByIdleMarks := !s.current.Load().marksUse() || n > 0 && s.inTurn[0].markedLately()
 	for _, f := range s.inTurn[:n] {
 		if s.registered[f.id] == f {
-			foundIdleMark = f.keepAlive() || foundIdleMark
+			goesByIdleMarks = f.keepAlive() || goesByIdleMarks
 		}
 	}
 	s.inTurn = s.inTurn[n:]
 
-	// Only a sweeper of the first release marks the families of a live worker idle.
-	// It marks them all, and goes by which marks are cleared.
-	if foundIdleMark && len(s.registered) > n {
+	// A sweeper of the first release marks all families idle, and goes by which marks are
+	// cleared. A later one does that to those of a worker that could not mark its use.
+	if goesByIdleMarks && len(s.registered) > n {
 		for _, f := range s.registered {
 			_, _ = f.liveRecord()
 		}
 	}
+}
+
+// markedLately reports whether a sweeper has just marked the family idle.
+// Another worker may have cleared the mark already, but the time stays.
+func (f *Family) markedLately() bool {
+	p := f.stored.Load()
+	var clock [1]uint64
+	if p.Read(p.record, schema.ClockCell(p.record), clock[:]) != nil {
+		return false
+	}
+	ago, known := schema.Clock(clock[0]).IdleFor(time.Now(), sweep.Grace)
+	return known && ago < sweep.Abandoned
 }
 
 func (s *Store) sweepIfDue(ctx context.Context) {

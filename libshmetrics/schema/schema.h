@@ -54,6 +54,10 @@ static inline uint64_t clock_with_created_now(uint64_t clock)
 
 static inline int64_t clock_created(uint64_t clock) { return clock >> 24 == 0 ? 0 : (int64_t)(clock >> 24) + CLOCK_EPOCH; }
 
+/* A family's idle time is in ticks, which wrap. The sweeper rounds it up. */
+enum { IDLE_TICK = 100 * MILLISECOND, IDLE_TICKS_MASK = (1 << 23) - 1 };
+static inline uint64_t idle_ticks_now(void) { return (uint64_t)(unix_micros() / IDLE_TICK + 1) & IDLE_TICKS_MASK; }
+
 /* A series count is added<<32 | removed. */
 static inline int32_t series_count(uint64_t cell) { return (int32_t)((uint32_t)(cell >> 32) - (uint32_t)cell); }
 static inline uint64_t series_count_added(uint64_t cell) { return cell + (UINT64_C(1) << 32); }

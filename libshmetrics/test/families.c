@@ -19,14 +19,18 @@ void run_families(char **words)
 	}
 }
 
+static uint64_t idle_since_now(uint64_t clock, double unused) { return (void)unused, clock >> 24 << 24 | idle_ticks_now(); }
+
 /* Answers how many families bear an idle mark. With a word, it first marks all, as a sweeper of the first release does. */
 void run_idle_families(char **words)
 {
 	struct store *st = store_of(registry);
 	int idle = 0;
 	for (struct family *f = st->families; f; f = f->next) {
-		if (words[0])
+		if (words[0]) {
+			finish_in_record(&st->seg, f->record, f->record.cells - 1U, idle_since_now, 0);
 			seg_set_phase(&st->seg, f->record, PHASE_LIVE, PHASE_IDLE);
+		}
 		idle += seg_state(&st->seg, f->record) == (f->record.incarnation | PHASE_IDLE);
 	}
 	answer("%d", idle);

@@ -6,6 +6,9 @@ bool duties_in_calls = true;
 
 enum { HELPER_RETRY = 10 * SECOND };
 
+/* As sweep.Abandoned: a family that stays idle for so long can lose its name. */
+enum { ABANDONED = 15 * SECOND };
+
 /* Bounds what a call spends on repairs that are seldom needed, in a worker with very many families. */
 enum { FAMILIES_PER_SECOND = 256 };
 
@@ -60,13 +63,22 @@ static bool is_idle(const struct family *f)
 	return is_current(f->store, f->attachment) && seg_state(segment_of(f), f->record) == (f->record.incarnation | PHASE_IDLE);
 }
 
+/* Another worker may have cleared a sweeper's idle mark already, but its time stays. */
+static bool was_marked_lately(const struct family *f)
+{
+	if (!is_current(f->store, f->attachment))
+		return false;
+	uint64_t ticks = family_cell(segment_of(f), f->record, f->record.cells - 1U) & IDLE_TICKS_MASK;
+	return ticks != 0 && ((idle_ticks_now() - ticks) & IDLE_TICKS_MASK) < ABANDONED / IDLE_TICK;
+}
+
 static void keep_families_alive(struct store *st)
 {
 	bool moved = st->kept_attachment != st->attachment;
 	st->kept_attachment = st->attachment;
 	if (!st->in_turn || moved)
 		st->in_turn = st->families;
-	bool goes_by_idle_marks = st->has_unmarked_family;
+	bool goes_by_idle_marks = st->has_unmarked_family || (st->in_turn && was_marked_lately(st->in_turn));
 	for (int n = 0; st->in_turn && (moved || n < FAMILIES_PER_SECOND); n++) {
 		/* Only a sweeper of the first release marks a family idle that a live worker has, and it marks all. */
 		goes_by_idle_marks |= is_idle(st->in_turn);

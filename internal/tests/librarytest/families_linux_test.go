@@ -69,3 +69,14 @@ func TestEveryIdleMarkOfAFirstReleaseSweeperIsClearedAtOnce(t *testing.T) {
 
 	expect.Equal(t, w.Ask("idle-families"), "0")
 }
+
+func TestIdleMarksAreClearedAfterAnotherWorkerClearedMost(t *testing.T) {
+	w, path := withFamilies(t)
+	expect.Equal(t, w.Ask("idle-families mark"), "603")
+	ctest.Start(t).Do("open path=%s; families 600", ctest.List(path))
+	expect.Equal(t, w.Ask("idle-families"), "2")
+
+	w.Do("keepup")
+
+	expect.Equal(t, w.Ask("idle-families"), "0")
+}
