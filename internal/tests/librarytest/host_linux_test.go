@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/shmetrics/shmetrics/internal/testutil/ctest"
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
@@ -33,14 +34,67 @@ func needKernel(t *testing.T) {
 }
 
 func TestThreadsCountExactlyWhileChildrenAreForked(t *testing.T) {
-	path := testseg.Path(t)
-	w := open(t, path, "size=1048576")
+	for _, timer := range []string{"timer 0", "timer 1"} {
+		t.Run(timer, func(t *testing.T) {
+			path := testseg.Path(t)
+			w := open(t, path, "size=1048576")
 
-	w.Do("threads c_total 64000 fork")
+			w.Do("%s; threads c_total 64000 fork", timer)
 
-	exp := testseg.Export(t, path)
-	exp.Want(4*64000+10, "c_total", "k", "shared")
-	exp.Want(4*64000/16, "c_total", "k", "own")
+			exp := testseg.Export(t, path)
+			exp.Want(4*64000+10, "c_total", "k", "shared")
+			exp.Want(4*64000/16, "c_total", "k", "own")
+		})
+	}
+}
+
+// With a timer, no update takes the lock merely because a second has passed.
+func TestUpdatesOfAHostWithATimerBindAgain(t *testing.T) {
+	const updates = "add c_total a 1; add c_total b 0.5; add live a 2; set shared a 7; add h a 3"
+	for name, disturb := range map[string]func(w *ctest.Worker, path string){
+		"deleted": func(w *ctest.Worker, _ string) { w.Do("reset") },
+		"removed": func(w *ctest.Worker, path string) {
+			w.Do("add live a -4; set shared a 0") // gauges are carried over
+			expect.NoError(t, os.Remove(path))
+			w.Do("keepup")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			path := testseg.Path(t)
+			w := open(t, path, "")
+			w.Do("declare shared gauge k; declare h histogram k bounds=1,5; timer 1; %s; %s", updates, updates)
+
+			disturb(w, path)
+			w.Do("%s; %s", updates, updates)
+
+			exp := testseg.Export(t, path)
+			exp.Want(2, "c_total", "k", "a")
+			exp.Want(1, "c_total", "k", "b")
+			exp.Want(4, "live", "k", "a")
+			exp.Want(7, "shared", "k", "a")
+			exp.Want(0, "h_bucket", "k", "a", "le", "1")
+			exp.Want(2, "h_bucket", "k", "a", "le", "5")
+			exp.Want(6, "h_sum", "k", "a")
+			expect.Equal(t, w.Ask("close; %s", updates), "failed failed failed failed failed")
+		})
+	}
+}
+
+func TestAnUpdateWithoutTheLockClearsAnIdleMarkThatCameBeforeItsSwap(t *testing.T) {
+	for _, declaration := range []string{"m counter k", "m gauge k", "m summary k"} {
+		t.Run(declaration, func(t *testing.T) {
+			path := testseg.Path(t)
+			w := open(t, path, "")
+			w.Do("declare %s ttl=60; timer 1; add m a 1", declaration)
+			w.PauseAt("write/before-swap", "add m a 1")
+			testseg.Sweep(t, path, 0)
+
+			w.Do("resume")
+
+			testseg.Sweep(t, path, time.Hour)
+			expect.Contains(t, w.Ask("read m a"), "value=2 ")
+		})
+	}
 }
 
 func TestACancelledThreadDoesNotKeepTheLock(t *testing.T) {
