@@ -21,6 +21,7 @@ func TestALargeSurveyCountsExactlyInLittleMemory(t *testing.T) {
 	for i := range 1000 {
 		other.WithLabelValues(strconv.Itoa(i)).Inc()
 	}
+	expect.NoError(t, reg.Close()) // its sweeps would allocate too
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
 	st := surveyAround(t, path, 5, func() {})
