@@ -14,6 +14,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 /* Rises if a declaration here ever changes its meaning. LuaJIT reads them too, and has no preprocessor. */
 enum { SHMETRICS_ABI = 1 };
 int shmetrics_abi(void);
@@ -290,5 +294,9 @@ int shmetrics_counter_add_with_exemplar(shmetrics_series *series, double step,
 	const shmetrics_text *names, const shmetrics_text *values, size_t count);
 int shmetrics_observe_with_exemplar(shmetrics_series *series, double value,
 	const shmetrics_text *names, const shmetrics_text *values, size_t count);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

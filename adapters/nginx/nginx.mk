@@ -8,7 +8,7 @@ nginx:
 	$(MAKE) lib LIB_OUT='$(NGINX_OUT)'
 	@(set -e; cd adapters/nginx; \
 		cat loader.lua; \
-		printf '\nfunction modules.header() return [==[\n'; grep -v '^#' ../../libshmetrics/shmetrics.h; echo ']==] end'; \
+		printf '\nfunction modules.header() return [==[\n'; sed '/^#ifdef __cplusplus/,/^#endif/d; /^#/d' ../../libshmetrics/shmetrics.h; echo ']==] end'; \
 		for file in lua/*.lua; do printf '\nfunction modules.%s(...)\n' "$$(basename $$file .lua)"; cat $$file; echo end; done; \
 		printf '\nreturn require("api")\n'; \
 	) >'$(NGINX_OUT)/next.lua'

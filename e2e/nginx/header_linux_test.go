@@ -45,6 +45,20 @@ func TestLuaAndCAgreeOnSizes(t *testing.T) {
 		ngx.print(table.concat(sizes, " "))`), want)
 }
 
+func TestCPlusPlusLinksWithTheLibrary(t *testing.T) {
+	t.Parallel()
+	folder := nginxtest.Install(t)
+	compiler := exec.Command(proctest.Require(t, "g++"), "-std=c++11", "-Wall", "-Wextra", "-Wpedantic", "-Werror",
+		"-o", filepath.Join(t.TempDir(), "host"), "-x", "c++", "-", "-I", folder, "-L", folder, "-lshmetrics")
+	compiler.Stdin = strings.NewReader("#include <shmetrics.h>\nint main() { return shmetrics_abi() != SHMETRICS_ABI; }")
+
+	out, err := compiler.CombinedOutput()
+
+	if err != nil {
+		t.Fatalf("g++: %v\n%s", err, out)
+	}
+}
+
 func TestCAndGoCountAlike(t *testing.T) {
 	t.Parallel()
 	host := buildHost(t, nginxtest.Install(t))
