@@ -140,6 +140,16 @@ func TestBadOptionsAreNamed(t *testing.T) {
 	}
 }
 
+// The final check of the log fails on a line about any of the other options.
+func TestAMistypedOptionIsLoggedAndIgnored(t *testing.T) {
+	const options = `max_sise = "8m", size = "1m", sync_interval = 1, remove_expired_keys_interval = 60`
+
+	s := start(t, withOptions(options, ""))
+
+	s.expectLog(`\[error\].*init ignores the unknown option "max_sise"; its options are .*max_size`)
+	s.page().want(1<<20, "shmetrics_segment_size_bytes")
+}
+
 // Under root, nginx runs every test's workers as nobody.
 func TestSegmentBelongsToTheWorkersUser(t *testing.T) {
 	owner := &user.User{Uid: strconv.Itoa(os.Getuid()), Gid: strconv.Itoa(os.Getgid())}

@@ -1,7 +1,8 @@
--- Reads the arguments of init. A wrong one throws, so that it is not overlooked.
+-- Reads the arguments of init. A wrong value throws, so that it is not overlooked.
 
 local C = require("ffi").C
 local host = require("host")
+local log = require("log")
 local names = require("names")
 
 local DEFAULT_LOOKUP_SIZE = 131072
@@ -13,6 +14,11 @@ local CLEARINGS = {
   gauges = C.SHMETRICS_CLEAR_GAUGES,
   all = C.SHMETRICS_CLEAR_ALL,
 }
+local OPTION_NAMES = {
+  "segment", "size", "max_size", "mode", "group", "clear_on_restart", "prefix", "error_metric_name", "lookup_max_size",
+}
+-- nginx-lua-prometheus and APISIX's fork have these, and here they have nothing to set.
+local UNUSED_OPTION_NAMES = { "sync_interval", "remove_expired_keys_interval" }
 
 local function size_of(size)
   local digits, unit = tostring(size):lower():match("^%s*([%d.]+)%s*([kmg]?)i?b?%s*$")
@@ -49,6 +55,26 @@ local function option(options, name, default, parse, want)
     or error(("shmetrics: the option %s is '%s', and must be %s"):format(name, tostring(options[name]), want), 0)
 end
 
+local function contains(list, wanted)
+  for _, item in ipairs(list) do
+    if item == wanted then
+      return true
+    end
+  end
+  return false
+end
+
+-- An unknown name does not throw, since configurations that work may have one.
+-- Its level is ERR because nginx drops warnings by default.
+local function log_unknown_names(options)
+  for name in pairs(options) do
+    if not contains(OPTION_NAMES, name) and not contains(UNUSED_OPTION_NAMES, name) then
+      ngx.log(ngx.ERR, "shmetrics: init ignores the unknown option ", log.quote(name),
+        "; its options are ", table.concat(OPTION_NAMES, ", "))
+    end
+  end
+end
+
 ---@class Settings Zero and "" leave the choice to the SHMETRICS_ variables, and then to the defaults.
 ---@field prefix string
 ---@field error_metric_name string
@@ -70,6 +96,7 @@ end
 ---@return Settings
 return function(name, options_or_prefix, dict_size)
   local options = type(options_or_prefix) == "table" and options_or_prefix or { prefix = options_or_prefix }
+  log_unknown_names(options)
   local settings = {
     prefix = option(options, "prefix", "", string_of, "a string"),
     error_metric_name = option(options, "error_metric_name", "nginx_metric_errors_total", string_of, "a string"),
