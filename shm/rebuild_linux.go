@@ -125,7 +125,7 @@ func copyOwnership(to, from *os.File) error {
 	}
 	owner := info.Sys().(*syscall.Stat_t)
 	if err := to.Chown(int(owner.Uid), int(owner.Gid)); err != nil {
-		return fmt.Errorf("give the new file to user %d and group %d: %w", owner.Uid, owner.Gid, errors.Unwrap(err))
+		return fmt.Errorf("give the new file to user %d and group %d, which only root, or that user while in that group, may do: %w", owner.Uid, owner.Gid, errors.Unwrap(err))
 	}
 	return to.Chmod(info.Mode().Perm())
 }

@@ -43,6 +43,19 @@ func asOtherUser(t *testing.T, args ...string) *exec.Cmd {
 	return cmd
 }
 
+func TestARebuildByAnotherUserSaysWhoMayDoIt(t *testing.T) {
+	t.Parallel()
+	dir := publicDir(t)
+	testseg.NoError(t, os.Chmod(dir, 0o777))
+	path := filepath.Join(dir, "segment")
+	worker := testseg.Open(t, path, metrics.Options{Size: 1 << 20, Mode: 0o666})
+	testseg.NoError(t, worker.Close())
+
+	resize := proctest.StartCmd(t, asOtherUser(t, "resize", "2m", "--segment", path))
+
+	wantRefusal(t, resize, "nothing was changed", "only root, or that user while in that group")
+}
+
 func wantNoPrivileges(t *testing.T, e *exporter) {
 	t.Helper()
 	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", e.PID()))

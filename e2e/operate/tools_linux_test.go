@@ -75,7 +75,7 @@ func TestToolsOnAMissingOrDamagedSegment(t *testing.T) {
 		if out != "" {
 			t.Errorf("%s printed %q", tool, out)
 		}
-		wantText(t, stderr, "there is no segment at "+path)
+		wantText(t, stderr, "there is no segment at "+path, "--segment")
 	}
 	w := attach(t, path, metrics.Options{}, 3)
 	metrics.Must(w.NewCounterVec(metrics.CounterOpts{Name: "c_total"}, []string{"k"})).WithLabelValues("findable").Inc()

@@ -17,7 +17,7 @@ import (
 func open(path string) (*shm.Segment, error) {
 	seg, err := shm.OpenReader(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		err = fmt.Errorf("there is no segment at %s; the first worker to start creates it", path)
+		err = fmt.Errorf("there is no segment at %s; the first worker to start creates it, and --segment names another path", path)
 	}
 	return seg, err
 }
