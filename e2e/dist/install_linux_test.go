@@ -160,6 +160,27 @@ func startService(t *testing.T) (url string) {
 	return "http://" + addr + "/metrics"
 }
 
+// The steps are those of docs/nginx.md. The tests' nginx has its workers run as nobody.
+func TestAPackagesServiceServesWhatNginxCounts(t *testing.T) {
+	forEach(t, []artifact{deb}, func(t *testing.T, a artifact) {
+		onCopyOfMachine(t, func() {
+			imitateSystemd(t)
+			install(t, a.current(t))
+			nginx := startShop(t, "", "prometheus")
+
+			const firstInit = `prometheus = require("prometheus").init("prometheus_metrics")`
+			nginx.config.HTTP = strings.Replace(nginx.config.HTTP, firstInit, firstExample(t, "nginx.md", "lua"), 1)
+			run(t, "usermod", "-aG", "shmetrics", "nobody")
+			nginx.Reload(nginx.config)
+			t.Cleanup(func() { nginxtest.StopHelper(t, "/run/shmetrics/segment", syscall.SIGTERM) })
+			get(t, "http://"+nginx.addr)
+			nginx.pageURL = startService(t)
+
+			nginx.wantRequests(t, 1)
+		})
+	})
+}
+
 func TestAPackagesServiceServesWhatACProgramCounts(t *testing.T) {
 	const segment = "/run/shmetrics/segment"
 	forEach(t, []artifact{deb, rpm}, func(t *testing.T, a artifact) {
