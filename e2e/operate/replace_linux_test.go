@@ -114,7 +114,7 @@ func TestOnlyAnIntendedAndWorkingSuccessorTakesOver(t *testing.T) {
 	testseg.NoError(t, err)
 	defer other.Close()
 	e.addr = other.Addr().String()
-	wantRefusal(t, second("--web.replace"), "address already in use")
+	wantRefusal(t, second("--web.replace"), "address already in use", "no exporter that can hand it over", "systemctl restart")
 }
 
 // The test stands in for systemd, which holds the socket while the service stops and starts.

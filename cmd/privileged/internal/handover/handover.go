@@ -84,6 +84,9 @@ func (s *Set) listen(address string, takeOver bool) (*port, error) {
 		return nil, err
 	}
 	owner, dialErr := net.DialUnix("unix", nil, successorsAddr(addr))
+	if dialErr != nil && takeOver && errors.Is(err, syscall.EADDRINUSE) {
+		return nil, fmt.Errorf("%w, by no exporter that can hand it over; if systemd holds it, use systemctl restart", err)
+	}
 	if dialErr != nil {
 		return nil, err // what holds the address is no exporter
 	}
