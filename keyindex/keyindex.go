@@ -33,7 +33,7 @@ type Options struct {
 	Removed func(shm.Record)
 	// Damaged is told of each damaged chain that is read. Its sound records are indexed.
 	Damaged func(error)
-	// Yield replaces runtime.Gosched.
+	// Yield is called in place of yielding the processor.
 	Yield func()
 	// Keep, if set, limits the index to the records for which it says yes. The
 	// index's memory is then in proportion to those. Its answer for a record must not change.

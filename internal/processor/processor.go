@@ -1,10 +1,10 @@
 // Package processor has what Go does not offer of the processor that runs a
-// goroutine: its number in the runtime, and prefetching.
+// goroutine: its number in the runtime, yielding it, and prefetching.
 package processor
 
 import _ "unsafe" // for linkname
 
-// The runtime keeps these two open to outside packages (go.dev/issue/67401).
+// The runtime keeps these three open to outside packages (go.dev/issue/67401).
 
 // Pin returns what ID does. Call Unpin at once.
 //
@@ -15,6 +15,12 @@ func Pin() int
 //
 //go:linkname Unpin runtime.procUnpin
 func Unpin()
+
+// Yield lets the goroutines and timers that wait for this processor run. Unlike
+// runtime.Gosched it wakes no other processor, and seldom looks at the queue that all share.
+//
+//go:linkname Yield runtime.goyield
+func Yield()
 
 // ID returns a number below GOMAXPROCS. It is only a hint: the goroutine may move at once.
 func ID() int {

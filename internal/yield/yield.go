@@ -4,31 +4,37 @@ package yield
 import (
 	"context"
 	"runtime"
+	"time"
+
+	"github.com/shmetrics/shmetrics/internal/processor"
 )
 
 // Every is the number of operations between two yields.
 const Every = 200
 
+// goschedInterval is the least time between two of a loop's calls of runtime.Gosched.
+// Each wakes an idle processor, which costs a third of what printing 200 series does.
+// The yields between them are to the loop's own processor only.
+const goschedInterval = 100 * time.Microsecond
+
 type hookKey struct{}
 
-// WithHook returns a context whose loops call hook instead of runtime.Gosched.
+// WithHook returns a context whose loops call hook instead of yielding.
 func WithHook(ctx context.Context, hook func()) context.Context {
 	return context.WithValue(ctx, hookKey{}, hook)
 }
 
 // A Loop counts the operations of one long loop.
 type Loop struct {
-	ctx  context.Context
-	hook func()
-	ops  int
+	ctx         context.Context
+	hook        func() // nil for none
+	ops         int
+	lastGosched time.Time
 }
 
 // New starts a loop that ends early when ctx does.
 func New(ctx context.Context) Loop {
-	hook, ok := ctx.Value(hookKey{}).(func())
-	if !ok {
-		hook = runtime.Gosched
-	}
+	hook, _ := ctx.Value(hookKey{}).(func())
 	return Loop{ctx: ctx, hook: hook}
 }
 
@@ -46,6 +52,14 @@ func (l *Loop) Steps(n int) error {
 
 func (l *Loop) pause() error {
 	l.ops %= Every
-	l.hook()
+	switch {
+	case l.hook != nil:
+		l.hook()
+	case time.Since(l.lastGosched) < goschedInterval:
+		processor.Yield()
+	default:
+		runtime.Gosched()
+		l.lastGosched = time.Now()
+	}
 	return l.ctx.Err()
 }
