@@ -1,10 +1,7 @@
 package view
 
 import (
-	"bytes"
-	"math/bits"
-	"slices"
-	"sort"
+	"iter"
 	"sync"
 
 	"github.com/shmetrics/shmetrics/shm"
@@ -20,12 +17,18 @@ type backlog struct {
 	ranges    []keyRange
 	splitters *splitters // nil while there is one range
 	added     int
+
+	// Once there are many ranges, new series collect in incoming. Another goroutine
+	// puts each full batch into the ranges, and has those and spare to itself until filing is done.
+	incoming, spare chunk
+	filing          *sync.WaitGroup
 }
 
 const (
 	sampleSize   = 4096
 	rangeCount   = 256
 	chunkEntries = 64
+	batchEntries = 1024
 )
 
 // A keyRange is a list of chunks, so that growing copies nothing.
@@ -41,6 +44,23 @@ type chunkEntry struct {
 	keyEnd uint32
 }
 
+func (c *chunk) add(key []byte, r shm.Record) {
+	c.keys = append(c.keys, key...)
+	c.entries = append(c.entries, chunkEntry{r, uint32(len(c.keys))})
+}
+
+func (c chunk) all() iter.Seq[waitingSeries] {
+	return func(yield func(waitingSeries) bool) {
+		start := uint32(0)
+		for _, e := range c.entries {
+			if !yield(waitingSeries{c.keys[start:e.keyEnd], e.record}) {
+				return
+			}
+			start = e.keyEnd
+		}
+	}
+}
+
 // A waitingSeries is a series with its label values as its key.
 type waitingSeries struct {
 	key    []byte
@@ -52,74 +72,42 @@ func (b *backlog) empty() bool { return len(b.ranges) == 0 }
 // add keeps a copy of a series' label values.
 func (b *backlog) add(values []byte, r shm.Record) {
 	if b.empty() {
-		*b = backlog{ranges: make([]keyRange, 1)}
+		*b = backlog{ranges: make([]keyRange, 1), filing: new(sync.WaitGroup)}
 	}
-	b.put(values, r)
+	if b.splitters == nil {
+		b.addToSample(values, r)
+		return
+	}
+	b.incoming.add(values, r)
+	if len(b.incoming.entries) == batchEntries {
+		b.filing.Wait()
+		batch := b.incoming
+		b.incoming = chunk{b.spare.entries[:0], b.spare.keys[:0]}
+		b.spare = batch
+		b.filing.Go(func() { b.file(batch) })
+	}
+}
+
+// addToSample replaces the one range with many, once it knows enough keys.
+func (b *backlog) addToSample(key []byte, r shm.Record) {
+	b.ranges[0].add(key, r)
 	b.added++
-	if b.added == sampleSize {
-		b.divide()
+	if b.added < sampleSize {
+		return
 	}
-}
-
-func (b *backlog) put(key []byte, r shm.Record) {
-	i := 0
-	if b.splitters != nil {
-		i = b.splitters.rangeOf(key)
-	}
-	b.ranges[i].add(key, r)
-}
-
-// divide replaces the one range with many.
-func (b *backlog) divide() {
-	sample := new(rangeSorter).sorted(b.ranges[0])
-	b.splitters = newSplitters(sample)
+	sample := b.ranges[0]
+	b.splitters = newSplitters(new(rangeSorter).sorted(sample))
 	b.ranges = make([]keyRange, rangeCount)
-	for _, s := range sample {
-		b.put(s.key, s.record)
+	for _, c := range sample {
+		b.file(c)
 	}
 }
 
-// splitters are the least key of each range but the first.
-type splitters struct {
-	keys   [rangeCount - 1][]byte
-	prefix []byte                 // that all keys share
-	words  [rangeCount - 1]uint64 // of each key, after the prefix
-}
-
-func newSplitters(sample []waitingSeries) *splitters {
-	s := new(splitters)
-	for i := range s.keys {
-		s.keys[i] = slices.Clone(sample[(i+1)*len(sample)/rangeCount].key)
+// file puts each series of a chunk into its range.
+func (b *backlog) file(c chunk) {
+	for s := range c.all() {
+		b.ranges[b.splitters.rangeOf(s.key)].add(s.key, s.record)
 	}
-	for s.prefix = s.keys[0]; !bytes.HasPrefix(s.keys[len(s.keys)-1], s.prefix); {
-		s.prefix = s.prefix[:len(s.prefix)-1]
-	}
-	for i, key := range s.keys {
-		s.words[i] = wordAt(key, len(s.prefix))
-	}
-	return s
-}
-
-// rangeOf returns how many splitters are at most the key. It compares whole keys only where their words do not decide.
-func (s *splitters) rangeOf(key []byte) int {
-	if !bytes.HasPrefix(key, s.prefix) {
-		return s.search(key, 0)
-	}
-	word := wordAt(key, len(s.prefix))
-	below := 0
-	for step := rangeCount / 2; step > 0; step /= 2 {
-		// No branch on the comparison, which the processor could not predict.
-		_, isBelow := bits.Sub64(s.words[below+step-1], word, 0)
-		below += step & -int(isBelow)
-	}
-	if below < len(s.words) && s.words[below] == word {
-		return s.search(key, below)
-	}
-	return below
-}
-
-func (s *splitters) search(key []byte, from int) int {
-	return from + sort.Search(len(s.keys)-from, func(i int) bool { return compareKeys(key, s.keys[from+i]) < 0 })
 }
 
 func (kr *keyRange) add(key []byte, r shm.Record) {
@@ -131,8 +119,7 @@ func (kr *keyRange) add(key []byte, r shm.Record) {
 		*kr = append(*kr, chunk{make([]chunkEntry, 0, chunkEntries), make([]byte, 0, len(last.keys)*9/8)})
 		last = &(*kr)[len(*kr)-1]
 	}
-	last.keys = append(last.keys, key...)
-	last.entries = append(last.entries, chunkEntry{r, uint32(len(last.keys))})
+	last.add(key, r)
 }
 
 // drain hands each range's series to load, in order, and then drops the range. It stops
@@ -143,6 +130,9 @@ func (b *backlog) drain(sorters *[2]rangeSorter, load func([]waitingSeries) erro
 	if b.empty() {
 		return nil
 	}
+	b.filing.Wait()
+	b.file(b.incoming)
+	b.incoming = chunk{}
 	next := sorters[0].sorted(b.ranges[0])
 	for turn := 1; !b.empty() && err == nil; turn++ {
 		current := next

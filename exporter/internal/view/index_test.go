@@ -13,6 +13,7 @@ import (
 
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/slow"
+	"github.com/shmetrics/shmetrics/internal/writer"
 	"github.com/shmetrics/shmetrics/internal/yield"
 	"github.com/shmetrics/shmetrics/metrics"
 	"github.com/shmetrics/shmetrics/shm"
@@ -118,6 +119,8 @@ func TestALoadThatKeepsBeingCancelledLosesNothing(t *testing.T) {
 func TestAFirstSyncCopiesLittle(t *testing.T) {
 	slow.OneGoroutine(t) // the race detector also makes slices.Grow allocate twice
 	const series = 80_000
+	writer.Background = false // its sweeps would allocate too
+	defer func() { writer.Background = true }()
 	worker := openWorker(t)
 	jobs := registerJobs(worker)
 	for i := range series {

@@ -22,15 +22,17 @@ type sortItem struct {
 
 // sorted returns a range's series in order. Of those with one key, it keeps the last to arrive.
 func (s *rangeSorter) sorted(kr keyRange) []waitingSeries {
-	s.arrived = s.arrived[:0]
-	s.order = s.order[:0]
-	s.result = s.result[:0]
+	count := 0
 	for _, c := range kr {
-		start := uint32(0)
-		for _, e := range c.entries {
+		count += len(c.entries)
+	}
+	s.arrived = slices.Grow(s.arrived[:0], count)
+	s.order = slices.Grow(s.order[:0], count)
+	s.result = slices.Grow(s.result[:0], count)
+	for _, c := range kr {
+		for series := range c.all() {
 			s.order = append(s.order, sortItem{index: len(s.arrived)})
-			s.arrived = append(s.arrived, waitingSeries{c.keys[start:e.keyEnd], e.record})
-			start = e.keyEnd
+			s.arrived = append(s.arrived, series)
 		}
 	}
 	if len(s.order) > 0 {
