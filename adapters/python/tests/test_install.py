@@ -78,7 +78,7 @@ def test_the_launcher_names_what_is_wrong(segment):
 
 
 def test_the_launcher_keeps_another_sitecustomize(segment, folder):
-    (folder / "sitecustomize.py").write_text("print('mine')")
+    (folder / "sitecustomize.py").write_text("print('mine', flush=True)")
     search_path = f"{folder}:{ENVIRONMENT['PYTHONPATH']}"
     code = "import sys; print('prometheus_client' in sys.modules)"
     assert output(python(code, launcher=launcher(segment), PYTHONPATH=search_path)) == "mine\nmine\nFalse\n"
