@@ -1,5 +1,5 @@
 # An image that holds only privileged and the CA roots, which pushing over TLS needs. See docs/install.md.
-FROM --platform=$BUILDPLATFORM docker.io/library/golang:1.26 AS build
+FROM --platform=$BUILDPLATFORM golang:1.26 AS build
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
