@@ -13,6 +13,7 @@ import (
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/pagetest"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
+	"github.com/shmetrics/shmetrics/shm"
 )
 
 // One schedule is run again by its seed: -run 'RandomSchedules/seed_17$'.
@@ -203,8 +204,14 @@ func (d *driver) checkAtRest() {
 			d.t.Errorf("%s counts %v series, and has %v", family, counted, page.Samples(family))
 		}
 	}
+	families := 0
 	for range 2 {
+		families = d.countFamilies()
 		d.model.now += 2 * ttl
+		d.begin(d.actors[0], never, command{verb: "sweep"})
+	}
+	// A sweep removes families after its walk, and so leaves their memory to the next.
+	if d.countFamilies() < families {
 		d.begin(d.actors[0], never, command{verb: "sweep"})
 	}
 	page = d.checkPage()
@@ -213,4 +220,13 @@ func (d *driver) checkAtRest() {
 	refused, _ := page.Value("shmetrics_refusals_total", "family", plain, "reason", schema.SegmentFull.String())
 	expect.Equal(d.t, refused, 0)
 	expect.Equal(d.t, testseg.Check(d.t, d.path).Garbage, 0)
+}
+
+func (d *driver) countFamilies() int {
+	seg, err := shm.OpenReader(d.path)
+	expect.NoError(d.t, err)
+	defer seg.Close()
+	catalog, err := schema.ReadCatalog(d.t.Context(), seg)
+	expect.NoError(d.t, err)
+	return len(catalog.Families)
 }
