@@ -2,8 +2,8 @@ WORKER_ADDRESS ?= 127.0.0.1:8080
 METRICS_ADDRESS ?= 127.0.0.1:9145
 MODULES = . e2e bench
 # The packages that hold the shared-memory protocol.
-CORE = ./shm ./keyindex ./metrics ./internal/writer ./internal/sweep ./internal/tests/crashtest ./internal/tests/formattest
-RACY = ./shm ./keyindex ./metrics ./internal/writer ./internal/flushqueue ./exporter/internal/... ./exporter/push
+CORE = ./shm ./keyindex ./metrics ./internal/writer ./internal/sweep ./tests/crash ./tests/format
+RACY = ./shm ./keyindex ./metrics ./internal/writer ./internal/base/flushqueue ./exporter/internal/... ./exporter/push
 # Tests build and start the commands, whose sources Go's test cache does not see.
 TEST = go test -count=1 -tags failpoints
 
@@ -44,19 +44,19 @@ lint:
 
 stress:
 	SHMETRICS_STRESS=1 $(TEST) -timeout 1h -run Differential ./adapters/clientgolang/promauto
-	SHMETRICS_STRESS=1 $(TEST) -timeout 1h -v -run 'Kills|ShortLived|Edge|ChurnLevels|FullSegment|BusyPairs' ./metrics ./internal/tests/crashtest
-	SHMETRICS_STRESS=1 $(TEST) -timeout 1h ./internal/tests/scheduletest
-	SHMETRICS_STRESS=1 go test ./internal/tests/formattest -run FuzzSegment
-	go test ./internal/tests/formattest -run '^$$' -fuzz FuzzSegment -fuzztime 2m -fuzzminimizetime 2s
+	SHMETRICS_STRESS=1 $(TEST) -timeout 1h -v -run 'Kills|ShortLived|Edge|ChurnLevels|FullSegment|BusyPairs' ./metrics ./tests/crash
+	SHMETRICS_STRESS=1 $(TEST) -timeout 1h ./tests/schedule
+	SHMETRICS_STRESS=1 go test ./tests/format -run FuzzSegment
+	go test ./tests/format -run '^$$' -fuzz FuzzSegment -fuzztime 2m -fuzzminimizetime 2s
 	SHMETRICS_STRESS=1 $(MAKE) test-python
 
 # Left out: the crash tests, which start their own binary and so need binfmt_misc,
 # and truncation, since qemu-user gives a SIGBUS no address.
 # Workers in C, from gcc-aarch64-linux-gnu, run under qemu beside native ones in Go.
 test-arm64:
-	GOARCH=arm64 $(TEST) -exec qemu-aarch64 -skip 'Truncat|FuzzSegment' $(filter-out ./internal/tests/crashtest,$(CORE))
-	SHMETRICS_TEST_C=arm64 $(TEST) ./internal/tests/librarytest ./internal/tests/scheduletest
-	SHMETRICS_TEST_C=arm64 $(TEST) -run 'InC|KillsUnderLoad' ./internal/tests/crashtest
+	GOARCH=arm64 $(TEST) -exec qemu-aarch64 -skip 'Truncat|FuzzSegment' $(filter-out ./tests/crash,$(CORE))
+	SHMETRICS_TEST_C=arm64 $(TEST) ./tests/library ./tests/schedule
+	SHMETRICS_TEST_C=arm64 $(TEST) -run 'InC|KillsUnderLoad' ./tests/crash
 
 bench:
 	mkdir -p build

@@ -139,7 +139,7 @@ func TestAPerProcessGaugeIsLabelledByPid(t *testing.T) {
 	second := testseg.Open(t, first.Path(), metrics.Options{}) // one pid twice, as in two containers
 	for i, reg := range []*metrics.Registry{first, second} {
 		definition := schema.Definition{Name: "busy", Type: schema.Gauge, Mode: schema.PerProcess, Labels: []string{"worker"}}
-		f := metrics.Must(writer.StoreOf(reg).Register(definition, schema.Settings{}))
+		f := metrics.Must((*writer.Worker)(reg).Register(definition, schema.Settings{}))
 		f.Series(schema.AppendValues(f.Key(nil), "w")).Set(float64(i + 1))
 	}
 	exp := openAll(t, map[string]string{"a": first.Path()})

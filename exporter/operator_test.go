@@ -10,7 +10,6 @@ import (
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
-	"github.com/shmetrics/shmetrics/internal/writer"
 	"github.com/shmetrics/shmetrics/metrics"
 )
 
@@ -20,7 +19,7 @@ func TestThePageShowsLimitsAndTheCeiling(t *testing.T) {
 	metrics.Must(reg.NewCounterVec(metrics.CounterOpts{Name: "other_total", MaxSeries: 3}, []string{"k"}))
 	limit := schema.Limit{MaxSeries: 7, HasMaxSeries: true, TTL: time.Hour, HasTTL: true}
 
-	expect.NoError(t, schema.SetLimit(writer.FamilyOf(limited).Store().Segment(), "limited_total", limit))
+	expect.NoError(t, schema.SetLimit(testseg.FamilyOf(limited).Worker().Segment(), "limited_total", limit))
 
 	exp.Want(7, "shmetrics_family_limit_series", "family", "limited_total")
 	exp.Want(3600, "shmetrics_family_limit_ttl_seconds", "family", "limited_total")

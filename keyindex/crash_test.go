@@ -5,7 +5,7 @@ package keyindex_test
 import (
 	"testing"
 
-	"github.com/shmetrics/shmetrics/internal/failpoint"
+	"github.com/shmetrics/shmetrics/internal/base/failpoint"
 	"github.com/shmetrics/shmetrics/keyindex"
 	"github.com/shmetrics/shmetrics/shm"
 )

@@ -17,7 +17,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/shmetrics/shmetrics/internal/yield"
+	"github.com/shmetrics/shmetrics/internal/base/yield"
 	"github.com/shmetrics/shmetrics/shm"
 )
 
@@ -155,7 +155,7 @@ func (x *Index) sync(loop *yield.Loop) error {
 		return err
 	}
 	// A change whose maker was killed before counting it is in use all the same.
-	if b, ok := x.seg.Internals().Changed(keys + deletes); ok {
+	if b, ok := x.seg.Changed(keys + deletes); ok {
 		if err := x.syncChain(loop, b); err != nil {
 			return err
 		}
@@ -176,7 +176,7 @@ func (x *Index) syncRange(loop *yield.Loop, from, to uint64) error {
 	}
 	x.buckets = x.buckets[:0]
 	for n := from; n < to; n++ {
-		b, ok := x.seg.Internals().Changed(n)
+		b, ok := x.seg.Changed(n)
 		if !ok {
 			return ErrRange
 		}
@@ -199,11 +199,11 @@ func (x *Index) syncRange(loop *yield.Loop, from, to uint64) error {
 
 func (x *Index) syncAll(loop *yield.Loop) error {
 	// The counts may be damaged. Even a full segment has few more keys than buckets.
-	if keys, deletes := x.seg.Counts(); x.opts.Keep == nil && keys-deletes < 2*uint64(x.seg.Internals().Buckets()) {
+	if keys, deletes := x.seg.Counts(); x.opts.Keep == nil && keys-deletes < 2*uint64(x.seg.Buckets()) {
 		x.chains.reserve(int(keys - deletes + (keys-deletes)/32))
 	}
 	knewNothing := len(x.chains.records) == 0
-	for batch := range x.seg.Internals().BucketBatches() {
+	for batch := range x.seg.BucketBatches() {
 		buckets := batch.Used
 		if !knewNothing { // a chain that is empty now may not have been
 			x.buckets = x.buckets[:0]
@@ -227,7 +227,7 @@ func (x *Index) syncAll(loop *yield.Loop) error {
 // syncChain brings one chain up to date. Each record that came or went is an operation.
 func (x *Index) syncChain(loop *yield.Loop, bucket uint32) error {
 	var damage error
-	x.found, damage = x.seg.Internals().Chain(bucket, x.found[:0])
+	x.found, damage = x.seg.Chain(bucket, x.found[:0])
 	if damage != nil && x.opts.Damaged != nil {
 		x.opts.Damaged(damage)
 	}
@@ -238,7 +238,7 @@ func (x *Index) syncChain(loop *yield.Loop, bucket uint32) error {
 	if slices.Equal(x.known, x.found) {
 		return nil
 	}
-	x.chains.replace(bucket, x.found, x.seg.Internals().Buckets())
+	x.chains.replace(bucket, x.found, x.seg.Buckets())
 	return loop.Steps(reportMissing(x.opts.Removed, x.known, x.found) + reportMissing(x.opts.Added, x.found, x.known))
 }
 

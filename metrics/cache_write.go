@@ -7,8 +7,8 @@ import (
 	"runtime"
 	"weak"
 
+	"github.com/shmetrics/shmetrics/internal/base/yield"
 	"github.com/shmetrics/shmetrics/internal/writer"
-	"github.com/shmetrics/shmetrics/internal/yield"
 )
 
 // admitOneIn is how many misses of a full cache it takes to replace one handle.
@@ -33,8 +33,8 @@ func (c *cache) put(hash uint64, s *writer.Series) *writer.Series {
 	if twin := t.slots[t.probe(hash, s.Key())].series.Load(); twin != nil {
 		return twin
 	}
-	c.watch(s.Family().Store())
-	c.makeRoom(bytesOf(s), s.Family().Store())
+	c.watch(s.Family().Worker())
+	c.makeRoom(bytesOf(s), s.Family().Worker())
 	t = c.table.Load()
 	t.set(t.probe(hash, s.Key()), uint64(at.Word)<<32|uint64(uint32(hash)), at.Bucket, s)
 	if c.base.Load() != at.Base {
@@ -47,7 +47,7 @@ func (c *cache) put(hash uint64, s *writer.Series) *writer.Series {
 }
 
 // makeRoom makes sure of a free slot, and of so many bytes.
-func (c *cache) makeRoom(bytes int, store *writer.Store) {
+func (c *cache) makeRoom(bytes int, worker *writer.Worker) {
 	t := c.table.Load()
 	for c.len > 0 && c.bytes+bytes > c.limit {
 		c.remove(t, t.randomHandle())
@@ -56,7 +56,7 @@ func (c *cache) makeRoom(bytes int, store *writer.Store) {
 		return
 	}
 	// Churn can be faster than the background goroutine, and must not grow the table.
-	if _, deletes := store.Segment().Counts(); deletes != c.prunedAt {
+	if _, deletes := worker.Segment().Counts(); deletes != c.prunedAt {
 		c.prunedAt = deletes
 		for i := range uint64(len(t.slots)) {
 			c.removeIfDead(t, i)
@@ -67,14 +67,14 @@ func (c *cache) makeRoom(bytes int, store *writer.Store) {
 	}
 }
 
-// watch has the store call dropDead for as long as the vector is in use.
-func (c *cache) watch(store *writer.Store) {
+// watch has the worker call dropDead for as long as the vector is in use.
+func (c *cache) watch(worker *writer.Worker) {
 	if c.watching {
 		return
 	}
 	c.watching = true
 	ref := weak.Make(c)
-	store.WatchDeletions(func(d *writer.Deletions) bool {
+	worker.WatchDeletions(func(d *writer.Deletions) bool {
 		c := ref.Value()
 		if c != nil {
 			c.dropDead(d)

@@ -29,19 +29,19 @@ func TestAWorkerDropsTheHandlesThatAnotherDeleted(t *testing.T) {
 	// The second number of deletions is more than the ring remembers.
 	for _, deleted := range []int{10, 5000} {
 		v := privateVec(t, 0)
-		peer := Must(Open(v.family.Store().Segment().Path(), Options{}))
+		peer := Must(Open(v.family.Worker().Segment().Path(), Options{}))
 		defer peer.Close()
 		elsewhere := Must(peer.NewCounterVec(CounterOpts{Name: "c_total"}, []string{"a", "b"}))
 		for i := range deleted + 20 {
 			lookUpTwice(v, strconv.Itoa(i))
 		}
-		v.family.Store().KeepUp()
+		v.family.Worker().KeepUp()
 		expect.Equal(t, v.cache.len, deleted+20)
 		for i := range deleted {
 			elsewhere.DeleteLabelValues("x", strconv.Itoa(i))
 		}
 
-		v.family.Store().KeepUp()
+		v.family.Worker().KeepUp()
 
 		expect.Equal(t, v.cache.len, 20)
 		expect.Equal(t, v.cache.bytes, 20*handleBytes)

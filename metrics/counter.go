@@ -17,7 +17,7 @@ type CounterVec struct{ vec }
 // NewCounterVec registers a counter with the given label names.
 func (r *Registry) NewCounterVec(opts CounterOpts, labels []string) (*CounterVec, error) {
 	v := new(CounterVec)
-	if err := r.register(&v.vec, schema.Definition{Type: schema.Counter}, 0, Opts(opts), labels); err != nil {
+	if err := r.register(&v.vec, writer.Declaration{Type: schema.Counter}, Opts(opts), labels); err != nil {
 		return nil, err
 	}
 	return v, nil

@@ -25,7 +25,6 @@ func (v *vec) initCurried(parent *vec, labels Labels) error {
 		return err
 	}
 	root := parent.uncurried()
-	v.familyRef = root.familyRef
 	v.family = root.family
 	v.prefix = root.prefix
 	v.cachedLen = noCache

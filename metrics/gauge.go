@@ -47,7 +47,7 @@ type GaugeVec struct{ vec }
 func (r *Registry) NewGaugeVec(o GaugeOpts, labels []string) (*GaugeVec, error) {
 	v := new(GaugeVec)
 	common := Opts{o.Namespace, o.Subsystem, o.Name, o.Help, o.ConstLabels, o.TTL, o.MaxSeries}
-	if err := r.register(&v.vec, schema.Definition{Type: schema.Gauge, Mode: schema.Mode(o.Mode)}, 0, common, labels); err != nil {
+	if err := r.register(&v.vec, writer.Declaration{Type: schema.Gauge, Mode: schema.Mode(o.Mode)}, common, labels); err != nil {
 		return nil, err
 	}
 	return v, nil

@@ -11,7 +11,6 @@ import (
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/slow"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
-	"github.com/shmetrics/shmetrics/internal/writer"
 	"github.com/shmetrics/shmetrics/metrics"
 )
 
@@ -30,7 +29,7 @@ func wantAllZero(t *testing.T, exp *testseg.Exporter) {
 }
 
 // keepUp does what the vector's worker does every second.
-func keepUp(v writer.Vector) { writer.FamilyOf(v).Store().KeepUp() }
+func keepUp(v testseg.Vector) { testseg.FamilyOf(v).Worker().KeepUp() }
 
 func TestStepsThatOverflowedMoveToTheirSeriesWhenItGetsRoom(t *testing.T) {
 	for name, mode := range everyMode {

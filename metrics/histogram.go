@@ -1,9 +1,7 @@
 package metrics
 
 import (
-	"cmp"
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/shmetrics/shmetrics/internal/schema"
@@ -15,7 +13,7 @@ var DefBuckets = []float64{.005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10}
 
 // Values for HistogramOpts.NativeHistogramZeroThreshold.
 const (
-	DefNativeHistogramZeroThreshold  = 0x1p-128
+	DefNativeHistogramZeroThreshold  = writer.DefaultZeroThreshold
 	NativeHistogramZeroThresholdZero = -1
 )
 
@@ -44,23 +42,6 @@ type HistogramOpts struct {
 	NativeHistogramMaxBucketNumber uint32
 }
 
-func (o HistogramOpts) definition() schema.Definition {
-	d := schema.Definition{Type: schema.Histogram, Native: o.NativeHistogramBucketFactor > 1}
-	if d.Native {
-		resolution := -math.Floor(math.Log2(math.Log2(o.NativeHistogramBucketFactor)))
-		d.Resolution = int8(min(max(resolution, schema.MinResolution), schema.MaxResolution))
-		d.ZeroThreshold = max(cmp.Or(o.NativeHistogramZeroThreshold, DefNativeHistogramZeroThreshold), 0)
-	} else if len(o.Buckets) == 0 {
-		o.Buckets = DefBuckets
-	}
-	for i, bound := range o.Buckets {
-		if i < len(o.Buckets)-1 || !math.IsInf(bound, 1) {
-			d.Bounds = append(d.Bounds, cmp.Or(bound, 0)) // -0 is 0
-		}
-	}
-	return d
-}
-
 // A Histogram is a handle to one series that counts observations in buckets.
 type Histogram writer.Series
 
@@ -71,8 +52,14 @@ type HistogramVec struct{ vec }
 func (r *Registry) NewHistogramVec(o HistogramOpts, labels []string) (*HistogramVec, error) {
 	v := new(HistogramVec)
 	common := Opts{o.Namespace, o.Subsystem, o.Name, o.Help, o.ConstLabels, o.TTL, o.MaxSeries}
-	maxBuckets := min(cmp.Or(o.NativeHistogramMaxBucketNumber, schema.DefaultMaxBuckets), schema.MostBuckets)
-	if err := r.register(&v.vec, o.definition(), int(maxBuckets), common, labels); err != nil {
+	buckets := writer.BucketOptions{
+		Bounds:              o.Buckets,
+		DefaultBounds:       DefBuckets,
+		NativeFactor:        o.NativeHistogramBucketFactor,
+		NativeZeroThreshold: o.NativeHistogramZeroThreshold,
+		NativeMaxBuckets:    o.NativeHistogramMaxBucketNumber,
+	}
+	if err := r.register(&v.vec, writer.Declaration{Type: schema.Histogram, Buckets: buckets}, common, labels); err != nil {
 		return nil, err
 	}
 	return v, nil

@@ -11,7 +11,6 @@ import (
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
-	"github.com/shmetrics/shmetrics/internal/writer"
 	"github.com/shmetrics/shmetrics/metrics"
 	"github.com/shmetrics/shmetrics/shm"
 )
@@ -228,7 +227,7 @@ func TestARetiredFamilyIsPutBack(t *testing.T) {
 	// A sweeper of the first release does this to a stopped worker's empty family.
 	seg := metrics.Must(shm.OpenSweeper(reg.Path()))
 	defer seg.Close()
-	expect.True(t, seg.Delete(metrics.Must(seg.Lookup(writer.FamilyOf(c).ID().FamilyKey()))))
+	expect.True(t, seg.Delete(metrics.Must(seg.Lookup(testseg.FamilyOf(c).ID().FamilyKey()))))
 	c.WithLabelValues("x").Inc()
 	exp.Want(1, "c_total", "a", "x")
 	if exp.Page().Families["c_total"].GetHelp() != "Back." {

@@ -6,7 +6,6 @@ import (
 
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
-	"github.com/shmetrics/shmetrics/internal/writer"
 	"github.com/shmetrics/shmetrics/metrics"
 )
 
@@ -62,6 +61,6 @@ func TestAWorkerProposesTheOldFilesOrderInANewOne(t *testing.T) {
 
 	keepUp(adopter)
 
-	_, err := writer.FamilyOf(adopter).Store().Segment().Lookup(writer.FamilyOf(first).ID().FamilyKey())
+	_, err := testseg.FamilyOf(adopter).Worker().Segment().Lookup(testseg.FamilyOf(first).ID().FamilyKey())
 	expect.NoError(t, err)
 }

@@ -1,10 +1,7 @@
 package metrics
 
 import (
-	"errors"
-	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 	"time"
@@ -42,63 +39,23 @@ func (o Opts) fullName() string {
 	return strings.Join(slices.DeleteFunc([]string{o.Namespace, o.Subsystem, o.Name}, func(s string) bool { return s == "" }), "_")
 }
 
-func validateName(name string) error {
-	if strings.HasPrefix(name, schema.ReservedPrefix) {
-		return fmt.Errorf("names that start with %s are reserved", schema.ReservedPrefix)
-	}
-	return (&schema.Definition{Name: name, Type: schema.Gauge}).Validate()
-}
-
-func (o Opts) validate() error {
-	switch {
-	case o.Name == "":
-		return errors.New("the name is empty")
-	case o.TTL < 0 || o.TTL > schema.MaxTTL:
-		return fmt.Errorf("the TTL is %v, and must be from 0 to 20 years", o.TTL)
-	case o.MaxSeries < 0:
-		return fmt.Errorf("MaxSeries is %d, and must not be negative", o.MaxSeries)
-	case len(o.Help) > schema.MaxHelpLen/3: // repair can triple it
-		return fmt.Errorf("the help is longer than %d bytes", schema.MaxHelpLen/3)
-	}
-	return nil
-}
-
-// register completes a definition from opts, and sets v up for it.
-func (r *Registry) register(v *vec, d schema.Definition, maxBuckets int, opts Opts, labels []string) error {
+// register completes a declaration from opts, and sets v up for it.
+func (r *Registry) register(v *vec, m writer.Declaration, opts Opts, labels []string) (err error) {
 	constant := slices.Sorted(maps.Keys(opts.ConstLabels))
-	d.Name = r.prefix + opts.fullName()
-	d.Labels = slices.Concat(constant, labels)
-	for i, name := range d.Labels {
-		d.Labels[i] = strings.Clone(name)
+	m.Name = opts.fullName()
+	m.Labels = slices.Concat(constant, labels)
+	m.Help = opts.Help
+	m.TTL = opts.TTL
+	m.MaxSeries = opts.MaxSeries
+	if v.family, err = r.worker().Declare(m); err != nil {
+		return err
 	}
-	d.Name = strings.Clone(d.Name)
-	err := opts.validate()
-	if d.Mode > schema.PerWorker { // later modes are for other languages' adapters
-		err = fmt.Errorf("mode %d is unknown", d.Mode)
-	}
-	if err == nil {
-		err = validateName(d.Name)
-	}
-	if err == nil {
-		err = writer.ReserveLiteralNames(r, d.Name[len(r.prefix):], d.Labels)
-	}
-	if err == nil {
-		v.family, err = r.store.Register(d, schema.Settings{
-			Help: strings.Clone(schema.RepairUTF8(opts.Help)), TTL: opts.TTL,
-			MaxSeries: min(opts.MaxSeries, math.MaxInt32), MaxBuckets: maxBuckets,
-		})
-	}
-	if err != nil {
-		r.store.CountError()
-		return fmt.Errorf("register %v %q: %w", d.Type, d.Name, err)
-	}
-	v.familyRef = writer.RefTo(v.family)
-	v.names = d.Labels[len(constant):]
+	v.names = v.family.Labels[len(constant):]
 	v.cachedLen = len(v.names)
 	v.prefix = v.family.Key(nil)
 	for _, name := range constant {
 		v.prefix = schema.AppendValues(v.prefix, opts.ConstLabels[name])
 	}
-	v.cache.init(r.lookupSize, len(v.prefix))
+	v.cache.init(r.worker().LookupSize(), len(v.prefix))
 	return nil
 }

@@ -58,17 +58,11 @@ const (
 	defaultLookupSize  = 1 << 17
 )
 
-// storeRef is embedded under a name that is not exported.
-type storeRef = writer.StoreRef
-
 // A Registry is one worker's attachment to a segment. It and all that it
 // returns are safe for concurrent use.
-type Registry struct {
-	storeRef
-	store      *writer.Store
-	prefix     string
-	lookupSize int
-}
+type Registry writer.Worker
+
+func (r *Registry) worker() *writer.Worker { return (*writer.Worker)(r) }
 
 // Open attaches to the segment at path, creating it if need be. It needs Linux.
 // The errors of package shm say why it failed.
@@ -93,11 +87,11 @@ func open(opts Options, attach func(shm.Options) (*shm.Segment, error)) (*Regist
 	errorMetric := defaultErrorMetric
 	if opts.ErrorMetricName != "" {
 		errorMetric = opts.Prefix + opts.ErrorMetricName
-		if err := validateName(errorMetric); err != nil && errorMetric != defaultErrorMetric {
+		if err := writer.ValidateName(errorMetric); err != nil && errorMetric != defaultErrorMetric {
 			return nil, fmt.Errorf("ErrorMetricName %q: %w", errorMetric, err)
 		}
 	}
-	if err := validateName(opts.Prefix + "x"); err != nil {
+	if err := writer.ValidateName(opts.Prefix + "x"); err != nil {
 		return nil, fmt.Errorf("prefix %q: %w", opts.Prefix, err)
 	}
 	create := shm.Options{Size: opts.Size, Mode: opts.Mode, Group: opts.Group, MaxSize: opts.MaxSize}
@@ -105,25 +99,24 @@ func open(opts Options, attach func(shm.Options) (*shm.Segment, error)) (*Regist
 	if err != nil {
 		return nil, err
 	}
-	store, err := writer.NewStore(seg, writer.Options{
+	worker, err := writer.NewWorker(seg, writer.Options{
 		Create:         create,
 		ClearOnRestart: writer.Clear(opts.ClearOnRestart),
+		Prefix:         opts.Prefix,
+		LookupSize:     cmp.Or(opts.LookupMaxSize, defaultLookupSize),
 		ErrorCounter:   errorMetric,
 		Log:            cmp.Or(opts.Logger, slog.Default()),
 	})
-	if err != nil {
-		return nil, err
-	}
-	return &Registry{writer.RefToStore(store), store, opts.Prefix, cmp.Or(opts.LookupMaxSize, defaultLookupSize)}, nil
+	return (*Registry)(worker), err
 }
 
 // Path returns the segment's path.
-func (r *Registry) Path() string { return r.store.Segment().Path() }
+func (r *Registry) Path() string { return r.worker().Segment().Path() }
 
 // Close detaches from the segment, as the end of the process would. Counts
 // stay, and this worker's shares of live gauges go. Handles remain safe to
 // use, and their updates may be dropped.
-func (r *Registry) Close() error { return r.store.Close() }
+func (r *Registry) Close() error { return r.worker().Close() }
 
 // Must returns a metric, and panics if its registration failed.
 func Must[M any](metric M, err error) M {

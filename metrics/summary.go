@@ -19,7 +19,7 @@ type SummaryVec struct{ vec }
 // NewSummaryVec registers a summary with the given label names.
 func (r *Registry) NewSummaryVec(opts SummaryOpts, labels []string) (*SummaryVec, error) {
 	v := new(SummaryVec)
-	if err := r.register(&v.vec, schema.Definition{Type: schema.Summary}, 0, Opts(opts), labels); err != nil {
+	if err := r.register(&v.vec, writer.Declaration{Type: schema.Summary}, Opts(opts), labels); err != nil {
 		return nil, err
 	}
 	return v, nil

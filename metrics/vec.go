@@ -12,16 +12,12 @@ import (
 	"github.com/shmetrics/shmetrics/internal/writer"
 )
 
-// familyRef is embedded under a name that is not exported.
-type familyRef = writer.FamilyRef
-
 // labelsOnStack is the most labels that a lookup can put in order without allocating.
 const labelsOnStack = 32
 
 // A vec is what the vectors of every kind share.
 type vec struct {
-	cache cache
-	familyRef
+	cache  cache
 	family *writer.Family
 	names  []string // of the labels that a caller gives: neither constant nor curried
 	prefix []byte   // of every key: the family and the constant labels' values

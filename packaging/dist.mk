@@ -33,8 +33,8 @@ test-dist: dist
 	rm -rf build/dist-earlier
 	$(PACK) $(EARLIER) amd64 glibc deb rpm tar.gz
 	$(call TEST_PACKAGES,$(DIST_OUT))
-	$(WITH_TOOLS) SHMETRICS_TEST_C=zig $(TEST) ./internal/tests/librarytest ./internal/tests/scheduletest
-	$(WITH_TOOLS) SHMETRICS_TEST_C=zig $(TEST) -run 'InC|KillsUnderLoad' ./internal/tests/crashtest
+	$(WITH_TOOLS) SHMETRICS_TEST_C=zig $(TEST) ./tests/library ./tests/schedule
+	$(WITH_TOOLS) SHMETRICS_TEST_C=zig $(TEST) -run 'InC|KillsUnderLoad' ./tests/crash
 
 # The part of test-dist that CI has time for. Without -trimpath it uses the Go packages that the other tests compiled.
 test-deb: $(DIST_TOOLS)/bin/nfpm

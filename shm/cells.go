@@ -3,7 +3,7 @@ package shm
 import (
 	"sync/atomic"
 
-	"github.com/shmetrics/shmetrics/internal/failpoint"
+	"github.com/shmetrics/shmetrics/internal/base/failpoint"
 )
 
 // Cells writes the cells of one record or extension. A write is three calls,
@@ -101,4 +101,26 @@ func (c *Cells) Update(i int, fn func(old uint64) uint64) bool {
 			return true
 		}
 	}
+}
+
+// CellsUntilExtended is like Cells, but the result stops being writable once
+// the record's extensions change. Call it before Extensions, and what that
+// returns holds for as long as the cells are writable.
+func (s *Segment) CellsUntilExtended(r Record) Cells {
+	word := &s.words[r.at+blockLinkOrTag]
+	return s.writer(r, r.block, watch{word, word.Load()})
+}
+
+// CellsFrom is like ExtensionCells, but leaves out the cells before first.
+func (s *Segment) CellsFrom(r Record, e Extension, first int) Cells {
+	c := s.ExtensionCells(r, e)
+	c.cells = c.cells[first:]
+	return c
+}
+
+// CellsEvenIfIdle is like ExtensionCells, but writing needs no Touch, and so leaves an idle mark.
+func (s *Segment) CellsEvenIfIdle(r Record, e Extension) Cells {
+	c := s.ExtensionCells(r, e)
+	c.record = c.part
+	return c
 }

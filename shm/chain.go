@@ -5,8 +5,8 @@ import (
 	"errors"
 	"sync/atomic"
 
-	"github.com/shmetrics/shmetrics/internal/failpoint"
-	"github.com/shmetrics/shmetrics/internal/yield"
+	"github.com/shmetrics/shmetrics/internal/base/failpoint"
+	"github.com/shmetrics/shmetrics/internal/base/yield"
 )
 
 // maxRestarts bounds a reader whose list keeps changing. Each restart needs the

@@ -30,4 +30,6 @@ var (
 	ErrBusy        = errors.New("another process is sweeping")
 	ErrReadOnly    = errors.New("segment is not open for this kind of write")
 	ErrClosed      = errors.New("segment is closed")
+	ErrCeiling     = errors.New("the size is above the segment's MaxSize")
+	ErrInUse       = errors.New("a worker is attached")
 )

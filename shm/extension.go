@@ -3,7 +3,7 @@ package shm
 import (
 	"fmt"
 
-	"github.com/shmetrics/shmetrics/internal/failpoint"
+	"github.com/shmetrics/shmetrics/internal/base/failpoint"
 )
 
 // An Extension is a further block of cells on a record, freed with it. Its

@@ -9,9 +9,9 @@ func attachFile(string, access, Options) (*Segment, error) { return nil, ErrUnsu
 func pidNamespace() uint64 { return 0 }
 
 // Rebuild needs a file.
-func (internals) Rebuild(context.Context, Options, func(done, total int)) error {
+func (*Segment) Rebuild(context.Context, Options, func(done, total int)) error {
 	return ErrUnsupported
 }
 
 // AdoptAfterReboot needs a file.
-func (internals) AdoptAfterReboot() error { return ErrUnsupported }
+func (*Segment) AdoptAfterReboot() error { return ErrUnsupported }

@@ -1,7 +1,7 @@
 package shm
 
 import (
-	"github.com/shmetrics/shmetrics/internal/failpoint"
+	"github.com/shmetrics/shmetrics/internal/base/failpoint"
 )
 
 // A freer is the holder of the sweep lock, who alone unlinks and frees. The

@@ -13,7 +13,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/shmetrics/shmetrics/internal/resize"
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/slow"
 )
@@ -74,7 +73,7 @@ func TestALargerSizeRaisesTheRoomUpToTheCeiling(t *testing.T) {
 
 	openAt(t, s.Path(), Options{Size: mebibyte})
 	openAt(t, s.Path(), Options{})
-	expect.ErrorIs(t, s.Internals().RaiseSize(5*mebibyte), resize.ErrCeiling)
+	expect.ErrorIs(t, s.RaiseSize(5*mebibyte), ErrCeiling)
 	expect.Equal(t, s.Usage().Size, 2*mebibyte)
 
 	openAt(t, s.Path(), Options{Size: 100 * mebibyte})
@@ -111,8 +110,8 @@ func TestAFullFileSystemMakesTheSegmentFullUntilItHasRoomAgain(t *testing.T) {
 
 	expect.True(t, fillWithLarge(s, "first") > 900)
 
-	expect.ErrorIs(t, s.Internals().GrowthFailure(), unix.ENOSPC)
-	expect.True(t, s.Internals().Capacity().Obtainable < s.Usage().Size)
+	expect.ErrorIs(t, s.GrowthFailure(), unix.ENOSPC)
+	expect.True(t, s.Capacity().Obtainable < s.Usage().Size)
 	expect.True(t, fillUp(s, Essential) > 0) // the reserve has pages
 	expect.Equal(t, sweep(s), 0)
 	expect.Empty(t, check(s).Faults)
@@ -144,7 +143,7 @@ func TestASparseCopyGetsItsPagesBack(t *testing.T) {
 func rebuild(path string, size int64, during func()) error {
 	s := must(OpenSweeper(path))
 	defer s.Close()
-	return s.Internals().Rebuild(context.Background(), Options{Size: size}, func(int, int) { during() })
+	return s.Rebuild(context.Background(), Options{Size: size}, func(int, int) { during() })
 }
 
 func TestARebuildKeepsEverything(t *testing.T) {
@@ -184,13 +183,13 @@ func TestARebuildThatCannotBeDoneChangesNothing(t *testing.T) {
 	s := growable(t, mebibyte)
 	fillWithLarge(s, "")
 	reader := attachForTest(t, must(OpenReader(s.Path())), nil)
-	expect.ErrorIs(t, rebuild(s.Path(), 2*mebibyte, func() {}), resize.ErrInUse)
+	expect.ErrorIs(t, rebuild(s.Path(), 2*mebibyte, func() {}), ErrInUse)
 	expect.NoError(t, s.Close())
 
 	expect.ErrorIs(t, rebuild(s.Path(), MinSize, func() {}), ErrFull)
 
 	visit := func() { expect.NoError(t, another(t, s).Close()) }
-	expect.ErrorIs(t, rebuild(s.Path(), 2*mebibyte, sync.OnceFunc(visit)), resize.ErrInUse)
+	expect.ErrorIs(t, rebuild(s.Path(), 2*mebibyte, sync.OnceFunc(visit)), ErrInUse)
 	expect.False(t, reader.Replaced())
 	_, err := os.Stat(stagingPath(s.Path()))
 	expect.True(t, errors.Is(err, fs.ErrNotExist))
@@ -203,9 +202,9 @@ func TestARebuildOfAReplacedFileLeavesItsSuccessorsRebuildAlone(t *testing.T) {
 	expect.NoError(t, rebuild(s.Path(), mebibyte, func() {}))
 	expect.NoError(t, os.WriteFile(stagingPath(s.Path()), nil, 0o600))
 
-	err := late.Internals().Rebuild(context.Background(), Options{}, func(int, int) {})
+	err := late.Rebuild(context.Background(), Options{}, func(int, int) {})
 
-	expect.ErrorIs(t, err, resize.ErrInUse)
+	expect.ErrorIs(t, err, ErrInUse)
 	_, err = os.Stat(stagingPath(s.Path()))
 	expect.NoError(t, err)
 }

@@ -39,7 +39,7 @@ const (
 
 	hPaged  = 11 // the heap has pages up to this offset; zero means all of it
 	hRoom   = 12 // Options.Size as it is now, in bytes; zero means the whole file
-	hShared = 13 // three words that are the caller's; see internals.SharedWord
+	hShared = 13 // three words that are the caller's; see SharedWord
 
 	hKeyCount    = 16
 	hDeleteCount = 17

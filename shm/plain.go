@@ -3,13 +3,13 @@ package shm
 import (
 	"sync/atomic"
 
-	"github.com/shmetrics/shmetrics/internal/failpoint"
+	"github.com/shmetrics/shmetrics/internal/base/failpoint"
 )
 
 // ReadPairs is a faster Read, for many records that have two cells and no extensions.
 // It gives zeros for any other record, and for one that is gone or damaged.
-func (in internals) ReadPairs(records []Record, pairs [][2]uint64) {
-	heap := in.s.words
+func (s *Segment) ReadPairs(records []Record, pairs [][2]uint64) {
+	heap := s.words
 	for i := range records {
 		r := &records[i]
 		pair := &pairs[i]

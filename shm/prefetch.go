@@ -3,7 +3,7 @@ package shm
 import (
 	"iter"
 
-	"github.com/shmetrics/shmetrics/internal/processor"
+	"github.com/shmetrics/shmetrics/internal/base/processor"
 )
 
 const (
@@ -24,19 +24,19 @@ type BucketBatch struct {
 
 // BucketBatches goes through all buckets in order. One chain waits for memory at
 // every member, and many side by side share that wait.
-func (in internals) BucketBatches() iter.Seq[BucketBatch] {
+func (s *Segment) BucketBatches() iter.Seq[BucketBatch] {
 	return func(yield func(BucketBatch) bool) {
 		var used [batchBuckets]uint32
-		for first := uint32(0); first < in.Buckets(); first += batchBuckets {
-			batch := BucketBatch{First: first, End: min(first+batchBuckets, in.Buckets())}
+		for first := uint32(0); first < s.Buckets(); first += batchBuckets {
+			batch := BucketBatch{First: first, End: min(first+batchBuckets, s.Buckets())}
 			count := 0
 			for b := batch.First; b < batch.End; b++ {
 				// No branch on the link, which the processor could not predict.
 				used[count] = b
-				count += int(min(link(in.s.bucket(bucketID(b)).Load()).head(), 1))
+				count += int(min(link(s.bucket(bucketID(b)).Load()).head(), 1))
 			}
 			batch.Used = used[:count]
-			in.s.prefetchChains(batch.Used)
+			s.prefetchChains(batch.Used)
 			if !yield(batch) {
 				return
 			}
@@ -69,11 +69,11 @@ func (s *Segment) prefetchMember(members []offset, at offset) []offset {
 }
 
 // Prefetch starts bringing a record's state and cells into the processor's cache.
-func (in internals) Prefetch(r Record) {
-	processor.Prefetch(&in.s.words[r.at], &in.s.words[r.keyAt()-1])
+func (s *Segment) Prefetch(r Record) {
+	processor.Prefetch(&s.words[r.at], &s.words[r.keyAt()-1])
 }
 
 // PrefetchWithKey is Prefetch for all of a record.
-func (in internals) PrefetchWithKey(r Record) {
-	processor.Prefetch(&in.s.words[r.at], &in.s.words[r.keyAt()+wordsFor(r.keyLen())-1])
+func (s *Segment) PrefetchWithKey(r Record) {
+	processor.Prefetch(&s.words[r.at], &s.words[r.keyAt()+wordsFor(r.keyLen())-1])
 }

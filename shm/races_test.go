@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/shmetrics/shmetrics/internal/failpoint"
+	"github.com/shmetrics/shmetrics/internal/base/failpoint"
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 )
 

@@ -13,9 +13,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/shmetrics/shmetrics/internal/failpoint"
-	"github.com/shmetrics/shmetrics/internal/resize"
-	"github.com/shmetrics/shmetrics/internal/yield"
+	"github.com/shmetrics/shmetrics/internal/base/failpoint"
+	"github.com/shmetrics/shmetrics/internal/base/yield"
 )
 
 // A rebuild copies the records into a new file, and renames that over the old one.
@@ -51,11 +50,10 @@ func (f *fileStore) cancelRebuild(key hashKey) error {
 // Rebuild replaces the file with a copy that has the Size and MaxSize of opts, and
 // no gaps. It tells progress how many records it has copied, and of how many.
 //
-// The attachment must come from OpenSweeper. Rebuild fails with resize.ErrInUse if a
+// The attachment must come from OpenSweeper. Rebuild fails with ErrInUse if a
 // worker is attached or attaches meanwhile, and with ErrFull if the records do not
-// fit. Unless it returns nil or resize.ErrLateWorker, it has changed nothing.
-func (in internals) Rebuild(ctx context.Context, opts Options, progress func(done, total int)) error {
-	s := in.s
+// fit. Unless it returns nil, it has changed nothing.
+func (s *Segment) Rebuild(ctx context.Context, opts Options, progress func(done, total int)) error {
 	old, isFile := s.store.(*fileStore)
 	if !isFile {
 		return errors.ErrUnsupported
@@ -68,10 +66,10 @@ func (in internals) Rebuild(ctx context.Context, opts Options, progress func(don
 	}
 	defer old.unlock(lockRebuild)
 
-	joins := in.Joins()
-	unused := func() bool { return len(s.Workers()) == 0 && in.Joins() == joins && !s.Replaced() }
+	joins := s.Joins()
+	unused := func() bool { return len(s.Workers()) == 0 && s.Joins() == joins && !s.Replaced() }
 	if !unused() {
-		return resize.ErrInUse
+		return ErrInUse
 	}
 	f, err := newDraft(s.path)
 	if err != nil {
@@ -96,17 +94,14 @@ func (s *Segment) replaceWith(f draft, unused func() bool) error {
 		return err
 	}
 	if !unused() {
-		return errors.Join(resize.ErrInUse, ignoreMissing(os.Remove(staging)))
+		return errors.Join(ErrInUse, ignoreMissing(os.Remove(staging)))
 	}
 	// A death here leaves the copy, which the next worker or rebuild removes.
 	failpoint.Here("rebuild/before-rename")
 	if err := os.Rename(staging, s.path); errors.Is(err, fs.ErrNotExist) {
-		return resize.ErrInUse
+		return ErrInUse
 	} else if err != nil {
 		return errors.Join(err, ignoreMissing(os.Remove(staging)))
-	}
-	if s.Internals().AnyWorker(func(flags slotFlags) bool { return flags == 0 }) {
-		return resize.ErrLateWorker
 	}
 	return nil
 }
@@ -158,7 +153,7 @@ func (s *Segment) copyTo(ctx context.Context, f *os.File, opts Options, progress
 		return fault
 	}
 	if err != nil {
-		return errors.Join(err, next.Internals().GrowthFailure())
+		return errors.Join(err, next.GrowthFailure())
 	}
 	return f.Sync()
 }

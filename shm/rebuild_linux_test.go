@@ -5,7 +5,7 @@ package shm
 import (
 	"testing"
 
-	"github.com/shmetrics/shmetrics/internal/failpoint"
+	"github.com/shmetrics/shmetrics/internal/base/failpoint"
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 )
 

@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"testing"
 
+	"github.com/shmetrics/shmetrics/internal/base/yield"
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
-	"github.com/shmetrics/shmetrics/internal/yield"
 )
 
 // unswept runs fn beside a sweeper that is stopped, so that nothing is freed.

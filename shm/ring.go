@@ -4,7 +4,7 @@ import (
 	"math/bits"
 	"sync/atomic"
 
-	"github.com/shmetrics/shmetrics/internal/failpoint"
+	"github.com/shmetrics/shmetrics/internal/base/failpoint"
 )
 
 // The ring tells other processes which chains to read again. Change number n,
@@ -128,4 +128,18 @@ func (s *Segment) count(c change, keys, deletes uint64) uint64 {
 	}
 	s.words[hKeyCount].CompareAndSwap(keys, keys+1)
 	return deletes
+}
+
+// Changed returns the bucket that change n, counted from zero, touched. It
+// returns false if the change has not been made, or is so old that the ring has
+// forgotten it. The next change may be there before Counts includes it.
+func (s *Segment) Changed(n uint64) (bucket uint32, ok bool) {
+	c, ok := s.change(n)
+	return uint32(c.bucket()), ok
+}
+
+// Deleted reports whether change n, which Changed has confirmed, was a deletion.
+func (s *Segment) Deleted(n uint64) bool {
+	c, _ := s.change(n)
+	return c.deleted()
 }

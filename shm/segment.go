@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"math/bits"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -128,7 +127,7 @@ func tryAttach(path string, how access, opts Options) (s *Segment, err error) {
 	}
 	err = s.join(flagJoining)
 	if err == nil && opts.Size != 0 {
-		err = s.Internals().RaiseSize(min(opts.Size, s.ceiling()))
+		err = s.RaiseSize(min(opts.Size, s.ceiling()))
 	}
 	if err != nil {
 		_ = s.Close()
@@ -183,31 +182,20 @@ func (s *Segment) requireAccess(need access) error {
 	return nil
 }
 
-// Usage is how a segment's bytes are spent. The rest of Size is tables and the reserve.
-type Usage struct {
-	Size int64 // Options.Size, as it is now
-	Used int64 // records and extensions, and what waits for the sweeper
-	Free int64 // what ordinary records may still take
-
-	MaxSize int64 // the most that Size can be raised to
-	Memory  int64 // what the file takes in its file system
-}
-
-// Usage counts the bytes in use.
-func (s *Segment) Usage() Usage {
-	u := Usage{Size: s.size(), MaxSize: s.ceiling(), Memory: s.store.memory()}
-	first := s.layout.heap.first
-	limit := s.limit(s.layout.roomEnd(u.Size), Ordinary)
-	end := s.usedEnd()
-	ordinary := s.usedBytes(first, min(limit, end))
-	u.Used = ordinary + s.usedBytes(min(limit, end), end)
-	u.Free = int64(limit-first)*wordSize - ordinary
-	return u
-}
-
-func (s *Segment) usedBytes(from, to offset) (n int64) {
-	for i, mask := range maskWords(span{from, to - from}) {
-		n += int64(bits.OnesCount64(s.bitmap(i).Load() & mask))
+// CloseAfterReading is Close, but lets fn read the file in between. While fn runs,
+// this process can no longer write the file, and still counts as a live worker.
+// So fn sees the final values of the worker's own cells.
+//
+// Records mean the same in the Segment that fn gets, which ends when fn returns.
+func (s *Segment) CloseAfterReading(fn func(final *Segment)) error {
+	if !s.stopWrites() {
+		return nil
 	}
-	return n * wordSize
+	frozen, words, err := s.store.freeze()
+	if err == nil {
+		final := &Segment{words: words, layout: s.layout, hashKey: s.hashKey, path: s.path, store: frozen, access: asReader, self: s.self}
+		err = final.Guard(func() { fn(final) })
+		err = errors.Join(err, frozen.close())
+	}
+	return errors.Join(err, s.store.close())
 }

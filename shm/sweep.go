@@ -6,8 +6,8 @@ import (
 	"math/bits"
 	"time"
 
-	"github.com/shmetrics/shmetrics/internal/failpoint"
-	"github.com/shmetrics/shmetrics/internal/yield"
+	"github.com/shmetrics/shmetrics/internal/base/failpoint"
+	"github.com/shmetrics/shmetrics/internal/base/yield"
 )
 
 // A Pass is one sweep in progress. It is valid only within the function given to Sweep.
@@ -200,15 +200,6 @@ func (p *Pass) freeLeaks() error {
 	return nil
 }
 
-// Idle reports whether the record bears an idle mark that no Touch has cleared.
-func (s *Segment) Idle(r Record) bool { return s.state(r.block) == r.incarnation|phaseIdle }
-
-// MarkIdle makes the record's Cells unwritable until somebody calls Touch.
-func (p *Pass) MarkIdle(r Record) {
-	failpoint.Here("expire/before-mark")
-	p.f.setPhase(r.block, phaseLive, phaseIdle)
-}
-
 // Set writes a cell of a record, idle or not.
 func (p *Pass) Set(r Record, cell int, fn func(old uint64) uint64) {
 	// Only this pass could free the record, so what is loaded after this check is its own.
@@ -217,12 +208,6 @@ func (p *Pass) Set(r Record, cell int, fn func(old uint64) uint64) {
 			return
 		}
 	}
-}
-
-// Expire deletes the record if it is still idle, and reports whether it did.
-func (p *Pass) Expire(r Record) bool {
-	_, ok := p.f.markDead(r, phaseIdle)
-	return ok
 }
 
 // Drop frees one extension of a record that lives on. Call it from visit, for
@@ -237,3 +222,23 @@ func (p *Pass) Drop(r Record, e Extension) {
 		p.account(e.span())
 	}
 }
+
+// WalkChains is Walk for some chains only. It looks for no leaks.
+func (p *Pass) WalkChains(buckets []uint32, visit func(Record)) (damaged int, err error) {
+	p.leaked = nil
+	p.damaged = 0
+	for _, b := range buckets {
+		if err := p.sweepChain(bucketID(b), visit); errors.Is(err, ErrCorrupt) {
+			p.damaged++
+		} else if err != nil {
+			return p.damaged, err
+		}
+	}
+	return p.damaged, nil
+}
+
+// VisitedBucket returns the bucket of the record that a walk is visiting.
+func (p *Pass) VisitedBucket() uint32 { return uint32(p.bucket) }
+
+// PredecessorDied reports whether the sweeper before this pass died at work.
+func (p *Pass) PredecessorDied() bool { return p.f.predecessorDied }

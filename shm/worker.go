@@ -6,7 +6,7 @@ import (
 	"os"
 	"sync/atomic"
 
-	"github.com/shmetrics/shmetrics/internal/failpoint"
+	"github.com/shmetrics/shmetrics/internal/base/failpoint"
 )
 
 // A lock is a byte of the file, used only for locking. The kernel drops a
@@ -106,4 +106,24 @@ func (s *Segment) Workers() []Worker {
 		}
 	}
 	return live
+}
+
+// Joins returns a number that changes whenever a worker takes a slot.
+func (s *Segment) Joins() (sum uint64) {
+	for i := range s.slotsUsed() {
+		sum += s.slot(i)[slotID].Load()
+	}
+	return sum
+}
+
+// OwnPID returns a worker's process id in that worker's PID namespace.
+func (s *Segment) OwnPID(w Worker) uint32 { return uint32(s.slot(w.Slot)[slotPID].Load()) }
+
+// LockAsHelper makes this attachment the segment's only helper, until Close.
+// It returns false if there is another. The attachment must be able to write.
+func (s *Segment) LockAsHelper() (bool, error) {
+	if err := s.requireAccess(asSweeper); err != nil {
+		return false, err
+	}
+	return s.store.tryLock(lockHelper)
 }

@@ -11,13 +11,13 @@ import (
 var sizeRows = []row{
 	{"Segment bytes for a counter, tables included", func(s *scope) []contender {
 		c := ourCounters(newRegistry(s, metrics.Options{LookupMaxSize: 1}))
-		return bytesEach(c, 160, func(l workload.Set) *writer.Series {
+		return bytesEach(160, func(l workload.Set) *writer.Series {
 			return (*writer.Series)(c.WithLabelValues(l.Host, l.Route, l.Status))
 		})
 	}},
 	{"Segment bytes for a histogram", func(s *scope) []contender {
 		h := ourHistograms(newRegistry(s, metrics.Options{LookupMaxSize: 1}))
-		return bytesEach(h, 400, func(l workload.Set) *writer.Series {
+		return bytesEach(400, func(l workload.Set) *writer.Series {
 			return (*writer.Series)(h.WithLabelValues(l.Host, l.Route, l.Status))
 		})
 	}},
@@ -27,13 +27,13 @@ var sizeRows = []row{
 func constant(v float64) func() float64 { return func() float64 { return v } }
 
 // bytesEach fills a default segment with one family, and divides the memory that it takes by the series that found room.
-func bytesEach(vector writer.Vector, budget float64, create func(workload.Set) *writer.Series) []contender {
+func bytesEach(budget float64, create func(workload.Set) *writer.Series) []contender {
 	fit := 0
 	sets := workload.Sets(500_000)
 	for create(sets[fit]).Bound() {
 		fit++
 	}
-	memory := writer.FamilyOf(vector).Store().Segment().Usage().Memory
+	memory := create(sets[0]).Family().Worker().Segment().Usage().Memory
 	return []contender{{measure: constant(float64(memory) / float64(fit)), unit: bytesUnit}, {name: "the budget", ceiling: 1, measure: constant(budget)}}
 }
 

@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"pgregory.net/rapid"
 
-	"github.com/shmetrics/shmetrics/internal/flushqueue"
+	"github.com/shmetrics/shmetrics/internal/base/flushqueue"
 )
 
 // Neither queue orders timers that are due at one instant. These values, and a

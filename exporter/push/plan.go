@@ -13,9 +13,9 @@ import (
 
 	"github.com/shmetrics/shmetrics/exporter/internal/tree"
 	"github.com/shmetrics/shmetrics/exporter/internal/view"
-	"github.com/shmetrics/shmetrics/internal/flushqueue"
+	"github.com/shmetrics/shmetrics/internal/base/flushqueue"
+	"github.com/shmetrics/shmetrics/internal/base/yield"
 	"github.com/shmetrics/shmetrics/internal/schema"
-	"github.com/shmetrics/shmetrics/internal/yield"
 )
 
 // maxPlanAge is how old a plan may be when a task starts, since it holds the gathered values.

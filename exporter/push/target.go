@@ -12,7 +12,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/shmetrics/shmetrics/internal/flushqueue"
+	"github.com/shmetrics/shmetrics/internal/base/flushqueue"
 )
 
 const (

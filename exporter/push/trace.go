@@ -9,7 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/time/rate"
 
-	"github.com/shmetrics/shmetrics/internal/flushqueue"
+	"github.com/shmetrics/shmetrics/internal/base/flushqueue"
 )
 
 // slowPush is the total delay that is logged, unless the interval is shorter.

@@ -7,9 +7,9 @@ import (
 	"errors"
 	"time"
 
+	"github.com/shmetrics/shmetrics/internal/base/yield"
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/internal/sweep"
-	"github.com/shmetrics/shmetrics/internal/yield"
 	"github.com/shmetrics/shmetrics/shm"
 )
 
@@ -31,7 +31,7 @@ func Open(path string) (*Operator, error) {
 		if err != nil {
 			return nil, err
 		}
-		err = seg.Internals().JoinAsOperator()
+		err = seg.JoinAsOperator()
 		if err == nil {
 			return &Operator{Segment: seg, Progress: func(int, int) {}}, nil
 		}
@@ -102,11 +102,11 @@ func (o *Operator) eachSeries(ctx context.Context, families []*schema.Family, vi
 		byID[f.ID] = f
 	}
 	loop := yield.New(ctx)
-	buckets := o.Internals().Buckets()
+	buckets := o.Buckets()
 	var chain []shm.Record
 	var key []byte
 	for bucket := range buckets {
-		chain, _ = o.Internals().Chain(bucket, chain[:0])
+		chain, _ = o.Chain(bucket, chain[:0])
 		for _, r := range chain {
 			key, _ = o.Key(r, key[:0])
 			id, values, isSeries := schema.SplitKey(key)

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/shmetrics/shmetrics/internal/failpoint"
+	"github.com/shmetrics/shmetrics/internal/base/failpoint"
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/shm"
 )
@@ -80,7 +80,7 @@ func (o *Operator) deleteFamilies(ctx context.Context, pass *shm.Pass, families 
 	for _, u := range unused {
 		// A death here leaves an empty family, which a sweep removes after a minute.
 		failpoint.Here("operator/before-family")
-		u.Spared = u.Spared || !o.Internals().ExpireIf(pass, u.Record, func() bool { return o.stillUnused(u.Family) })
+		u.Spared = u.Spared || !pass.ExpireIf(u.Record, func() bool { return o.stillUnused(u.Family) })
 		if !u.Spared {
 			o.deleteOverflowRoom(pass, u.ID)
 		}
@@ -97,7 +97,7 @@ func (o *Operator) deleteUnusedSeries(pass *shm.Pass, s series, u *Unused) {
 		return
 	}
 	o.markIdle(pass, s.record)
-	if o.Internals().ExpireIf(pass, s.record, func() bool { return o.stillUnused(s.family) }) {
+	if pass.ExpireIf(s.record, func() bool { return o.stillUnused(s.family) }) {
 		o.countDeletion(s, lockedUpdater(pass, s.family.Record), &u.Result)
 	} else {
 		u.Spared = o.Alive(s.record)
@@ -111,7 +111,7 @@ func (o *Operator) deleteOverflowRoom(pass *shm.Pass, id schema.ID) {
 		return
 	}
 	o.markIdle(pass, room)
-	o.Internals().ExpireIf(pass, room, func() bool {
+	pass.ExpireIf(room, func() bool {
 		_, err := o.Lookup(id.FamilyKey())
 		return errors.Is(err, shm.ErrGone)
 	})

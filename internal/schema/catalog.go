@@ -7,7 +7,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/shmetrics/shmetrics/internal/yield"
+	"github.com/shmetrics/shmetrics/internal/base/yield"
 	"github.com/shmetrics/shmetrics/shm"
 )
 
@@ -83,20 +83,19 @@ type CatalogFollower struct {
 
 // Follow calls changed for each chain of the catalog that may have changed since the last call.
 func (c *CatalogFollower) Follow(seg *shm.Segment, changed func(bucket uint32)) {
-	in := seg.Internals()
 	keys, deletes := seg.Counts()
 	end := keys + deletes
 	inRing := c.started && end >= c.next
 	// The change after the last counted one may have been made too.
 	for n := c.next; inRing && n <= end; n++ {
-		bucket, known := in.Changed(n)
+		bucket, known := seg.Changed(n)
 		inRing = known || n == end
-		if known && bucket < in.CatalogBuckets() {
+		if known && bucket < seg.CatalogBuckets() {
 			changed(bucket)
 		}
 	}
 	if !inRing {
-		for bucket := range in.CatalogBuckets() {
+		for bucket := range seg.CatalogBuckets() {
 			changed(bucket)
 		}
 	}

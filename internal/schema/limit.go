@@ -5,7 +5,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/shmetrics/shmetrics/internal/failpoint"
+	"github.com/shmetrics/shmetrics/internal/base/failpoint"
 	"github.com/shmetrics/shmetrics/shm"
 )
 
@@ -57,12 +57,12 @@ type LimitRef struct {
 
 // Current reports whether Read would leave the reference as it is.
 func (ref *LimitRef) Current(seg *shm.Segment) bool {
-	return ref.checked == seg.Internals().SharedWord(WordLimits).Load()
+	return ref.checked == seg.SharedWord(WordLimits).Load()
 }
 
 // Read returns the limit of a name, which must be the same at every call.
 func (ref *LimitRef) Read(seg *shm.Segment, name string) Limit {
-	if now := seg.Internals().SharedWord(WordLimits).Load(); now != ref.checked {
+	if now := seg.SharedWord(WordLimits).Load(); now != ref.checked {
 		ref.checked = now
 		ref.record, _ = seg.Lookup(limitKey(name))
 	}
@@ -101,7 +101,7 @@ func SetLimit(seg *shm.Segment, name string, l Limit) error {
 	// A death here leaves a limit that sets nothing. So all processes learn of a
 	// record before it matters to them.
 	failpoint.Here("limit/before-announce")
-	seg.Internals().SharedWord(WordLimits).Add(1)
+	seg.SharedWord(WordLimits).Add(1)
 	cells := seg.Cells(r)
 	set := func(cell int, value uint64) bool {
 		// A death here leaves one of the two values set.
@@ -111,7 +111,7 @@ func SetLimit(seg *shm.Segment, name string, l Limit) error {
 	if l.HasMaxSeries && !set(limitMaxSeries, uint64(l.MaxSeries)) || l.HasTTL && !set(limitTTL, uint64(l.TTL)) {
 		return shm.ErrGone // another operator has just cleared it
 	}
-	seg.Internals().CancelExpiry(nil)
+	seg.CancelExpiry(nil)
 	return nil
 }
 
@@ -121,6 +121,6 @@ func ClearLimit(seg *shm.Segment, name string) bool {
 	if err != nil || !seg.Delete(r) {
 		return false
 	}
-	seg.Internals().CancelExpiry(nil)
+	seg.CancelExpiry(nil)
 	return true
 }

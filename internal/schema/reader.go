@@ -92,7 +92,7 @@ func (r *Reader) Read(f *Family, series shm.Record) (*Value, error) {
 // are hidden, gone, damaged or extended.
 func (r *Reader) ReadPlain(f *Family, series []shm.Record, numbers []float64) {
 	r.pairs = slices.Grow(r.pairs[:0], len(series))[:len(series)]
-	r.Segment.Internals().ReadPairs(series, r.pairs)
+	r.Segment.ReadPairs(series, r.pairs)
 	isCounter := f.Type == Counter
 	isShared := f.Type == Gauge && f.Mode == Shared
 	for i := range r.pairs {

@@ -25,7 +25,7 @@ func Owners(seg *shm.Segment, workers []shm.Worker) map[shm.WorkerID]Owner {
 	owners := make(map[shm.WorkerID]Owner, len(workers))
 	seen := make(map[uint32]bool, len(workers))
 	for _, w := range workers {
-		pid := seg.Internals().OwnPID(w)
+		pid := seg.OwnPID(w)
 		owners[w.ID] = Owner{Slot: w.Slot, pid: pid, pidRepeats: seen[pid]}
 		seen[pid] = true
 	}

@@ -1,7 +1,7 @@
 package schema
 
 import (
-	"github.com/shmetrics/shmetrics/internal/failpoint"
+	"github.com/shmetrics/shmetrics/internal/base/failpoint"
 	"github.com/shmetrics/shmetrics/shm"
 )
 
@@ -30,7 +30,7 @@ func MarkUse(seg *shm.Segment, family shm.Record) error {
 	}
 	// A death here or later leaves a bit that counts for nobody.
 	failpoint.Here("register/before-use")
-	cells := seg.Internals().CellsEvenIfIdle(family, e)
+	cells := seg.CellsEvenIfIdle(family, e)
 	if e.Len() != usersCells || !cells.Update(cell, func(bits uint64) uint64 { return bits | bit }) {
 		return shm.ErrGone
 	}
@@ -44,7 +44,7 @@ func ClearUse(seg *shm.Segment, family shm.Record) {
 	exts, _ := seg.Extensions(family, scratch[:0])
 	for _, e := range exts {
 		if isUsers(e) && e.Tag() == tag {
-			cells := seg.Internals().CellsEvenIfIdle(family, e)
+			cells := seg.CellsEvenIfIdle(family, e)
 			cells.Update(cell, func(bits uint64) uint64 { return bits &^ bit })
 		}
 	}
@@ -65,9 +65,9 @@ type Users struct {
 func UsersAmong(seg *shm.Segment, workers []shm.Worker) Users {
 	u := Users{seg: seg, live: map[uint64][usersCells]uint64{}}
 	for _, w := range workers {
-		if flags := seg.Internals().Flags(w); flags&FlagMarksUse == 0 {
+		if flags := seg.Flags(w); flags&FlagMarksUse == 0 {
 			// One that is joining has no families yet.
-			u.Incomplete = u.Incomplete || !seg.Internals().Joining(flags)
+			u.Incomplete = u.Incomplete || !seg.Joining(flags)
 			continue
 		}
 		tag, cell, bit := userBit(w.Slot)

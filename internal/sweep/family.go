@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shmetrics/shmetrics/internal/failpoint"
+	"github.com/shmetrics/shmetrics/internal/base/failpoint"
 	"github.com/shmetrics/shmetrics/internal/schema"
 )
 
@@ -79,7 +79,7 @@ func (p *pass) giveNameBack(f, later *family) {
 	// The stamp comes before the last look at the idle mark. A worker that registers
 	// the later family clears the mark before it takes its own stamp, and so wins.
 	failpoint.Here("sweep/before-stamp")
-	stamp, err := p.seg.Internals().Stamp(later.Registered)
+	stamp, err := p.seg.Stamp(later.Registered)
 	if err != nil || !p.seg.Idle(later.Record) {
 		return
 	}

@@ -17,7 +17,7 @@ import (
 func operatorOf(t *testing.T, reg *metrics.Registry) *shm.Segment {
 	seg := metrics.Must(shm.OpenSweeper(reg.Path()))
 	t.Cleanup(func() { _ = seg.Close() })
-	expect.NoError(t, seg.Internals().JoinAsOperator())
+	expect.NoError(t, seg.JoinAsOperator())
 	return seg
 }
 

@@ -7,7 +7,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/shmetrics/shmetrics/internal/failpoint"
+	"github.com/shmetrics/shmetrics/internal/base/failpoint"
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/shm"
 )
@@ -48,7 +48,7 @@ func (s *Sweeper) newPass(ctx context.Context, locked *shm.Pass) (*pass, error) 
 
 // visitAgain has the next sweep visit the current record's chain, even if it makes no whole walk.
 func (p *pass) visitAgain() {
-	bucket := p.seg.Internals().VisitedBucket(p.Pass)
+	bucket := p.VisitedBucket()
 	if n := len(p.expiring); n == 0 || p.expiring[n-1] != bucket {
 		p.expiring = append(p.expiring, bucket)
 	}
@@ -136,7 +136,7 @@ func (p *pass) expire(f *family, r shm.Record, hasLiveShare bool) bool {
 	}
 	// The catalog was read before the walk. A registration since may have changed the answer.
 	stillDue := func() bool { return p.unchanged(f) }
-	if p.idleFor(r, ttl) >= ttl && !hasLiveShare && p.seg.Internals().ExpireIf(p.Pass, r, stillDue) {
+	if p.idleFor(r, ttl) >= ttl && !hasLiveShare && p.ExpireIf(r, stillDue) {
 		return true
 	}
 	p.visitAgain()
@@ -153,7 +153,7 @@ func (p *pass) expireOrphan(id schema.ID, r shm.Record, hasLiveShare bool) {
 		_, err := p.seg.Lookup(id.FamilyKey())
 		return errors.Is(err, shm.ErrGone)
 	}
-	if p.idleFor(r, Grace) < Grace || hasLiveShare || !p.seg.Internals().ExpireIf(p.Pass, r, stillDue) {
+	if p.idleFor(r, Grace) < Grace || hasLiveShare || !p.ExpireIf(r, stillDue) {
 		p.visitAgain()
 	}
 }

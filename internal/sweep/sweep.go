@@ -116,7 +116,7 @@ func (s *Sweeper) sweep(ctx context.Context, checkActivity bool) (damaged int, e
 // since the last whole walk is a reason.
 func (s *Sweeper) run(ctx context.Context, locked *shm.Pass, checkActivity bool) (damaged int, err error) {
 	// joins is read before the workers. A worker that it counts is then listed or dead.
-	now := activity{joins: s.seg.Internals().Joins(), workers: s.seg.Workers()}
+	now := activity{joins: s.seg.Joins(), workers: s.seg.Workers()}
 	now.keys, now.deletes = s.seg.Counts()
 	// Whatever ends this pass early, the next one walks everything.
 	last := s.lastWalk
@@ -134,7 +134,7 @@ func (s *Sweeper) run(ctx context.Context, locked *shm.Pass, checkActivity bool)
 	if p.renamed {
 		s.catalog.Forget()
 	}
-	whole = whole || last.ended.IsZero() || s.seg.Internals().PredecessorDied(locked)
+	whole = whole || last.ended.IsZero() || locked.PredecessorDied()
 	if whole || checkActivity {
 		now.used = s.seg.Usage().Used
 		whole = whole || !now.equal(last.before)
@@ -147,7 +147,7 @@ func (s *Sweeper) run(ctx context.Context, locked *shm.Pass, checkActivity bool)
 		}
 		last = walk{now, time.Now()}
 	} else {
-		damaged, err = s.seg.Internals().WalkChains(locked, s.expiring, p.visit)
+		damaged, err = locked.WalkChains(s.expiring, p.visit)
 	}
 	if err == nil {
 		s.lastEnded = time.Now()
@@ -165,7 +165,7 @@ func (s *Sweeper) addChangedChains(end uint64, p *pass) bool {
 		return true
 	}
 	for n := s.nextChange; n != end; n++ {
-		bucket, known := s.seg.Internals().Changed(n)
+		bucket, known := s.seg.Changed(n)
 		if !known {
 			return false
 		}

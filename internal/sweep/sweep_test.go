@@ -8,12 +8,12 @@ import (
 	"time"
 
 	"github.com/shmetrics/shmetrics/exporter"
+	"github.com/shmetrics/shmetrics/internal/base/yield"
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/internal/sweep"
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/internal/writer"
-	"github.com/shmetrics/shmetrics/internal/yield"
 	"github.com/shmetrics/shmetrics/metrics"
 	"github.com/shmetrics/shmetrics/shm"
 )
@@ -109,7 +109,7 @@ func TestRecordsOfOtherFormsAreLeftAlone(t *testing.T) {
 func TestASecondResetReadsOnlyWhatChanged(t *testing.T) {
 	reg, _, exp := populated(t)
 	opts := metrics.CounterOpts{Name: "small_total"}
-	small := writer.FamilyOf(metrics.Must(reg.NewCounterVec(opts, []string{"k"})))
+	small := testseg.FamilyOf(metrics.Must(reg.NewCounterVec(opts, []string{"k"})))
 	elsewhere := metrics.Must(testseg.Open(t, reg.Path(), metrics.Options{}).NewCounterVec(opts, []string{"k"}))
 	reset := func(ctx context.Context) { small.DeleteMatching(ctx, func([]byte) bool { return true }) }
 	expect.True(t, yields(reset) > 0)

@@ -25,7 +25,7 @@ func (s *Series) SetOverflowPart(part float64) {
 	f.gauge.mu.Lock()
 	defer f.gauge.mu.Unlock()
 	steps := &f.gauge.overflowed
-	steps.forgetIfDeleted(f.store.current.Load())
+	steps.forgetIfDeleted(f.worker.current.Load())
 	earlier, _ := steps.of(s.key)
 	if part == earlier {
 		return
@@ -42,7 +42,7 @@ func (s *Series) SetOverflowPart(part float64) {
 // in the segment. Unlike an update, it does not delay the series' expiry.
 func (s *Series) Exists() bool {
 	b := s.bound.Load()
-	return s.family.store.isCurrent(b.attachment) && b.attachment.Alive(b.record)
+	return s.family.worker.isCurrent(b.attachment) && b.attachment.Alive(b.record)
 }
 
 // Peek reads the series with this key without creating it. It returns nil if there is none.

@@ -4,14 +4,14 @@ import (
 	"context"
 	"errors"
 
-	"github.com/shmetrics/shmetrics/internal/failpoint"
+	"github.com/shmetrics/shmetrics/internal/base/failpoint"
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/internal/sweep"
 	"github.com/shmetrics/shmetrics/keyindex"
 	"github.com/shmetrics/shmetrics/shm"
 )
 
-// An attachment is the segment in use. A store gets a new one when the file is replaced.
+// An attachment is the segment in use. A worker gets a new one when the file is replaced.
 type attachment struct {
 	*shm.Segment
 	index   *keyindex.Index
@@ -40,11 +40,11 @@ func (a *attachment) markUse(family shm.Record) error {
 	err := schema.MarkUse(a.Segment, family)
 	if errors.Is(err, shm.ErrFull) {
 		// Sweepers then go by the idle marks that keepAlive clears.
-		a.Internals().SetFlags(0)
+		a.SetFlags(0)
 		return nil
 	}
 	return err
 }
 
 // marksUse reports whether sweepers still go by what markUse tells them.
-func (a *attachment) marksUse() bool { return a.Internals().Flags(a.Self())&schema.FlagMarksUse != 0 }
+func (a *attachment) marksUse() bool { return a.Flags(a.Self())&schema.FlagMarksUse != 0 }

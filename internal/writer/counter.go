@@ -1,7 +1,7 @@
 package writer
 
 import (
-	"github.com/shmetrics/shmetrics/internal/processor"
+	"github.com/shmetrics/shmetrics/internal/base/processor"
 	"github.com/shmetrics/shmetrics/internal/schema"
 )
 

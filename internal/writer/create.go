@@ -3,7 +3,7 @@ package writer
 import (
 	"time"
 
-	"github.com/shmetrics/shmetrics/internal/failpoint"
+	"github.com/shmetrics/shmetrics/internal/base/failpoint"
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/shm"
 )
@@ -17,12 +17,12 @@ type location struct {
 
 func (p *familyRecord) locate(handleKey []byte) location {
 	key := p.storedKey(handleKey)
-	return location{p, key, p.Internals().Locate(key)}
+	return location{p, key, p.Locate(key)}
 }
 
 // find returns the series' record, with no idle mark.
 func (at *location) find() (shm.Record, bool) {
-	r, err := at.Internals().LookupIn(at.bucket, at.key)
+	r, err := at.LookupIn(at.bucket, at.key)
 	return r, err == nil && at.Touch(r)
 }
 
@@ -37,7 +37,7 @@ type foundRecord struct {
 func (s *Series) seriesRecord(at location) (foundRecord, schema.Reason) {
 	f := s.family
 	for {
-		found := foundRecord{seg: f.store.current.Load()}
+		found := foundRecord{seg: f.worker.current.Load()}
 		why := schema.SegmentFull
 		p, err := f.liveRecord()
 		if err == nil {
@@ -46,7 +46,7 @@ func (s *Series) seriesRecord(at location) (foundRecord, schema.Reason) {
 			}
 			found.record, found.created, why = s.findOrCreate(&at)
 		}
-		if !f.store.isCurrent(found.seg) {
+		if !f.worker.isCurrent(found.seg) {
 			continue // the file was replaced meanwhile, so the answer is about the old one
 		}
 		if why != schema.Accepted {
@@ -114,7 +114,7 @@ func (f *Family) seriesSpec(p *familyRecord, siblings int, buf []uint64) shm.Spe
 }
 
 func (at *location) insert(spec shm.Spec) (r shm.Record, created bool, why schema.Reason) {
-	r, created, err := at.Internals().InsertIn(at.bucket, at.key, spec)
+	r, created, err := at.InsertIn(at.bucket, at.key, spec)
 	if err != nil {
 		return r, false, schema.SegmentFull
 	}

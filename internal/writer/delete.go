@@ -3,9 +3,9 @@ package writer
 import (
 	"context"
 
-	"github.com/shmetrics/shmetrics/internal/failpoint"
+	"github.com/shmetrics/shmetrics/internal/base/failpoint"
+	"github.com/shmetrics/shmetrics/internal/base/yield"
 	"github.com/shmetrics/shmetrics/internal/schema"
-	"github.com/shmetrics/shmetrics/internal/yield"
 )
 
 // Delete removes one series, and reports whether it existed.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/shmetrics/shmetrics/internal/yield"
+	"github.com/shmetrics/shmetrics/internal/base/yield"
 )
 
 // Deletions says which chains have had a record deleted. It may name others too.
@@ -33,10 +33,10 @@ type deletionWatch struct {
 
 // WatchDeletions has the background goroutine call fn after records were
 // deleted, until fn returns false.
-func (s *Store) WatchDeletions(fn func(*Deletions) (again bool)) {
-	s.deletions.mu.Lock()
-	defer s.deletions.mu.Unlock()
-	s.deletions.watchers = append(s.deletions.watchers, fn)
+func (w *Worker) WatchDeletions(fn func(*Deletions) (again bool)) {
+	w.deletions.mu.Lock()
+	defer w.deletions.mu.Unlock()
+	w.deletions.watchers = append(w.deletions.watchers, fn)
 }
 
 // tell reads the ring's changes if delete_count has moved, and tells the watchers.
@@ -59,9 +59,9 @@ func (w *deletionWatch) tell(seg *attachment) {
 	deletions := &Deletions{all: !sameFile}
 	loop := yield.New(context.Background())
 	for n := from; n != w.keys+w.deletes && !deletions.all; n++ {
-		bucket, known := seg.Internals().Changed(n)
+		bucket, known := seg.Changed(n)
 		deletions.all = !known // the ring has forgotten
-		if seg.Internals().Deleted(n) {
+		if seg.Deleted(n) {
 			deletions.bits[bucket%deletionBits/64] |= 1 << (bucket % 64)
 		}
 		_ = loop.Step() // the context never ends
@@ -88,7 +88,7 @@ func (s *Series) Position() (p Position, alive bool) {
 	if b.attachment == nil {
 		return p, false
 	}
-	p.Base, p.Word = b.attachment.Internals().AddressOf(b.record)
-	p.Bucket, alive = b.attachment.Internals().BucketOf(b.record)
+	p.Base, p.Word = b.attachment.AddressOf(b.record)
+	p.Bucket, alive = b.attachment.BucketOf(b.record)
 	return p, alive
 }

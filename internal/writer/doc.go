@@ -2,7 +2,7 @@
 // series to records, and updates them. The package metrics wraps it in the types
 // that users see. docs/glossary.md explains the words used here.
 //
-// A [Store] is one worker. It has a [Family] for each registered definition, and
+// A [Worker] is one worker. It has a [Family] for each registered definition, and
 // a family hands out [Series], which are handles. A handle has a key and a
 // binding. The binding says which record had that key when the handle last looked.
 //
@@ -34,6 +34,6 @@
 //
 // # In the background
 //
-// Each store has one goroutine, Store.maintain. It follows a replaced file, puts
+// Each worker has one goroutine, Worker.maintain. It follows a replaced file, puts
 // back what the worker's families need, and sweeps if nobody else does.
 package writer

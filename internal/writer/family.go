@@ -7,7 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/shmetrics/shmetrics/internal/failpoint"
+	"github.com/shmetrics/shmetrics/internal/base/failpoint"
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/shm"
 )
@@ -18,7 +18,7 @@ type Family struct {
 	// so have the keys of its handles. The segment may have another; see labelOrder.
 	*schema.Definition
 	id     schema.ID
-	store  *Store
+	worker *Worker
 	stored atomic.Pointer[familyRecord]
 
 	buckets bucketIndex
@@ -43,14 +43,14 @@ type familyRecord struct {
 	helpPending bool
 }
 
-func newFamily(s *Store, d *schema.Definition) *Family {
-	f := &Family{Definition: d, id: d.ID(), store: s, buckets: newBucketIndex(d.Bounds), gauge: new(gaugeState)}
+func newFamily(w *Worker, d *schema.Definition) *Family {
+	f := &Family{Definition: d, id: d.ID(), worker: w, buckets: newBucketIndex(d.Bounds), gauge: new(gaugeState)}
 	f.overflow = f.unboundSeries(f.id.OverflowKey(), schema.Accepted)
 	return f
 }
 
-// Store returns the worker that registered the family.
-func (f *Family) Store() *Store { return f.store }
+// Worker returns the worker that registered the family.
+func (f *Family) Worker() *Worker { return f.worker }
 
 func (f *Family) register(settings schema.Settings) error {
 	f.mu.Lock()
@@ -66,7 +66,7 @@ func (f *Family) register(settings schema.Settings) error {
 
 // liveRecord returns the family's record. It clears the record's idle mark, or puts it back if it is gone.
 func (f *Family) liveRecord() (*familyRecord, error) {
-	if p := f.stored.Load(); f.store.isCurrent(p.attachment) && p.Touch(p.record) {
+	if p := f.stored.Load(); f.worker.isCurrent(p.attachment) && p.Touch(p.record) {
 		return p, nil
 	}
 	return f.ensureRecord()
@@ -78,9 +78,9 @@ func (f *Family) ensureRecord() (*familyRecord, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for {
-		seg := f.store.current.Load()
+		seg := f.worker.current.Load()
 		p, err := f.registerIn(seg)
-		if errors.Is(err, shm.ErrGone) || !f.store.isCurrent(seg) {
+		if errors.Is(err, shm.ErrGone) || !f.worker.isCurrent(seg) {
 			continue // the record was removed meanwhile, or the file replaced
 		}
 		if err != nil {
@@ -115,7 +115,7 @@ func (f *Family) registerIn(seg *attachment) (*familyRecord, error) {
 		return nil, err
 	}
 	// An earlier stamp may be from another file, under a clock that has since been put back.
-	stamp, err := seg.Internals().Stamp(f.stamp)
+	stamp, err := seg.Stamp(f.stamp)
 	if err != nil {
 		return nil, err
 	}
@@ -124,7 +124,7 @@ func (f *Family) registerIn(seg *attachment) (*familyRecord, error) {
 		f.writeSettings(p, found.Help)
 	}
 	// A sweeper may be about to expire a series by the settings that held until now.
-	seg.Internals().CancelExpiry(p.storedID[:])
+	seg.CancelExpiry(p.storedID[:])
 	return p, nil
 }
 
@@ -166,7 +166,7 @@ func (f *Family) writeSettings(p *familyRecord, oldHelp string) {
 // which is how a sweeper of the first release tells that the family is in use.
 func (f *Family) keepAlive() (hadIdleMark bool) {
 	p := f.stored.Load()
-	hadIdleMark = f.store.isCurrent(p.attachment) && p.Idle(p.record)
+	hadIdleMark = f.worker.isCurrent(p.attachment) && p.Idle(p.record)
 	p, err := f.liveRecord()
 	if err != nil {
 		return hadIdleMark
@@ -222,8 +222,8 @@ func (f *Family) Refuse(why schema.Reason) {
 	if err == nil {
 		p.update(why.Cell(), func(n uint64) uint64 { return n + 1 })
 	}
-	if why == schema.SegmentFull && !f.store.foundNoRoom.Load() {
-		f.store.foundNoRoom.Store(true)
+	if why == schema.SegmentFull && !f.worker.foundNoRoom.Load() {
+		f.worker.foundNoRoom.Store(true)
 	}
-	f.store.report.refusal(f, why)
+	f.worker.report.refusal(f, why)
 }

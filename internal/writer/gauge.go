@@ -67,7 +67,7 @@ func (b *binding) allows(u gaugeUpdate) bool { return u.isSet || b.adds }
 // counts. It does not if the record expired while the writer was paused.
 func (s *Series) keptUpdate(b *binding) bool {
 	// What was written to a file that has been replaced is carried over.
-	return b.attachment.Touch(b.record) || !s.family.store.isCurrent(b.attachment)
+	return b.attachment.Touch(b.record) || !s.family.worker.isCurrent(b.attachment)
 }
 
 // writeGauge applies an update to the series, or else to the overflow series.
@@ -78,7 +78,7 @@ func (s *Series) writeGauge(u gaugeUpdate) schema.Reason {
 	}
 	f := s.family
 	steps := &f.gauge.overflowed
-	steps.forgetIfDeleted(f.store.current.Load())
+	steps.forgetIfDeleted(f.worker.current.Load())
 	earlier, tracked := steps.of(s.key)
 	why := steps.reason
 	if tracked || u.isSet || steps.untracked == 0 || s.wasWritten() {
@@ -109,7 +109,7 @@ func (s *Series) wasWritten() bool {
 func (s *Series) writeOwnGauge(u gaugeUpdate) schema.Reason {
 	for {
 		b := s.bound.Load()
-		if !s.family.store.isCurrent(b.attachment) || !b.attachment.Touch(b.record) {
+		if !s.family.worker.isCurrent(b.attachment) || !b.attachment.Touch(b.record) {
 			if why := s.rebind(b); why != schema.Accepted {
 				return why
 			}

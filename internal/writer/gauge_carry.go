@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/shmetrics/shmetrics/internal/failpoint"
+	"github.com/shmetrics/shmetrics/internal/base/failpoint"
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/shm"
 )
@@ -94,8 +94,8 @@ func (s *Series) carryShare(old *shm.Segment, r shm.Record, added bool) {
 // carries only the change since.
 func (s *Series) carrySharedGauge(old *shm.Segment, r shm.Record, added bool) {
 	f := s.family
-	lineage := old.Internals().Lineage()
-	if lineage == f.store.Segment().Internals().Lineage() {
+	lineage := old.Lineage()
+	if lineage == f.worker.Segment().Lineage() {
 		return // the new file is a copy, and has its own value
 	}
 	if s.writeOwnGauge(gaugeUpdate{}) != schema.Accepted {

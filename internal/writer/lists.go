@@ -59,7 +59,7 @@ func (l *seriesLists) catchUp(ctx context.Context, seg *shm.Segment) error {
 	keys, deletes := seg.Counts()
 	last := keys + deletes
 	// The maker of the next change may have been killed before counting it.
-	if _, made := seg.Internals().Changed(last); made {
+	if _, made := seg.Changed(last); made {
 		last++
 	}
 	if last == l.applied {

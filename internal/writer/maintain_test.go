@@ -14,7 +14,7 @@ import (
 )
 
 // withManyFamilies returns a worker with three seconds' worth of families, and their records.
-func withManyFamilies(t *testing.T, path string) (store *Store, records []shm.Record) {
+func withManyFamilies(t *testing.T, path string) (store *Worker, records []shm.Record) {
 	Background = false // its sweep could hold the lock that a test's needs
 	t.Cleanup(func() { Background = true })
 	roomy, err := shm.Open(path, shm.Options{Size: 4 << 20})
@@ -30,7 +30,7 @@ func withManyFamilies(t *testing.T, path string) (store *Store, records []shm.Re
 }
 
 // registerOutOfTurn adds a family that the next KeepUp does not reach in its round.
-func registerOutOfTurn(t *testing.T, store *Store) shm.Record {
+func registerOutOfTurn(t *testing.T, store *Worker) shm.Record {
 	store.KeepUp()
 	return only(t, store, aCounter, schema.Settings{}).family.stored.Load().record
 }
@@ -76,7 +76,7 @@ func TestAWorkerWithNoRoomToMarkAFamilyClearsItsIdleMark(t *testing.T) {
 	store, _ := withManyFamilies(t, path)
 	withManyFamilies(t, path)
 	own := registerOutOfTurn(t, store)
-	store.Segment().Internals().SetFlags(0) // as markUse does
+	store.Segment().SetFlags(0) // as markUse does
 	_, err := sweep.New(store.Segment()).Run(t.Context())
 	expect.NoError(t, err)
 

@@ -37,11 +37,11 @@ func (s *Series) countNative(p schema.NativeIndex, n uint64) (*binding, schema.R
 		switch {
 		case c != nil && c.cells.Update(cell, plus(n)):
 			return b, schema.Accepted
-		case s.family.store.isCurrent(b.attachment) && b.attachment.Touch(b.record):
+		case s.family.worker.isCurrent(b.attachment) && b.attachment.Touch(b.record):
 			if c != nil && c.cells.Writable() {
 				continue // it was only an idle mark
 			}
-			if err := s.addChunk(b, p); err != nil && !errors.Is(err, shm.ErrGone) && s.family.store.isCurrent(b.attachment) {
+			if err := s.addChunk(b, p); err != nil && !errors.Is(err, shm.ErrGone) && s.family.worker.isCurrent(b.attachment) {
 				if s.countSpare(b, p, n) {
 					return b, schema.Accepted
 				}

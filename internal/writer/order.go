@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/shmetrics/shmetrics/internal/failpoint"
+	"github.com/shmetrics/shmetrics/internal/base/failpoint"
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/shm"
 )
@@ -150,7 +150,7 @@ func earliestProposal(seg *attachment, proposals []*schema.Family) (earliest *sc
 
 // stampProposal gives a family's record a proposal's stamp if it has none, and returns the one that it has.
 func stampProposal(seg *attachment, r shm.Record) (uint64, error) {
-	stamp, err := seg.Internals().Stamp(0)
+	stamp, err := seg.Stamp(0)
 	if err != nil {
 		return 0, err
 	}
@@ -192,7 +192,7 @@ func (x *orderIndex) sync(seg *shm.Segment) {
 	}
 	var chain []shm.Record
 	x.follower.Follow(seg, func(bucket uint32) {
-		chain, _ = seg.Internals().Chain(bucket, chain[:0])
+		chain, _ = seg.Chain(bucket, chain[:0])
 		for _, r := range chain {
 			if x.seen[r] {
 				continue

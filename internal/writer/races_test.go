@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shmetrics/shmetrics/internal/failpoint"
+	"github.com/shmetrics/shmetrics/internal/base/failpoint"
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
@@ -58,8 +58,8 @@ func TestAMergeGoesWholeToOneLifeOfItsSeries(t *testing.T) {
 }
 
 // replaceFile removes the segment, and has the vector's worker move to a new one.
-func replaceFile(t *testing.T, v writer.Vector) {
-	store := writer.FamilyOf(v).Store()
+func replaceFile(t *testing.T, v testseg.Vector) {
+	store := testseg.FamilyOf(v).Worker()
 	expect.NoError(t, os.Remove(store.Segment().Path()))
 	store.KeepUp()
 }

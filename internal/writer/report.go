@@ -7,8 +7,8 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/shmetrics/shmetrics/internal/base/shellword"
 	"github.com/shmetrics/shmetrics/internal/schema"
-	"github.com/shmetrics/shmetrics/internal/shellword"
 	"github.com/shmetrics/shmetrics/shm"
 )
 
@@ -62,7 +62,7 @@ func (r *reporter) warn(what string, err error) {
 
 // size logs the ways in which a segment is not as large as was asked, each with its remedy.
 func (r *reporter) size(seg *shm.Segment, asked shm.Options) {
-	has := seg.Internals().Capacity()
+	has := seg.Capacity()
 	if asked.Size == 0 && asked.MaxSize == 0 && has.Created {
 		asked.Size = shm.DefaultSize
 	}

@@ -3,9 +3,9 @@ package writer
 import (
 	"context"
 
-	"github.com/shmetrics/shmetrics/internal/failpoint"
+	"github.com/shmetrics/shmetrics/internal/base/failpoint"
+	"github.com/shmetrics/shmetrics/internal/base/yield"
 	"github.com/shmetrics/shmetrics/internal/schema"
-	"github.com/shmetrics/shmetrics/internal/yield"
 	"github.com/shmetrics/shmetrics/shm"
 )
 
@@ -45,12 +45,11 @@ func (w startWord) next(pending Clear) startWord {
 
 // start makes an attachment a running worker. It clears first if this is a restart.
 func start(seg *shm.Segment, onRestart Clear) {
-	in := seg.Internals()
-	word := in.SharedWord(schema.WordStart)
-	running := func(flags uint32) bool { return !in.Joining(flags) }
+	word := seg.SharedWord(schema.WordStart)
+	running := func(flags uint32) bool { return !seg.Joining(flags) }
 	for onRestart != ClearNothing {
 		seen := startWord(word.Load())
-		if seen.pending() >= onRestart || in.AnyWorker(running) {
+		if seen.pending() >= onRestart || seg.AnyWorker(running) {
 			break
 		}
 		// A death here changes nothing.
@@ -61,7 +60,7 @@ func start(seg *shm.Segment, onRestart Clear) {
 	}
 	// A death here leaves the clearing to the next worker.
 	failpoint.Here("start/before-running")
-	in.SetFlags(schema.FlagMarksUse)
+	seg.SetFlags(schema.FlagMarksUse)
 	for {
 		seen := startWord(word.Load())
 		if seen.pending() != ClearNothing {
@@ -78,13 +77,12 @@ func start(seg *shm.Segment, onRestart Clear) {
 // watchForFirstRelease returns a function that reports whether a worker of the first
 // release has been seen. Such a worker does not know the word, and counts at once.
 func watchForFirstRelease(seg *shm.Segment) func() bool {
-	in := seg.Internals()
 	joins := uint64(0)
 	found := false
 	return func() bool {
-		if now := in.Joins(); now != joins && !found {
+		if now := seg.Joins(); now != joins && !found {
 			joins = now
-			found = in.AnyWorker(func(flags uint32) bool { return flags == 0 })
+			found = seg.AnyWorker(func(flags uint32) bool { return flags == 0 })
 		}
 		return found
 	}
@@ -104,8 +102,8 @@ func clearEarlierRuns(seg *shm.Segment, what Clear, stillPending func() bool) {
 	loop := yield.New(ctx)
 	var chain []shm.Record
 	var key []byte
-	for bucket := range seg.Internals().Buckets() {
-		chain, _ = seg.Internals().Chain(bucket, chain[:0])
+	for bucket := range seg.Buckets() {
+		chain, _ = seg.Chain(bucket, chain[:0])
 		for _, r := range chain {
 			key, _ = seg.Key(r, key[:0])
 			if id, _, isSeries := schema.SplitKey(key); isSeries && doomed(id) {

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/shmetrics/shmetrics/internal/failpoint"
+	"github.com/shmetrics/shmetrics/internal/base/failpoint"
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
@@ -97,7 +97,7 @@ func TestAWorkerOfTheFirstReleaseEndsAClearing(t *testing.T) {
 	var inUse []shm.Record
 	fired := failpoint.Once("delete/before-log", func() {
 		released = metrics.Must(shm.Open(path, shm.Options{}))
-		released.Internals().SetFlags(0)
+		released.SetFlags(0)
 		series, families := seriesAndFamilies(released)
 		inUse = append(series, families...)
 	})
@@ -132,7 +132,7 @@ func TestADamagedStartWordClearsNothing(t *testing.T) {
 		path := testseg.Path(t)
 		runVersion(t, path, metrics.ClearNothing, "1")
 		seg := metrics.Must(shm.OpenSweeper(path))
-		seg.Internals().SharedWord(schema.WordStart).Store(garbage)
+		seg.SharedWord(schema.WordStart).Store(garbage)
 		expect.NoError(t, seg.Close())
 
 		runVersion(t, path, metrics.ClearNothing, "2")

@@ -5,7 +5,7 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/shmetrics/shmetrics/internal/processor"
+	"github.com/shmetrics/shmetrics/internal/base/processor"
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/shm"
 )
@@ -70,7 +70,7 @@ func (f *Family) Series(key []byte) *Series {
 	}
 	// The bucket is fetched from memory while the handle is allocated.
 	p := f.stored.Load()
-	bucket := p.Internals().Locate(p.storedKey(key))
+	bucket := p.Locate(p.storedKey(key))
 	s := newSeries(f, key)
 	at := location{p, p.storedKey(s.key), bucket}
 	b := unbound
@@ -119,7 +119,7 @@ func (s *Series) Revive() {
 }
 
 func (s *Series) revive(b *binding) {
-	if !s.family.store.isCurrent(b.attachment) || !b.attachment.Alive(b.record) {
+	if !s.family.worker.isCurrent(b.attachment) || !b.attachment.Alive(b.record) {
 		s.rebind(b)
 	}
 }
@@ -131,7 +131,7 @@ func (s *Series) rebind(old *binding) schema.Reason {
 	}
 	seg := old.attachment
 	r := old.record
-	if !s.family.store.isCurrent(seg) || !seg.Touch(r) {
+	if !s.family.worker.isCurrent(seg) || !seg.Touch(r) {
 		found, why := s.seriesRecord(location{})
 		if why != schema.Accepted {
 			return why
@@ -167,7 +167,7 @@ func (s *Series) bind(b *binding, seg *attachment, r shm.Record, old *binding) {
 	}
 	// Once anybody adds a stripe, every writer must leave the record's own
 	// cells: they share a cache line with the state that all writers read.
-	b.Cells = seg.Internals().CellsUntilExtended(r)
+	b.Cells = seg.CellsUntilExtended(r)
 	if !seg.Extended(r) {
 		return
 	}

@@ -17,7 +17,7 @@ import (
 )
 
 // attach opens a worker on the segment at path, or on a new one.
-func attach(t *testing.T, path string) *Store {
+func attach(t *testing.T, path string) *Worker {
 	t.Helper()
 	if path == "" {
 		path = filepath.Join(t.TempDir(), "segment")
@@ -28,7 +28,7 @@ func attach(t *testing.T, path string) *Store {
 	} else if err != nil {
 		t.Fatal(err)
 	}
-	s, err := NewStore(seg, Options{ErrorCounter: "errors_total", Log: slog.New(slog.DiscardHandler)})
+	s, err := NewWorker(seg, Options{ErrorCounter: "errors_total", Log: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -41,7 +41,7 @@ func attach(t *testing.T, path string) *Store {
 	return s
 }
 
-func only(t *testing.T, s *Store, d schema.Definition, settings schema.Settings) *Series {
+func only(t *testing.T, s *Worker, d schema.Definition, settings schema.Settings) *Series {
 	t.Helper()
 	f, err := s.Register(d, settings)
 	if err != nil {

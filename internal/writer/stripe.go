@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/shmetrics/shmetrics/internal/processor"
+	"github.com/shmetrics/shmetrics/internal/base/processor"
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/shm"
 )
@@ -67,7 +67,7 @@ func (b *binding) processorTarget() *writeTarget {
 }
 
 func (b *binding) targetOf(stripe shm.Extension) writeTarget {
-	return writeTarget{Cells: b.attachment.Internals().CellsFrom(b.record, stripe, schema.StripePadBefore), stripe: uint8(stripe.Tag()) + 1}
+	return writeTarget{Cells: b.attachment.CellsFrom(b.record, stripe, schema.StripePadBefore), stripe: uint8(stripe.Tag()) + 1}
 }
 
 func stripesAmong(exts []shm.Extension) []shm.Extension {

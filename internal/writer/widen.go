@@ -4,14 +4,14 @@ import (
 	"context"
 	"slices"
 
-	"github.com/shmetrics/shmetrics/internal/failpoint"
+	"github.com/shmetrics/shmetrics/internal/base/failpoint"
+	"github.com/shmetrics/shmetrics/internal/base/yield"
 	"github.com/shmetrics/shmetrics/internal/schema"
-	"github.com/shmetrics/shmetrics/internal/yield"
 )
 
 // Catalog returns all the families of f's segment by name.
 func (f *Family) Catalog() map[string][]*schema.Family {
-	catalog, _ := schema.ReadCatalog(context.Background(), f.store.Segment())
+	catalog, _ := schema.ReadCatalog(context.Background(), f.worker.Segment())
 	byName := map[string][]*schema.Family{}
 	for _, found := range catalog.Families {
 		byName[found.Name] = append(byName[found.Name], found)
@@ -66,7 +66,7 @@ func (f *Family) replaceWith(d *schema.Definition) (*Family, error) {
 	if err := d.Validate(); err != nil {
 		return nil, err
 	}
-	s := f.store
+	s := f.worker
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	f.mu.Lock()
@@ -90,7 +90,7 @@ func (f *Family) replaceWith(d *schema.Definition) (*Family, error) {
 // its writer moves that in turn.
 func (f *Family) moveSeriesFrom(old *schema.Family) {
 	ctx := context.Background()
-	seg := f.store.current.Load()
+	seg := f.worker.current.Load()
 	records, _ := seg.lists.list(ctx, seg.Segment, old.ID)
 	reader := schema.Reader{Segment: seg.Segment, Detail: schema.WithNative}
 	loop := yield.New(ctx)

@@ -8,7 +8,7 @@
 
 /* The header's handles are integers, so that a host needs no types of ours. */
 static inline void *pointer_of(uintptr_t handle) { return (void *)handle; } /* NOLINT(performance-no-int-to-ptr) */
-static inline struct store *store_of(shmetrics_registry registry) { return pointer_of(registry); }
+static inline struct worker *worker_of(shmetrics_registry registry) { return pointer_of(registry); }
 static inline struct family *family_of(shmetrics_metric metric) { return pointer_of(metric); }
 
 /*
@@ -33,10 +33,10 @@ static inline struct bound *bound_of(shmetrics_series *s) { return (struct bound
 enum { REFUSED = SHMETRICS_REFUSED_SEGMENT_FULL - SEGMENT_FULL };
 
 /* Releases the lock, and returns the result of a call that may have been refused. */
-static inline int leave_with(const struct store *st, enum reason why)
+static inline int leave_with(const struct worker *w, enum reason why)
 {
-	int result = why != ACCEPTED && st->report.return_refusals ? REFUSED + (int)why : SHMETRICS_OK;
-	if (!st->seg.words)
+	int result = why != ACCEPTED && w->report.return_refusals ? REFUSED + (int)why : SHMETRICS_OK;
+	if (!w->seg.words)
 		result = SHMETRICS_FAILED;
 	leave();
 	return result;
@@ -53,7 +53,7 @@ static inline void copy_sized(void *to, size_t to_size, const void *from, size_t
 
 /* Makes a text list of label values, and returns why they cannot be a series'. */
 enum reason encode_values(const struct family *f, const text *values, size_t count, struct buffer *list);
-error_code register_metric(struct store *st, const shmetrics_metric_config *config, struct family **f, shmetrics_error *error);
+error_code register_metric(struct worker *w, const shmetrics_metric_config *config, struct family **f, shmetrics_error *error);
 
 /* environment.c */
 

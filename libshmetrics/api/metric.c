@@ -26,7 +26,7 @@ static error_code new_settings(const shmetrics_metric_config *c, struct settings
 	return s->help.failed ? fail(error, "%s", error_text(ERR_NO_MEMORY)) : ERR_NONE;
 }
 
-error_code register_metric(struct store *st, const shmetrics_metric_config *config, struct family **f, shmetrics_error *error)
+error_code register_metric(struct worker *w, const shmetrics_metric_config *config, struct family **f, shmetrics_error *error)
 {
 	struct definition d = {0};
 	struct settings settings = {0};
@@ -34,7 +34,7 @@ error_code register_metric(struct store *st, const shmetrics_metric_config *conf
 	if (!err)
 		err = new_settings(config, &settings, error);
 	if (!err)
-		err = store_register(st, &d, &settings, config->replace != 0, f, error);
+		err = worker_register(w, &d, &settings, config->replace != 0, f, error);
 	buffer_free(&d.encoded);
 	buffer_free(&settings.help);
 	return err;
@@ -42,15 +42,15 @@ error_code register_metric(struct store *st, const shmetrics_metric_config *conf
 
 int shmetrics_register_with(shmetrics_registry registry, const shmetrics_metric_config *config, shmetrics_metric *metric, shmetrics_error *error)
 {
-	struct store *st = store_of(registry);
+	struct worker *w = worker_of(registry);
 	shmetrics_metric_config c;
 	copy_sized(&c, sizeof c, config, config->struct_size);
 	struct family *f = NULL;
 	bool reserved = has_prefix(c.definition.name, text_of("shmetrics_"));
 	enter();
-	error_code err = reserved ? fail(error, "names that start with shmetrics_ are reserved") : register_metric(st, &c, &f, error);
+	error_code err = reserved ? fail(error, "names that start with shmetrics_ are reserved") : register_metric(w, &c, &f, error);
 	if (err)
-		count_error(st, NULL);
+		count_error(w, NULL);
 	leave();
 	if (err) {
 		wrap(error, "register %s %s", type_name(c.definition.type), quote(c.definition.name).text);
@@ -87,7 +87,7 @@ int shmetrics_delete(shmetrics_metric metric, const shmetrics_text *values, size
 	if (why == ACCEPTED)
 		delete_series(f, buffer_text(&list));
 	buffer_free(&list);
-	return leave_with(f->store, why == WRONG_LABELS ? refuse(f, why) : ACCEPTED);
+	return leave_with(f->worker, why == WRONG_LABELS ? refuse(f, why) : ACCEPTED);
 }
 
 /* Gives the wanted value of each declared label, which lies in repaired. It returns false if no series can match. */
@@ -117,7 +117,7 @@ int shmetrics_delete_matching(shmetrics_metric metric, const shmetrics_text *nam
 	buffer_free(&repaired);
 	if (deleted)
 		*deleted = matched;
-	return leave_with(f->store, ACCEPTED);
+	return leave_with(f->worker, ACCEPTED);
 }
 
 int shmetrics_reset(shmetrics_metric metric)
@@ -126,14 +126,14 @@ int shmetrics_reset(shmetrics_metric metric)
 	enter();
 	delete_matching(f, NULL);
 	reset_overflow(f);
-	return leave_with(f->store, ACCEPTED);
+	return leave_with(f->worker, ACCEPTED);
 }
 
 int shmetrics_reset_overflow(shmetrics_metric metric)
 {
 	enter();
 	reset_overflow(family_of(metric));
-	return leave_with(family_of(metric)->store, ACCEPTED);
+	return leave_with(family_of(metric)->worker, ACCEPTED);
 }
 
 int shmetrics_list(shmetrics_metric metric, shmetrics_text *values, size_t *series_count)
@@ -179,5 +179,5 @@ int shmetrics_refuse(shmetrics_metric metric, int reason)
 	if (shmetrics_refusal_name(reason))
 		why = (enum reason)(reason - REFUSED);
 	enter();
-	return leave_with(f->store, refuse(f, why));
+	return leave_with(f->worker, refuse(f, why));
 }

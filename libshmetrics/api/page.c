@@ -6,33 +6,33 @@ enum { DEFAULT_TIMEOUT = 30, MAX_TIMEOUT = 3600 }; /* seconds */
 enum { MAX_FAILED_STARTS = 3 };
 
 /* The caller holds the lock. */
-static error_code start_helper(struct store *st, shmetrics_error *error)
+static error_code start_helper(struct worker *w, shmetrics_error *error)
 {
-	return follow_file(st) ? helper_ensure(&st->helper, &st->seg, error) : fail(error, "%s", st->failure.text);
+	return follow_file(w) ? helper_ensure(&w->helper, &w->seg, error) : fail(error, "%s", w->failure.text);
 }
 
 int shmetrics_start_helper(shmetrics_registry registry, const char **socket_path, shmetrics_error *error)
 {
-	struct store *st = store_of(registry);
+	struct worker *w = worker_of(registry);
 	enter();
-	error_code err = start_helper(st, error);
+	error_code err = start_helper(w, error);
 	if (!err && socket_path)
-		err = helper_address(&st->helper, &st->seg, socket_path, error);
+		err = helper_address(&w->helper, &w->seg, socket_path, error);
 	leave();
 	return err ? SHMETRICS_FAILED : SHMETRICS_OK;
 }
 
-static error_code start_and_find_socket(struct store *st, char socket_path[SOCKET_PATH_BYTES], shmetrics_error *error)
+static error_code start_and_find_socket(struct worker *w, char socket_path[SOCKET_PATH_BYTES], shmetrics_error *error)
 {
 	enter();
-	error_code err = start_helper(st, error);
+	error_code err = start_helper(w, error);
 	if (!err)
-		find_socket(&st->seg, socket_path);
+		find_socket(&w->seg, socket_path);
 	leave();
 	return err;
 }
 
-static error_code wait_for_page(struct store *st, const shmetrics_page_request *request, text *page, shmetrics_error *error)
+static error_code wait_for_page(struct worker *w, const shmetrics_page_request *request, text *page, shmetrics_error *error)
 {
 	if (request->format < SHMETRICS_TEXT || request->format > SHMETRICS_PROTOBUF)
 		return fail(error, "format %d is unknown", request->format);
@@ -40,7 +40,7 @@ static error_code wait_for_page(struct store *st, const shmetrics_page_request *
 	int64_t deadline = steady_micros() + (int64_t)(timeout * SECOND);
 	char socket_path[SOCKET_PATH_BYTES] = "its socket";
 	for (int failed_starts = 0; steady_micros() < deadline; sleep_millis(2)) {
-		if (start_and_find_socket(st, socket_path, error)) {
+		if (start_and_find_socket(w, socket_path, error)) {
 			failed_starts++;
 			if (failed_starts == MAX_FAILED_STARTS)
 				return ERR_OTHER;
@@ -59,7 +59,7 @@ int shmetrics_page_with(shmetrics_registry registry, const shmetrics_page_reques
 	shmetrics_page_request r;
 	copy_sized(&r, sizeof r, request, request->struct_size);
 	*page = (text){0};
-	return wait_for_page(store_of(registry), &r, page, error) ? SHMETRICS_FAILED : SHMETRICS_OK;
+	return wait_for_page(worker_of(registry), &r, page, error) ? SHMETRICS_FAILED : SHMETRICS_OK;
 }
 
 int shmetrics_page(shmetrics_registry registry, shmetrics_text *page, shmetrics_error *error)

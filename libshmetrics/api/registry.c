@@ -41,118 +41,118 @@ static error_code check_config(const shmetrics_config *c, shmetrics_error *error
 
 static char *copy_if_given(text t) { return t.len > 0 ? text_copy(t) : NULL; }
 
-static void free_store(struct store *st)
+static void free_worker(struct worker *w)
 {
-	seg_close(&st->seg);
-	give_up_kept_lines(st);
-	free(st->path);
-	free(st->error_metric);
-	free(st->create.owner);
-	free(st->create.group);
-	free(st->helper.given);
-	free(st);
+	seg_close(&w->seg);
+	give_up_kept_lines(w);
+	free(w->path);
+	free(w->error_metric);
+	free(w->create.owner);
+	free(w->create.group);
+	free(w->helper.given);
+	free(w);
 }
 
 /* Takes the options that opening a registry again replaces. */
-static void configure(struct store *st, const shmetrics_config *c)
+static void configure(struct worker *w, const shmetrics_config *c)
 {
-	st->report.log = c->log;
-	st->report.context = c->log_context;
-	st->report.keep_log = c->keep_log != 0;
-	st->report.return_refusals = c->return_refusals != 0;
-	free(st->helper.given);
-	st->helper.given = copy_if_given(c->helper);
+	w->report.log = c->log;
+	w->report.context = c->log_context;
+	w->report.keep_log = c->keep_log != 0;
+	w->report.return_refusals = c->return_refusals != 0;
+	free(w->helper.given);
+	w->helper.given = copy_if_given(c->helper);
 }
 
-static struct store *new_store(const char *path, const shmetrics_config *c)
+static struct worker *new_worker(const char *path, const shmetrics_config *c)
 {
 	const shmetrics_options *o = &c->options;
-	struct store *st = calloc(1, sizeof *st);
-	if (!st)
+	struct worker *w = calloc(1, sizeof *w);
+	if (!w)
 		return NULL;
-	st->path = text_copy(text_of(path));
-	st->error_metric = text_copy(o->error_metric);
-	st->create = (struct options){o->size, c->max_size, o->mode, copy_if_given(c->owner), copy_if_given(o->group)};
-	st->sweep_interval = USUAL_SWEEP_INTERVAL;
-	st->opened = steady_micros();
-	configure(st, c);
-	if (st->path && st->error_metric && (st->create.owner || c->owner.len == 0) && (st->create.group || o->group.len == 0))
-		return st;
-	free_store(st);
+	w->path = text_copy(text_of(path));
+	w->error_metric = text_copy(o->error_metric);
+	w->create = (struct options){o->size, c->max_size, o->mode, copy_if_given(c->owner), copy_if_given(o->group)};
+	w->sweep_interval = USUAL_SWEEP_INTERVAL;
+	w->opened = steady_micros();
+	configure(w, c);
+	if (w->path && w->error_metric && (w->create.owner || c->owner.len == 0) && (w->create.group || o->group.len == 0))
+		return w;
+	free_worker(w);
 	return NULL;
 }
 
-/* Makes st create a file that the group of the present one can write. It returns false if there is none. */
-static bool keep_group(struct store *st)
+/* Makes w create a file that the group of the present one can write. It returns false if there is none. */
+static bool keep_group(struct worker *w)
 {
 	struct stat info;
-	if (stat_path(st->path, &info, 0) != 0)
+	if (stat_path(w->path, &info, 0) != 0)
 		return errno != ENOENT;
 	char group[16];
 	(void)snprintf(group, sizeof group, "%u", info.st_gid);
-	free(st->create.group);
-	st->create.group = text_copy(text_of(group));
-	st->create.mode = (info.st_mode & 0777) | 0660;
+	free(w->create.group);
+	w->create.group = text_copy(text_of(group));
+	w->create.mode = (info.st_mode & 0777) | 0660;
 	return true;
 }
 
-static error_code register_error_counter(struct store *st, const shmetrics_config *c, shmetrics_error *error)
+static error_code register_error_counter(struct worker *w, const shmetrics_config *c, shmetrics_error *error)
 {
 	text help = c->error_help.len > 0 ? c->error_help : text_of("Updates and registrations that workers refused.");
 	shmetrics_metric_config counter = {.definition = {.type = SHMETRICS_COUNTER, .name = c->options.error_metric, .help = help}};
 	struct family *f;
-	error_code err = register_metric(st, &counter, &f, error);
+	error_code err = register_metric(w, &counter, &f, error);
 	/* A segment with no room even for this must not keep a server from starting. */
 	if (err)
-		return err == ERR_FULL ? ERR_NONE : wrap(error, "register the error counter %s", st->error_metric);
-	st->report.errors = new_series(f, text_of(""));
-	if (st->report.errors)
-		revive(st->report.errors);
+		return err == ERR_FULL ? ERR_NONE : wrap(error, "register the error counter %s", w->error_metric);
+	w->report.errors = new_series(f, text_of(""));
+	if (w->report.errors)
+		revive(w->report.errors);
 	return ERR_NONE;
 }
 
-static error_code start_store(struct store *st, const shmetrics_config *c, shmetrics_error *error)
+static error_code start_worker(struct worker *w, const shmetrics_config *c, shmetrics_error *error)
 {
-	if (c->options.follow && !keep_group(st))
+	if (c->options.follow && !keep_group(w))
 		return ERR_NOT_EXIST;
 	struct segment none;
 	int on_restart = c->clear_on_restart == 0 ? CLEAR_NOTHING : c->clear_on_restart - SHMETRICS_CLEAR_NOTHING;
-	if (store_attach(st, on_restart, c->run, &none))
-		return fail(error, "%s", st->failure.text);
-	report_size(st);
-	return register_error_counter(st, c, error);
+	if (worker_attach(w, on_restart, c->run, &none))
+		return fail(error, "%s", w->failure.text);
+	report_size(w);
+	return register_error_counter(w, c, error);
 }
 
 /* Hosts that reload plugins open again and again, and must not gain a worker each time. */
-static struct store *open_again(const char *path, const shmetrics_config *c, bool reconfigure)
+static struct worker *open_again(const char *path, const shmetrics_config *c, bool reconfigure)
 {
-	struct store *st = stores;
-	while (st && (st->closed || strcmp(st->path, path) != 0 || !text_equal(text_of(st->error_metric), c->options.error_metric)))
-		st = st->next;
-	if (st && reconfigure)
-		configure(st, c);
-	if (st && c->options.size > st->create.size && st->seg.words) {
-		st->create.size = st->create.max_size != 0 ? MIN(c->options.size, st->create.max_size) : c->options.size;
-		seg_raise_size(&st->seg, c->options.size);
-		report_size(st);
+	struct worker *w = workers;
+	while (w && (w->closed || strcmp(w->path, path) != 0 || !text_equal(text_of(w->error_metric), c->options.error_metric)))
+		w = w->next;
+	if (w && reconfigure)
+		configure(w, c);
+	if (w && c->options.size > w->create.size && w->seg.words) {
+		w->create.size = w->create.max_size != 0 ? MIN(c->options.size, w->create.max_size) : c->options.size;
+		seg_raise_size(&w->seg, c->options.size);
+		report_size(w);
 	}
-	return st;
+	return w;
 }
 
-static error_code open_store(const char *path, const shmetrics_config *c, struct store **opened, shmetrics_error *error)
+static error_code open_worker(const char *path, const shmetrics_config *c, struct worker **opened, shmetrics_error *error)
 {
-	struct store *st = new_store(path, c);
-	if (!st)
+	struct worker *w = new_worker(path, c);
+	if (!w)
 		return fail(error, "%s", error_text(ERR_NO_MEMORY));
-	error_code err = start_store(st, c, error);
+	error_code err = start_worker(w, c, error);
 	if (err) {
-		order_index_free(&st->orders);
-		free_store(st);
+		order_index_free(&w->orders);
+		free_worker(w);
 		return err;
 	}
-	st->next = stores;
-	stores = st;
-	*opened = st;
+	w->next = workers;
+	workers = w;
+	*opened = w;
 	return ERR_NONE;
 }
 
@@ -165,8 +165,8 @@ static int open_registry(shmetrics_config *c, bool reconfigure, shmetrics_regist
 	if (absolute_path(c->options.path, path, error) || check_config(c, error))
 		return SHMETRICS_FAILED;
 	enter();
-	struct store *st = open_again(path, c, reconfigure);
-	error_code err = st ? ERR_NONE : open_store(path, c, &st, error);
+	struct worker *w = open_again(path, c, reconfigure);
+	error_code err = w ? ERR_NONE : open_worker(path, c, &w, error);
 	leave();
 	if (err == ERR_NOT_EXIST) {
 		fail(error, "open segment %s: no worker has created it yet", path);
@@ -174,7 +174,7 @@ static int open_registry(shmetrics_config *c, bool reconfigure, shmetrics_regist
 	}
 	if (err)
 		return SHMETRICS_FAILED;
-	*registry = (shmetrics_registry)st;
+	*registry = (shmetrics_registry)w;
 	return SHMETRICS_OK;
 }
 
@@ -196,20 +196,20 @@ int shmetrics_open_with(const shmetrics_config *config, shmetrics_registry *regi
 
 int shmetrics_close(shmetrics_registry registry)
 {
-	struct store *st = store_of(registry);
+	struct worker *w = worker_of(registry);
 	enter();
-	st->closed = true;
-	fail(&st->failure, "the registry is closed");
-	bool cut_off = seg_close(&st->seg);
+	w->closed = true;
+	fail(&w->failure, "the registry is closed");
+	bool cut_off = seg_close(&w->seg);
 	if (!cut_off)
-		report_stale_handles(st);
+		report_stale_handles(w);
 	leave();
 	return cut_off ? SHMETRICS_OK : SHMETRICS_FAILED;
 }
 
 int shmetrics_take_log(shmetrics_registry registry, shmetrics_error *line)
 {
-	struct reporter *r = &store_of(registry)->report;
+	struct reporter *r = &worker_of(registry)->report;
 	enter();
 	struct log_line *oldest = r->kept;
 	if (oldest)
@@ -225,13 +225,13 @@ int shmetrics_take_log(shmetrics_registry registry, shmetrics_error *line)
 
 int shmetrics_keep_up(shmetrics_registry registry, shmetrics_error *error)
 {
-	struct store *st = store_of(registry);
+	struct worker *w = worker_of(registry);
 	enter();
-	bool attached = keep_up(st);
+	bool attached = keep_up(w);
 	if (!attached)
-		fail(error, "%s", st->failure.text);
+		fail(error, "%s", w->failure.text);
 	if (duties_in_calls)
-		sweep_if_due(st);
+		sweep_if_due(w);
 	leave();
 	return attached ? SHMETRICS_OK : SHMETRICS_FAILED;
 }
@@ -246,9 +246,9 @@ int shmetrics_rely_on_timer(int yes)
 
 int shmetrics_get_usage(shmetrics_registry registry, shmetrics_usage *usage)
 {
-	struct store *st = store_of(registry);
-	const struct segment *s = &st->seg;
-	shmetrics_usage u = {.struct_size = usage->struct_size, .path = st->path};
+	struct worker *w = worker_of(registry);
+	const struct segment *s = &w->seg;
+	shmetrics_usage u = {.struct_size = usage->struct_size, .path = w->path};
 	enter();
 	if (s->words) {
 		u.size = seg_size(s);
@@ -258,21 +258,21 @@ int shmetrics_get_usage(shmetrics_registry registry, shmetrics_usage *usage)
 		seg_usage(s, &u.used, &u.available);
 	}
 	memcpy(usage, &u, MIN(sizeof u, u.struct_size));
-	return leave_with(st, ACCEPTED);
+	return leave_with(w, ACCEPTED);
 }
 
 int shmetrics_reset_all(shmetrics_registry registry)
 {
-	struct store *st = store_of(registry);
+	struct worker *w = worker_of(registry);
 	enter();
-	if (st->seg.words)
-		reset_all(st);
-	return leave_with(st, ACCEPTED);
+	if (w->seg.words)
+		reset_all(w);
+	return leave_with(w, ACCEPTED);
 }
 
 int shmetrics_count_error(shmetrics_registry registry)
 {
 	enter();
-	count_error(store_of(registry), NULL);
-	return leave_with(store_of(registry), ACCEPTED);
+	count_error(worker_of(registry), NULL);
+	return leave_with(worker_of(registry), ACCEPTED);
 }

@@ -74,7 +74,7 @@ INLINE bool borrow(const struct bound *b, enum update update, struct cells *c)
 static int leave_and_lend(struct bound *b, enum reason why)
 {
 	lend(b);
-	return leave_with(b->family->store, why);
+	return leave_with(b->family->worker, why);
 }
 
 COLD int note_lost_swap(struct bound *b)

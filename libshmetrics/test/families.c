@@ -5,7 +5,7 @@
 
 #include "actor.h"
 
-void run_orders(char **words) { (void)words, answer("%zu", store_of(registry)->orders.len); }
+void run_orders(char **words) { (void)words, answer("%zu", worker_of(registry)->orders.len); }
 
 /* Registers so many counters without labels, from f0_total on. */
 void run_families(char **words)
@@ -24,14 +24,14 @@ static uint64_t idle_since_now(uint64_t clock, double unused) { return (void)unu
 /* Answers how many families bear an idle mark. With a word, it first marks all, as a sweeper of the first release does. */
 void run_idle_families(char **words)
 {
-	struct store *st = store_of(registry);
+	struct worker *w = worker_of(registry);
 	int idle = 0;
-	for (struct family *f = st->families; f; f = f->next) {
+	for (struct family *f = w->families; f; f = f->next) {
 		if (words[0]) {
-			finish_in_record(&st->seg, f->record, f->record.cells - 1U, idle_since_now, 0);
-			seg_set_phase(&st->seg, f->record, PHASE_LIVE, PHASE_IDLE);
+			finish_in_record(&w->seg, f->record, f->record.cells - 1U, idle_since_now, 0);
+			seg_set_phase(&w->seg, f->record, PHASE_LIVE, PHASE_IDLE);
 		}
-		idle += seg_state(&st->seg, f->record) == (f->record.incarnation | PHASE_IDLE);
+		idle += seg_state(&w->seg, f->record) == (f->record.incarnation | PHASE_IDLE);
 	}
 	answer("%d", idle);
 }
@@ -39,14 +39,14 @@ void run_idle_families(char **words)
 /* Answers how many of run_families' counters the segment lacks. With a word, it first deletes them. */
 void run_missing_families(char **words)
 {
-	struct store *st = store_of(registry);
+	struct worker *w = worker_of(registry);
 	int missing = 0;
-	for (struct family *f = st->families; f; f = f->next) {
+	for (struct family *f = w->families; f; f = f->next) {
 		if (!has_prefix(f->definition.name, text_of("f")))
 			continue;
 		if (words[0])
-			seg_delete(&st->seg, f->record);
-		missing += !is_current(st, f->attachment) || !seg_alive(&st->seg, f->record);
+			seg_delete(&w->seg, f->record);
+		missing += !is_current(w, f->attachment) || !seg_alive(&w->seg, f->record);
 	}
 	answer("%d", missing);
 }

@@ -5,7 +5,7 @@
 
 #include "actor.h"
 
-static struct segment *segment(void) { return &store_of(registry)->seg; }
+static struct segment *segment(void) { return &worker_of(registry)->seg; }
 
 /* The same numbers in every run. */
 static size_t random_below(size_t limit)

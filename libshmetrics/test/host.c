@@ -138,7 +138,7 @@ void run_threads(char **words)
 	shmetrics_release(&w.shared);
 }
 
-/* As the role "load" of internal/tests/crashtest. It never returns. */
+/* As the role "load" of tests/crash. It never returns. */
 void run_load(char **words)
 {
 	enum { LEDGER_WORDS_PER_COUNT = 8 };
@@ -198,7 +198,7 @@ void run_refuse_zeros(char **words)
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_mmap, 0, 5),
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[0])),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)(uintptr_t)store_of(registry)->seg.words, 0, 3),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)(uintptr_t)worker_of(registry)->seg.words, 0, 3),
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[3])),
 		BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, words[0] ? MAP_FIXED : MAP_ANONYMOUS, 0, 1),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOMEM),

@@ -80,9 +80,9 @@ static void delete_any_series(void *context, record r)
 	buffer_free(&key);
 }
 
-void reset_all(struct store *st)
+void reset_all(struct worker *w)
 {
-	struct segment *s = &st->seg;
+	struct segment *s = &w->seg;
 	visit_buckets(s, catalog_buckets(&s->layout), s->layout.buckets.length, delete_any_series, s);
-	keep_up(st);
+	keep_up(w);
 }

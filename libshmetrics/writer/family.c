@@ -68,13 +68,13 @@ static error_code insert_and_mark(struct family *f, const struct definition *d, 
 	if (err != ERR_FULL)
 		return err;
 	seg_set_flags(s, 0); /* sweepers then go by the idle marks that the duties clear */
-	f->store->has_unmarked_family = true;
+	f->worker->has_unmarked_family = true;
 	return ERR_NONE;
 }
 
 static void adopt_record(struct family *f, record r, struct label_order order)
 {
-	if (f->attachment != f->store->attachment || f->order.stored_id != order.stored_id) {
+	if (f->attachment != f->worker->attachment || f->order.stored_id != order.stored_id) {
 		set_free(&f->list.records);
 		f->list.next_change = 0;
 		f->limit = (struct limit_ref){0};
@@ -83,7 +83,7 @@ static void adopt_record(struct family *f, record r, struct label_order order)
 	}
 	free(f->order.declared);
 	f->order = order;
-	f->attachment = f->store->attachment;
+	f->attachment = f->worker->attachment;
 	f->record = r;
 	f->help = latest_help(segment_of(f), r);
 	f->help_pending = false;
@@ -124,7 +124,7 @@ error_code ensure_record(struct family *f)
 
 error_code live_record(struct family *f)
 {
-	if (is_current(f->store, f->attachment) && seg_touch(segment_of(f), f->record))
+	if (is_current(f->worker, f->attachment) && seg_touch(segment_of(f), f->record))
 		return ERR_NONE;
 	return ensure_record(f);
 }
@@ -160,7 +160,7 @@ enum reason refuse(struct family *f, enum reason why)
 	if (!err)
 		add_to_cell(segment_of(f), f->record, (size_t)CELL_REFUSALS + why - SEGMENT_FULL, 1);
 	if (why == SEGMENT_FULL)
-		f->store->found_no_room = true;
+		f->worker->found_no_room = true;
 	report_refusal(f, why);
 	return why;
 }

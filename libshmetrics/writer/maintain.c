@@ -12,38 +12,38 @@ enum { ABANDONED = 15 * SECOND };
 /* Bounds what a call spends on repairs that are seldom needed, in a worker with very many families. */
 enum { FAMILIES_PER_SECOND = 256 };
 
-static void forget_gauges(struct store *st)
+static void forget_gauges(struct worker *w)
 {
-	for (struct family *f = st->families; f; f = f->next) {
+	for (struct family *f = w->families; f; f = f->next) {
 		set_free(&f->own_gauge.written);
 		steps_forget(&f->own_gauge.overflowed);
 	}
 }
 
 /* Goes on in the file that is at the path now. */
-static bool move(struct store *st)
+static bool move(struct worker *w)
 {
-	if (st->seg.words && seg_truncated(&st->seg)) {
+	if (w->seg.words && seg_truncated(&w->seg)) {
 		/* Touching what is missing would be SIGBUS. */
-		if (!seg_close(&st->seg))
-			report_stale_handles(st);
-		forget_gauges(st);
-		report(st, SHMETRICS_LOG_WARNING, "The metrics segment %s was truncated or overwritten; leaving it", st->path);
+		if (!seg_close(&w->seg))
+			report_stale_handles(w);
+		forget_gauges(w);
+		report(w, SHMETRICS_LOG_WARNING, "The metrics segment %s was truncated or overwritten; leaving it", w->path);
 	}
 	struct segment old;
-	if (store_attach(st, CLEAR_NOTHING, 0, &old)) {
-		const char *what = st->seg.words ? "The metrics segment was removed, and cannot be opened again" : "The metrics segment cannot be opened, so updates are dropped";
-		report_warning(st, SHMETRICS_LOG_ERROR, what, st->failure.text);
+	if (worker_attach(w, CLEAR_NOTHING, 0, &old)) {
+		const char *what = w->seg.words ? "The metrics segment was removed, and cannot be opened again" : "The metrics segment cannot be opened, so updates are dropped";
+		report_warning(w, SHMETRICS_LOG_ERROR, what, w->failure.text);
 		return false;
 	}
 	if (!old.words)
 		return true;
-	report(st, SHMETRICS_LOG_WARNING, "The metrics segment %s was removed or replaced; continuing in the new one", st->path);
-	report_size(st);
+	report(w, SHMETRICS_LOG_WARNING, "The metrics segment %s was removed or replaced; continuing in the new one", w->path);
+	report_size(w);
 	/* Handles of the old file then read as deleted, and wait for the lock to bind again. */
 	if (!seg_freeze(&old))
-		report_stale_handles(st);
-	for (struct family *f = st->families; f; f = f->next) {
+		report_stale_handles(w);
+	for (struct family *f = w->families; f; f = f->next) {
 		if (f->definition.type == SHMETRICS_GAUGE && f->gauge == &f->own_gauge)
 			carry_gauges(f, &old);
 	}
@@ -51,87 +51,87 @@ static bool move(struct store *st)
 	return true;
 }
 
-bool follow_file(struct store *st)
+bool follow_file(struct worker *w)
 {
-	if (st->closed)
+	if (w->closed)
 		return false;
-	return (st->seg.words && !seg_replaced(&st->seg)) || move(st);
+	return (w->seg.words && !seg_replaced(&w->seg)) || move(w);
 }
 
 static bool is_idle(const struct family *f)
 {
-	return is_current(f->store, f->attachment) && seg_state(segment_of(f), f->record) == (f->record.incarnation | PHASE_IDLE);
+	return is_current(f->worker, f->attachment) && seg_state(segment_of(f), f->record) == (f->record.incarnation | PHASE_IDLE);
 }
 
 /* Another worker may have cleared a sweeper's idle mark already, but its time stays. */
 static bool was_marked_lately(const struct family *f)
 {
-	if (!is_current(f->store, f->attachment))
+	if (!is_current(f->worker, f->attachment))
 		return false;
 	uint64_t ticks = family_cell(segment_of(f), f->record, f->record.cells - 1U) & IDLE_TICKS_MASK;
 	return ticks != 0 && ((idle_ticks_now() - ticks) & IDLE_TICKS_MASK) < ABANDONED / IDLE_TICK;
 }
 
-static void keep_families_alive(struct store *st)
+static void keep_families_alive(struct worker *w)
 {
-	bool moved = st->kept_attachment != st->attachment;
-	st->kept_attachment = st->attachment;
-	if (!st->in_turn || moved)
-		st->in_turn = st->families;
-	bool goes_by_idle_marks = st->has_unmarked_family || (st->in_turn && was_marked_lately(st->in_turn));
-	for (int n = 0; st->in_turn && (moved || n < FAMILIES_PER_SECOND); n++) {
+	bool moved = w->kept_attachment != w->attachment;
+	w->kept_attachment = w->attachment;
+	if (!w->in_turn || moved)
+		w->in_turn = w->families;
+	bool goes_by_idle_marks = w->has_unmarked_family || (w->in_turn && was_marked_lately(w->in_turn));
+	for (int n = 0; w->in_turn && (moved || n < FAMILIES_PER_SECOND); n++) {
 		/* Only a sweeper of the first release marks a family idle that a live worker has, and it marks all. */
-		goes_by_idle_marks |= is_idle(st->in_turn);
-		keep_alive(st->in_turn);
-		st->in_turn = st->in_turn->next;
+		goes_by_idle_marks |= is_idle(w->in_turn);
+		keep_alive(w->in_turn);
+		w->in_turn = w->in_turn->next;
 	}
-	for (struct family *f = st->families; goes_by_idle_marks && f; f = f->next)
+	for (struct family *f = w->families; goes_by_idle_marks && f; f = f->next)
 		(void)live_record(f);
 }
 
-bool keep_up(struct store *st)
+bool keep_up(struct worker *w)
 {
-	bool followed = follow_file(st);
-	if (st->seg.words)
-		keep_families_alive(st);
-	if (st->report.errors)
-		revive(st->report.errors);
+	bool followed = follow_file(w);
+	if (w->seg.words)
+		keep_families_alive(w);
+	if (w->report.errors)
+		revive(w->report.errors);
 	return followed;
 }
 
-void sweep_if_due(struct store *st)
+void sweep_if_due(struct worker *w)
 {
-	if (!st->seg.words)
+	if (!w->seg.words)
 		return;
 	/* Twice the interval leaves the work to an exporter that is doing it. */
-	int64_t overdue = 2 * st->sweep_interval;
-	if (st->found_no_room) {
-		st->found_no_room = false;
-		if (st->seg.growth_failure.cause != 0)
-			report_warning(st, SHMETRICS_LOG_WARNING, "The metrics segment cannot take more memory; free some in its file system, or make that larger", strerror(st->seg.growth_failure.cause));
+	int64_t overdue = 2 * w->sweep_interval;
+	if (w->found_no_room) {
+		w->found_no_room = false;
+		if (w->seg.growth_failure.cause != 0)
+			report_warning(w, SHMETRICS_LOG_WARNING, "The metrics segment cannot take more memory; free some in its file system, or make that larger", strerror(w->seg.growth_failure.cause));
 		overdue = MIN(overdue, SECOND / 2);
 	}
 	int64_t now = unix_micros();
-	int64_t swept = (int64_t)(load(&st->seg.words[H_LAST_SWEEP]) * MILLISECOND);
+	int64_t swept = (int64_t)(load(&w->seg.words[H_LAST_SWEEP]) * MILLISECOND);
 	bool swept_lately = swept > now - overdue && swept < now + overdue;
-	if (swept_lately || steady_micros() - st->opened < overdue || !due(&st->last_helper_try, HELPER_RETRY))
+	if (swept_lately || steady_micros() - w->opened < overdue || !due(&w->last_helper_try, HELPER_RETRY))
 		return;
 	shmetrics_error error;
-	if (helper_ensure(&st->helper, &st->seg, &error))
-		report_warning(st, SHMETRICS_LOG_WARNING, "Nothing sweeps the metrics segment", error.text);
+	if (helper_ensure(&w->helper, &w->seg, &error))
+		report_warning(w, SHMETRICS_LOG_WARNING, "Nothing sweeps the metrics segment", error.text);
 }
 
 /*
  * A child gives up its parent's attachment, so that the handles it has inherited
  * read as deleted. They bind again in an attachment of its own, to its own shares.
  */
-static void rejoin(struct store *st)
+static void rejoin(struct worker *w)
 {
-	if (!seg_close_inherited(&st->seg))
-		report_stale_handles(st);
-	forget_gauges(st);
-	st->report.last_warning = 0;
-	keep_up(st);
+	if (!seg_close_inherited(&w->seg))
+		report_stale_handles(w);
+	forget_gauges(w);
+	w->report.last_warning = 0;
+	keep_up(w);
 }
 
 /* Of the thread that holds the lock, which it would keep for good if it were cancelled. */
@@ -147,14 +147,14 @@ void enter(void)
 	if (process->duties_second == second)
 		return;
 	bool forked = process_begin();
-	for (struct store *st = stores; forked && st; st = st->next)
-		rejoin(st);
+	for (struct worker *w = workers; forked && w; w = w->next)
+		rejoin(w);
 	/* Only now may other threads update without the lock. They need not wait for the rest. */
 	__atomic_store_n(&process->duties_second, second, __ATOMIC_RELEASE);
-	for (struct store *st = stores; duties_in_calls && st; st = st->next) {
+	for (struct worker *w = workers; duties_in_calls && w; w = w->next) {
 		if (!forked)
-			keep_up(st);
-		sweep_if_due(st);
+			keep_up(w);
+		sweep_if_due(w);
 	}
 }
 

@@ -74,11 +74,11 @@ static bool make_room_in_index(struct order_index *x, const struct segment *s)
 
 static void index_family(void *context, record r)
 {
-	struct store *st = context;
-	struct order_index *x = &st->orders;
+	struct worker *w = context;
+	struct order_index *x = &w->orders;
 	struct definition d = {0};
-	bool is_new = !set_find(&x->seen, r) && set_add(&x->seen, &st->seg, r);
-	if (is_new && !read_definition(&st->seg, r, &d) && d.label_count > 1 && make_room_in_index(x, &st->seg))
+	bool is_new = !set_find(&x->seen, r) && set_add(&x->seen, &w->seg, r);
+	if (is_new && !read_definition(&w->seg, r, &d) && d.label_count > 1 && make_room_in_index(x, &w->seg))
 		x->entries[x->len++] = (struct order_entry){unordered_id(&d), r};
 	buffer_free(&d.encoded);
 }
@@ -87,8 +87,8 @@ static void index_family(void *context, record r)
 static void find_orders(struct family *f, struct records *list)
 {
 	struct segment *s = segment_of(f);
-	struct order_index *x = &f->store->orders;
-	follow_additions(s, &x->next_change, 0, catalog_buckets(&s->layout), index_family, f->store);
+	struct order_index *x = &f->worker->orders;
+	follow_additions(s, &x->next_change, 0, catalog_buckets(&s->layout), index_family, f->worker);
 	uint64_t wanted = unordered_id(&f->definition);
 	struct definition d = {0};
 	list->len = 0;

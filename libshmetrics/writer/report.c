@@ -11,9 +11,9 @@ enum { LOG_EVERY = 10 * SECOND, MAX_WAITING_LINES = 64 };
 /* Lines wait here until the lock is released, since a host's log may block, or count something. */
 static struct log_line *pending;
 
-void report(struct store *st, int level, const char *format, ...)
+void report(struct worker *w, int level, const char *format, ...)
 {
-	struct log_line **end = st->report.keep_log ? &st->report.kept : &pending;
+	struct log_line **end = w->report.keep_log ? &w->report.kept : &pending;
 	for (int waiting = 1; *end; waiting++) {
 		if (waiting == MAX_WAITING_LINES)
 			return;
@@ -22,20 +22,20 @@ void report(struct store *st, int level, const char *format, ...)
 	*end = malloc(sizeof **end);
 	if (!*end)
 		return;
-	**end = (struct log_line){.log = st->report.log, .context = st->report.context, .level = level};
+	**end = (struct log_line){.log = w->report.log, .context = w->report.context, .level = level};
 	va_list arguments;
 	va_start(arguments, format);
 	(void)vsnprintf((*end)->message.text, sizeof (*end)->message.text, format, arguments);
 	va_end(arguments);
 }
 
-void give_up_kept_lines(struct store *st)
+void give_up_kept_lines(struct worker *w)
 {
 	struct log_line **end = &pending;
 	while (*end)
 		end = &(*end)->next;
-	*end = st->report.kept;
-	st->report.kept = NULL;
+	*end = w->report.kept;
+	w->report.kept = NULL;
 }
 
 struct log_line *take_pending_lines(void)
@@ -58,15 +58,15 @@ void deliver_lines(struct log_line *lines)
 	}
 }
 
-void report_warning(struct store *st, int level, const char *what, const char *cause)
+void report_warning(struct worker *w, int level, const char *what, const char *cause)
 {
-	if (due(&st->report.last_warning, LOG_EVERY))
-		report(st, level, "%s: %s", what, cause);
+	if (due(&w->report.last_warning, LOG_EVERY))
+		report(w, level, "%s: %s", what, cause);
 }
 
-void report_stale_handles(struct store *st)
+void report_stale_handles(struct worker *w)
 {
-	report(st, SHMETRICS_LOG_ERROR, "No memory can be mapped, so bound series keep writing to an earlier attachment of %s: restart this process", st->path);
+	report(w, SHMETRICS_LOG_ERROR, "No memory can be mapped, so bound series keep writing to an earlier attachment of %s: restart this process", w->path);
 }
 
 const char *reason_name(enum reason why)
@@ -75,34 +75,34 @@ const char *reason_name(enum reason why)
 	return names[why];
 }
 
-void count_error(struct store *st, const struct family *f)
+void count_error(struct worker *w, const struct family *f)
 {
-	if (st->report.errors && st->report.errors->family != f)
-		add_count(st->report.errors, 1);
+	if (w->report.errors && w->report.errors->family != f)
+		add_count(w->report.errors, 1);
 }
 
 void report_refusal(struct family *f, enum reason why)
 {
-	struct store *st = f->store;
+	struct worker *w = f->worker;
 	text name = f->definition.name;
-	count_error(st, f);
-	if (!st->report.return_refusals && due(&st->report.last_refusal[why], LOG_EVERY))
-		report(st, SHMETRICS_LOG_WARNING, "Metric update refused; shmetrics_refusals_total counts them all: metric=%.*s reason=%s", (int)name.len, name.data, reason_name(why));
+	count_error(w, f);
+	if (!w->report.return_refusals && due(&w->report.last_refusal[why], LOG_EVERY))
+		report(w, SHMETRICS_LOG_WARNING, "Metric update refused; shmetrics_refusals_total counts them all: metric=%.*s reason=%s", (int)name.len, name.data, reason_name(why));
 }
 
 /* Logs the ways in which a segment is not as large as was asked, each with its remedy. */
-void report_size(struct store *st)
+void report_size(struct worker *w)
 {
-	int64_t asked = st->create.size;
-	if (asked == 0 && st->create.max_size == 0 && st->seg.created)
+	int64_t asked = w->create.size;
+	if (asked == 0 && w->create.max_size == 0 && w->seg.created)
 		asked = DEFAULT_SIZE;
-	int64_t size = seg_size(&st->seg);
-	int64_t obtainable = seg_obtainable(&st->seg);
-	const char *cause = st->seg.created ? "since its file system is: make that larger, then" : "and cannot grow past the maximum that it was created with:";
+	int64_t size = seg_size(&w->seg);
+	int64_t obtainable = seg_obtainable(&w->seg);
+	const char *cause = w->seg.created ? "since its file system is: make that larger, then" : "and cannot grow past the maximum that it was created with:";
 	if (size < asked)
-		report(st, SHMETRICS_LOG_WARNING, "The metrics segment is smaller than its size (%" PRId64 " bytes), %s stop the workers and run: privileged resize --segment %s %" PRId64, size, cause, st->path, asked);
+		report(w, SHMETRICS_LOG_WARNING, "The metrics segment is smaller than its size (%" PRId64 " bytes), %s stop the workers and run: privileged resize --segment %s %" PRId64, size, cause, w->path, asked);
 	else if (obtainable < size)
-		report(st, SHMETRICS_LOG_WARNING, "The file system of %s will be full at %" PRId64 " of the segment's %" PRId64 " bytes: free some memory there, or make it larger", st->path, obtainable, size);
+		report(w, SHMETRICS_LOG_WARNING, "The file system of %s will be full at %" PRId64 " of the segment's %" PRId64 " bytes: free some memory there, or make it larger", w->path, obtainable, size);
 	else if (asked != 0 && size >= asked + MIN_SIZE)
-		report(st, SHMETRICS_LOG_INFO, "The metrics segment is larger than its size, and does not shrink while it is in use: stop the workers and run: privileged resize --segment %s %" PRId64, st->path, asked);
+		report(w, SHMETRICS_LOG_INFO, "The metrics segment is larger than its size, and does not shrink while it is in use: stop the workers and run: privileged resize --segment %s %" PRId64, w->path, asked);
 }

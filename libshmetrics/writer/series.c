@@ -31,7 +31,7 @@ enum reason rebind(struct series *s)
 		enum reason why = series_record(s, &r);
 		if (why != ACCEPTED)
 			return why;
-		s->attachment = s->family->store->attachment;
+		s->attachment = s->family->worker->attachment;
 		s->record = r;
 	}
 	if (s->family->definition.type == SHMETRICS_GAUGE)

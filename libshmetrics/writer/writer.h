@@ -44,7 +44,7 @@ struct series_list {
 	struct record_set records;
 };
 
-/* store.c */
+/* worker.c */
 
 /* Finds the families of a segment that differ only in the order of their labels. */
 struct order_index {
@@ -72,8 +72,8 @@ struct reporter {
 };
 
 /* One worker. It lasts as long as the process. */
-struct store {
-	struct store *next;
+struct worker {
+	struct worker *next;
 	char *path, *error_metric;
 	struct options create; /* for a file that has to be made again */
 	struct segment seg;
@@ -91,9 +91,9 @@ struct store {
 	int64_t sweep_interval, opened, last_helper_try; /* in microseconds */
 };
 
-extern struct store *stores;
+extern struct worker *workers;
 
-static inline bool is_current(const struct store *st, uint64_t attachment) { return st->seg.words && attachment == st->attachment; }
+static inline bool is_current(const struct worker *w, uint64_t attachment) { return w->seg.words && attachment == w->attachment; }
 
 /* The cells are by their numbers in a family's record. The stamp's is zero until ensure_record has taken one. */
 struct settings {
@@ -103,9 +103,9 @@ struct settings {
 };
 
 /* Attaches to the file at the path. The old attachment, if any, is left to the caller in old. */
-error_code store_attach(struct store *st, int on_restart, uint64_t run, struct segment *old);
+error_code worker_attach(struct worker *w, int on_restart, uint64_t run, struct segment *old);
 /* Takes over d and settings. */
-error_code store_register(struct store *st, struct definition *d, struct settings *settings, bool may_hide, struct family **f, shmetrics_error *error);
+error_code worker_register(struct worker *w, struct definition *d, struct settings *settings, bool may_hide, struct family **f, shmetrics_error *error);
 
 /* maintain.c */
 
@@ -117,24 +117,24 @@ void enter(void);
 /* Releases the lock, logs, and puts back the errno that enter found. */
 void leave(void);
 /* These return false if the file at the path cannot be opened. */
-bool follow_file(struct store *st);
-bool keep_up(struct store *st);
-void sweep_if_due(struct store *st);
+bool follow_file(struct worker *w);
+bool keep_up(struct worker *w);
+void sweep_if_due(struct worker *w);
 
 /* report.c */
 
-void report(struct store *st, int level, const char *format, ...) __attribute__((format(printf, 3, 4)));
+void report(struct worker *w, int level, const char *format, ...) __attribute__((format(printf, 3, 4)));
 /* Logs a failure of the duties, now and then. */
-void report_warning(struct store *st, int level, const char *what, const char *cause);
+void report_warning(struct worker *w, int level, const char *what, const char *cause);
 /* Logs that an attachment has ended, and its handles could not be cut off. */
-void report_stale_handles(struct store *st);
-void report_size(struct store *st);
+void report_stale_handles(struct worker *w);
+void report_size(struct worker *w);
 void report_refusal(struct family *f, enum reason why);
 /* Adds one to the error counter, unless f is that counter's own family. */
-void count_error(struct store *st, const struct family *f);
+void count_error(struct worker *w, const struct family *f);
 const char *reason_name(enum reason why);
-/* Logs the lines that wait in a store that could not be opened, since its host cannot take them. */
-void give_up_kept_lines(struct store *st);
+/* Logs the lines that wait in a worker that could not be opened, since its host cannot take them. */
+void give_up_kept_lines(struct worker *w);
 struct log_line *take_pending_lines(void);
 void deliver_lines(struct log_line *lines);
 
@@ -213,7 +213,7 @@ struct label_order {
 struct family {
 	struct definition definition; /* with the labels in the order that this worker declared */
 	struct family *next;
-	struct store *store;
+	struct worker *worker;
 	struct bucket_index *buckets;
 	struct settings settings;
 	struct series *overflow;
@@ -230,7 +230,7 @@ struct family {
 	struct series_list list;
 };
 
-static inline struct segment *segment_of(const struct family *f) { return &f->store->seg; }
+static inline struct segment *segment_of(const struct family *f) { return &f->worker->seg; }
 
 error_code ensure_record(struct family *f);
 /* Clears the record's idle mark, or puts the record back if it is gone. */
@@ -275,7 +275,7 @@ static inline uint64_t plus_one(uint64_t count, double unused) { return (void)un
 static inline uint64_t replace(uint64_t unused, double value) { return (void)unused, float_bits(value); }
 
 static inline text series_values(const struct series *s) { return (text){s->values, s->values_len}; }
-static inline bool series_current(const struct series *s) { return is_current(s->family->store, s->attachment); }
+static inline bool series_current(const struct series *s) { return is_current(s->family->worker, s->attachment); }
 
 /* Returns an unbound handle, or NULL if there is no memory. */
 struct series *new_series(struct family *f, text values);
@@ -338,7 +338,7 @@ void delete_series(struct family *f, text values);
 /* wanted has a value for each declared label, with NULL data for any. NULL matches all. */
 size_t delete_matching(struct family *f, const text *wanted);
 void reset_overflow(struct family *f);
-void reset_all(struct store *st);
+void reset_all(struct worker *w);
 
 /* read.c */
 

@@ -116,7 +116,7 @@ func Start(reg *metrics.Registry, g prometheus.Gatherer, opts Options) (*Mirror,
 	m.logError(m.Flush())
 	go m.flushEvery(opts.Interval)
 	// A program that closes only the registry must not lose its last counts and deletions.
-	writer.StoreOf(reg).BeforeClose(func() { m.logError(m.Close()) })
+	(*writer.Worker)(reg).BeforeClose(func() { m.logError(m.Close()) })
 	return m, nil
 }
 

@@ -95,7 +95,7 @@ func (p *process) attach(reg *metrics.Registry, opts Options) (bool, error) {
 	p.settings = settings
 	p.log = cmp.Or(opts.Logger, slog.Default())
 	// Otherwise the deletions of the process's last second would never be carried out.
-	writer.StoreOf(reg).BeforeClose(p.reconcile)
+	(*writer.Worker)(reg).BeforeClose(p.reconcile)
 	if !canNoticeReset() {
 		err = errResetUnnoticed
 	}

@@ -6,7 +6,7 @@ local declare = require("declare")
 local dict = require("dict")
 local host = require("host")
 local log = require("log")
-local Notes = require("notes")
+local Deferred = require("deferred")
 local page = require("page")
 local segment = require("segment")
 local settings_of = require("options")
@@ -24,7 +24,7 @@ local DEFAULT_BUCKETS = {
 ---@field _registry ffi.cdata*? nil until this process has attached
 ---@field _metrics Metric[]
 ---@field _names table<string, string> each name on the page, with its metric's
----@field _notes Notes
+---@field _deferred Deferred
 ---@field _errors Metric
 ---@field _dropped integer updates that were dropped for want of a segment
 local Prometheus = { LOCAL_STORAGE = true, _start_timer = timer.add }
@@ -48,7 +48,7 @@ function Prometheus.init(name, options_or_prefix)
     _has_dict = shared ~= nil,
     _metrics = {},
     _names = {},
-    _notes = Notes.new(),
+    _deferred = Deferred.new(),
     _dropped = 0,
   }, Prometheus)
   self.dict = dict.adopt(self, shared)

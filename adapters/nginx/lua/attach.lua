@@ -82,7 +82,7 @@ function attach.ensure(prometheus)
   for _, metric in ipairs(prometheus._metrics) do
     attach.register(metric)
   end
-  prometheus._notes:replay()
+  prometheus._deferred:replay()
   prometheus._errors:inc(prometheus._dropped)
   log.library_lines(registry)
   return true
@@ -131,7 +131,7 @@ function attach.perform(action, metric, a, b, c)
   if metric._handle then
     return action(metric, a, b, c)
   elseif host.in_master() then
-    return metric.parent._notes:add(function() attach.perform(action, metric, a, b, c) end)
+    return metric.parent._deferred:add(function() attach.perform(action, metric, a, b, c) end)
   end
   local ok, problem = ensure_registered(metric)
   if not ok then

@@ -31,7 +31,7 @@ end
 
 local function remove_all_series(prometheus)
   if host.in_master() then
-    prometheus._notes:add(function() remove_all_series(prometheus) end)
+    prometheus._deferred:add(function() remove_all_series(prometheus) end)
   elseif attach.ensure(prometheus) then
     library.calls.shmetrics_reset_all(prometheus._registry)
     prometheus._errors:inc(0)

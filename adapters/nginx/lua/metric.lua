@@ -62,7 +62,7 @@ local function slow_path(metric, method, given, labels)
   elseif not value or not is_acceptable(metric.typ, value) then
     return perform(refuse, metric, C.SHMETRICS_BAD_VALUE, given, labels)
   elseif method.is_set and metric._options.ends_with_worker and host.in_master() then
-    return metric.parent._notes:add_for_every_worker(function() perform(write, metric, method, value, keys) end)
+    return metric.parent._deferred:add_for_every_worker(function() perform(write, metric, method, value, keys) end)
   end
   return perform(write, metric, method, value, keys)
 end

@@ -11,7 +11,7 @@ import (
 	"sort"
 	"sync/atomic"
 
-	"github.com/shmetrics/shmetrics/internal/yield"
+	"github.com/shmetrics/shmetrics/internal/base/yield"
 	"github.com/shmetrics/shmetrics/shm"
 )
 

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"time"
 
+	"github.com/shmetrics/shmetrics/internal/base/yield"
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/internal/sweep"
-	"github.com/shmetrics/shmetrics/internal/yield"
 	"github.com/shmetrics/shmetrics/shm"
 )
 

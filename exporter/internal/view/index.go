@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 
 	"github.com/shmetrics/shmetrics/exporter/internal/tree"
+	"github.com/shmetrics/shmetrics/internal/base/yield"
 	"github.com/shmetrics/shmetrics/internal/schema"
-	"github.com/shmetrics/shmetrics/internal/yield"
 	"github.com/shmetrics/shmetrics/keyindex"
 	"github.com/shmetrics/shmetrics/shm"
 )

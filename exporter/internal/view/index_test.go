@@ -11,10 +11,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shmetrics/shmetrics/internal/base/yield"
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/slow"
 	"github.com/shmetrics/shmetrics/internal/writer"
-	"github.com/shmetrics/shmetrics/internal/yield"
 	"github.com/shmetrics/shmetrics/metrics"
 	"github.com/shmetrics/shmetrics/shm"
 )

@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/shmetrics/shmetrics/exporter/internal/tree"
+	"github.com/shmetrics/shmetrics/internal/base/yield"
 	"github.com/shmetrics/shmetrics/internal/schema"
-	"github.com/shmetrics/shmetrics/internal/yield"
 	"github.com/shmetrics/shmetrics/shm"
 )
 
@@ -42,14 +42,14 @@ func (sc *Scanner) Leaf(p *Part, leaf *tree.Leaf, fn func(i int, v *schema.Value
 	sc.reader.Segment = seg
 	sc.reader.Workers = p.workers
 	for _, e := range leaf.Entries[:min(readAhead, len(leaf.Entries))] {
-		seg.Internals().Prefetch(e.Record)
+		seg.Prefetch(e.Record)
 	}
 	for i := 0; i < len(leaf.Entries) && err == nil; i++ {
 		// A value is read whole before fn sees it, so a fault costs that series alone.
 		if fault := seg.Guard(func() {
 			for ; i < len(leaf.Entries) && err == nil; i++ {
 				if ahead := i + readAhead; ahead < len(leaf.Entries) {
-					seg.Internals().Prefetch(leaf.Entries[ahead].Record)
+					seg.Prefetch(leaf.Entries[ahead].Record)
 				}
 				v, readErr := sc.reader.Read(p.Family, leaf.Entries[i].Record)
 				if readErr == nil && !v.Hidden {
@@ -118,8 +118,8 @@ func (sc *Scanner) readNumbers(p *Part) *Numbers {
 
 // Prefetch starts bringing some series into the processor's cache.
 func (p *Part) Prefetch(entries []tree.Entry) {
-	internals := p.index.seg.Internals()
+	seg := p.index.seg
 	for i := range entries {
-		internals.Prefetch(entries[i].Record)
+		seg.Prefetch(entries[i].Record)
 	}
 }

@@ -119,7 +119,7 @@ func (v *View) SnapshotWithin(ctx context.Context, gatherWait time.Duration, nam
 func (s *Snapshot) addSegment(st *segmentStatus, idx *segmentIndex, families []*schema.Family) {
 	workers := idx.seg.Workers()
 	st.usage = idx.seg.Usage()
-	st.workers = len(idx.seg.Internals().WithoutOperators(workers))
+	st.workers = len(idx.seg.WithoutOperators(workers))
 	st.limits = idx.readLimits()
 	st.keys = idx.keys.KeyCount()
 	st.deletes = idx.keys.DeleteCount()

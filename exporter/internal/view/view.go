@@ -98,7 +98,7 @@ func (v *View) EachWorker(fn func(segment string, w shm.Worker)) {
 	for _, s := range v.sources {
 		var workers []shm.Worker
 		_ = s.withIndex(v.closed, func(idx *segmentIndex) error {
-			workers = idx.seg.Internals().WithoutOperators(idx.seg.Workers())
+			workers = idx.seg.WithoutOperators(idx.seg.Workers())
 			return nil
 		})
 		for _, w := range workers {

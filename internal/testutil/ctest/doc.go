@@ -3,7 +3,7 @@
 // The worker is libshmetrics/test/actor.c, built with failpoints under ASan and
 // UBSan. With SHMETRICS_TEST_C=arm64 it is built for arm64, and runs under qemu.
 //
-// It speaks the protocol of internal/tests/scheduletest. Each line is
+// It speaks the protocol of tests/schedule. Each line is
 //
 //	PAUSE SECONDS COMMAND ARGUMENT...[; COMMAND ARGUMENT...]...
 //

@@ -25,48 +25,47 @@ type Spec struct {
 
 // Register adds the family under its escaped names.
 func Register(reg *metrics.Registry, spec Spec, settings *Settings) (*writer.Family, error) {
-	if err := ReserveNames(reg, spec); err != nil {
-		return nil, err
-	}
-	escaping := *reg
-	writer.MarkForAdapter(&escaping)
-	labels := make([]string, len(spec.Labels))
-	for i, name := range spec.Labels {
-		labels[i] = LabelName(name)
-	}
-	opts := spec.Opts
-	opts.Name = MetricName(opts.Name)
-	opts.TTL = settings.TTLOf(opts.Name)
-	opts.MaxSeries = settings.maxSeriesOf(opts.Name)
-
-	common := metrics.Opts{Name: opts.Name, Help: opts.Help, TTL: opts.TTL, MaxSeries: opts.MaxSeries}
-	switch spec.Type {
-	case schema.Counter:
-		return familyOf(escaping.NewCounterVec(metrics.CounterOpts(common), labels))
-	case schema.Summary:
-		return familyOf(escaping.NewSummaryVec(metrics.SummaryOpts(common), labels))
-	case schema.Histogram:
-		return familyOf(escaping.NewHistogramVec(opts, labels))
-	}
-
-	// PerWorker is the default because it is the one mode that is never a wrong number.
-	gauge := metrics.GaugeOpts{Name: opts.Name, Help: opts.Help, TTL: opts.TTL, MaxSeries: opts.MaxSeries, Mode: metrics.PerWorker}
-	if mode, chosen := settings.GaugeModes[opts.Name]; chosen {
-		gauge.Mode = mode
-	} else if slices.Contains(labels, schema.WorkerLabel) {
-		gauge.Mode = metrics.LiveSum
-	}
-	if gauge.Mode != metrics.Shared {
-		gauge.TTL = cmp.Or(gauge.TTL, liveGaugeTTL)
-	}
-	return familyOf(escaping.NewGaugeVec(gauge, labels))
-}
-
-func familyOf(vec writer.Vector, err error) (*writer.Family, error) {
+	source, err := sourceNames(spec)
 	if err != nil {
 		return nil, err
 	}
-	return writer.FamilyOf(vec), nil
+	name := MetricName(spec.Opts.Name)
+	m := writer.Declaration{
+		Name:      name,
+		Type:      spec.Type,
+		Help:      spec.Opts.Help,
+		TTL:       settings.TTLOf(name),
+		MaxSeries: settings.maxSeriesOf(name),
+		Source:    &source,
+		Buckets: writer.BucketOptions{
+			Bounds:              spec.Opts.Buckets,
+			DefaultBounds:       metrics.DefBuckets,
+			NativeFactor:        spec.Opts.NativeHistogramBucketFactor,
+			NativeZeroThreshold: spec.Opts.NativeHistogramZeroThreshold,
+			NativeMaxBuckets:    spec.Opts.NativeHistogramMaxBucketNumber,
+		},
+	}
+	for _, label := range spec.Labels {
+		m.Labels = append(m.Labels, LabelName(label))
+	}
+	if m.Type == schema.Gauge {
+		m.Mode = settings.gaugeModeOf(name, m.Labels)
+	}
+	if m.Mode != schema.Shared {
+		m.TTL = cmp.Or(m.TTL, liveGaugeTTL)
+	}
+	return (*writer.Worker)(reg).Declare(m)
+}
+
+func (s *Settings) gaugeModeOf(name string, labels []string) schema.Mode {
+	if mode, chosen := s.GaugeModes[name]; chosen {
+		return schema.Mode(mode)
+	}
+	if slices.Contains(labels, schema.WorkerLabel) {
+		return schema.LiveSum
+	}
+	// PerWorker is the default because it is the one mode that is never a wrong number.
+	return schema.PerWorker
 }
 
 // Bind returns the series with these values, in the order of the family's labels.

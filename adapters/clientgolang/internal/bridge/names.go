@@ -16,17 +16,24 @@ func MetricName(name string) string { return model.EscapeName(name, model.Unders
 func LabelName(name string) string { return strings.ReplaceAll(MetricName(name), ":", "_") }
 
 // ReserveNames gives the escaped forms of a metric's name and label names to
-// these spellings. It fails if another spelling has one of them already, since
+// this metric. It fails if another metric has one of them already, since
 // two different things would then be added up as one.
 func ReserveNames(reg *metrics.Registry, spec Spec) error {
-	name := spec.Opts.Name
-	spelling := writer.Spelling{Name: name, Labels: map[string]string{}, AdaptedType: spec.Type}
+	source, err := sourceNames(spec)
+	if err != nil {
+		return err
+	}
+	return (*writer.Worker)(reg).ReserveNames(MetricName(source.Name), source)
+}
+
+func sourceNames(spec Spec) (writer.SourceNames, error) {
+	source := writer.SourceNames{Name: spec.Opts.Name, Labels: map[string]string{}, AdaptedType: spec.Type}
 	for _, label := range spec.Labels {
 		escaped := LabelName(label)
-		if other, taken := spelling.Labels[escaped]; taken && other != label {
-			return writer.LabelCollision(name, other, label, escaped)
+		if other, taken := source.Labels[escaped]; taken && other != label {
+			return source, writer.LabelCollision(source.Name, other, label, escaped)
 		}
-		spelling.Labels[escaped] = label
+		source.Labels[escaped] = label
 	}
-	return writer.ReserveNames(reg, MetricName(name), spelling)
+	return source, nil
 }

@@ -83,7 +83,7 @@ func (s *Settings) maxSeriesOf(name string) int {
 // LogUnusedNames warns of each key that names none of the metrics that promauto
 // or a mirror has brought to reg. It is no error, since the metric may come later.
 func (s *Settings) LogUnusedNames(reg *metrics.Registry, log *slog.Logger) {
-	types := writer.AdaptedTypes(reg)
+	types := (*writer.Worker)(reg).AdaptedTypes()
 	for name := range s.GaugeModes {
 		if types[name] != schema.Gauge {
 			log.Warn("An option names no gauge so far; check its spelling", "option", "GaugeModes", "name", name)

@@ -13,9 +13,9 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/shmetrics/shmetrics/internal/base/shellword"
 	"github.com/shmetrics/shmetrics/internal/operator"
 	"github.com/shmetrics/shmetrics/internal/schema"
-	"github.com/shmetrics/shmetrics/internal/shellword"
 )
 
 const (

@@ -8,7 +8,6 @@ import (
 
 	"github.com/shmetrics/shmetrics/cmd/internal/flagvalue"
 	"github.com/shmetrics/shmetrics/cmd/privileged/internal/human"
-	"github.com/shmetrics/shmetrics/internal/resize"
 	"github.com/shmetrics/shmetrics/shm"
 )
 
@@ -41,7 +40,7 @@ func (s Session) Resize(ctx context.Context, size, maxSize int64) error {
 
 func (s Session) resize(ctx context.Context, seg *shm.Segment, want shm.Options) error {
 	attached := seg.Workers()
-	if len(seg.Internals().WithoutOperators(attached)) > 0 {
+	if len(seg.WithoutOperators(attached)) > 0 {
 		return s.raise(seg, want)
 	}
 	if len(attached) > 0 {
@@ -51,7 +50,7 @@ func (s Session) resize(ctx context.Context, seg *shm.Segment, want shm.Options)
 }
 
 func (s Session) raise(seg *shm.Segment, want shm.Options) error {
-	before := seg.Internals().Capacity()
+	before := seg.Capacity()
 	switch {
 	case want.MaxSize != 0 && !samePages(want.MaxSize, before.MaxSize):
 		return fmt.Errorf("workers are attached, so its MaxSize stays %s; to change that, %s", human.Bytes(before.MaxSize), rebuildRemedy)
@@ -66,7 +65,7 @@ func (s Session) raise(seg *shm.Segment, want shm.Options) error {
 		return fmt.Errorf("workers are attached, so it can grow only to its MaxSize: run %s; for more, %s",
 			human.Command(seg.Path(), "resize", flagvalue.FormatSize(before.MaxSize)), rebuildRemedy)
 	}
-	if err := seg.Internals().RaiseSize(want.Size); err != nil {
+	if err := seg.RaiseSize(want.Size); err != nil {
 		return err
 	}
 	if seg.Replaced() {
@@ -84,11 +83,9 @@ func samePages(asked, has int64) bool {
 
 func (s Session) rebuild(ctx context.Context, seg *shm.Segment, want shm.Options) error {
 	before := seg.Usage()
-	err := seg.Internals().Rebuild(ctx, want, s.progress(seg.Path(), "copying"))
+	err := seg.Rebuild(ctx, want, s.progress(seg.Path(), "copying"))
 	switch {
-	case errors.Is(err, resize.ErrLateWorker):
-		s.say(seg.Path(), err.Error())
-	case errors.Is(err, resize.ErrInUse):
+	case errors.Is(err, shm.ErrInUse):
 		return errors.New("nothing was changed: a worker attached during the rebuild; run this command again")
 	case errors.Is(err, shm.ErrFull):
 		return fmt.Errorf("nothing was changed: its %s of records do not fit; choose a larger size, delete some series, or make room in the file system (%w)", human.Bytes(before.Used), err)
@@ -109,7 +106,7 @@ func (s Session) saySize(path string, asked int64) error {
 	}
 	defer seg.Close()
 	return seg.Guard(func() {
-		has := seg.Internals().Capacity()
+		has := seg.Capacity()
 		s.say(path, fmt.Sprintf("the size is %s, and can be raised to %s while workers run", human.Bytes(has.Size), human.Bytes(has.MaxSize)))
 		s.sayRoom(path, seg.Usage())
 		if has.Obtainable < asked {

@@ -31,7 +31,7 @@ func Adopt(path string) error {
 		return err
 	}
 	defer seg.Close()
-	return seg.Internals().AdoptAfterReboot()
+	return seg.AdoptAfterReboot()
 }
 
 type helper struct {
@@ -128,7 +128,7 @@ func (h *helper) follow() (*attachment, error) {
 		_ = h.current.Close() // first, since a file that was written over still has our lock
 		h.current = nil
 	}
-	locked, err := seg.Internals().LockAsHelper()
+	locked, err := seg.LockAsHelper()
 	if err == nil && !locked {
 		err = errAnotherHelper
 	}

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/shmetrics/shmetrics/cmd/internal/flagvalue"
+	"github.com/shmetrics/shmetrics/internal/base/shellword"
 	"github.com/shmetrics/shmetrics/internal/schema"
-	"github.com/shmetrics/shmetrics/internal/shellword"
 )
 
 // WithCommas groups a number's digits by threes.

@@ -15,7 +15,6 @@ import (
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
-	"github.com/shmetrics/shmetrics/internal/writer"
 	"github.com/shmetrics/shmetrics/metrics"
 )
 
@@ -29,7 +28,7 @@ func TestTopAndThePageShowLimitsAndCommands(t *testing.T) {
 	capped := metrics.Must(reg.NewCounterVec(metrics.CounterOpts{Name: "capped_total"}, []string{"k"}))
 	flood := metrics.Must(reg.NewCounterVec(metrics.CounterOpts{Name: "flood_total"}, []string{"k"}))
 	for _, name := range []string{"capped_total", "absent_total"} {
-		expect.NoError(t, schema.SetLimit(writer.FamilyOf(capped).Store().Segment(), name, schema.Limit{MaxSeries: 5, HasMaxSeries: true}))
+		expect.NoError(t, schema.SetLimit(testseg.FamilyOf(capped).Worker().Segment(), name, schema.Limit{MaxSeries: 5, HasMaxSeries: true}))
 	}
 	for i := range 5000 {
 		capped.WithLabelValues(strconv.Itoa(i)).Inc()

@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/shmetrics/shmetrics/internal/yield"
+	"github.com/shmetrics/shmetrics/internal/base/yield"
 	"github.com/shmetrics/shmetrics/shm"
 )
 
@@ -35,7 +35,7 @@ const (
 func readBaseline(ctx context.Context, w *walk) (*baseline, error) {
 	seg := w.reader.Segment
 	keys, deletes := seg.Counts()
-	buckets := seg.Internals().Buckets()
+	buckets := seg.Buckets()
 	groups := (buckets + groupBuckets - 1) / groupBuckets
 	// Growing the lists would leave as much garbage again. Damaged counts are
 	// limited by the number of buckets, which a full segment exceeds by little.
@@ -49,7 +49,7 @@ func readBaseline(ctx context.Context, w *walk) (*baseline, error) {
 		starts:  make([]uint32, 0, groups+1),
 	}
 	loop := yield.New(ctx)
-	for batch := range seg.Internals().BucketBatches() {
+	for batch := range seg.BucketBatches() {
 		for _, bucket := range batch.Used {
 			b.addChain(w, bucket)
 		}
@@ -111,7 +111,7 @@ func (b *baseline) staleGroups() []bool {
 	counted := keys + deletes
 	// One change past the count may be there, if its maker was killed before counting it.
 	for n := b.changes; n <= max(counted, b.changes); n++ {
-		bucket, remembered := b.seg.Internals().Changed(n)
+		bucket, remembered := b.seg.Changed(n)
 		if !remembered && n != counted {
 			return slices.Repeat([]bool{true}, len(stale))
 		}
@@ -146,7 +146,7 @@ func (b *baseline) revisit(ctx context.Context, w *walk, visit func(r shm.Record
 func (b *baseline) visitListed(first, end int, visit func(shm.Record, uint64)) {
 	// Prefetches in a row share the wait for their pages' addresses.
 	for _, r := range b.records[min(first+readAhead, len(b.records)):min(end+readAhead, len(b.records))] {
-		b.seg.Internals().PrefetchWithKey(r)
+		b.seg.PrefetchWithKey(r)
 	}
 	for i := first; i < end; i++ {
 		visit(b.records[i], b.values[i])

@@ -165,7 +165,7 @@ func (s *survey) addTotals(w *walk) {
 		st.LastSweep = time.Time{}
 	}
 	st.Damaged += len(w.catalog.Damage)
-	for _, worker := range s.seg.Internals().WithoutOperators(w.workers) {
+	for _, worker := range s.seg.WithoutOperators(w.workers) {
 		st.Workers = append(st.Workers, Worker{worker.Slot, worker.PID})
 	}
 	st.Limits = map[string]*Limit{}

@@ -9,8 +9,8 @@ import (
 	"fmt"
 	"io/fs"
 
+	"github.com/shmetrics/shmetrics/internal/base/yield"
 	"github.com/shmetrics/shmetrics/internal/schema"
-	"github.com/shmetrics/shmetrics/internal/yield"
 	"github.com/shmetrics/shmetrics/shm"
 )
 
@@ -80,7 +80,7 @@ func walkSeries(ctx context.Context, seg *shm.Segment, detail schema.Detail, vis
 func (w *walk) run(ctx context.Context, visit func(series)) error {
 	var chain []shm.Record
 	loop := yield.New(ctx)
-	for b := range w.reader.Segment.Internals().Buckets() {
+	for b := range w.reader.Segment.Buckets() {
 		chain = w.appendChain(chain[:0], b)
 		for _, r := range chain {
 			if s, ok := w.read(r); ok {
@@ -95,7 +95,7 @@ func (w *walk) run(ctx context.Context, visit func(series)) error {
 }
 
 func (w *walk) appendChain(records []shm.Record, bucket uint32) []shm.Record {
-	records, err := w.reader.Segment.Internals().Chain(bucket, records)
+	records, err := w.reader.Segment.Chain(bucket, records)
 	if err != nil {
 		w.brokenChains++
 	}

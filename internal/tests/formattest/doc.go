@@ -1,4 +1,0 @@
-// Package formattest holds the tests of the segment as a file: the golden
-// segments, and segments with any bytes in them. The package librarytest has the
-// C library write on the golden ones.
-package formattest

@@ -1,2 +1,0 @@
-// Package layouttest checks which packages may import which, and that what the manual refers to exists.
-package layouttest

@@ -1,0 +1,138 @@
+#include <stdlib.h>
+
+#include "writer.h"
+
+struct worker *workers;
+
+static bool check_after_reboot(void *context, shmetrics_error *cause)
+{
+	const struct worker *w = context;
+	return !helper_adopt(&w->helper, w->path, cause);
+}
+
+/* In two lines, since one would not hold all the paths. */
+static void report_unchecked(void *context, const char *new_path, const char *cause)
+{
+	report(context, SHMETRICS_LOG_ERROR, "The metrics segment is from before a reboot and cannot be checked, so counting starts from zero: %s", cause);
+	report(context, SHMETRICS_LOG_ERROR, "To get the earlier counts back, mend the helper, stop the workers and rename this file to the segment's name: %s", new_path);
+}
+
+static void clear_use_if_family(void *context, record r)
+{
+	family_id id;
+	if (family_of_record(context, r, &id))
+		clear_use(context, r);
+}
+
+error_code worker_attach(struct worker *w, int on_restart, uint64_t run, struct segment *old)
+{
+	struct segment next;
+	if (seg_open(&next, w->path, &w->create, (struct after_reboot){check_after_reboot, report_unchecked, w}, &w->failure))
+		return ERR_OTHER;
+	/* The slot's last worker has left its marks on the families that it had. */
+	uint64_t from_the_start = 0;
+	follow_additions(&next, &from_the_start, 0, catalog_buckets(&next.layout), clear_use_if_family, &next);
+	/* A death until here leaves marks that count for nobody. */
+	FAILPOINT("join/before-flags");
+	start(&next, on_restart, run);
+	*old = w->seg;
+	w->seg = next;
+	w->attachment++;
+	if (!w->families)
+		w->kept_attachment = w->attachment;
+	w->has_unmarked_family = false;
+	order_index_free(&w->orders);
+	return ERR_NONE;
+}
+
+/* Takes over d. */
+static struct family *new_family(struct worker *w, struct definition *d)
+{
+	struct family *f = calloc(1, sizeof *f);
+	struct bucket_index *buckets = new_bucket_index(d);
+	struct series *overflow = new_series(f, OVERFLOW_VALUES);
+	if (!f || !buckets || !overflow) {
+		free(f);
+		free(buckets);
+		free(overflow);
+		return NULL;
+	}
+	*f = (struct family){.definition = *d, .worker = w, .buckets = buckets, .overflow = overflow, .gauge = &f->own_gauge};
+	*d = (struct definition){0};
+	return f;
+}
+
+static void free_family(struct family *f)
+{
+	buffer_free(&f->definition.encoded);
+	buffer_free(&f->settings.help);
+	free(f->order.declared);
+	free(f->buckets);
+	free(f->overflow);
+	free(f);
+}
+
+/* Finds the family that is d, or else one that is d in another order. Unless may_hide, it fails if any other has one of d's names. */
+static error_code family_for(const struct worker *w, const struct definition *d, bool may_hide, struct family **found, shmetrics_error *error)
+{
+	*found = NULL;
+	for (struct family *f = w->families; f; f = f->next) {
+		const struct definition *other = &f->definition;
+		if (!share_a_name(d, other) || (may_hide && !(text_equal(other->name, d->name) && equal_but_for_order(d, other))))
+			continue;
+		if (!text_equal(other->name, d->name))
+			return fail(error, "the %s %s also puts one of its names on the page", type_name(other->type), quote(other->name).text);
+		if (!equal_but_for_order(d, other))
+			return fail(error, "this registry has it already, as a %s with another type, labels, buckets or mode", type_name(other->type));
+		*found = f;
+		if (other->id == d->id)
+			break;
+	}
+	return ERR_NONE;
+}
+
+static error_code register_family(struct family *f, struct settings *settings)
+{
+	if (settings->bound_spelling == 0)
+		settings->bound_spelling = f->settings.bound_spelling;
+	buffer_free(&f->settings.help);
+	f->settings = *settings;
+	*settings = (struct settings){0};
+	error_code err = ensure_record(f);
+	if (!err)
+		revive(f->overflow);
+	return err;
+}
+
+/* As sweep.Interval, for a TTL in nanoseconds. */
+static void shorten_sweep_interval(struct worker *w, uint64_t ttl)
+{
+	int64_t interval = MAX((int64_t)(ttl / 1000 / 8), (int64_t)50 * MILLISECOND);
+	if (ttl != 0 && interval < w->sweep_interval)
+		w->sweep_interval = interval;
+}
+
+error_code worker_register(struct worker *w, struct definition *d, struct settings *settings, bool may_hide, struct family **f, shmetrics_error *error)
+{
+	struct family *related;
+	if (family_for(w, d, may_hide, &related, error))
+		return ERR_OTHER;
+	bool is_new = !related || related->definition.id != d->id;
+	*f = is_new ? new_family(w, d) : related;
+	error_code err = *f ? register_family(*f, settings) : ERR_NO_MEMORY;
+	if (err) {
+		fail(error, "%s", err == ERR_OTHER ? "its definition has the same hash as another metric's" : error_text(err));
+		if (err == ERR_CLOSED && !w->closed)
+			fail(error, "%s", w->failure.text);
+		if (*f && is_new)
+			free_family(*f);
+		return err;
+	}
+	if (is_new) {
+		(*f)->gauge = related ? related->gauge : (*f)->gauge;
+		(*f)->next = w->families;
+		w->families = *f;
+	}
+	shorten_sweep_interval(w, (*f)->settings.cells[CELL_TTL]);
+	return ERR_NONE;
+}

@@ -1,0 +1,61 @@
+package shm
+
+import (
+	"slices"
+)
+
+// slotFlags are what a worker says about itself in its slot. A worker of the first release has none.
+type slotFlags = uint32
+
+const (
+	// flagJoining is set from when a worker takes its slot until its first SetFlags.
+	flagJoining slotFlags = 1 << 1
+	// flagOperator marks an attachment that came from JoinAsOperator.
+	flagOperator slotFlags = 1 << 2
+)
+
+// Joining reports whether a worker with these flags has yet to call SetFlags. An operator never does.
+func (*Segment) Joining(flags slotFlags) bool { return flags&flagJoining != 0 }
+
+// JoinAsOperator turns an attachment from OpenSweeper into a worker's, for a
+// command that changes the segment. It can then insert, and sweepers notice if it
+// is killed at work. No other goroutine may be using the attachment.
+func (s *Segment) JoinAsOperator() error {
+	if err := s.requireAccess(asSweeper); err != nil {
+		return err
+	}
+	if paged := int64(s.pagedEnd()) * wordSize; s.store.memory() < paged { // a sparse copy
+		if err := s.store.reserve(0, paged); err != nil {
+			return err
+		}
+	}
+	s.access = asWorker
+	return s.join(flagJoining | flagOperator)
+}
+
+// WithoutOperators returns the workers that are not an operator's commands, in a new list.
+func (s *Segment) WithoutOperators(workers []Worker) []Worker {
+	return slices.DeleteFunc(slices.Clone(workers), func(w Worker) bool { return s.Flags(w)&flagOperator != 0 })
+}
+
+// AnyWorker reports whether another worker is alive whose flags satisfy match.
+func (s *Segment) AnyWorker(match func(flags slotFlags) bool) bool {
+	for i := range s.slotsUsed() {
+		id := WorkerID(s.slot(i)[slotID].Load())
+		if id != s.self.ID && match(s.Flags(Worker{Slot: i})) && s.WorkerAlive(id) {
+			return true
+		}
+	}
+	return false
+}
+
+// SetFlags replaces this worker's flags. The meaning of the lowest bit is the caller's.
+func (s *Segment) SetFlags(flags slotFlags) {
+	self := s.self
+	s.slot(self.Slot)[slotPID].Store(uint64(flags)<<32 | uint64(self.PID))
+}
+
+// Flags returns the flags of a worker that Workers has listed.
+func (s *Segment) Flags(w Worker) slotFlags {
+	return slotFlags(s.slot(w.Slot)[slotPID].Load() >> 32)
+}
