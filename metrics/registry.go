@@ -22,8 +22,8 @@ import (
 // Options are all optional. MaxSize, Mode and Group apply only to a segment that
 // this registry creates.
 type Options struct {
-	// Size is the room for series, in bytes. Zero means 32 MiB, which holds about
-	// 300,000 counters. Memory is taken only as it is used.
+	// Size is the room for series, in bytes. Zero means 32 MiB. Memory is taken
+	// only as it is used. docs/operations.md says how many series fit.
 	//
 	// A Size above an existing segment's raises that, up to the segment's MaxSize.
 	Size int64
