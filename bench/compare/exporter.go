@@ -20,6 +20,10 @@ import (
 )
 
 // exporterRows are the exporter's costs, other than a plain scrape, in a large segment.
+//
+// The first page follows every chain, which waits for memory at each record. It then
+// sorts the series, renders their labels and compresses them for the first time.
+// top and the status page follow every chain too, which alone takes longer than a scrape.
 var exporterRows = []row{
 	{"Scrape of one family among 10,000", oneFamily},
 	{"Start until the first page at 1,000,000 series", func(s *scope) []contender {

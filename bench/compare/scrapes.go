@@ -21,6 +21,8 @@ import (
 	"github.com/shmetrics/shmetrics/metrics"
 )
 
+// scrapeRows wait for memory at each series, since records lie in the order in which
+// they were made. A gzip scrape prints the whole page too, because gzip's checksum covers it.
 var scrapeRows = []row{
 	{"Render 100,000 counters", renderCounters},
 	{"Render 5,000 histograms", renderHistograms},

@@ -18,6 +18,15 @@ import (
 	"github.com/shmetrics/shmetrics/metrics"
 )
 
+// updateRows are what a request pays. These limit them:
+//
+//   - Two threads write to separate stripes. Finding the processor adds about half
+//     to the cost of the atomic operation.
+//   - Lookups among 100,000 wait for memory, in every library.
+//   - Creating a series waits for its bucket, takes new pages from the kernel,
+//     allocates a handle and reads the clock. It also makes about 18 locked
+//     operations, which let a worker die at any point of it. No step takes more
+//     than about a sixth of the time.
 var updateRows = []row{
 	{"Increment by handle", func(s *scope) []contender { return increments(s, 1, 0.85) }},
 	{"One series from two threads", func(s *scope) []contender { return increments(s, 2, 2) }},

@@ -6,7 +6,9 @@ import (
 	"github.com/shmetrics/shmetrics/metrics"
 )
 
-// againstFewerWorkers compares a cost at 1,024 workers with that at 128.
+// againstFewerWorkers compares a cost at 1,024 workers with that at 128. Value asks
+// the kernel which workers are alive, and the kernel goes through the file's list of
+// locks for each. That is quadratic, but only a call after a pause pays all of it.
 func againstFewerWorkers(measure func(read func()) float64) func(*scope) []contender {
 	return func(s *scope) []contender {
 		many := liveGaugeReader(s, 1024)

@@ -15,7 +15,7 @@ import (
 	"github.com/shmetrics/shmetrics/metrics"
 )
 
-// These are the recipes of docs/nethttp.md. Gin's is left out, since Gin takes long to build.
+// These are the recipes of docs/middleware.md. Gin's is left out, since Gin takes long to build.
 var routers = map[string]struct {
 	build   func(*metrics.Registry) http.Handler
 	pattern string

@@ -16,6 +16,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 )
 
+// The compiled objects are committed, so that go install needs no clang. With
+// Debian 12's clang-14, llvm-14 and libbpf-dev, this rebuilds them byte for byte.
 //go:generate go run github.com/cilium/ebpf/cmd/bpf2go -cc clang-14 -strip llvm-strip-14 -tags linux -no-global-types -type row socketWait bpf/socketwait.c
 
 var probeUpDesc = prometheus.NewDesc("shmetrics_kernel_probe_up",
