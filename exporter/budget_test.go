@@ -53,7 +53,7 @@ func TestProtobufPastItsEstimateAndTheBudgetIsCutOff(t *testing.T) {
 
 	_, err := s.dial().send("GET /?name[]=traced_total", protobuf...).tryRead()
 
-	expect.True(t, err != nil)
+	expect.Error(t, err)
 	want(t, s.do("GET /").page(), 1, "shmetrics_scrapes_rejected_total")
 }
 

@@ -26,8 +26,8 @@ func TestThePageShowsLimitsAndTheCeiling(t *testing.T) {
 	exp.WantCount(1, "shmetrics_family_limit_series")
 	exp.Want(4<<20, "shmetrics_segment_max_size_bytes")
 	memory := exp.Page().Sum("shmetrics_segment_memory_bytes")
-	expect.True(t, memory > 0)
-	expect.True(t, memory < 4<<20)
+	expect.Greater(t, memory, 0)
+	expect.Less(t, memory, 4<<20)
 }
 
 func TestRetireAfterRemovesOnlyFamiliesWithNoWorker(t *testing.T) {

@@ -77,9 +77,9 @@ func TestLoopsYieldEvery200Operations(t *testing.T) {
 		})
 		testseg.NoError(t, x.Sync(ctx))
 		// A chain is read whole, so a run may end a few records late.
-		expect.True(t, longest <= 210)
-		expect.True(t, yields >= keys/200)
-		expect.True(t, yields <= keys/100)
+		expect.AtMost(t, longest, 210)
+		expect.AtLeast(t, yields, keys/200)
+		expect.AtMost(t, yields, keys/100)
 		yields = 0
 		list, err := x.List(ctx)
 		expect.Equal(t, len(list), keys)

@@ -47,7 +47,7 @@ func TestTheCacheIsBoundedAndEvictsGradually(t *testing.T) {
 		}
 	}
 	expect.Equal(t, cached, limit)
-	expect.True(t, late != 0)
+	expect.NotEqual(t, late, 0)
 	for i := range sets {
 		if got := v.WithLabelValues("x", fmt.Sprint(i)).Value(); got != 3 {
 			t.Fatalf("set %d = %v, want 3", i, got)

@@ -20,7 +20,7 @@ func TestChurnDoesNotGrowTheCache(t *testing.T) {
 		lookUpTwice(v, strconv.Itoa(i))
 		v.DeleteLabelValues("x", strconv.Itoa(i-100))
 	}
-	expect.True(t, len(v.cache.table.Load().slots) <= 512)
+	expect.AtMost(t, len(v.cache.table.Load().slots), 512)
 }
 
 func TestAWorkerDropsTheHandlesThatAnotherDeleted(t *testing.T) {
@@ -45,10 +45,10 @@ func TestAWorkerDropsTheHandlesThatAnotherDeleted(t *testing.T) {
 
 		expect.Equal(t, v.cache.len, 20)
 		expect.Equal(t, v.cache.bytes, 20*handleBytes)
-		expect.True(t, len(v.cache.table.Load().slots) <= 128)
+		expect.AtMost(t, len(v.cache.table.Load().slots), 128)
 		for i := deleted; i < deleted+20; i++ {
 			values := []string{"x", strconv.Itoa(i)}
-			expect.True(t, v.cache.get(v.cache.hash(values), values) != nil)
+			expect.NotEqual(t, v.cache.get(v.cache.hash(values), values), nil)
 		}
 	}
 }

@@ -97,7 +97,7 @@ func TestAFloodStarvesNoOtherFamily(t *testing.T) {
 
 			page := exp.Proto()
 			refused, _ := page.Value("shmetrics_refusals_total", "family", "flood", "reason", "segment_full")
-			expect.True(t, refused > 0)
+			expect.Greater(t, refused, 0)
 			expect.Equal(t, page.Count("requests_total"), 1000)
 			expect.Equal(t, page.Count("queue"), 50)
 			expect.Equal(t, page.Families["latency"].Metric[0].Histogram.GetSampleCount(), 2)
@@ -144,7 +144,7 @@ func TestSeveralFamiliesHoldAsManySeriesAsAFixedSegmentHasBytesFor(t *testing.T)
 	fixed := testseg.Open(t, testseg.Path(t), metrics.Options{Size: size, MaxSize: size})
 	room := testseg.Export(t, fixed.Path()).Page().Sum("shmetrics_segment_free_bytes")
 	reg := testseg.Open(t, testseg.Path(t), metrics.Options{Size: size})
-	expect.True(t, fill(reg, 3) >= int(room)/bytesEach)
+	expect.AtLeast(t, fill(reg, 3), int(room)/bytesEach)
 }
 
 func TestASizeThatCannotBeHonouredIsLoggedWithItsRemedy(t *testing.T) {

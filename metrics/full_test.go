@@ -96,8 +96,8 @@ func TestAFullSegmentIsHarmless(t *testing.T) {
 	exp.Want(float64(offered-page.Count("c_total")+1), "shmetrics_refusals_total", "family", "c_total", "reason", "segment_full")
 	testseg.NoError(t, reg.Close())
 	lines := strings.Count(log.String(), "\n")
-	expect.True(t, lines != 0)
-	expect.True(t, lines <= 20)
+	expect.NotEqual(t, lines, 0)
+	expect.AtMost(t, lines, 20)
 	expect.Contains(t, log.String(), "segment_full")
 }
 

@@ -194,7 +194,7 @@ func TestUpdatesAfterCloseAreHarmless(t *testing.T) {
 	c.WithLabelValues("y").Inc()
 	c.Reset()
 	err := failure(reg.NewCounter(metrics.CounterOpts{Name: "late"}))
-	expect.True(t, err != nil)
+	expect.Error(t, err)
 	expect.Contains(t, err.Error(), "closed")
 	exp.Want(1, "c_total", "a", "x")
 	exp.WantCount(1, "c_total")

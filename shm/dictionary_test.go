@@ -1,7 +1,6 @@
 package shm
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -101,8 +100,8 @@ func TestFullEvictsNothingAndKeepsAReserve(t *testing.T) {
 	}
 	urgent := fillUp(s, Urgent)
 	essential := fillUp(s, Essential)
-	expect.True(t, urgent != 0)
-	expect.True(t, essential != 0)
+	expect.NotEqual(t, urgent, 0)
+	expect.NotEqual(t, essential, 0)
 	expect.Equal(t, check(s).Records, n+urgent+essential)
 	// An insertion frees what was deleted, with no sweep.
 	s.Delete(must(s.Lookup([]byte("0-7"))))
@@ -207,6 +206,6 @@ func TestAReaderWritesNothing(t *testing.T) {
 	expect.False(t, cells.Writable())
 	expect.False(t, reader.Touch(r))
 	expect.False(t, cells.Swap(0, 0, 1))
-	expect.True(t, bytes.Equal(must(reader.Key(r, nil)), []byte("key")))
+	expect.DeepEqual(t, must(reader.Key(r, nil)), []byte("key"))
 	expect.Equal(t, len(reader.Workers()), 1)
 }

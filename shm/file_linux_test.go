@@ -151,8 +151,13 @@ func TestAfterARebootOnlyASoundFileIsKept(t *testing.T) {
 		next := another(t, s)
 		_, err := next.Lookup([]byte("key"))
 		_, aside := os.Stat(s.Path() + ".damaged")
-		expect.Equal(t, (err != nil), torn)
-		expect.Equal(t, (aside == nil), torn)
+		if torn {
+			expect.Error(t, err)
+			expect.NoError(t, aside)
+		} else {
+			expect.NoError(t, err)
+			expect.ErrorIs(t, aside, os.ErrNotExist)
+		}
 		expect.Equal(t, next.words[hBoot].Load(), bootID())
 	}
 }
@@ -205,7 +210,7 @@ func TestWorkersSeeThemselvesAndReuseSlots(t *testing.T) {
 	expect.Equal(t, live[0].PID, os.Getpid())
 	next := another(t, first).Self()
 	expect.Equal(t, next.Slot, gone.Slot)
-	expect.True(t, next.ID != gone.ID)
+	expect.NotEqual(t, next.ID, gone.ID)
 	expect.False(t, first.WorkerAlive(gone.ID))
 	for range first.slots() - 3 {
 		another(t, first)
@@ -251,7 +256,7 @@ func TestAFileThatWasTruncatedAndWrittenBackCountsAsReplaced(t *testing.T) {
 	must(0, os.Truncate(s.Path(), 0))
 	fault := s.Guard(func() { s.Counts() })
 	must(0, os.WriteFile(s.Path(), backup, 0o600))
-	expect.True(t, fault != nil)
+	expect.Error(t, fault)
 	expect.True(t, s.Replaced())
 	// The backup's next id is one that old holds.
 	next := another(t, s)

@@ -2,7 +2,6 @@ package shm
 
 import (
 	"context"
-	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -49,18 +48,18 @@ func fillWithLarge(s *Segment, prefix string) (n int) {
 func TestMemoryIsTakenAsItIsUsed(t *testing.T) {
 	slow.OneGoroutine(t)
 	fixed := openAt(t, filepath.Join(t.TempDir(), "fixed"), Options{Size: DefaultSize, MaxSize: DefaultSize})
-	expect.True(t, fixed.Usage().Memory >= DefaultSize)
+	expect.AtLeast(t, fixed.Usage().Memory, DefaultSize)
 	s := openAt(t, pathInMemory(t), Options{})
 	sweep(s)
 	expect.Empty(t, check(s).Faults)
-	expect.True(t, s.Usage().Memory <= 12*mebibyte)
+	expect.AtMost(t, s.Usage().Memory, 12*mebibyte)
 	expect.Equal(t, s.Usage().Size, DefaultSize)
 	expect.Equal(t, s.Usage().MaxSize, 4*DefaultSize)
 
-	expect.True(t, fillWithLarge(s, "") >= fillWithLarge(fixed, ""))
+	expect.AtLeast(t, fillWithLarge(s, ""), fillWithLarge(fixed, ""))
 
-	expect.True(t, s.Usage().Memory <= DefaultSize*13/10)
-	expect.True(t, s.Usage().Free < 2048)
+	expect.AtMost(t, s.Usage().Memory, DefaultSize*13/10)
+	expect.Less(t, s.Usage().Free, 2048)
 	expect.Empty(t, check(s).Faults)
 }
 
@@ -69,7 +68,7 @@ func TestALargerSizeRaisesTheRoomUpToTheCeiling(t *testing.T) {
 	first := fillWithLarge(s, "first")
 
 	openAt(t, s.Path(), Options{Size: 2 * mebibyte})
-	expect.True(t, fillWithLarge(s, "second") >= first)
+	expect.AtLeast(t, fillWithLarge(s, "second"), first)
 
 	openAt(t, s.Path(), Options{Size: mebibyte})
 	openAt(t, s.Path(), Options{})
@@ -108,11 +107,11 @@ func TestAFullFileSystemMakesTheSegmentFullUntilItHasRoomAgain(t *testing.T) {
 	hog := filepath.Join(folder, "hog")
 	expect.ErrorIs(t, os.WriteFile(hog, make([]byte, 2*mebibyte), 0o600), unix.ENOSPC)
 
-	expect.True(t, fillWithLarge(s, "first") > 900)
+	expect.Greater(t, fillWithLarge(s, "first"), 900)
 
 	expect.ErrorIs(t, s.GrowthFailure(), unix.ENOSPC)
-	expect.True(t, s.Capacity().Obtainable < s.Usage().Size)
-	expect.True(t, fillUp(s, Essential) > 0) // the reserve has pages
+	expect.Less(t, s.Capacity().Obtainable, s.Usage().Size)
+	expect.Greater(t, fillUp(s, Essential), 0) // the reserve has pages
 	expect.Equal(t, sweep(s), 0)
 	expect.Empty(t, check(s).Faults)
 	// Where a stale link might lead. Reading there would be SIGBUS.
@@ -121,7 +120,7 @@ func TestAFullFileSystemMakesTheSegmentFullUntilItHasRoomAgain(t *testing.T) {
 
 	expect.NoError(t, os.Remove(hog))
 	s.growthFailure.Load().at = time.Time{}
-	expect.True(t, fillWithLarge(s, "second") > 100)
+	expect.Greater(t, fillWithLarge(s, "second"), 100)
 }
 
 func TestASparseCopyGetsItsPagesBack(t *testing.T) {
@@ -136,7 +135,7 @@ func TestASparseCopyGetsItsPagesBack(t *testing.T) {
 
 	s = another(t, s)
 
-	expect.True(t, s.Usage().Memory >= memory)
+	expect.AtLeast(t, s.Usage().Memory, memory)
 	expect.Equal(t, value(s, must(s.Lookup([]byte("key")))), 7)
 }
 
@@ -173,7 +172,7 @@ func TestARebuildKeepsEverything(t *testing.T) {
 	keysNow, deletesNow := s.Counts()
 	expect.Equal(t, keysNow, keys)
 	expect.Equal(t, deletesNow, deletes)
-	expect.True(t, s.Self().ID > old.Self().ID)
+	expect.Greater(t, s.Self().ID, old.Self().ID)
 	expect.Equal(t, s.Usage().MaxSize, 4*mebibyte)
 	expect.Equal(t, must(os.Stat(s.Path())).Mode(), 0o664)
 	expect.Equal(t, len(must(os.ReadDir(filepath.Dir(s.Path())))), 1)
@@ -192,7 +191,7 @@ func TestARebuildThatCannotBeDoneChangesNothing(t *testing.T) {
 	expect.ErrorIs(t, rebuild(s.Path(), 2*mebibyte, sync.OnceFunc(visit)), ErrInUse)
 	expect.False(t, reader.Replaced())
 	_, err := os.Stat(stagingPath(s.Path()))
-	expect.True(t, errors.Is(err, fs.ErrNotExist))
+	expect.ErrorIs(t, err, fs.ErrNotExist)
 }
 
 func TestARebuildOfAReplacedFileLeavesItsSuccessorsRebuildAlone(t *testing.T) {

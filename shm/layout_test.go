@@ -17,7 +17,7 @@ func TestLayoutIsPinned(t *testing.T) {
 		}
 	}
 	l := layoutOf(MaxSize)
-	expect.True(t, l.buckets.length <= 1<<hintShift)
+	expect.AtMost(t, l.buckets.length, 1<<hintShift)
 	expect.Equal(t, int64(l.heap.end())*wordSize, MaxSize)
 	if string(newHeader(MinSize, 0).bytes()[:8]) != "SHMETRIC" {
 		t.Error("the magic has changed")
@@ -29,16 +29,20 @@ func TestSizeClasses(t *testing.T) {
 	lastSize := offset(0)
 	for words := offset(1); words <= maxBlockWords; words++ {
 		class, size := classOf(words)
-		expect.True(t, size >= words)
-		expect.True(t, size <= words+words/8)
-		expect.Equal(t, (size != lastSize), (class == lastClass+1))
-		expect.True(t, class <= lastClass+1)
+		expect.AtLeast(t, size, words)
+		expect.AtMost(t, size, words+words/8)
+		if class == lastClass+1 {
+			expect.NotEqual(t, size, lastSize)
+		} else {
+			expect.Equal(t, size, lastSize)
+		}
+		expect.AtMost(t, class, lastClass+1)
 		lastClass = class
 		lastSize = size
 	}
 	expect.Equal(t, lastClass+1, sizeClasses)
-	expect.True(t, hCursors+lastClass < headerWords)
-	expect.True(t, blockCells+MaxCells+wordsFor(MaxKeyLen) <= maxBlockWords)
+	expect.Less(t, hCursors+lastClass, headerWords)
+	expect.AtMost(t, blockCells+MaxCells+wordsFor(MaxKeyLen), maxBlockWords)
 }
 
 // The sums are those of CPython 3.11's siphash13 with a zero key.

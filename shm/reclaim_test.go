@@ -50,8 +50,8 @@ func TestATryReadsABoundedNumberOfRecords(t *testing.T) {
 			return nil
 		})
 	}))
-	expect.True(t, read >= reclaimMembers)
-	expect.True(t, read < reclaimMembers+residents)
+	expect.AtLeast(t, read, reclaimMembers)
+	expect.Less(t, read, reclaimMembers+residents)
 	s.words[hReclaimedChanges].Store(0)
 	yields := 0
 	ctx := yield.WithHook(t.Context(), func() { yields++ })
@@ -91,11 +91,11 @@ func TestChurnDuringAWalkFindsRoom(t *testing.T) {
 	expect.Empty(t, report.Faults)
 	expect.Equal(t, report.Records, residents)
 	expect.Equal(t, churned, 4*residents)
-	expect.True(t, changes != 0)
-	expect.True(t, deletes != 0)
+	expect.NotEqual(t, changes, 0)
+	expect.NotEqual(t, deletes, 0)
 	c, d := s.words[hReclaimedChanges].Load(), s.words[hReclaimedDeletes].Load()
-	expect.True(t, c >= changes)
-	expect.True(t, d >= deletes)
+	expect.AtLeast(t, c, changes)
+	expect.AtLeast(t, d, deletes)
 }
 
 func TestAWalkOffersWhatItExpiresBeforeItEnds(t *testing.T) {

@@ -39,7 +39,7 @@ func TestABlockIsRefusedOnlyIfNoRunFitsIt(t *testing.T) {
 			live = live[:len(live)-1]
 		}
 	}
-	expect.True(t, refused > 1000)
+	expect.Greater(t, refused, 1000)
 	expect.Empty(t, check(s).Faults)
 }
 

@@ -74,7 +74,7 @@ func TestHelperServesOnALongPath(t *testing.T) {
 	_, page, err := askHelper(path, "/metrics?name[]=jobs_total")
 	expect.NoError(t, err)
 	expect.Contains(t, page, "jobs_total 3\n")
-	expect.False(t, strings.Contains(page, "shmetrics_workers"))
+	expect.NotContains(t, page, "shmetrics_workers")
 }
 
 func TestHelperSocketAdmitsTheSegmentsReaders(t *testing.T) {

@@ -191,17 +191,17 @@ func TestAPackagesServiceServesWhatACProgramCounts(t *testing.T) {
 			t.Cleanup(func() { nginxtest.StopHelper(t, segment, syscall.SIGTERM) })
 
 			install(t, a.earlier(t))
-			expect.False(t, strings.Contains(takeSystemctlCalls(), "enable"))
+			expect.NotContains(t, takeSystemctlCalls(), "enable")
 			program := buildCExample(t)
 			expect.Contains(t, run(t, program), `requests_total{status="200"} 1`)
 
 			install(t, a.current(t))
 			upgradeCalls := takeSystemctlCalls()
 			expect.Contains(t, upgradeCalls, "daemon-reload\ntry-restart shmetrics.service\n")
-			expect.False(t, strings.Contains(upgradeCalls, "disable"))
+			expect.NotContains(t, upgradeCalls, "disable")
 			expect.Equal(t, run(t, "pkg-config", "--modversion", "shmetrics"), currentVersion(t)+"\n")
 			warnings := run(t, "systemd-analyze", "verify", "--man=no", "shmetrics.service", "shmetrics.socket")
-			expect.False(t, strings.Contains(warnings, "shmetrics."))
+			expect.NotContains(t, warnings, "shmetrics.")
 
 			run(t, program)
 			page := get(t, startService(t))
@@ -210,7 +210,7 @@ func TestAPackagesServiceServesWhatACProgramCounts(t *testing.T) {
 
 			a.remove(t)
 			expect.Contains(t, takeSystemctlCalls(), "disable --now shmetrics.socket shmetrics.service\n")
-			expect.True(t, exec.Command(program).Run() != nil)
+			expect.Error(t, exec.Command(program).Run())
 			testseg.Export(t, segment).Want(2, "requests_total", "status", "200")
 		})
 	})

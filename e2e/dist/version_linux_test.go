@@ -106,6 +106,6 @@ func TestAVersionForApkUsesItsSuffixes(t *testing.T) {
 func TestAVersionThatCannotBeSortedIsRefused(t *testing.T) {
 	out, err := exec.Command(spellVersion, "deb", "1.2.3-nightly").CombinedOutput()
 
-	expect.True(t, err != nil)
+	expect.Error(t, err)
 	expect.Contains(t, string(out), "cannot have the version '1.2.3-nightly'")
 }

@@ -41,7 +41,7 @@ func TestDictionarySpeaksOfTheSegment(t *testing.T) {
 
 	s.run(1, `for i = 1, 5000 do c:inc(1, {i}) end prometheus.dict:set("mine", 1)`)
 	after := s.number("prometheus.dict:free_space()")
-	expect.True(t, after < before-5000*32)
+	expect.Less(t, after, before-5000*32)
 	expect.Equal(t, s.number("ngx.shared.m:free_space()"), after)
 	expect.Equal(t, s.number(`(ngx.shared.m:get("mine"))`), 1)
 

@@ -18,7 +18,7 @@ func TestWorkerServesOnWhileItWaitsForThePage(t *testing.T) {
 	s := start(t, declaring(`prometheus:counter("c"):inc()`))
 	s.page()
 	helper := nginxtest.HelperPID(t, s.segment)
-	expect.True(t, helper != 0)
+	expect.NotEqual(t, helper, 0)
 	proctest.Stop(t, helper)
 
 	s.run(0, `ngx.timer.at(0, function()
@@ -28,7 +28,7 @@ func TestWorkerServesOnWhileItWaitsForThePage(t *testing.T) {
 	s.WaitLog("waiting for the page")
 	s.runInBothWorkers("")
 
-	expect.False(t, strings.Contains(s.Log(), "the page has"))
+	expect.NotContains(t, s.Log(), "the page has")
 	expect.NoError(t, syscall.Kill(helper, syscall.SIGCONT))
 	s.WaitLog("the page has c 2")
 }

@@ -98,13 +98,17 @@ func TestEveryPanelOfTheDashboardHasData(t *testing.T) {
 		}
 	}
 
-	expect.True(t, len(board.Panels) > 0)
+	expect.Greater(t, len(board.Panels), 0)
 	for _, panel := range board.Panels {
 		t.Run(panel.Title, func(t *testing.T) {
 			if panel.Title == "Socket wait" {
 				requireSocketWait(t, e)
 			}
-			expect.Equal(t, len(panel.Targets) == 0, panel.Type == "row")
+			if panel.Type == "row" {
+				expect.Empty(t, panel.Targets)
+			} else {
+				expect.Greater(t, len(panel.Targets), 0)
+			}
 			for _, target := range panel.Targets {
 				query := strings.NewReplacer(values...).Replace(target.Expr)
 				proctest.Eventually(t, func() error { return checkData(prometheus.Query(query), target.LegendFormat) })

@@ -3,7 +3,6 @@ package operate
 import (
 	"fmt"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -134,7 +133,7 @@ func TestTheRunbookUnderLoad(t *testing.T) {
 	stopBots()
 	e.want(100, "shmetrics_family_limit_series", "family", "logins_total")
 	// A sweep among racing creators can count a few too few. Without the limit there would be thousands.
-	expect.True(t, e.page().Count("logins_total") <= 110)
+	expect.AtMost(t, e.page().Count("logins_total"), 110)
 	r.awaitResolved("ShmetricsFamilyOverflowing")
 
 	// A family outgrows the limit in its code.
@@ -164,7 +163,7 @@ func TestTheRunbookUnderLoad(t *testing.T) {
 	r.awaitFiring("ShmetricsNoWorkers")
 	output, _, _ = run(t, "resize", "16 MiB", "--segment", segment)
 	expect.Contains(t, output, "rebuilt")
-	expect.True(t, slices.Contains(remedies(t, "ShmetricsNoWorkers"), "systemctl restart SERVER"))
+	expect.Includes(t, remedies(t, "ShmetricsNoWorkers"), "systemctl restart SERVER")
 	startTwoWorkers()
 	r.awaitResolved("ShmetricsNoWorkers")
 

@@ -62,7 +62,7 @@ func TestSecretsStayOutOfErrors(t *testing.T) {
 		}
 		expect.Contains(t, f.reason, c.want)
 		for _, secret := range []string{"SECRET", "U0VD", "bWU6"} {
-			expect.False(t, strings.Contains(f.reason, secret))
+			expect.NotContains(t, f.reason, secret)
 		}
 	}
 }
@@ -81,7 +81,7 @@ func TestBadURLsAreNotQuoted(t *testing.T) {
 	} {
 		_, err := newClients([]Target{{URL: url}}, time.Second)
 		expect.Contains(t, fmt.Sprint(err), "push target 1: the URL")
-		expect.False(t, strings.Contains(err.Error(), "SECRET"))
+		expect.NotContains(t, err.Error(), "SECRET")
 	}
 }
 

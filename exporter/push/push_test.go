@@ -56,7 +56,7 @@ func TestWhenAFailedPushIsRepeated(t *testing.T) {
 				rc.want()
 				status := r.pusher.Targets()[0]
 				expect.Equal(r, status.LastError, c.reason)
-				expect.True(r, status.LastSuccess.IsZero())
+				expect.Equal(r, status.LastSuccess.UTC(), time.Time{})
 				expect.Equal(r, r.own("queue_depth"), c.retries)
 				counter.Inc()
 				r.wait(time.Millisecond)
@@ -117,10 +117,14 @@ func TestHowLongCloseWaitsForAFailingTarget(t *testing.T) {
 			began := time.Now()
 			err := r.pusher.Close(context.Background())
 			took := time.Since(began).Truncate(time.Second)
-			arrived := rc.get("__name__=c").value == 1
 			expect.Equal(r, took, c.want)
-			expect.Equal(r, arrived, c.delivered)
-			expect.Equal(r, err == nil, c.delivered)
+			if c.delivered {
+				expect.Equal(r, rc.get("__name__=c").value, 1)
+				expect.NoError(r, err)
+			} else {
+				expect.NotEqual(r, rc.get("__name__=c").value, 1)
+				expect.Error(r, err)
+			}
 		})
 	}
 }
@@ -156,7 +160,7 @@ func TestRestartWithinOneMillisecond(t *testing.T) {
 		r.exp = testseg.Export(r, r.reg.Path())
 		r.start(Options{}, rc)
 		expect.Equal(r, last.samples, 2)
-		expect.True(r, rc.get("__name__=c").at > last.at)
+		expect.Greater(r, rc.get("__name__=c").at, last.at)
 	})
 }
 
@@ -258,7 +262,7 @@ func TestOutageDoesNotFloodTheLog(t *testing.T) {
 	withFixture(t, func(r *fixture) {
 		r.start(Options{}, &receiver{answer: refuse(http.StatusBadGateway, "")})
 		r.wait(time.Minute)
-		expect.True(r, strings.Count(r.log.String(), "\n") <= 10)
+		expect.AtMost(r, strings.Count(r.log.String(), "\n"), 10)
 		expect.Contains(r, r.log.String(), "lines_left_out=")
 	})
 }

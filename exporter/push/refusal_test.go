@@ -32,8 +32,15 @@ func TestRefusalsCostNoMarkerAndRepeatNoExemplar(t *testing.T) {
 				expect.Equal(r, rc.get("__name__=c a=ends").markers, 1)
 				expect.Equal(r, rc.get("__name__=h a=ends").markers, 1)
 				expect.Equal(r, rc.get("__name__=c a=stays").exemplars, 1)
-				expect.Equal(r, r.pusher.Targets()[0].LastSuccess.Equal(time.Now()), delivered)
-				expect.Equal(r, r.own("stage_seconds_count", "stage", "total", "first", "false") == 3, delivered)
+				sinceSuccess := time.Since(r.pusher.Targets()[0].LastSuccess)
+				deliveries := r.own("stage_seconds_count", "stage", "total", "first", "false")
+				if delivered {
+					expect.Equal(r, sinceSuccess, 0)
+					expect.Equal(r, deliveries, 3)
+				} else {
+					expect.NotEqual(r, sinceSuccess, 0)
+					expect.NotEqual(r, deliveries, 3)
+				}
 				expect.Equal(r, r.own("retries_total"), 0)
 				expect.Contains(r, r.pusher.Targets()[0].LastError, "label too long")
 				expect.Contains(r, r.log.String(), "label too long")

@@ -85,7 +85,7 @@ func TestHugeHistogramIsSplit(t *testing.T) {
 		rc := &receiver{}
 		r.start(Options{}, rc)
 		expect.Equal(r, len(rc.live()), 503)
-		expect.True(r, rc.largest <= splitSize+9000)
+		expect.AtMost(r, rc.largest, splitSize+9000)
 	})
 }
 
@@ -218,9 +218,11 @@ func TestRefusedNativeHistogramsCostNoClassicSample(t *testing.T) {
 			h.Observe(3)
 			r.wait(interval)
 			rc.want("h_sum 3", "h_count 1", "h_bucket le=1.0 0", "h_bucket le=+Inf 1")
-			expect.Equal(r, r.pusher.Targets()[0].LastError == "", c.healthy)
 			if c.healthy {
+				expect.Equal(r, r.pusher.Targets()[0].LastError, "")
 				expect.Equal(r, strings.Count(r.log.String(), "\n"), 1)
+			} else {
+				expect.NotEqual(r, r.pusher.Targets()[0].LastError, "")
 			}
 			rc.answerWith(nil)
 			r.wait(nativePause)

@@ -17,8 +17,8 @@ func TestADefinitionSurvivesEncoding(t *testing.T) {
 	encoded := d.encode()
 	decoded, err := decodeDefinition(encoded)
 	expect.NoError(t, err)
-	expect.True(t, slices.Equal(decoded.Labels, d.Labels))
-	expect.True(t, slices.Equal(decoded.Bounds, d.Bounds))
+	expect.DeepEqual(t, decoded.Labels, d.Labels)
+	expect.DeepEqual(t, decoded.Bounds, d.Bounds)
 	expect.Equal(t, decoded.Resolution, d.Resolution)
 	for cut := range len(encoded) {
 		shorter, err := decodeDefinition(encoded[:cut])
@@ -32,7 +32,7 @@ func TestOnlyTheUnorderedIDIgnoresTheOrderOfLabels(t *testing.T) {
 	ab := Definition{Name: "c", Type: Counter, Labels: []string{"a", "b"}}
 	ba := Definition{Name: "c", Type: Counter, Labels: []string{"b", "a"}}
 	ac := Definition{Name: "c", Type: Counter, Labels: []string{"a", "c"}}
-	expect.True(t, ab.ID() != ba.ID())
+	expect.NotEqual(t, ab.ID(), ba.ID())
 	expect.Equal(t, ab.UnorderedID(), ba.UnorderedID())
 	expect.True(t, ab.EqualButForOrder(&ba))
 	expect.False(t, ab.EqualButForOrder(&ac))
@@ -65,7 +65,7 @@ func TestACountStaysWholeUntilAFraction(t *testing.T) {
 	large := Count(1 << 60).Plus(1)
 	expect.Equal(t, large, 1<<60+1)
 	fraction := Count(2).Plus(0.5)
-	expect.True(t, fraction >= WholeLimit)
+	expect.AtLeast(t, fraction, WholeLimit)
 	expect.Equal(t, fraction.Plus(1).Float(), 3.5)
 	expect.Equal(t, Count(0).Plus(math.Inf(1)).Float(), math.Inf(1))
 }
@@ -77,8 +77,8 @@ func TestIdleTimeIsNeverOverstated(t *testing.T) {
 		unit, _ := tick(ttl)
 		idle, known := clock.IdleFor(marked.Add(ttl), ttl)
 		expect.True(t, known)
-		expect.True(t, idle <= ttl)
-		expect.True(t, idle >= ttl-2*unit)
+		expect.AtMost(t, idle, ttl)
+		expect.AtLeast(t, idle, ttl-2*unit)
 		_, known = clock.IdleFor(marked.Add(-time.Hour), ttl)
 		expect.False(t, known)
 		expect.Equal(t, clock.Created(), marked.UnixMilli())

@@ -54,7 +54,7 @@ func TestAWorkerThatIsKilledBetweenTwoSweepsBringsAWalk(t *testing.T) {
 	metrics.Must(sweeper.Run(context.Background()))
 
 	exp.Want(1, "shmetrics_family_series", "family", "c_total")
-	expect.True(t, seg.Usage().Used < used)
+	expect.Less(t, seg.Usage().Used, used)
 	c.WithLabelValues("c").Inc()
 	exp.Want(1, "c_total", "k", "c")
 }

@@ -46,7 +46,7 @@ func TestAnIdleSegmentIsNotWalked(t *testing.T) {
 	seg, sweeper := sweeperOf(t, reg)
 	run := func(ctx context.Context) { metrics.Must(sweeper.Run(ctx)) }
 	first, second := yields(run), yields(run)
-	expect.True(t, first >= series/yield.Every)
+	expect.AtLeast(t, first, series/yield.Every)
 	expect.Equal(t, second, 0)
 	c := metrics.Must(testseg.Open(t, seg.Path(), metrics.Options{}).NewCounterVec(metrics.CounterOpts{Name: "c_total"}, []string{"k"}))
 	c.DeleteLabelValues("1")
@@ -112,7 +112,7 @@ func TestASecondResetReadsOnlyWhatChanged(t *testing.T) {
 	small := testseg.FamilyOf(metrics.Must(reg.NewCounterVec(opts, []string{"k"})))
 	elsewhere := metrics.Must(testseg.Open(t, reg.Path(), metrics.Options{}).NewCounterVec(opts, []string{"k"}))
 	reset := func(ctx context.Context) { small.DeleteMatching(ctx, func([]byte) bool { return true }) }
-	expect.True(t, yields(reset) > 0)
+	expect.Greater(t, yields(reset), 0)
 	for i := range 10 {
 		elsewhere.WithLabelValues(strconv.Itoa(i)).Inc()
 	}
@@ -140,7 +140,7 @@ func TestASmallFamilysTTLBringsNoWholeWalk(t *testing.T) {
 	later := time.Duration(0)
 	sweeper.Now = func() time.Time { return time.Now().Add(later) }
 	run := func(ctx context.Context) { metrics.Must(sweeper.Run(ctx)) }
-	expect.True(t, yields(run) > 0)
+	expect.Greater(t, yields(run), 0)
 	expect.Equal(t, yields(run), 0)
 	later = 2 * time.Hour
 	expect.Equal(t, yields(run), 0)

@@ -23,7 +23,7 @@ func TestARightGuessStillNoticesAnIdleMarkAndADeletion(t *testing.T) {
 	}
 	s.family.Delete(s.key)
 	s.Inc()
-	expect.True(t, s.Read(0) != nil)
+	expect.NotEqual(t, s.Read(0), nil)
 	expect.Equal(t, s.Read(0).Number, 1)
 }
 

@@ -102,7 +102,7 @@ func TestWorkersThatRegisterAtOnceAgreeOnAnOrder(t *testing.T) {
 		exp.Want(0, "shmetrics_conflicts")
 		return true
 	})
-	expect.True(t, gaps > 10)
+	expect.Greater(t, gaps, 10)
 }
 
 // inEachGap calls try for gap 1, 2 and so on, until it reports that there is no such gap.

@@ -72,7 +72,7 @@ func TestARestartNeverClearsWhatASiblingHasWritten(t *testing.T) {
 			}
 			return true
 		})
-		expect.True(t, gaps > 20)
+		expect.Greater(t, gaps, 20)
 	}
 }
 
@@ -106,7 +106,7 @@ func TestAWorkerOfTheFirstReleaseEndsAClearing(t *testing.T) {
 
 	expect.True(t, fired())
 	defer released.Close()
-	expect.True(t, len(inUse) > 0)
+	expect.Greater(t, len(inUse), 0)
 	expect.Empty(t, slices.DeleteFunc(inUse, released.Alive))
 }
 

@@ -104,6 +104,6 @@ func TestANativeHistogramsMemoryIsBounded(t *testing.T) {
 		n := s.Read(schema.WithNative).Native
 		expect.Equal(t, n.Count, 20_000)
 		expect.Equal(t, n.Resolution, schema.MinResolution)
-		expect.True(t, extensionBytes(s) <= most)
+		expect.AtMost(t, extensionBytes(s), most)
 	}
 }

@@ -57,7 +57,7 @@ func TestIncrementsLeaveTheRecordToo(t *testing.T) {
 	for range 256 {
 		b.Inc()
 	}
-	expect.True(t, b.bound.Load().stripe != 0)
+	expect.NotEqual(t, b.bound.Load().stripe, 0)
 	expect.Equal(t, a.Read(0).Number, 257)
 }
 
@@ -91,7 +91,7 @@ func TestAWriterKeepsItsStripeForTheLifeOfItsRecord(t *testing.T) {
 	other.Inc()
 	move(other)
 	s.Inc()
-	expect.True(t, s.bound.Load().perProcessor == nil)
+	expect.Equal(t, s.bound.Load().perProcessor, nil)
 	expect.Equal(t, s.Read(0).Number, 2)
 }
 

@@ -10,7 +10,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -361,7 +360,7 @@ func interrupt(t *testing.T, w *world, s step, empty int64, halt func(path strin
 	resume()
 	got := successors(exp.Proto())
 	expect.Equal(t, len(got), 20*6)
-	expect.True(t, reflect.DeepEqual(got, untouched))
+	expect.DeepEqual(t, got, untouched)
 
 	w.reset()
 	schema.ClearLimit(testseg.FamilyOf(w.counter).Worker().Segment(), "c_total")

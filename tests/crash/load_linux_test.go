@@ -216,7 +216,7 @@ func TestKillsUnderLoad(t *testing.T) {
 	page := scrape(exp.Page)
 	t.Logf("%d kills; %.0f increments returned, %.0f counted, %.0f begun", kills, total(1), page.Sum("c_total"), total(0))
 	exp.Want(0, "up")
-	expect.True(t, page.Sum("shmetrics_segment_size_bytes") > 2<<20)
+	expect.Greater(t, page.Sum("shmetrics_segment_size_bytes"), 2<<20)
 }
 
 func init() {

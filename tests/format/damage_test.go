@@ -123,8 +123,8 @@ func wantOnlyTrueValues(t *testing.T, page pagetest.Page, least, most int) {
 		}
 	}
 	n := page.Count("c_total")
-	expect.True(t, n >= least)
-	expect.True(t, n <= most)
+	expect.AtLeast(t, n, least)
+	expect.AtMost(t, n, most)
 }
 
 func TestOneDamagedRecordCostsAtMostItsChain(t *testing.T) {

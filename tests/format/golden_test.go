@@ -92,7 +92,7 @@ func TestGoldenSegmentsAreReadWholeAndGoOnBeingWritten(t *testing.T) {
 		for _, name := range []string{"requests_total", "capped_total", "temperature", "latency_seconds_bucket", "native_seconds_count", "wide_seconds_count", "size_bytes_sum", "shmetrics_errors_total"} {
 			expect.Equal(t, after.Sum(name), 2*before.Sum(name))
 			expect.Equal(t, after.Count(name), before.Count(name))
-			expect.True(t, before.Sum(name) != 0)
+			expect.NotEqual(t, before.Sum(name), 0)
 		}
 		for name := range liveGauges {
 			if after.Sum(name) != 3 || before.Sum(name) != 0 {

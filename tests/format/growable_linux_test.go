@@ -67,10 +67,6 @@ func TestTheGrowableGoldenSegmentSetsEveryWord(t *testing.T) {
 	flags := func(slot uint64) uint64 { return file.Word(file.Slot(slot)+2) >> 32 }
 	users := func(name string) uint64 { return file.Family(name).OfKind(7)[0].Cells[0] }
 	carried := func(by string) float64 { return math.Float64frombits(file.Series("carried", by).OfKind(8)[0].Cells[0]) }
-	stamped := func(name string) bool {
-		stamp := file.Family(name).Cells[11]
-		return stamp != 0 && stamp <= file.Word(26)
-	}
 	limit := file.Record("\x00\x4climited_total")
 	unused := file.Family("unused_total")
 
@@ -87,8 +83,11 @@ func TestTheGrowableGoldenSegmentSetsEveryWord(t *testing.T) {
 	expect.Equal(t, flags(operatorSlot), 2|4)
 	expect.Equal(t, limit.Cells[0], 2+1)
 	expect.Equal(t, limit.Cells[1], uint64(tenYears)+1)
-	expect.True(t, stamped("ordered_by_go_total"))
-	expect.True(t, stamped("ordered_by_c_total"))
+	for _, name := range []string{"ordered_by_go_total", "ordered_by_c_total"} {
+		stamp := file.Family(name).Cells[11]
+		expect.NotEqual(t, stamp, 0)
+		expect.AtMost(t, stamp, file.Word(26))
+	}
 	expect.Equal(t, unused.Cells[12]>>24, 1798513501)
 	expect.Equal(t, unused.Cells[12]&0xffffff, unused.Cells[len(unused.Cells)-1])
 	expect.Equal(t, file.Family("large_total").Cells[13], 8*896*8) // 8 blocks of 896 words
@@ -130,7 +129,7 @@ func TestTheGoldenSegmentGrowsOnlyAsFarAsItsSize(t *testing.T) {
 	expect.Equal(t, file.Word(11), paged)
 
 	flood(metrics.Options{Size: 256 << 10})
-	expect.True(t, file.Word(11) > paged)
+	expect.Greater(t, file.Word(11), paged)
 
 	exp := testseg.Export(t, file.Path)
 	exp.Want(20, "shmetrics_family_series", "family", "large_total")
@@ -145,8 +144,8 @@ func TestANewFamilyInTheGoldenSegmentHasTheSameCells(t *testing.T) {
 	metrics.Must(reg.NewCounterVec(metrics.CounterOpts{Name: "new_total"}, []string{"a", "b"})).WithLabelValues("", "").Inc()
 
 	family := file.Family("new_total")
-	expect.True(t, family.Cells[11] > lastStamp)
-	expect.True(t, family.Cells[13] > 0)
+	expect.Greater(t, family.Cells[11], lastStamp)
+	expect.Greater(t, family.Cells[13], 0)
 	expect.Equal(t, family.Cells[15], 0)
 }
 

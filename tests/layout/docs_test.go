@@ -43,7 +43,7 @@ func captures(pattern *regexp.Regexp, text string) []string {
 func manualPages(t *testing.T) []string {
 	pages, err := fs.Glob(repository, "docs/*.md")
 	expect.NoError(t, err)
-	expect.True(t, len(pages) > 0)
+	expect.Greater(t, len(pages), 0)
 	return append(pages, "README.md", "CONTRIBUTING.md")
 }
 

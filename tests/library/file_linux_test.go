@@ -92,8 +92,11 @@ func TestTheCeilingFitsTheFileSystem(t *testing.T) {
 
 			expect.Equal(t, metrics.Must(os.Stat(path)).Size(), room)
 			log := w.Ask("log")
-			expect.Contains(t, log, c.log)
-			expect.Equal(t, log == "", c.log == "")
+			if c.log == "" {
+				expect.Equal(t, log, "")
+			} else {
+				expect.Contains(t, log, c.log)
+			}
 			w.Do("flood c_total 600 8000") // more than there is room for, which must be no SIGBUS
 			expect.Contains(t, w.Ask("log"), "reason=segment_full")
 			testseg.Check(t, path)

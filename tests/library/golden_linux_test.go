@@ -109,8 +109,8 @@ func TestANewFamilyInTheGoldenSegmentHasTheSameCells(t *testing.T) {
 	join(t, file, "").Do("declare new_seconds histogram a,b bounds=1 le=2; add new_seconds x,y 1")
 
 	family := file.Family("new_seconds")
-	expect.True(t, family.Cells[11] > lastStamp)
-	expect.True(t, family.Cells[13] > 0)
+	expect.Greater(t, family.Cells[11], lastStamp)
+	expect.Greater(t, family.Cells[13], 0)
 	expect.Equal(t, family.Cells[14], 2)
 	expect.Equal(t, family.Cells[15], 0)
 }
@@ -124,7 +124,7 @@ func TestTheGoldenSegmentGrowsOnlyAsFarAsItsSize(t *testing.T) {
 	expect.Equal(t, file.Word(11), paged)
 
 	join(t, file, "size=262144").Do(flood)
-	expect.True(t, file.Word(11) > paged)
+	expect.Greater(t, file.Word(11), paged)
 
 	exp := testseg.Export(t, file.Path)
 	exp.Want(20, "shmetrics_family_series", "family", "large_total")

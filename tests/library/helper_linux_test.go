@@ -65,7 +65,7 @@ func TestThePageHasItsFormatAndNamesHoweverLongThePath(t *testing.T) {
 
 	expect.Contains(t, page, `live{k="a"} 1`)
 	expect.Contains(t, page, "# EOF")
-	expect.False(t, strings.Contains(page, "c_total"))
+	expect.NotContains(t, page, "c_total")
 }
 
 func TestAKilledHelperIsStartedAgain(t *testing.T) {
@@ -89,7 +89,7 @@ func TestTheHelperAndItsHostShareNothing(t *testing.T) {
 
 	for _, fd := range metrics.Must(filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", helperOf(path)))) {
 		target, _ := os.Readlink(fd) // it may have been closed
-		expect.False(t, target == hostsFile)
+		expect.NotEqual(t, target, hostsFile)
 	}
 	expect.Equal(t, metrics.Must(os.Readlink(fmt.Sprintf("/proc/%d/fd/1", helperOf(path)))), "/dev/null")
 	expect.Contains(t, string(metrics.Must(os.ReadFile(fmt.Sprintf("/proc/%d/status", helperOf(path))))), "SigIgn:\t0000000000000000")

@@ -213,7 +213,7 @@ func TestAChildIsNotChargedForItsParentsMapping(t *testing.T) {
 	w.Do("fork; add live a 1")
 
 	grown := mappedBytes(w, privateWritable) - before
-	expect.True(t, grown < metrics.Must(os.Stat(path)).Size()/2)
+	expect.Less(t, grown, metrics.Must(os.Stat(path)).Size()/2)
 }
 
 func TestAFailedJoinLeavesNoMapping(t *testing.T) {
@@ -229,7 +229,7 @@ func TestAFailedJoinLeavesNoMapping(t *testing.T) {
 	expect.Contains(t, w.Ask("open path=%s", ctest.List(path)), "another program has locked the file")
 
 	grown := mappedBytes(w, allMappings) - before
-	expect.True(t, grown < metrics.Must(file.Stat()).Size()/2)
+	expect.Less(t, grown, metrics.Must(file.Stat()).Size()/2)
 }
 
 func TestASegmentIsCreatedWithoutUnnamedFiles(t *testing.T) {

@@ -36,5 +36,5 @@ func TestABacklogSortsKeysThatMostlyStartAlike(t *testing.T) {
 	})
 
 	expect.NoError(t, err)
-	expect.True(t, slices.EqualFunc(got, want, slices.Equal))
+	expect.DeepEqual(t, got, want)
 }

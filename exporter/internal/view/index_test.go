@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -77,8 +76,8 @@ func TestALoadedTreeEqualsOneBuiltByInsertions(t *testing.T) {
 	for range 2 { // the second time, series go into the loaded leaves
 		expect.NoError(t, inserted.sync(t.Context()))
 		expect.NoError(t, loaded.sync(t.Context()))
-		expect.True(t, len(liveLabels(loaded)) > 2*sampleSize)
-		expect.True(t, slices.Equal(liveLabels(loaded), liveLabels(inserted)))
+		expect.Greater(t, len(liveLabels(loaded)), 2*sampleSize)
+		expect.DeepEqual(t, liveLabels(loaded), liveLabels(inserted))
 		addSeries(sampleSize)
 	}
 }
@@ -113,7 +112,7 @@ func TestALoadThatKeepsBeingCancelledLosesNothing(t *testing.T) {
 	fresh := openIndex(t, worker)
 	expect.NoError(t, fresh.sync(t.Context()))
 	expect.Equal(t, len(liveLabels(idx)), series)
-	expect.True(t, slices.Equal(liveLabels(idx), liveLabels(fresh)))
+	expect.DeepEqual(t, liveLabels(idx), liveLabels(fresh))
 }
 
 func TestAFirstSyncCopiesLittle(t *testing.T) {

@@ -2,7 +2,6 @@ package shellword
 
 import (
 	"os/exec"
-	"strings"
 	"testing"
 
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
@@ -16,6 +15,7 @@ func TestAShellReadsTheTextBack(t *testing.T) {
 		printed, err := exec.Command(bash, "-c", "printf '[%s]' "+quoted).Output()
 		expect.NoError(t, err)
 		expect.Equal(t, string(printed), "["+text+"]")
-		expect.False(t, strings.ContainsAny(quoted, "\n\x1b"))
+		expect.NotContains(t, quoted, "\n")
+		expect.NotContains(t, quoted, "\x1b")
 	}
 }

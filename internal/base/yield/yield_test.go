@@ -24,5 +24,5 @@ func TestEveryYieldLetsAWaitingGoroutineRun(t *testing.T) {
 	}
 
 	// The scheduler shuffles its queues under the race detector, and prefers the shared one now and then.
-	expect.True(t, missed < yields*3/4)
+	expect.Less(t, missed, yields*3/4)
 }

@@ -44,7 +44,7 @@ func TestTopAndThePageShowLimitsAndCommands(t *testing.T) {
 
 	expect.Equal(t, strings.Count(top.String(), "- unused"), 1)
 	expect.Equal(t, strings.Count(page.Body.String(), ">unused<"), 1)
-	expect.False(t, strings.Contains(page.Body.String(), "<metrics>"))
+	expect.NotContains(t, page.Body.String(), "<metrics>")
 	for _, text := range []string{top.String(), html.UnescapeString(page.Body.String())} {
 		expect.Contains(t, text, "limit: at most 5 series")
 		expect.Contains(t, text, "privileged delete --unused --segment '"+dir+`/shop'\''s <metrics>'`)
@@ -78,7 +78,7 @@ func TestAWordThatIsWiderThanTheScreenHidesItsCommand(t *testing.T) {
 
 	screen := fitToScreen([]Status{*a.Status}, 20, 60, 50)
 
-	expect.False(t, strings.Contains(screen, "privileged delete"))
+	expect.NotContains(t, screen, "privileged delete")
 	expect.Contains(t, screen, "--once")
 }
 
@@ -87,7 +87,7 @@ func TestAFloodThatWasCappedIsNotAdvisedAHigherLimit(t *testing.T) {
 
 	advice := advise(&Status{UsedBytes: 90, FreeBytes: 10, Families: []*Family{flood}})
 
-	expect.False(t, strings.Contains(fmt.Sprint(advice), "--max-series"))
+	expect.NotContains(t, fmt.Sprint(advice), "--max-series")
 }
 
 func TestAFamilyAtItsLimitIsAdvisedAHigherOneIfThereIsRoom(t *testing.T) {
