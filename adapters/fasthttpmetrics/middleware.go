@@ -50,7 +50,7 @@ func New(reg *metrics.Registry, opts Options) (*Middleware, error) {
 	return &Middleware{recorder, opts.Route}, nil
 }
 
-// Wrap returns a handler that counts next's requests, without allocating.
+// Wrap returns a handler that counts next's requests.
 // A panic is counted as status 500, and goes on.
 func (m *Middleware) Wrap(next fasthttp.RequestHandler) fasthttp.RequestHandler {
 	return func(ctx *fasthttp.RequestCtx) {
@@ -87,17 +87,29 @@ func describeRequest(ctx *fasthttp.RequestCtx) requests.Request {
 }
 
 func (m *Middleware) record(ctx *fasthttp.RequestCtx, req *requests.Request, route *requests.Route, returned bool) {
+	elapsed := time.Since(req.Start)
+	status, size := outcome(ctx, elapsed, returned)
+	m.recorder.Record(req, route, elapsed, status, size)
+}
+
+// noticeableWait is how long a request must take before its connection is checked.
+// The check is a system call, which would cost a quick request more than all its metrics.
+const noticeableWait = time.Millisecond
+
+// outcome returns the status and the response size to count.
+func outcome(ctx *fasthttp.RequestCtx, elapsed time.Duration, returned bool) (status int, size int64) {
 	timeout := ctx.LastTimeoutErrorResponse()
 	switch {
+	case timeout == nil && !returned:
+		return fasthttp.StatusInternalServerError, requests.UnknownSize
+	case elapsed >= noticeableWait && clientLeft(ctx.Conn()):
+		return requests.StatusAbandoned, 0
 	case timeout != nil:
-		m.recorder.Record(req, route, timeout.StatusCode(), bodySize(timeout))
-	case !returned:
-		m.recorder.Record(req, route, fasthttp.StatusInternalServerError, requests.UnknownSize)
+		return timeout.StatusCode(), bodySize(timeout)
 	case ctx.Hijacked():
-		m.recorder.Record(req, route, ctx.Response.StatusCode(), requests.UnknownSize)
-	default:
-		m.recorder.Record(req, route, ctx.Response.StatusCode(), bodySize(&ctx.Response))
+		return ctx.Response.StatusCode(), requests.UnknownSize
 	}
+	return ctx.Response.StatusCode(), bodySize(&ctx.Response)
 }
 
 // bodySize is negative for a stream of unknown length. It does not call Body

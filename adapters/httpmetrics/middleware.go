@@ -58,10 +58,11 @@ func (m *Middleware) Wrap(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		resp := &response{ResponseWriter: w, middleware: m, request: r, declaredSize: requests.UnknownSize}
 		resp.onArrival = requests.Request{Start: time.Now(), Method: requests.MethodOf(r.Method), Size: r.ContentLength}
-		defaultStatus := http.StatusInternalServerError // stays if the handler panics
 		m.recorder.IncInFlight()
 		defer func() {
-			resp.setStatus(defaultStatus)
+			if resp.status == 0 { // the handler has panicked
+				resp.status = http.StatusInternalServerError
+			}
 			resp.finish(resp.written)
 		}()
 		if _, ok := w.(http.Hijacker); ok {
@@ -69,7 +70,7 @@ func (m *Middleware) Wrap(next http.Handler) http.Handler {
 		} else {
 			next.ServeHTTP(resp, r)
 		}
-		defaultStatus = http.StatusOK
+		resp.setStatus(http.StatusOK)
 	})
 }
 

@@ -31,7 +31,11 @@ func wrap(t *testing.T, opts httpmetrics.Options, h http.Handler) (http.Handler,
 
 func serve(t *testing.T, h http.HandlerFunc, http2 bool) (*httptest.Server, *testseg.Exporter) {
 	wrapped, exp := wrap(t, httpmetrics.Options{}, h)
-	server := httptest.NewUnstartedServer(wrapped)
+	return start(t, wrapped, http2), exp
+}
+
+func start(t *testing.T, h http.Handler, http2 bool) *httptest.Server {
+	server := httptest.NewUnstartedServer(h)
 	server.Config.ErrorLog = slog.NewLogLogger(slog.DiscardHandler, 0)
 	server.EnableHTTP2 = http2
 	if http2 {
@@ -41,7 +45,7 @@ func serve(t *testing.T, h http.HandlerFunc, http2 bool) (*httptest.Server, *tes
 	}
 	t.Cleanup(server.Close)
 	server.Client().Timeout = time.Minute
-	return server, exp
+	return server
 }
 
 func fetch(t *testing.T, server *httptest.Server, method string) ([]byte, error) {

@@ -2,10 +2,12 @@ package httpmetrics
 
 import (
 	"bufio"
+	"context"
 	"io"
 	"net"
 	"net/http"
 	"strconv"
+	"time"
 
 	"github.com/shmetrics/shmetrics/adapters/internal/requests"
 )
@@ -26,6 +28,7 @@ type response struct {
 	onArrival  requests.Request
 
 	status       int   // zero until the header is written
+	abandoned    bool  // the client had left by then
 	declaredSize int64 // the body's length, if the header gave it
 	written      int64
 	finished     bool
@@ -40,7 +43,18 @@ func (r *response) finish(size int64) {
 	recorder := r.middleware.recorder
 	recorder.DecInFlight()
 	route := recorder.Route(r.middleware.routeOf(r.request, r.status))
-	recorder.Record(&r.onArrival, route, r.status, size)
+	status := r.status
+	if r.abandoned {
+		status, size = requests.StatusAbandoned, 0
+	}
+	recorder.Record(&r.onArrival, route, time.Since(r.onArrival.Start), status, size)
+}
+
+// clientLeft reports whether net/http has cancelled the request. It gives no cause
+// when it does, unlike a deadline or a signal.
+func (r *response) clientLeft() bool {
+	ctx := r.request.Context()
+	return ctx.Err() != nil && context.Cause(ctx) == context.Canceled //nolint:errorlint // a cause may wrap Canceled
 }
 
 // setStatus notes the status and the declared length. Only the first call counts.
@@ -49,6 +63,7 @@ func (r *response) setStatus(status int) {
 		return
 	}
 	r.status = status
+	r.abandoned = r.clientLeft()
 	if requests.HasNoBody(status) || r.request.Method == http.MethodHead {
 		r.declaredSize = 0
 	} else if values := r.Header()["Content-Length"]; len(values) > 0 {

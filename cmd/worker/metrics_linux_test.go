@@ -54,6 +54,24 @@ func TestAKilledWorkersRequestLeavesFlight(t *testing.T) {
 	exp.Want(0, "http_requests_in_flight")
 }
 
+func TestAClientThatLeavesCountsAs499(t *testing.T) {
+	segment := testseg.Path(t)
+	upstream, arrived, release := blockingUpstream(t)
+	w := start(t, "--workers=1", "--segment", segment, "--upstream", upstream)
+	c := dial(t, w).send(get)
+	<-arrived
+
+	must(t, c.Close())
+	time.Sleep(time.Millisecond) // the connection of a quicker request is not checked
+	close(release)
+	w.Signal(syscall.SIGTERM)
+	must(t, w.Wait())
+
+	exp := testseg.Export(t, segment)
+	exp.WantCount(1, "http_requests_total")
+	exp.Want(1, "http_requests_total", "method", "GET", "code", "499")
+}
+
 func TestUpstreamMetrics(t *testing.T) {
 	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Connection", "close") // or the transport would retry

@@ -14,6 +14,9 @@ import (
 const (
 	defaultMaxSeries = 10_000
 
+	// StatusAbandoned is nginx's status for a request whose client left before the response began.
+	StatusAbandoned = 499
+
 	// UnknownSize is the size of a body whose length the host does not tell.
 	UnknownSize = -1
 	// A client can declare any length, and a vast one would distort the sum for good.
@@ -83,12 +86,12 @@ func (r *Recorder) IncInFlight() { r.inFlight.Inc() }
 func (r *Recorder) DecInFlight() { r.inFlight.Dec() }
 
 // Record counts a finished request. A nil route is the empty one.
-func (r *Recorder) Record(req *Request, route *Route, status int, responseSize int64) {
+func (r *Recorder) Record(req *Request, route *Route, elapsed time.Duration, status int, responseSize int64) {
 	if route == nil {
 		route = &r.emptyRoute
 	}
 	e := r.endpoint(route, req.Method)
-	e.duration.Observe(time.Since(req.Start).Seconds())
+	e.duration.Observe(elapsed.Seconds())
 	if req.Size >= 0 && req.Size <= maxRequestSize {
 		e.requestSize.Observe(float64(req.Size))
 	}
