@@ -28,7 +28,8 @@ type Opts struct {
 	// TTL, if not zero, removes a series that has not been written for so long.
 	TTL time.Duration
 	// MaxSeries, if not zero, is how many series the family may have. What is
-	// sent to any more goes to one labelled shmetrics_overflow="true".
+	// sent to any more goes to one labelled shmetrics_overflow="true". Meanwhile
+	// a TTL of zero means an hour, except for a gauge.
 	MaxSeries int
 }
 

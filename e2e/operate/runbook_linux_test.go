@@ -127,7 +127,7 @@ func TestTheRunbookUnderLoad(t *testing.T) {
 		}
 	})
 	r.awaitFiring("ShmetricsSegmentNearlyFull")
-	output := r.follow("ShmetricsSegmentNearlyFull", "FAMILY", "logins_total", "COUNT", "100", "DURATION", "1d", "LABEL", "user", "REGEXP", "bot-.*", "SIZE", "1m")
+	output := r.follow("ShmetricsSegmentNearlyFull", "FAMILY", "logins_total", "COUNT", "100", "LABEL", "user", "REGEXP", "bot-.*", "SIZE", "1m")
 	expect.Contains(t, output, "raised the size")
 	r.awaitResolved("ShmetricsSegmentNearlyFull")
 	stopBots()

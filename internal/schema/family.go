@@ -41,6 +41,11 @@ const (
 	cellDefinition    = 16
 )
 
+// OthersShare keeps one family from starving the others. A family's new blocks must
+// leave free an eighth of its CellBytes. So a flood stops at about eight ninths of the
+// room, and smaller families can go on. The bytes are an estimate, which each sweep corrects.
+const OthersShare = 8
+
 // SettingCells is how many cells, from the first, a registration writes.
 const SettingCells = CellMaxBuckets + 1
 
@@ -199,10 +204,10 @@ func (f *Family) RefreshCells(seg *shm.Segment) error {
 	return nil
 }
 
-// SameRegistration reports whether the family still has the stamp and the TTL that were read.
+// SameRegistration reports whether the family still has the stamp and the limits that were read.
 func (f *Family) SameRegistration(seg *shm.Segment) bool {
 	now := *f
-	return now.RefreshCells(seg) == nil && now.Registered == f.Registered && now.TTL == f.TTL
+	return now.RefreshCells(seg) == nil && now.Registered == f.Registered && now.Settings == f.Settings && now.Limit == f.Limit
 }
 
 // readHelp keeps the last help if there is no sound one.

@@ -26,4 +26,5 @@
 // the time in the series' last cell. A writer cannot update a marked series
 // without clearing the mark. So a series that still bears the mark one TTL later
 // has not been written in that time, and the sweeper deletes it.
+// A family that refuses new series and has no TTL gets [FloodTTL] meanwhile.
 package sweep

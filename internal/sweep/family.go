@@ -14,7 +14,7 @@ type family struct {
 	unusedFor time.Duration // since a live worker last had it
 	// discarded means that no worker has the family, and that it is hidden or retired. Its series go at once.
 	discarded bool
-	hadTTL    bool // at the last pass
+	ttl       time.Duration // by which its series expire; see ttlOf
 
 	series      int  // that the walk met and kept
 	bytes       int  // that those take
@@ -47,10 +47,11 @@ func (p *pass) reviewFamilies(users schema.Users, retireAfter time.Duration) (ne
 		retired := retireAfter != 0 && f.unusedFor >= retireAfter
 		f.discarded = retired || unused && f.HiddenBy != nil
 		empty := f.SeriesCount.Series() <= 0 && !f.hasOverflow
-		newTTL := f.TTL != 0 && !f.hadTTL // where its series are is not known yet
+		ttl := ttlOf(p.seg, f.Family)
+		newTTL := ttl != 0 && f.ttl == 0 // where its series are is not known yet
 		needsWalk = needsWalk || newTTL || f.discarded || unused && empty
-		p.anyTTL = p.anyTTL || f.TTL != 0
-		f.hadTTL = f.TTL != 0
+		p.anyTTL = p.anyTTL || ttl != 0
+		f.ttl = ttl
 	}
 	return needsWalk
 }

@@ -102,7 +102,7 @@ func (p *pass) visit(r shm.Record) {
 		p.visitSeries(f, r, hasLiveShare)
 	case p.clock(r).Created() != 0: // one that was never written is only room, and lasts as long as its family
 		f.hasOverflow = !p.expire(f, r, hasLiveShare)
-	case f.TTL != 0:
+	case f.ttl != 0:
 		p.visitAgain() // its first write will not show in the ring
 	}
 }
@@ -128,7 +128,7 @@ func (p *pass) visitSeries(f *family, r shm.Record, hasLiveShare bool) {
 
 // expire deletes a series if its time is over, and reports whether it did.
 func (p *pass) expire(f *family, r shm.Record, hasLiveShare bool) bool {
-	ttl := f.TTL
+	ttl := f.ttl
 	if f.discarded {
 		ttl = 0
 	} else if ttl == 0 {

@@ -105,7 +105,7 @@ func (f *Family) seriesSpec(p *familyRecord, siblings int, buf []uint64) shm.Spe
 	} else {
 		// Workers of the first release add nothing to the family's bytes, but do count their series.
 		atLeast := int64(siblings) * int64(schema.SmallestSeries(len(cells)))
-		spec.LeaveFree = max(p.roomForOthers(), atLeast/othersShare)
+		spec.LeaveFree = max(p.roomForOthers(), atLeast/schema.OthersShare)
 	}
 	if f.Native {
 		spec.LeaveFree += narrowSpareBytes

@@ -5,17 +5,9 @@ import (
 	"github.com/shmetrics/shmetrics/shm"
 )
 
-// A family keeps a count of its series, for MaxSeries, and of their bytes.
-//
-// The bytes keep one family from starving the others. A family's new blocks must
-// leave free an eighth of what it takes already. So a flood stops at about eight
-// ninths of the room, and smaller families can go on. The bytes are an estimate,
-// which each sweep corrects.
-const othersShare = 8
-
 // roomForOthers returns how many bytes a new block of this family must leave free.
 func (p *familyRecord) roomForOthers() int64 {
-	return int64(p.setting(schema.CellBytes)) / othersShare
+	return int64(p.setting(schema.CellBytes)) / schema.OthersShare
 }
 
 func (p *familyRecord) countBytes(n int) {

@@ -5,11 +5,11 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/shmetrics/shmetrics/cmd/internal/flagvalue"
 	"github.com/shmetrics/shmetrics/cmd/privileged/internal/human"
 	"github.com/shmetrics/shmetrics/internal/schema"
+	"github.com/shmetrics/shmetrics/internal/sweep"
 	"github.com/shmetrics/shmetrics/shm"
 )
 
@@ -48,7 +48,6 @@ type Advice struct {
 const (
 	nearlyFullPercent = 80 // as in the alert
 	maxFamilyAdvice   = 5
-	suggestedTTL      = time.Hour
 )
 
 // An adviser collects the advice about one segment.
@@ -88,8 +87,11 @@ func (a *adviser) makeRoom() {
 // shrink advises half of the family's series, so that a flood cannot fill the room again after a deletion.
 func (a *adviser) shrink(f *Family) {
 	if f.Limit == nil {
-		a.add(f.Name+" takes the most room. To stop its growth, and let its idle series go:",
-			"limit", f.Name, "--max-series", strconv.Itoa(f.Series/2), "--ttl", flagvalue.FormatDuration(suggestedTTL))
+		words := []string{"limit", f.Name, "--max-series", strconv.Itoa(f.Series / 2)}
+		if !f.heals {
+			words = append(words, "--ttl", flagvalue.FormatDuration(sweep.FloodTTL))
+		}
+		a.add(f.Name+" takes the most room. To stop its growth, and let its idle series go:", words...)
 	}
 	if len(f.Labels) > 0 {
 		a.add("To free room at once, narrow this pattern to the bad values, and drop --dry-run:",
@@ -103,7 +105,11 @@ func (a *adviser) raiseLimits() {
 		refusing := f.MaxSeries > 0 && f.Series >= f.MaxSeries && f.Refusals[schema.MaxSeries.String()] > 0
 		if refusing && advised < maxFamilyAdvice {
 			advised++
-			a.add(f.Name+" is at its limit. If its series are wanted:", "limit", f.Name, "--max-series", strconv.Itoa(2*f.Series))
+			problem := f.Name + " is at its limit"
+			if f.heals {
+				problem += ", so its series go after an idle hour"
+			}
+			a.add(problem+". If its series are wanted:", "limit", f.Name, "--max-series", strconv.Itoa(2*f.Series))
 		}
 	}
 }

@@ -50,6 +50,7 @@ func TestTopAndThePageShowLimitsAndCommands(t *testing.T) {
 		expect.Contains(t, text, "privileged delete --unused --segment '"+dir+`/shop'\''s <metrics>'`)
 		expect.Contains(t, text, "privileged resize 256KiB")
 		expect.Contains(t, text, "privileged limit flood_total --max-series")
+		expect.False(t, strings.Contains(text, "--ttl")) // a counter at its limit needs none
 		expect.Contains(t, text, "privileged delete flood_total 'k=~.+' --dry-run")
 		expect.Contains(t, text, "privileged limit absent_total --clear")
 	}
@@ -88,6 +89,14 @@ func TestAFloodThatWasCappedIsNotAdvisedAHigherLimit(t *testing.T) {
 	advice := advise(&Status{UsedBytes: 90, FreeBytes: 10, Families: []*Family{flood}})
 
 	expect.NotContains(t, fmt.Sprint(advice), "--max-series")
+}
+
+func TestAFloodThatDoesNotHealIsAdvisedATTL(t *testing.T) {
+	gauge := &Family{Name: "flood", Series: 900}
+
+	advice := advise(&Status{UsedBytes: 90, FreeBytes: 10, Families: []*Family{gauge}})
+
+	expect.Contains(t, fmt.Sprint(advice), "privileged limit flood --max-series 450 --ttl 1h")
 }
 
 func TestAFamilyAtItsLimitIsAdvisedAHigherOneIfThereIsRoom(t *testing.T) {

@@ -59,6 +59,7 @@ type Family struct {
 	Unused bool   `json:"unused,omitempty"`
 	Limit  *Limit `json:"limit,omitempty"`
 
+	heals       bool // see sweep.Heals
 	seriesBytes int64
 	hashSalt    uint64 // keeps its label values apart from other families'
 	uncounted   []bool // by label: whether some of its values did not fit in the valueCounter

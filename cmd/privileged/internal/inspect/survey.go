@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/shmetrics/shmetrics/internal/schema"
+	"github.com/shmetrics/shmetrics/internal/sweep"
 	"github.com/shmetrics/shmetrics/shm"
 )
 
@@ -101,7 +102,7 @@ func (s *survey) family(from *schema.Family) *Family {
 	if f := s.families[from]; f != nil {
 		return f
 	}
-	f := &Family{Name: from.Name, Type: from.Type.String(), MaxSeries: max(from.MaxSeries, 0),
+	f := &Family{Name: from.Name, Type: from.Type.String(), MaxSeries: max(from.MaxSeries, 0), heals: sweep.Heals(from),
 		Bytes: s.bytes(from.Record), Labels: []Cardinality{}, Refusals: map[string]uint64{}, hashSalt: rand.Uint64()}
 	f.uncounted = make([]bool, len(from.Labels))
 	for _, name := range from.Labels {
