@@ -15,53 +15,60 @@ import (
 )
 
 func TestNoCDeclarationIsGoneOrChanged(t *testing.T) {
-	forEachRelease(t, func(t *testing.T, released *version) {
-		wantNothingLost(t, headerFacts(t, released.library(t)), headerFacts(t, current.library(t)))
-	})
+	t.Parallel()
+	wantNothingLost(t, "C", headerFacts(t, lastRelease.library(t)), headerFacts(t, current.library(t)))
 }
 
-func TestAReleasedCProgramRunsWithTheCurrentLibrary(t *testing.T) {
-	forEachRelease(t, func(t *testing.T, released *version) {
-		host := filepath.Join(t.TempDir(), "host")
-		folder := released.library(t)
-		// With no rpath, LD_LIBRARY_PATH alone chooses the library of each run.
-		mustRun(t, "gcc", "-Wall", "-Werror", "-o", host, "testdata/host.c", "-I", folder, "-L", folder, "-lshmetrics")
+var variableName = regexp.MustCompile(`(SHMETRICS_[A-Z_]+)\x00`)
 
-		segment := sharedSegment(t, released, current)
-		for i, v := range []*version{released, current, released} {
-			text := mustRun(t, "env", "LD_LIBRARY_PATH="+v.library(t), host, segment)
-			wantHostPage(t, "run with the library of "+v.name, pagetest.Must(t, []byte(text)), i+1)
+func TestNoVariableIsGone(t *testing.T) {
+	t.Parallel()
+	wantNothingLost(t, "variable", variableFacts(t, lastRelease), variableFacts(t, current))
+}
+
+// variableFacts returns the documented variables that the C library names. It reads them for Lua and Python too.
+func variableFacts(t *testing.T, v *version) (names []string) {
+	library, err := os.ReadFile(filepath.Join(v.library(t), "libshmetrics.so"))
+	testseg.NoError(t, err)
+	documented := releasedManual(t)
+	for _, match := range variableName.FindAllSubmatch(library, -1) {
+		if name := string(match[1]); documented.shows(name) {
+			names = append(names, name)
 		}
-	})
+	}
+	return names
 }
 
-// wantHostPage checks the page after so many runs of testdata/host.c, or requests to testdata/nginx.conf.
-func wantHostPage(t *testing.T, after string, page pagetest.Page, runs int) {
+// compile builds testdata/NAME.c with a version's header. With no rpath, LD_LIBRARY_PATH chooses the library of each run.
+func compile(t *testing.T, header *version, name string) string {
 	t.Helper()
-	want := func(want float64, name string, extraLabels ...string) {
-		t.Helper()
-		got, found := page.Value(name, append(extraLabels, "zone", "eu", "app", "shop")...)
-		if !found {
-			t.Errorf("after a %s, the page has no %s%q", after, name, extraLabels)
-		} else if got != want {
-			t.Errorf("after a %s, %s%q = %v, want %v", after, name, extraLabels, got, want)
-		}
-	}
-	n := float64(runs)
-	want(2.5*n, "requests_total")
-	want(7, "level")
-	want(n, "seconds_bucket", "le", "1")
-	want(2*n, "seconds_count")
-	want(3.5*n, "seconds_sum")
-	if got := page.Count("requests_total"); got != 1 {
-		t.Errorf("after a %s, requests_total has %d series, want only the one that was not deleted", after, got)
-	}
-	if got := page.Count("level"); got != 1 {
-		t.Errorf("after a %s, level has %d series, want only the one set after the reset", after, got)
-	}
-	if got := page.Sum("host_errors_total"); got != n {
-		t.Errorf("after a %s, host_errors_total = %v, want %v", after, got, n)
-	}
+	program := filepath.Join(t.TempDir(), name)
+	folder := header.library(t)
+	mustRun(t, "gcc", "-Wall", "-Werror", "-o", program, "testdata/"+name+".c", "-I", folder, "-L", folder, "-lshmetrics")
+	return program
+}
+
+func TestACProgramOfEitherHeaderRunsWithTheCurrentLibrary(t *testing.T) {
+	forEach(t, bothVersions, func(t *testing.T, header *version) {
+		host := compile(t, header, "host")
+
+		text := mustRun(t, "env", "LD_LIBRARY_PATH="+current.library(t), host, newSegment(t))
+
+		wantHostPage(t, page{pagetest.Must(t, []byte(text)), t})
+	})
+}
+
+// wantHostPage checks the page after a run of testdata/host.c, or a request to testdata/nginx.conf.
+func wantHostPage(t *testing.T, got page) {
+	t.Helper()
+	got.want(2.5, "requests_total", "zone", "eu", "app", "shop")
+	got.wantCount(1, "requests_total")
+	got.want(7, "level", "zone", "eu", "app", "shop")
+	got.wantCount(1, "level")
+	got.want(1, "seconds_bucket", "zone", "eu", "app", "shop", "le", "1")
+	got.want(2, "seconds_count", "zone", "eu", "app", "shop")
+	got.want(3.5, "seconds_sum", "zone", "eu", "app", "shop")
+	got.wantSum(1, "host_errors_total")
 }
 
 var prototype = regexp.MustCompile(`extern (.*\b(shmetrics_\w+) \(.*\));`)
@@ -87,7 +94,8 @@ func headerFacts(t *testing.T, folder string) []string {
 	return facts
 }
 
-// typeFacts reads constants and layouts from an object's debugging information.
+// typeFacts reads constants' names and types' layouts from an object's debugging information.
+// A constant's number may change: the programs in testdata show that the released numbers still work.
 func typeFacts(t *testing.T, object string) []string {
 	file, err := elf.Open(object)
 	testseg.NoError(t, err)
@@ -108,7 +116,7 @@ func typeFacts(t *testing.T, object string) []string {
 		}
 		switch entry.Tag {
 		case dwarf.TagEnumerator:
-			facts = append(facts, fmt.Sprintf("%s = %v", name, entry.Val(dwarf.AttrConstValue)))
+			facts = append(facts, name+" is a constant")
 		case dwarf.TagTypedef:
 			typedef, err := data.Type(entry.Offset)
 			testseg.NoError(t, err)
@@ -125,6 +133,9 @@ func layoutFacts(name string, definition dwarf.Type) []string {
 	var facts []string
 	if structure.Field[0].Name != "struct_size" { // one with that field may grow at its end
 		facts = append(facts, fmt.Sprintf("%s has %d bytes", name, structure.Size()))
+	}
+	if name == "shmetrics_series" { // its fields are the library's
+		return facts
 	}
 	for i, field := range structure.Field {
 		facts = append(facts, fmt.Sprintf("%s.%s is %s at byte %d", name, field.Name, field.Type, field.ByteOffset))

@@ -7,13 +7,12 @@ import (
 )
 
 func TestNoFlagIsGoneOrChanged(t *testing.T) {
-	forEachRelease(t, func(t *testing.T, released *version) {
-		for _, name := range []string{"worker", "privileged"} {
-			t.Run(name, func(t *testing.T) {
-				wantNothingLost(t, flagFacts(t, released.command(t, name)), flagFacts(t, current.command(t, name)))
-			})
-		}
-	})
+	t.Parallel()
+	for _, name := range []string{"worker", "privileged"} {
+		t.Run(name, func(t *testing.T) {
+			wantNothingLost(t, name, flagFacts(t, lastRelease.command(t, name)), flagFacts(t, current.command(t, name)))
+		})
+	}
 }
 
 var (
@@ -24,9 +23,10 @@ var (
 	defaultInHelp = regexp.MustCompile(`/dev/shm/[\w/-]+|\b0[0-7]{3}\b`)
 )
 
-// flagFacts reads a binary's subcommands, flags and defaults from its help.
+// flagFacts reads a binary's subcommands, documented flags and their defaults from its help.
 func flagFacts(t *testing.T, binary string) []string {
 	help := mustRun(t, "env", "COLUMNS=10000", binary, "--help-long") // so wide that no line wraps
+	documented := releasedManual(t)
 	var facts []string
 	scope := "global"
 	for _, line := range strings.Split(help, "\n") {
@@ -39,6 +39,9 @@ func flagFacts(t *testing.T, binary string) []string {
 			continue
 		}
 		short, name, value, repeatable := match[1], match[2], match[3], match[4]
+		if !documented.shows("--"+name) && !documented.shows("--no-"+name) {
+			continue
+		}
 		flag := scope + " flag --" + name
 		if value == "" {
 			facts = append(facts, flag+" is a switch")

@@ -1,6 +1,7 @@
 package compat
 
 import (
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,29 +13,30 @@ import (
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 )
 
-// Segment.Internals says that its result is no part of the API.
-var behindInternals = regexp.MustCompile(`^\./shm\.(internals|capacity)\b`)
+// A program uses a constant by its name, and a Registry by its pointer.
+var harmless = regexp.MustCompile(`: value changed from \d+ to \d+$|^\./metrics\.Registry: old is comparable`)
 
 func TestNoExportedGoNameIsGoneOrChanged(t *testing.T) {
-	forEachRelease(t, func(t *testing.T, released *version) {
-		report := apidiff.ModuleChanges(importablePackages(t, released), importablePackages(t, current))
-		for _, change := range report.Changes {
-			exempt := released != firstRelease && behindInternals.MatchString(change.Message)
-			if !change.Compatible && !exempt {
-				t.Error(change.Message)
-			}
+	t.Parallel()
+	report := apidiff.ModuleChanges(usersPackages(t, lastRelease), usersPackages(t, current))
+	var broken []string
+	for _, change := range report.Changes {
+		if !change.Compatible && !harmless.MatchString(change.Message) {
+			broken = append(broken, change.Message)
 		}
-	})
+	}
+	wantOnlyListedBreaks(t, "Go", broken)
 }
 
-// importablePackages returns the types of every package that another module can import.
-func importablePackages(t *testing.T, v *version) *apidiff.Module {
+// usersPackages returns the types of the packages that the manual has users import. It shows no name of shm or keyindex.
+func usersPackages(t *testing.T, v *version) *apidiff.Module {
 	config := &packages.Config{
 		Dir:        v.source(t),
 		Mode:       packages.NeedName | packages.NeedTypes | packages.NeedModule,
+		Env:        append(os.Environ(), "CGO_ENABLED=0"),
 		BuildFlags: []string{"-buildvcs=false"},
 	}
-	loaded, err := packages.Load(config, "./...")
+	loaded, err := packages.Load(config, "./metrics/...", "./exporter/...", "./adapters/...")
 	testseg.NoError(t, err)
 	module := &apidiff.Module{}
 	for _, pkg := range loaded {

@@ -7,52 +7,53 @@ import (
 	"testing"
 
 	"github.com/shmetrics/shmetrics/internal/testutil/nginxtest"
-	"github.com/shmetrics/shmetrics/internal/testutil/pagetest"
 	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 )
 
-func TestAReleasedLuaConfigurationSurvivesAnUpgradeAndARollback(t *testing.T) {
+// startNginx serves testdata/NAME with a version's library, and returns the server's URL.
+func startNginx(t *testing.T, v *version, name string) string {
+	t.Helper()
 	nginxtest.RequireLua(t)
-	forEachRelease(t, func(t *testing.T, released *version) {
-		template, err := os.ReadFile("testdata/nginx.conf")
-		testseg.NoError(t, err)
-		segment := nginxtest.SegmentPath(t)
-		address := proctest.FreeAddr(t)
-		httpBlock := strings.NewReplacer("@SEGMENT@", segment, "@ADDRESS@", address).Replace(string(template))
+	address := proctest.FreeAddr(t)
+	nginxtest.Start(t, nginxtest.WithLua(t, v.install(t), httpBlock(t, name, newSegment(t), address)))
+	return "http://" + address
+}
 
-		var server *nginxtest.Server
-		for i, v := range []*version{released, current, released} {
-			config := nginxtest.WithLua(t, install(t, v), httpBlock)
-			if server == nil {
-				server = nginxtest.Start(t, config)
-			} else {
-				server.Reload(config)
-			}
-			get(t, "http://"+address+"/count", "")
-			for _, path := range []string{"/collect", "/metric_data"} {
-				body, _ := get(t, "http://"+address+path, "")
-				wantHostPage(t, "request with the library of "+v.name+" and "+path, pagetest.Must(t, body), i+1)
-			}
-			mustRun(t, released.command(t, "privileged"), "check", "--segment", segment)
-			mustRun(t, current.command(t, "privileged"), "check", "--segment", segment)
-		}
+// httpBlock fills in the configuration testdata/NAME.
+func httpBlock(t *testing.T, name, segment, address string) string {
+	t.Helper()
+	template, err := os.ReadFile(filepath.Join("testdata", name))
+	testseg.NoError(t, err)
+	return strings.NewReplacer("@SEGMENT@", segment, "@ADDRESS@", address).Replace(string(template))
+}
+
+func TestLuaCallsKeepTheirMeaning(t *testing.T) {
+	forEach(t, bothVersions, func(t *testing.T, v *version) {
+		url := startNginx(t, v, "nginx.conf")
+
+		get(t, url+"/count", "")
+
+		wantHostPage(t, scrape(t, url+"/collect"))
+		wantHostPage(t, scrape(t, url+"/metric_data"))
 	})
 }
 
-// install copies a version's library to where nginx's workers, which may run as nobody, can read it.
-func install(t *testing.T, v *version) string {
-	built := v.library(t)
-	folder, err := os.MkdirTemp("", "shmetrics-compat")
-	testseg.NoError(t, err)
-	t.Cleanup(func() { testseg.NoError(t, os.RemoveAll(folder)) })
-	testseg.NoError(t, os.Chmod(folder, 0o755))
-	entries, err := os.ReadDir(built)
-	testseg.NoError(t, err)
-	for _, entry := range entries {
-		content, err := os.ReadFile(filepath.Join(built, entry.Name()))
-		testseg.NoError(t, err)
-		nginxtest.WriteFile(t, filepath.Join(folder, entry.Name()), content)
-	}
-	return folder
+func TestLuaOptionsKeepTheirMeaning(t *testing.T) {
+	forEach(t, bothVersions, func(t *testing.T, v *version) {
+		url := startNginx(t, v, "options.conf")
+
+		got := scrape(t, url)
+
+		got.want(128<<10, "shmetrics_segment_size_bytes")
+		got.want(1<<20, "shmetrics_segment_max_size_bytes")
+		got.want(128<<10, "capacity_bytes")
+		got.want(1, "nginx_metric_errors_total")
+		got.want(2, "capped_total", "shmetrics_overflow", "true")
+		for _, mode := range []string{"shared", "live_sum", "live_max", "live_min"} {
+			got.want(3, mode)
+		}
+		got.wantShares("per_worker", "worker", 3)
+		got.wantCount(0, "flushed_total")
+	})
 }

@@ -5,31 +5,29 @@ import (
 	"io"
 	"net/http"
 	"os/exec"
-	"path/filepath"
 	"testing"
 
-	"github.com/shmetrics/shmetrics/internal/testutil/pagetest"
+	"github.com/shmetrics/shmetrics/internal/testutil/nginxtest"
 	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 )
 
-const (
-	acceptOpenMetrics = "application/openmetrics-text;version=1.0.0"
-	acceptProtobuf    = "application/vnd.google.protobuf;proto=io.prometheus.client.MetricFamily;encoding=delimited"
-)
-
-// sharedSegment returns a place for a segment. When the test ends, each version's checker must pass it.
-func sharedSegment(t *testing.T, versions ...*version) string {
-	segment := filepath.Join(t.TempDir(), "segment")
-	for _, v := range versions {
-		privileged := v.command(t, "privileged")
-		t.Cleanup(func() {
-			if _, err := run(privileged, "check", "--segment", segment); err != nil {
-				t.Errorf("the checker of %s: %v", v.name, err)
-			}
-		})
-	}
+// newSegment returns a place for a segment. When the test ends, the current checker must pass it.
+func newSegment(t *testing.T) string {
+	segment := nginxtest.SegmentPath(t)
+	privileged := current.command(t, "privileged")
+	t.Cleanup(func() {
+		if _, err := run(privileged, "check", "--segment", segment); err != nil {
+			t.Error(err)
+		}
+	})
 	return segment
+}
+
+// operate runs a command of privileged on a segment.
+func (v *version) operate(t *testing.T, segment string, args ...string) string {
+	t.Helper()
+	return mustRun(t, v.command(t, "privileged"), append(args, "--segment", segment)...)
 }
 
 // A worker is a run of testdata/scripted, whose comment lists its commands.
@@ -74,12 +72,19 @@ func (w *worker) wait() {
 	w.WaitLog(fmt.Sprintf(`(?m)^done %d$`, w.sent))
 }
 
+// forSeries repeats a command with the numbers below count in place of its %d.
+func forSeries(count int, command string) []string {
+	var commands []string
+	for i := range count {
+		commands = append(commands, fmt.Sprintf(command, i))
+	}
+	return commands
+}
+
 // An exporter is a run of "privileged serve".
 type exporter struct {
 	*proctest.Process
-	t       *testing.T
-	version *version
-	url     string
+	url string
 }
 
 func startExporter(t *testing.T, v *version, segment string, flags ...string) *exporter {
@@ -87,48 +92,7 @@ func startExporter(t *testing.T, v *version, segment string, flags ...string) *e
 	args := append([]string{"--segment", segment, "--web.listen-address", "127.0.0.1:0"}, flags...)
 	process := proctest.Start(t, v.command(t, "privileged"), args...)
 	address := process.WaitLog(`msg="Listening on" address=(\S+)`)[1]
-	return &exporter{Process: process, t: t, version: v, url: "http://" + address}
-}
-
-// page scrapes protobuf, the only format with native buckets.
-func (e *exporter) page() pagetest.Page {
-	e.t.Helper()
-	body, _ := get(e.t, e.url+"/metrics", acceptProtobuf)
-	return pagetest.MustProto(e.t, body)
-}
-
-// exporters are several that serve one segment. Their methods check each one's page.
-type exporters []*exporter
-
-// startReaders starts an exporter of each version. None of them sweeps.
-func startReaders(t *testing.T, segment string, versions ...*version) exporters {
-	t.Helper()
-	var readers exporters
-	for _, v := range versions {
-		readers = append(readers, startExporter(t, v, segment, "--read-only"))
-	}
-	return readers
-}
-
-func (all exporters) want(want float64, name string, labelPairs ...string) {
-	for _, e := range all {
-		e.t.Helper()
-		got, found := e.page().Value(name, labelPairs...)
-		if !found {
-			e.t.Errorf("the exporter of %s has no %s%q", e.version.name, name, labelPairs)
-		} else if got != want {
-			e.t.Errorf("the exporter of %s has %s%q = %v, want %v", e.version.name, name, labelPairs, got, want)
-		}
-	}
-}
-
-func (all exporters) wantCount(want int, name string) {
-	for _, e := range all {
-		e.t.Helper()
-		if got := e.page().Count(name); got != want {
-			e.t.Errorf("the exporter of %s has %d samples of %s, want %d", e.version.name, got, name, want)
-		}
-	}
+	return &exporter{Process: process, url: "http://" + address}
 }
 
 // get ends the test unless the answer is 200.

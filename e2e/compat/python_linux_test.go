@@ -5,22 +5,19 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 )
 
+// python is Debian's, for which .ci/run installs gunicorn and prometheus_client.
+const python = "/usr/bin/python3"
+
 func TestNoPythonNameIsGoneOrChanged(t *testing.T) {
-	proctest.Require(t, "python3")
-	forEachRelease(t, func(t *testing.T, released *version) {
-		facts := pythonFacts(t, current)
-		expect.Contains(t, strings.Join(facts, "\n"), "shmetrics-run --segment is $SHMETRICS_SEGMENT")
-		if released != firstRelease { // it has no Python package
-			wantNothingLost(t, pythonFacts(t, released), facts)
-		}
-	})
+	t.Parallel()
+	proctest.Require(t, python)
+	wantNothingLost(t, "Python", pythonFacts(t, lastRelease), pythonFacts(t, current))
 }
 
 func pythonFacts(t *testing.T, v *version) []string {
-	output := mustRun(t, "python3", "-B", "-I", "-S", "testdata/python_facts.py", filepath.Join(v.source(t), "adapters/python/src"))
+	output := mustRun(t, python, "-B", "-I", "-S", "testdata/python_facts.py", filepath.Join(v.source(t), "adapters/python/src"))
 	return strings.Split(strings.TrimSpace(output), "\n")
 }

@@ -15,16 +15,19 @@ import (
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 )
 
+const (
+	acceptOpenMetrics = "application/openmetrics-text;version=1.0.0"
+	acceptProtobuf    = "application/vnd.google.protobuf;proto=io.prometheus.client.MetricFamily;encoding=delimited"
+)
+
 func TestNoRouteIsGoneOrChanged(t *testing.T) {
-	forEachRelease(t, func(t *testing.T, released *version) {
-		wantNothingLost(t, routeFacts(t, released), routeFacts(t, current))
-	})
+	t.Parallel()
+	wantNothingLost(t, "route", routeFacts(t, lastRelease), routeFacts(t, current))
 }
 
 func TestNoOwnMetricIsGoneOrChanged(t *testing.T) {
-	forEachRelease(t, func(t *testing.T, released *version) {
-		wantNothingLost(t, metricFacts(t, released), metricFacts(t, current))
-	})
+	t.Parallel()
+	wantNothingLost(t, "metric", metricFacts(t, lastRelease), metricFacts(t, current))
 }
 
 // routeFacts says what type of content each route answers with. Every route must answer 200.
@@ -59,7 +62,7 @@ func metricFacts(t *testing.T, v *version) []string {
 	get(t, server.URL, "")
 	_, port, err := net.SplitHostPort(server.Addr)
 	testseg.NoError(t, err)
-	operate(t, segment, "limit", "http_requests_total", "--max-series", "100", "--ttl", "1h")
+	v.operate(t, segment, "limit", "http_requests_total", "--max-series", "100", "--ttl", "1h")
 	startWorker(t, v, segment, "register c_total counter id", "add c_total a -1") // is refused
 
 	var facts []string
@@ -69,7 +72,8 @@ func metricFacts(t *testing.T, v *version) []string {
 			"--push.url", peer.URL, "--push.interval", "100ms")
 		var page pagetest.Page
 		proctest.Eventually(t, func() error {
-			page = exporter.page()
+			body, _ := get(t, exporter.url+"/metrics", acceptProtobuf)
+			page = pagetest.MustProto(t, body)
 			if page.Count("shmetrics_push_stage_seconds_count") == 0 {
 				return errors.New("shmetrics_push_stage_seconds is not on the page")
 			}

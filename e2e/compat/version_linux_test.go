@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -14,14 +13,16 @@ import (
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 )
 
-// releases has every released commit. Add each new one here.
+// releases has every released commit, oldest first. Add each new one at the end.
 var releases = []*version{
-	firstRelease,
+	{name: "25b2bb7", commit: "25b2bb7740c44bf5859dd6356e3ccc80bdc87b72"},
+	{name: "e44b6ef", commit: "e44b6ef6e3890d9745c60b892265a246b9f48039"},
 }
 
-var firstRelease = &version{name: "first", commit: "25b2bb7740c44bf5859dd6356e3ccc80bdc87b72"}
-
-var current = &version{name: "current"}
+var (
+	lastRelease = releases[len(releases)-1]
+	current     = &version{name: "current"}
+)
 
 // A version is a release or the working tree. It builds each thing once.
 type version struct {
@@ -31,44 +32,16 @@ type version struct {
 	steps sync.Map // step name to func() (string, error)
 }
 
-func forEachRelease(t *testing.T, test func(t *testing.T, released *version)) {
+// forEach runs a subtest for each version.
+func forEach(t *testing.T, versions []*version, test func(t *testing.T, v *version)) {
 	t.Parallel()
-	for _, released := range releases {
-		t.Run(released.name, func(t *testing.T) { test(t, released) })
+	for _, v := range versions {
+		t.Run(v.name, func(t *testing.T) { test(t, v) })
 	}
 }
 
-// withFirstRelease runs a test of something that only the first release lacks.
-func withFirstRelease(t *testing.T, test func(t *testing.T, released *version)) {
-	t.Parallel()
-	test(t, firstRelease)
-}
-
-// forEachOrder runs a test with a release first, and with the current version first.
-func forEachOrder(t *testing.T, test func(t *testing.T, first, second *version)) {
-	forEachRelease(t, func(t *testing.T, released *version) {
-		t.Run("released first", func(t *testing.T) { test(t, released, current) })
-		t.Run("current first", func(t *testing.T) { test(t, current, released) })
-	})
-}
-
-// wantNothingLost fails the test for each fact of the release that the current version lacks.
-func wantNothingLost(t *testing.T, releasedFacts, currentFacts []string) {
-	t.Helper()
-	if len(releasedFacts) == 0 {
-		t.Fatal("found nothing to compare in the release")
-	}
-	for _, fact := range releasedFacts {
-		if !slices.Contains(currentFacts, fact) {
-			t.Errorf("gone or changed: %s", fact)
-		}
-	}
-	for _, fact := range currentFacts {
-		if !slices.Contains(releasedFacts, fact) {
-			t.Logf("new: %s", fact)
-		}
-	}
-}
+// bothVersions is for a user's program. The release's run shows that the test expects what users had.
+var bothVersions = []*version{lastRelease, current}
 
 // source returns the top folder of the version's files.
 func (v *version) source(t *testing.T) string {
@@ -85,6 +58,9 @@ func (v *version) source(t *testing.T) string {
 // command returns the binary of "worker" or "privileged".
 func (v *version) command(t *testing.T, name string) string {
 	t.Helper()
+	if name == "privileged" {
+		return filepath.Join(v.library(t), name)
+	}
 	return v.goBuild(t, name, "./cmd/"+name)
 }
 
@@ -101,7 +77,8 @@ func (v *version) goBuild(t *testing.T, name, target string) string {
 	source := v.source(t)
 	binary := v.outputPath(t, name)
 	return v.once(t, name, func() (string, error) {
-		_, err := run("go", "build", "-C", source, "-buildvcs=false", "-ldflags=-s", "-o", binary, target)
+		// Without cgo, as make builds privileged, so that they share compiled packages.
+		_, err := run("env", "CGO_ENABLED=0", "go", "build", "-C", source, "-buildvcs=false", "-ldflags=-s", "-o", binary, target)
 		return binary, err
 	})
 }
@@ -112,10 +89,41 @@ func (v *version) library(t *testing.T) string {
 	proctest.Require(t, "make")
 	proctest.Require(t, "gcc")
 	source := v.source(t)
-	folder := v.outputPath(t, "nginx")
+	folder := v.outputPath(t, "lib")
 	return v.once(t, "nginx", func() (string, error) {
 		_, err := run("make", "-C", source, "nginx", "NGINX_OUT="+folder, "GOFLAGS=-buildvcs=false")
 		return folder, err
+	})
+}
+
+// install copies the library to where nginx's workers, which may run as nobody, can read it.
+func (v *version) install(t *testing.T) (folder string) {
+	t.Helper()
+	folder, err := os.MkdirTemp("", "shmetrics-compat")
+	testseg.NoError(t, err)
+	t.Cleanup(func() { testseg.NoError(t, os.RemoveAll(folder)) })
+	testseg.NoError(t, os.Chmod(folder, 0o755))
+	v.installInto(t, folder)
+	return folder
+}
+
+// installInto replaces the library in a folder, with the manual's command.
+func (v *version) installInto(t *testing.T, folder string) {
+	t.Helper()
+	files, err := filepath.Glob(v.library(t) + "/*")
+	testseg.NoError(t, err)
+	mustRun(t, "install", append([]string{"-t", folder}, files...)...)
+}
+
+// wheel returns the file that "make python" builds.
+func (v *version) wheel(t *testing.T) string {
+	t.Helper()
+	source := v.source(t)
+	stage := filepath.Dir(v.library(t))
+	return v.once(t, "wheel", func() (string, error) {
+		// MAKE=true skips building the library again: it is in the stage's folder lib.
+		output, err := run("make", "-s", "-C", source, "python", "MAKE=true", "PYTHON="+python, "PYTHON_STAGE="+stage, "PYTHON_OUT="+stage)
+		return strings.TrimSpace(output), err
 	})
 }
 

@@ -1,6 +1,6 @@
 /*
- * A user's program, written for the first release. Do not adapt it to later ones.
- * It calls every function of that header, and prints the page.
+ * A user's program, as the last release's manual allows. Change it only by an upgrade step of CHANGELOG.md.
+ * It writes each type of metric, and prints the page.
  *
  *   host SEGMENT
  */

@@ -10,8 +10,8 @@
 //	reset NAME
 //
 // LABELS and VALUES are lists with commas, and "-" is the empty list. KIND is
-// counter, histogram (with the bounds 1 and 10), native, summary, or a gauge's
-// mode: shared, livesum, livemax, livemin or perworker.
+// counter, histogram (with the bounds 1 and 10), native, summary, gauge (with no
+// mode given), or a gauge's mode: shared, livesum, livemax, livemin or perworker.
 //
 // It prints "done 0" once it has opened the segment, and "done N" after its Nth
 // command. A bad command ends it.
@@ -92,6 +92,8 @@ func (w worker) register(name, kind string, labels []string, ttl time.Duration) 
 		return metrics.Must(w.registry.NewHistogramVec(metrics.HistogramOpts{Name: name, TTL: ttl, Buckets: []float64{1, 10}}, labels))
 	case "native":
 		return metrics.Must(w.registry.NewHistogramVec(metrics.HistogramOpts{Name: name, TTL: ttl, NativeHistogramBucketFactor: 2}, labels))
+	case "gauge":
+		return metrics.Must(w.registry.NewGaugeVec(metrics.GaugeOpts{Name: name, TTL: ttl}, labels))
 	case "summary":
 		return metrics.Must(w.registry.NewSummaryVec(metrics.SummaryOpts{Name: name, TTL: ttl}, labels))
 	}
