@@ -8,13 +8,14 @@ import (
 
 	"github.com/alecthomas/kingpin/v2"
 
+	"github.com/shmetrics/shmetrics/cmd/internal/flagvalue"
 	"github.com/shmetrics/shmetrics/cmd/privileged/internal/helper"
 )
 
 func helperCommand(cmd *kingpin.CmdClause) command {
 	adopt := cmd.Flag("adopt", "Only check a file from an earlier boot, and keep it or set it aside.").Bool()
 	var linger time.Duration
-	requirePositive(cmd.Flag("linger", "How long to go on after the last worker has gone."), &linger).Default("10s").DurationVar(&linger)
+	flagvalue.Duration.Var(requirePositive(cmd.Flag("linger", "How long to go on after the last worker has gone."), &linger).Default("10s"), &linger)
 	return func(ctx context.Context, paths map[string]string, logger *slog.Logger) error {
 		path, single := paths[""]
 		if !single {

@@ -3,34 +3,38 @@ package main
 import (
 	"errors"
 	"log/slog"
+	"slices"
 
 	"github.com/alecthomas/kingpin/v2"
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/shmetrics/shmetrics/cmd/internal/flagvalue"
 	"github.com/shmetrics/shmetrics/exporter"
 	"github.com/shmetrics/shmetrics/exporter/kernel"
 )
 
-type kernelFlags kernel.Options
+type kernelFlags struct {
+	ports      [][]uint16
+	socketWait bool
+}
 
 func addKernelFlags(cmd *kingpin.CmdClause) *kernelFlags {
 	f := &kernelFlags{}
-	cmd.Flag("kernel.port", "Local TCP port whose accept queue to export. Repeatable.").PlaceHolder("PORT").Uint16ListVar(&f.Ports)
-	cmd.Flag("kernel.socket-wait", "Measure by eBPF how long bytes on those ports wait to be read. Needs CAP_BPF and CAP_PERFMON, and drops them.").BoolVar(&f.SocketWait)
+	flagvalue.Ports.ListVar(cmd.Flag("kernel.port", "Local TCP port whose accept queue to export. Repeatable.").PlaceHolder("PORT"), &f.ports)
+	cmd.Flag("kernel.socket-wait", "Measure by eBPF how long bytes on those ports wait to be read. Needs CAP_BPF and CAP_PERFMON, and drops them.").BoolVar(&f.socketWait)
 	return f
 }
 
 // start adds the ports' and the workers' metrics to the page. Call it before any change of user.
 func (f *kernelFlags) start(exp *exporter.Exporter, logger *slog.Logger) (*kernel.PortCollector, error) {
-	if f.SocketWait && len(f.Ports) == 0 {
+	if f.socketWait && len(f.ports) == 0 {
 		return nil, errors.New("--kernel.socket-wait needs a --kernel.port")
 	}
-	f.Logger = logger
-	ports, err := kernel.Open(kernel.Options(*f))
+	ports, err := kernel.Open(kernel.Options{Ports: slices.Concat(f.ports...), SocketWait: f.socketWait, Logger: logger})
 	if err != nil {
 		return nil, err
 	}
-	if f.SocketWait {
+	if f.socketWait {
 		if err := kernel.DropCapabilities(); err != nil {
 			return nil, err
 		}

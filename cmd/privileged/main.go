@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/common/version"
 
 	"github.com/shmetrics/shmetrics/cmd/internal/buildinfo"
+	"github.com/shmetrics/shmetrics/cmd/internal/flagvalue"
 	"github.com/shmetrics/shmetrics/cmd/internal/stopsignal"
 	"github.com/shmetrics/shmetrics/cmd/privileged/internal/inspect"
 )
@@ -35,8 +36,8 @@ func main() {
 		Version(version.Print("privileged")).UsageWriter(os.Stdout)
 	app.HelpFlag.Short('h')
 	var segmentArgs segments
-	app.Flag("segment", "Path of a shared segment, by default "+defaultSegment+". Repeatable. NAME becomes the label shmetrics_segment; with several segments it defaults to the file's name.").
-		PlaceHolder("[NAME=]PATH").Default(defaultSegment).SetValue(&segmentArgs)
+	app.Flag("segment", "Path of a shared segment, by default $SHMETRICS_SEGMENT or "+flagvalue.UsualSegment+". Repeatable. NAME becomes the label shmetrics_segment; with several segments it defaults to the file's name.").
+		PlaceHolder("[NAME=]PATH").SetValue(&segmentArgs)
 	logConfig := &promslog.Config{}
 	promslogflag.AddFlags(app, logConfig)
 	commands := map[string]command{

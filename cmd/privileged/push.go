@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/common/config"
 
 	"github.com/shmetrics/shmetrics/cmd/internal/flagvalue"
+	"github.com/shmetrics/shmetrics/cmd/privileged/internal/labeltext"
 	"github.com/shmetrics/shmetrics/exporter"
 	"github.com/shmetrics/shmetrics/exporter/push"
 )
@@ -25,17 +26,41 @@ func addPushFlags(cmd *kingpin.CmdClause) *pushFlags {
 	f := &pushFlags{opts: push.Options{Labels: map[string]string{}}}
 	cmd.Flag("push.url", "Remote write endpoint to push to, such as http://localhost:9090/api/v1/write. Repeatable.").
 		PlaceHolder("URL").StringsVar(&f.urls)
-	cmd.Flag("push.config.file", "YAML file of TLS settings, credentials and headers, in Prometheus's HTTP client format. Give one for all URLs, or one for each in their order.").
-		PlaceHolder("FILE").StringsVar(&f.configFiles)
+	flagvalue.Path.ListVar(cmd.Flag("push.config.file", "YAML file of TLS settings, credentials and headers, in Prometheus's HTTP client format. Give one for all URLs, or one for each in their order.").
+		PlaceHolder("FILE"), &f.configFiles)
 	cmd.Flag("push.label", "Label for each pushed series that has none of that name. Repeatable. job=shmetrics and instance=HOSTNAME are added unless set; an empty value removes one.").
-		PlaceHolder("NAME=VALUE").StringMapVar(&f.opts.Labels)
-	flagvalue.Duration(requirePositive(cmd.Flag("push.interval", "Time between pushes."), &f.opts.Interval).
+		PlaceHolder("NAME=VALUE").SetValue(pushLabels(f.opts.Labels))
+	flagvalue.Duration.Var(requirePositive(cmd.Flag("push.interval", "Time between pushes."), &f.opts.Interval).
 		Default("15s"), &f.opts.Interval)
-	flagvalue.Duration(requirePositive(cmd.Flag("push.timeout", "Time after which a request is cancelled and retried."), &f.opts.Timeout).
+	flagvalue.Duration.Var(requirePositive(cmd.Flag("push.timeout", "Time after which a request is cancelled and retried."), &f.opts.Timeout).
 		Default("30s"), &f.opts.Timeout)
-	requirePositive(cmd.Flag("push.shards", "Requests that each URL may have under way, from 1 to 64."), &f.opts.Shards).
-		Default("4").IntVar(&f.opts.Shards)
+	flagvalue.Count.Var(requirePositive(cmd.Flag("push.shards", "Requests that each URL may have under way, from 1 to 64."), &f.opts.Shards).
+		Default("4"), &f.opts.Shards)
 	return f
+}
+
+// pushLabels is the value of --push.label.
+type pushLabels map[string]string
+
+func (pushLabels) IsCumulative() bool { return true }
+func (pushLabels) String() string     { return "" }
+
+// anotherLabel finds the env=b of "job=a env=b".
+var anotherLabel = regexp.MustCompile(`[\s;]\w+=`)
+
+// Set adds NAME=VALUE, or several of those with commas between them.
+func (labels pushLabels) Set(arg string) error {
+	pairs, err := labeltext.Parse(arg)
+	if err != nil {
+		return fmt.Errorf("--push.label %q: %w", arg, err)
+	}
+	for _, p := range pairs {
+		if p.Operator != "=" || !p.Quoted && anotherLabel.MatchString(p.Value) {
+			return fmt.Errorf(`--push.label must be like job=a or job=a,note="b c=d", not %q`, arg)
+		}
+		labels[p.Label] = p.Value
+	}
+	return nil
 }
 
 // start starts pushing. Without --push.url it returns a nil Pusher, which is

@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"strings"
 
+	"github.com/shmetrics/shmetrics/cmd/internal/flagvalue"
 	"github.com/shmetrics/shmetrics/exporter"
 )
 
-const defaultSegment = "/dev/shm/shmetrics"
+// secondPath finds a list in one argument, such as /run/a,/run/b.
+var secondPath = regexp.MustCompile(`,\s*([\w-]+=)?~?/`)
 
 // segments is the value of --segment.
 type segments []namedPath
@@ -27,8 +30,14 @@ func (s *segments) Set(arg string) error {
 		path = arg
 		named = false
 	}
-	if path == "" || named && name == "" {
+	path, err := flagvalue.Path.Parse("--segment", path)
+	switch {
+	case err != nil:
+		return err
+	case path == "" || named && name == "":
 		return fmt.Errorf("--segment must be PATH or NAME=PATH, not %q", arg)
+	case secondPath.MatchString(path):
+		return fmt.Errorf("--segment takes one path, not %q; repeat it for each", arg)
 	}
 	*s = append(*s, namedPath{name, path})
 	return nil
@@ -36,6 +45,10 @@ func (s *segments) Set(arg string) error {
 
 // byName returns the paths. A single one that was given no name has the empty name.
 func (s segments) byName() (map[string]string, error) {
+	if len(s) == 0 {
+		path, err := flagvalue.Path.Parse("SHMETRICS_SEGMENT", flagvalue.DefaultSegment())
+		return map[string]string{"": path}, err
+	}
 	if len(s) == 1 {
 		return map[string]string{s[0].name: s[0].path}, nil
 	}

@@ -8,7 +8,13 @@ import (
 )
 
 func TestSegmentNames(t *testing.T) {
+	t.Setenv("HOME", "/home/me")
+	t.Setenv("SHMETRICS_SEGMENT", "x=y")
 	for args, want := range map[string]string{
+		"":                  "map[:x=y]",
+		"~/a web=~/b":       "map[a:/home/me/a web:/home/me/b]",
+		"/run/a,/run/b":     "repeat it",
+		"a=/run/a,b=/run/b": "repeat it",
 		"/run/a":            "map[:/run/a]",
 		"api=/run/a":        "map[api:/run/a]",
 		"/run/x=y":          "map[:/run/x=y]",

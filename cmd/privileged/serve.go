@@ -36,17 +36,17 @@ type serveFlags struct {
 func serveCommand(cmd *kingpin.CmdClause) command {
 	f := &serveFlags{web: addWebFlags(cmd)}
 	opts := &f.exporter
-	requirePositive(cmd.Flag("web.max-requests", "Most scrapes under way at once. More get 503."), &opts.MaxScrapes).
-		Default("128").IntVar(&opts.MaxScrapes)
-	requirePositive(cmd.Flag("web.max-scrape-memory", "Most memory in which protobuf and HTTP/1.0 scrapes hold their pages, all together. Past it they get 503."), &f.scrapeMemory).
-		Default("128MiB").SetValue(flagvalue.Size("--web.max-scrape-memory", &f.scrapeMemory))
-	flagvalue.Duration(requirePositive(cmd.Flag("web.timeout", "How long a scraper may take to read the page."), &opts.Timeout).
+	flagvalue.Count.Var(requirePositive(cmd.Flag("web.max-requests", "Most scrapes under way at once. More get 503."), &opts.MaxScrapes).
+		Default("128"), &opts.MaxScrapes)
+	flagvalue.Size.Var(requirePositive(cmd.Flag("web.max-scrape-memory", "Most memory in which protobuf and HTTP/1.0 scrapes hold their pages, all together. Past it they get 503."), &f.scrapeMemory).
+		Default("128MiB"), &f.scrapeMemory)
+	flagvalue.Duration.Var(requirePositive(cmd.Flag("web.timeout", "How long a scraper may take to read the page."), &opts.Timeout).
 		Default("1m"), &opts.Timeout)
-	flagvalue.Duration(requirePositive(cmd.Flag("shutdown-timeout", "How long scrapes and the last push may take after SIGTERM."), &f.shutdownTimeout).
+	flagvalue.Duration.Var(requirePositive(cmd.Flag("shutdown-timeout", "How long scrapes and the last push may take after SIGTERM."), &f.shutdownTimeout).
 		Default("20s"), &f.shutdownTimeout)
 	addCreatedLinesFlag(cmd, opts)
 	cmd.Flag("read-only", "Never write to a segment, which leaves sweeping to the workers.").BoolVar(&opts.ReadOnly)
-	flagvalue.Duration(requirePositive(cmd.Flag("retire-after", "Remove the families that no live worker has registered or written for so long, such as 7d. The default is never."), &opts.RetireAfter).
+	flagvalue.Duration.Var(requirePositive(cmd.Flag("retire-after", "Remove the families that no live worker has registered or written for so long, such as 7d. The default is never."), &opts.RetireAfter).
 		PlaceHolder("DURATION"), &opts.RetireAfter)
 	cmd.Flag("user", "Become this user once the port, the segments and any probe are open.").PlaceHolder("USER[:GROUP]").StringVar(&f.user)
 	f.kernel = addKernelFlags(cmd)

@@ -53,8 +53,8 @@ func topCommand(cmd *kingpin.CmdClause) command {
 	var opts inspect.TopOptions
 	cmd.Flag("json", "Print JSON, once, with every family.").BoolVar(&opts.JSON)
 	once := cmd.Flag("once", "Print once, in a terminal too.").Bool()
-	flagvalue.Duration(requirePositive(cmd.Flag("interval", "Time over which rates are measured."), &opts.Interval).Default("1s"), &opts.Interval)
-	requirePositive(cmd.Flag("limit", "Most rows in a table."), &opts.Limit).Default("20").IntVar(&opts.Limit)
+	flagvalue.Duration.Var(requirePositive(cmd.Flag("interval", "Time over which rates are measured."), &opts.Interval).Default("1s"), &opts.Interval)
+	flagvalue.Count.Var(requirePositive(cmd.Flag("limit", "Most rows in a table."), &opts.Limit).Default("20"), &opts.Limit)
 	return func(ctx context.Context, paths map[string]string, _ *slog.Logger) error {
 		if opts.JSON || *once || !onTerminal() {
 			return inspect.Top(ctx, os.Stdout, paths, opts)

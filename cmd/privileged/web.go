@@ -16,6 +16,7 @@ import (
 	"github.com/coreos/go-systemd/v22/activation"
 	"github.com/prometheus/exporter-toolkit/web"
 
+	"github.com/shmetrics/shmetrics/cmd/internal/flagvalue"
 	"github.com/shmetrics/shmetrics/cmd/privileged/internal/handover"
 	"github.com/shmetrics/shmetrics/cmd/privileged/internal/httpserver"
 )
@@ -28,13 +29,13 @@ type webFlags struct {
 
 func addWebFlags(cmd *kingpin.CmdClause) *webFlags {
 	f := &webFlags{}
-	cmd.Flag("web.listen-address", "Address to serve on, such as :9145 for every interface, or [::1]:9145. Repeatable.").
-		Default("127.0.0.1:9145").StringsVar(&f.addresses)
+	flagvalue.Address.ListVar(cmd.Flag("web.listen-address", "Address to serve on, such as :9145 for every interface, or [::1]:9145. Repeatable.").
+		Default("127.0.0.1:9145"), &f.addresses)
 	cmd.Flag("web.systemd-socket", "Serve on the sockets that systemd passes, instead of a listen address.").BoolVar(&f.systemdSocket)
 	cmd.Flag("web.replace", "If an exporter is serving on the address, take over from it with no failed scrape. It then exits.").BoolVar(&f.replace)
 	cmd.Flag("web.telemetry-path", "Path of the metrics page.").Default("/metrics").StringVar(&f.MetricsPath)
-	cmd.Flag("web.config.file", "File that enables TLS or basic authentication, in exporter-toolkit's format.").
-		PlaceHolder("FILE").StringVar(&f.ConfigFile)
+	flagvalue.Path.Var(cmd.Flag("web.config.file", "File that enables TLS or basic authentication, in exporter-toolkit's format.").
+		PlaceHolder("FILE"), &f.ConfigFile)
 	return f
 }
 
@@ -42,8 +43,6 @@ func (f *webFlags) validate() error {
 	switch {
 	case !isPlainPath(f.MetricsPath):
 		return fmt.Errorf("--web.telemetry-path must be a plain path such as /metrics, not %q", f.MetricsPath)
-	case slices.Contains(f.addresses, ""):
-		return errors.New("--web.listen-address is empty; for every interface write :9145")
 	case f.systemdSocket && f.replace:
 		return errors.New("--web.replace does not go with --web.systemd-socket, where systemd keeps the socket through a restart")
 	}
@@ -51,7 +50,7 @@ func (f *webFlags) validate() error {
 }
 
 func isPlainPath(p string) bool {
-	return strings.HasPrefix(p, "/") && path.Clean(p) == p && !strings.ContainsAny(p, "?#")
+	return strings.HasPrefix(p, "/") && path.Clean(p) == p && !strings.ContainsAny(p, "?# \t\r\n")
 }
 
 func (f *webFlags) validateConfigFile() error {

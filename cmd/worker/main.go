@@ -5,7 +5,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"runtime"
@@ -43,10 +42,10 @@ func main() {
 	app := kingpin.New("worker", description).Version(version.Print("worker")).UsageWriter(os.Stdout)
 	app.HelpFlag.Short('h')
 	addMetricsFlags(app, &handler)
-	app.Flag("listen", "Address to serve on. With port 0, the log shows the port chosen.").
-		Default("127.0.0.1:8080").StringVar(&config.Listen)
-	app.Flag("workers", "Number of worker processes. The default is one for each CPU.").
-		Default(strconv.Itoa(runtime.GOMAXPROCS(0))).IntVar(&config.Workers)
+	flagvalue.Address.Var(app.Flag("listen", "Address to serve on. With port 0, the log shows the port chosen.").
+		Default("127.0.0.1:8080"), &config.Listen)
+	flagvalue.Count.Var(app.Flag("workers", "Number of worker processes. The default is one for each CPU.").
+		Default(strconv.Itoa(runtime.GOMAXPROCS(0))), &config.Workers)
 	app.Flag("upstream", "Server to pass requests to, such as http://127.0.0.1:3000. Without it, every request is answered with 200.").
 		PlaceHolder("URL").StringVar(&handler.upstream)
 	addTimeoutFlag(app, "upstream.timeout", "How long the upstream may stay silent.", "60s", &handler.upstreamTimeout)
@@ -67,23 +66,23 @@ func main() {
 func addMetricsFlags(app *kingpin.Application, handler *handlerConfig) {
 	app.Flag("metrics", "Count requests. With --no-metrics, no segment is opened.").
 		Default("true").BoolVar(&handler.metrics)
-	flagvalue.Duration(app.Flag("metrics.ttl", "Remove a series that no request has written for so long. With 0, series stay for ever.").
+	flagvalue.Duration.Var(app.Flag("metrics.ttl", "Remove a series that no request has written for so long. With 0, series stay for ever.").
 		Default("0s"), &handler.middlewareOptions.TTL)
-	app.Flag("metrics.max-series", "Most series of each request metric. More go to its overflow series.").
-		Default("10000").IntVar(&handler.middlewareOptions.MaxSeries)
+	flagvalue.Count.Var(app.Flag("metrics.max-series", "Most series of each request metric. More go to its overflow series.").
+		Default("10000"), &handler.middlewareOptions.MaxSeries)
 	app.Validate(func(*kingpin.Application) error {
 		return errors.Join(validateLimits(handler.middlewareOptions), handler.validateSizes())
 	})
-	app.Flag("segment", "Path of the shared segment.").
-		Default("/dev/shm/shmetrics").StringVar(&handler.segment)
-	app.Flag("segment.size", "Room for series, such as 64m. A larger size than an existing segment's raises that, up to its max-size.").
-		Default("32MiB").IsSetByUser(&handler.sizeGiven).SetValue(flagvalue.SegmentSize("--segment.size", &handler.segmentOptions.Size))
-	app.Flag("segment.max-size", "The most that a new segment's size can later be raised to. The default is four times the size.").
-		PlaceHolder("SIZE").SetValue(flagvalue.SegmentSize("--segment.max-size", &handler.segmentOptions.MaxSize))
+	flagvalue.Path.Var(app.Flag("segment", "Path of the shared segment. SHMETRICS_SEGMENT sets the default.").
+		Default(flagvalue.DefaultSegment()), &handler.segment)
+	flagvalue.SegmentSize.Var(app.Flag("segment.size", "Room for series, such as 64m. A larger size than an existing segment's raises that, up to its max-size.").
+		Default("32MiB").IsSetByUser(&handler.sizeGiven), &handler.segmentOptions.Size)
+	flagvalue.SegmentSize.Var(app.Flag("segment.max-size", "The most that a new segment's size can later be raised to. The default is four times the size.").
+		PlaceHolder("SIZE"), &handler.segmentOptions.MaxSize)
 	app.Flag("segment.clear-on-restart", "What a new master clears of what earlier runs left: nothing, gauges or all. A reload clears nothing.").
 		Default("nothing").EnumVar(&handler.clearOnRestart, slices.Sorted(maps.Keys(clearByName))...)
-	app.Flag("segment.mode", "Permissions of a new segment. The default is 0600, or 0640 with a group.").
-		PlaceHolder("OCTAL").SetValue((*permissions)(&handler.segmentOptions.Mode))
+	flagvalue.Mode.Var(app.Flag("segment.mode", "Permissions of a new segment. The default is 0600, or 0640 with a group.").
+		PlaceHolder("OCTAL"), &handler.segmentOptions.Mode)
 	app.Flag("segment.group", "Group of a new segment, by name or number.").
 		PlaceHolder("GROUP").StringVar(&handler.segmentOptions.Group)
 }
@@ -98,20 +97,6 @@ func validateLimits(opts fasthttpmetrics.Options) error {
 	return nil
 }
 
-// permissions is the value of --segment.mode.
-type permissions fs.FileMode
-
-func (p *permissions) String() string { return fmt.Sprintf("%#o", *p) }
-
-func (p *permissions) Set(text string) error {
-	bits, err := strconv.ParseUint(text, 8, 9)
-	if err != nil {
-		return fmt.Errorf("--segment.mode must be octal permissions such as 0660, not %q", text)
-	}
-	*p = permissions(bits)
-	return nil
-}
-
 func addTimeoutFlag(app *kingpin.Application, name, help, defaultValue string, target *time.Duration) {
 	flag := app.Flag(name, help).Default(defaultValue).Action(func(*kingpin.ParseContext) error {
 		if *target <= 0 {
@@ -119,5 +104,5 @@ func addTimeoutFlag(app *kingpin.Application, name, help, defaultValue string, t
 		}
 		return nil
 	})
-	flagvalue.Duration(flag, target)
+	flagvalue.Duration.Var(flag, target)
 }

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/shmetrics/shmetrics/internal/testutil/nginxtest"
+	"github.com/shmetrics/shmetrics/internal/testutil/optiontest"
 	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 )
@@ -103,6 +104,20 @@ func TestSegmentSize(t *testing.T) {
 			s.page().want(float64(c.want), "shmetrics_segment_size_bytes")
 		})
 	}
+}
+
+func TestSizesAndModesAsInEveryHost(t *testing.T) {
+	s := start(t, declaring(""))
+	parser := func(option, format string) func(string) string {
+		return func(typed string) string {
+			return s.run(0, fmt.Sprintf(`
+				local ok, made = pcall(require("prometheus").init, "m", {segment = "SEGMENT", %[1]s = %[2]q})
+				ngx.print(ok and (%[3]q):format(made._settings.%[1]s) or made:find("the option %[1]s is") and %[4]q)`,
+				option, typed, format, optiontest.Refused))
+		}
+	}
+	optiontest.Sizes(t, parser("size", "%.0f"))
+	optiontest.Modes(t, parser("mode", "%04o"))
 }
 
 func TestInitsShorterForms(t *testing.T) {

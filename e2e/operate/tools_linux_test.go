@@ -124,3 +124,15 @@ func TestTopIsLiveInATerminal(t *testing.T) {
 	tmux("send-keys", "q")
 	wantText(t, waitScreen(" icanon", func() {}), "before\nstatus 0")
 }
+
+func TestEveryCommandFindsTheSegmentInTheEnvironment(t *testing.T) {
+	path := testseg.Path(t)
+	t.Setenv("SHMETRICS_SEGMENT", path)
+	worker := proctest.Start(t, proctest.Build(t, "cmd/worker"), "--listen=0", "--workers=1")
+	worker.WaitLog(`127\.0\.0\.1:\d+`)
+	proctest.Eventually(t, func() error { _, err := os.Stat(path); return err })
+
+	out, _, _ := run(t, "check")
+
+	wantText(t, out, path+": sound")
+}

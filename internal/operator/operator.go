@@ -95,6 +95,11 @@ type series struct {
 	values []byte // as in the key
 }
 
+// EachValues visits the label values of some families' series, as they are in their keys.
+func (o *Operator) EachValues(ctx context.Context, families []*schema.Family, visit func(f *schema.Family, values []byte)) error {
+	return o.eachSeries(ctx, families, func(s series) { visit(s.family, s.values) })
+}
+
 // eachSeries visits the series of some families. Of a damaged chain it visits what can be read.
 func (o *Operator) eachSeries(ctx context.Context, families []*schema.Family, visit func(series)) error {
 	byID := map[schema.ID]*schema.Family{}

@@ -17,8 +17,16 @@ static error_code absolute_path(text given, char path[PATH_BYTES], shmetrics_err
 		return fail(error, "open segment \"\": the path is empty");
 	char folder[PATH_BYTES] = "";
 	bool relative = given.data[0] != '/';
-	if (relative && !getcwd(folder, sizeof folder))
+	/* No shell expands the ~ of --segment=~/x, or of a variable that systemd or Docker sets. */
+	if (has_prefix(given, text_of("~/"))) {
+		text home = variable("HOME");
+		if (!has_prefix(home, text_of("/")) || home.len >= sizeof folder)
+			return fail(error, "open segment %s: HOME is not set to a folder", quote(given).text);
+		memcpy(folder, home.data, home.len);
+		given = text_after(given, 2);
+	} else if (relative && !getcwd(folder, sizeof folder)) {
 		return fail_errno(error, "open segment %s", quote(given).text);
+	}
 	if (given.len >= PATH_BYTES || memchr(given.data, 0, given.len) ||
 		snprintf(path, PATH_BYTES, "%s%s%.*s", folder, relative ? "/" : "", (int)given.len, given.data) >= PATH_BYTES)
 		return fail(error, "open segment %s: the path is too long, or has a NUL", quote(given).text);

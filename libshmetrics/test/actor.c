@@ -296,7 +296,7 @@ static void run_errno(char **words)
 static void run_size(char **words)
 {
 	int64_t bytes = 0;
-	answer_failure(shmetrics_parse_size(decoded(words[0]), &bytes, &error));
+	answer_failure(shmetrics_parse_size(words[0] ? decoded(words[0]) : (shmetrics_text){"", 0}, &bytes, &error));
 	answer("%" PRId64, bytes);
 }
 

@@ -5,12 +5,14 @@ import (
 	"maps"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/internal/testutil/ctest"
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
+	"github.com/shmetrics/shmetrics/internal/testutil/optiontest"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/metrics"
 	"github.com/shmetrics/shmetrics/shm"
@@ -136,11 +138,36 @@ func TestBadInputNamesItsCause(t *testing.T) {
 	}
 }
 
-func TestSizesAsPeopleTypeThem(t *testing.T) {
+func TestSizesAsInEveryHost(t *testing.T) {
 	w := ctest.Start(t)
-	for _, size := range []string{"1572864", "1.5m", " 1.5 MiB\n", "1536K", "1536kB"} {
-		expect.Equal(t, w.Ask("size %s", ctest.List(size)), "1572864")
-	}
+	optiontest.Sizes(t, func(typed string) string {
+		answer := w.Ask("size %s", ctest.List(typed))
+		if strings.Contains(answer, "size") {
+			return optiontest.Refused
+		}
+		return answer
+	})
+}
+
+func TestModesAsInEveryHost(t *testing.T) {
+	optiontest.Modes(t, func(typed string) string {
+		path := testseg.Path(t)
+		answer := ctest.Start(t, "SHMETRICS_MODE="+typed).Ask("open path=%s size=65536", ctest.List(path))
+		if strings.Contains(answer, "SHMETRICS_MODE") {
+			return optiontest.Refused
+		}
+		return fmt.Sprintf("%#o", metrics.Must(os.Stat(path)).Mode())
+	})
+}
+
+func TestATildeIsTheHomeFolder(t *testing.T) {
+	path := testseg.Path(t)
+	home, name := filepath.Split(path)
+
+	ctest.Start(t, "HOME="+home, "SHMETRICS_SEGMENT=~/"+name).Do("open")
+
+	testseg.Export(t, path).Want(1, "shmetrics_workers")
+	expect.Contains(t, ctest.Start(t, "HOME=", "SHMETRICS_SEGMENT=~/"+name).Ask("open"), "HOME is not set")
 }
 
 func TestOptionsComeFromTheEnvironment(t *testing.T) {

@@ -6,7 +6,7 @@ local log = require("log")
 local names = require("names")
 
 local DEFAULT_LOOKUP_SIZE = 131072
-local UNITS = { [""] = 1, k = 2 ^ 10, m = 2 ^ 20, g = 2 ^ 30 }
+local UNITS = { [""] = 1, k = 2 ^ 10, ki = 2 ^ 10, m = 2 ^ 20, mi = 2 ^ 20, g = 2 ^ 30, gi = 2 ^ 30 }
 local MIN_SIZE = 64 * UNITS.k
 local MAX_SIZE = 16 * UNITS.g
 local CLEARINGS = {
@@ -20,14 +20,16 @@ local OPTION_NAMES = {
 -- nginx-lua-prometheus and APISIX's fork have these, and here they have nothing to set.
 local UNUSED_OPTION_NAMES = { "sync_interval", "remove_expired_keys_interval" }
 
+-- The master must refuse a bad size or mode, and does not load the library, which has parsers for both.
 local function size_of(size)
-  local digits, unit = tostring(size):lower():match("^%s*([%d.]+)%s*([kmg]?)i?b?%s*$")
-  local bytes = tonumber(digits) and math.floor(digits * UNITS[unit])
+  local digits, unit = tostring(size):lower():match("^%s*([%d.]+)%s*([kmg]?i?)b?%s*$")
+  local bytes = tonumber(digits) and UNITS[unit] and math.floor(digits * UNITS[unit])
   return bytes and bytes >= MIN_SIZE and bytes <= MAX_SIZE and bytes
 end
 
 local function mode_of(mode)
-  return type(mode) == "string" and mode:find("^0?[0-7][0-7][0-7]$") and tonumber(mode, 8)
+  local digits = type(mode) == "string" and mode:lower():gsub("^%s*0o", ""):match("^%s*0*([67][0-7][0-7])%s*$")
+  return digits and tonumber(digits, 8)
 end
 
 local function count_of(count)
@@ -106,7 +108,7 @@ return function(name, options_or_prefix, dict_size)
     size = option(options, "size", 0, size_of, "from 64k to 16g"),
     max_size = option(options, "max_size", 0, size_of, "from 64k to 16g"),
     dict_size = dict_size and math.min(math.max(dict_size, MIN_SIZE), MAX_SIZE) or 0,
-    mode = option(options, "mode", 0, mode_of, 'a string such as "0640"'),
+    mode = option(options, "mode", 0, mode_of, 'a string from "0600" to "0777"'),
     group = option(options, "group", "", string_of, "a group's name or number"),
     clear_on_restart = option(options, "clear_on_restart", 0, clearing_of, '"gauges", "all" or "nothing"'),
     is_kongs_stream = host.is_kongs_stream(name),

@@ -63,6 +63,20 @@ func TestMatchersSelectAsPromQLDoes(t *testing.T) {
 		`requests_total#host = a`:                    a,
 		`{__name__="requests_total", host="a"}`:      a,
 		`requests_total{host="ab",code="500"} 2`:     ab,
+		`requests_total#host!=a,code=200`:            odd | empty,
+		`requests_total#host!=a, code = 200`:         odd | empty,
+		`requests_total#host!=a,#code=200`:           odd | empty,
+		`requests_total#host!~a|ab,code!=500`:        odd | empty | overflow,
+		`requests_total#host=~a{1,2}`:                a,
+		`requests_total#host!= a`:                    ab | odd | empty | overflow,
+		"requests_total#host\u00a0!=\u00a0a":         ab | odd | empty | overflow,
+		`requests_total#host!==a`:                    ab | odd | empty | overflow,
+		`requests_total#host!=“a”`:                   ab | odd | empty | overflow,
+		`requests_total{host!=‘a’}`:                  ab | odd | empty | overflow,
+		"requests_total#host!=a\r":                   ab | odd | empty | overflow,
+		"requests_total#host!~a.*\r":                 odd | empty | overflow,
+		`requests_total#host=="a"`:                   a,
+		`requests_total#shmetrics_overflow!=true`:    a | ab | odd | empty,
 		`requests_total#host=nowhere`:                0,
 	} {
 		t.Run(arguments, func(t *testing.T) {
@@ -90,6 +104,14 @@ func TestAMistakeChangesNothing(t *testing.T) {
 		`requests_total#hots!=b`:                `did you mean "host"`,
 		`requests_total#`:                       "want LABEL=VALUE",
 		`requests_total#host`:                   "want LABEL=VALUE",
+		`requests_total#host!=“a`:               "do not match",
+		`requests_total#host=a,b=c`:             "needs quotes",
+		`requests_total#host!=A`:                `no series has host="A"`,
+		`requests_total#host!=`:                 "--force",
+		`requests_total#host!=a,b`:              "--force",
+		`requests_total#host!=a code=500`:       "--force",
+		`requests_total#host!=~a`:               "--force",
+		`requests_total#host!~a,b`:              `no series has host=~"a,b"`,
 		`requests_total#host!="b`:               "do not match",
 		`requests_total{host="a"`:               "must end with",
 		`{host="a"}`:                            "needs a metric's name",
@@ -114,15 +136,58 @@ func TestAMistakeChangesNothing(t *testing.T) {
 	f.pages.WantCount(1, "requests_total")
 }
 
+func TestAnExclusionOfNothingNeedsForce(t *testing.T) {
+	f := newFixture(t)
+	v := requests(f.reg, 1, "host")
+	v.WithLabelValues("a").Inc()
+	v.WithLabelValues("overflows").Inc()
+	opts := DeleteOptions{Family: "requests_total", Matchers: []string{"host!="}}
+
+	expect.Contains(t, fmt.Sprint(f.Delete(t.Context(), opts)), "--force")
+	f.pages.WantCount(2, "requests_total")
+
+	opts.Force = true
+	expect.NoError(t, f.Delete(t.Context(), opts))
+	f.pages.WantCount(1, "requests_total")
+}
+
+func TestAValueWithTwoReadingsNeedsQuotes(t *testing.T) {
+	for _, value := range []string{" a", "=a", "a,", "“a”", "a,host=a"} {
+		f := newFixture(t)
+		v := requests(f.reg, 0, "host")
+		v.WithLabelValues("a").Add(1)
+		v.WithLabelValues(value).Add(2)
+
+		err := f.Delete(t.Context(), DeleteOptions{Family: "requests_total", Matchers: []string{"host=" + value}})
+		expect.Contains(t, fmt.Sprint(err), "double quotes")
+
+		expect.NoError(t, f.Delete(t.Context(), DeleteOptions{Family: "requests_total", Matchers: []string{"host=" + strconv.Quote(value)}}))
+		expect.Equal(t, f.pages.Page().Sum("requests_total"), 1)
+	}
+}
+
+func TestUnusedNeedsForceWhileNoWorkerIsAttached(t *testing.T) {
+	f := newFixture(t)
+	requests(f.reg, 0, "host").WithLabelValues("a").Inc()
+	expect.NoError(t, f.reg.Close())
+
+	expect.Contains(t, fmt.Sprint(f.DeleteUnused(t.Context(), DeleteOptions{})), "no worker is attached")
+	f.pages.WantCount(1, "requests_total")
+
+	expect.NoError(t, f.DeleteUnused(t.Context(), DeleteOptions{Force: true}))
+	f.pages.WantCount(0, "requests_total")
+}
+
 func TestADryRunOnlyCounts(t *testing.T) {
 	f := newFixture(t)
 	requests(f.reg, 0, "host").WithLabelValues("a").Inc()
 	expect.NoError(t, f.reg.Close())
 
 	expect.NoError(t, f.Delete(t.Context(), DeleteOptions{Family: "requests_total", DryRun: true}))
-	expect.NoError(t, f.DeleteUnused(t.Context(), true))
+	expect.NoError(t, f.DeleteUnused(t.Context(), DeleteOptions{DryRun: true}))
 
 	expect.Contains(t, f.output.String(), "would delete 1 series of requests_total")
+	expect.Contains(t, f.output.String(), "this needs --force")
 	expect.Contains(t, f.output.String(), "would delete the unused counter requests_total with 1 series")
 	f.pages.WantCount(1, "requests_total")
 }
@@ -188,7 +253,7 @@ func TestUnusedFamiliesGoAndALimitOutlivesThem(t *testing.T) {
 	expect.NoError(t, gone.Close())
 	expect.NoError(t, f.SetLimit(t.Context(), "requests_total", schema.Limit{TTL: 48 * time.Hour, HasTTL: true}))
 
-	expect.NoError(t, f.DeleteUnused(t.Context(), false))
+	expect.NoError(t, f.DeleteUnused(t.Context(), DeleteOptions{}))
 	expect.NoError(t, f.ClearLimit(t.Context(), "requests_total"))
 
 	expect.Contains(t, f.output.String(), "has the limit: TTL 2d")
@@ -270,7 +335,7 @@ func TestALimitWithoutAFamilyIsAMetric(t *testing.T) {
 	expect.NoError(t, f.reg.Close())
 	expect.NoError(t, f.SetLimit(t.Context(), "requests_total", schema.Limit{MaxSeries: 7, HasMaxSeries: true}))
 
-	expect.NoError(t, f.DeleteUnused(t.Context(), false))
+	expect.NoError(t, f.DeleteUnused(t.Context(), DeleteOptions{Force: true}))
 	f.pages.Want(7, "shmetrics_family_limit_series", "family", "requests_total")
 
 	expect.NoError(t, f.ClearLimit(t.Context(), "requests_total"))

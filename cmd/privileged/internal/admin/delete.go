@@ -35,7 +35,10 @@ func (s Session) Delete(ctx context.Context, opts DeleteOptions) error {
 		for _, t := range targets {
 			families = append(families, t.named(chosen.family)...)
 		}
-		return chosen.checkLabels(families)
+		if err := chosen.checkLabels(families); err != nil {
+			return err
+		}
+		return s.checkValues(ctx, targets, chosen, opts)
 	}
 	return s.change(ctx, check, func(t target) error {
 		selection := operator.Selection{Families: t.named(chosen.family), Match: chosen.match, Force: opts.Force}
@@ -52,7 +55,7 @@ func (s Session) Delete(ctx context.Context, opts DeleteOptions) error {
 			s.say(t.Path(), fmt.Sprintf("kept %s series in which a live worker's share is not zero; --force deletes those too", human.WithCommas(result.Kept)))
 		}
 		if err == nil && result == (operator.Result{}) && len(chosen.matchers) > 0 {
-			s.say(t.Path(), "a matcher must fit the whole value, as 'user=~bot-.*' does, and each needs an argument of its own")
+			s.say(t.Path(), "a matcher must fit the whole value, as 'user=~bot-.*' does")
 		}
 		if err != nil || result.Series+result.Overflow == 0 {
 			return err
@@ -61,10 +64,11 @@ func (s Session) Delete(ctx context.Context, opts DeleteOptions) error {
 	})
 }
 
-// DeleteUnused removes the families that no live worker has registered.
-func (s Session) DeleteUnused(ctx context.Context, dryRun bool) error {
-	return s.change(ctx, func([]target) error { return nil }, func(t target) error {
-		s.prepareDeletion(t, dryRun)
+// DeleteUnused removes the families that no live worker has registered. Of opts it takes DryRun and Force.
+func (s Session) DeleteUnused(ctx context.Context, opts DeleteOptions) error {
+	check := func(targets []target) error { return s.checkWorkers(targets, opts) }
+	return s.change(ctx, check, func(t target) error {
+		s.prepareDeletion(t, opts.DryRun)
 		if t.hasFirstRelease() {
 			_, _ = fmt.Fprintln(s.Progress, "Waiting a few seconds for workers of the first release to claim their families")
 		}

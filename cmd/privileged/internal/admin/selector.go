@@ -6,9 +6,9 @@ import (
 	"regexp"
 	"regexp/syntax"
 	"slices"
-	"strconv"
 	"strings"
 
+	"github.com/shmetrics/shmetrics/cmd/privileged/internal/labeltext"
 	"github.com/shmetrics/shmetrics/internal/schema"
 )
 
@@ -19,22 +19,12 @@ type selector struct {
 }
 
 type matcher struct {
-	label    string
-	operator string
-	value    string
-	matches  func(value []byte) bool
+	labeltext.Pair
+	matches func(value []byte) bool
 }
 
-const quotedString = `"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|` + "`[^`]*`"
-
-var (
-	matcherStart = regexp.MustCompile(`^\s*([^\s=!~,{}]+)\s*(=~|!~|!=|=)`)
-	quotedValue  = regexp.MustCompile(`(?s)^\s*(` + quotedString + `)\s*(?:,\s*|$)`)
-	// In braces a value may lack its quotes, which a shell takes away.
-	valueInBraces = regexp.MustCompile(`^\s*([^,"'` + "`" + `]*?)\s*(?:,\s*|$)`)
-	// A line that is pasted from the page ends in its value.
-	sampleValue = regexp.MustCompile(`}\s+([-+]?[0-9.]+(e[-+]?[0-9]+)?|[-+]Inf|NaN)\s*$`)
-)
+// sampleValue ends a line that is pasted from the page.
+var sampleValue = regexp.MustCompile(`}\s+([-+]?[0-9.]+(e[-+]?[0-9]+)?|[-+]Inf|NaN)\s*$`)
 
 // parseSelector reads FAMILY and its matchers. Those may also stand in braces, as in PromQL.
 func parseSelector(family string, arguments []string) (s selector, err error) {
@@ -50,8 +40,8 @@ func parseSelector(family string, arguments []string) (s selector, err error) {
 			return s, fmt.Errorf("the matcher %q: %w", argument, err)
 		}
 		for _, m := range matchers {
-			if s.family == "" && m.label == "__name__" && m.operator == "=" {
-				s.family = m.value
+			if s.family == "" && m.Label == "__name__" && m.Operator == "=" {
+				s.family = m.Value
 			} else {
 				s.matchers = append(s.matchers, m)
 			}
@@ -63,97 +53,41 @@ func parseSelector(family string, arguments []string) (s selector, err error) {
 	return s, nil
 }
 
-func parseMatchers(text string) (matchers []matcher, err error) {
-	inner, inBraces := strings.CutPrefix(strings.TrimSpace(text), "{")
-	if inBraces {
-		var closed bool
-		if text, closed = strings.CutSuffix(inner, "}"); !closed {
-			return nil, fmt.Errorf("it must end with %q", "}")
-		}
-		if strings.TrimSpace(text) == "" {
-			return nil, nil
-		}
+func parseMatchers(text string) ([]matcher, error) {
+	pairs, err := labeltext.Parse(text)
+	if err != nil {
+		return nil, err
 	}
-	// An empty argument is an error: it may be a script's unset variable, and must not select everything.
-	for {
-		start := matcherStart.FindStringSubmatch(text)
-		if start == nil {
-			return nil, fmt.Errorf("want LABEL=VALUE, LABEL!=VALUE, LABEL=~REGEXP or LABEL!~REGEXP, not %q", text)
-		}
-		text = text[len(start[0]):]
-		if strings.HasSuffix(start[0], " "+start[2]) { // as in "host = a"
-			text = strings.TrimSpace(text)
-		}
-		value, rest, err := cutValue(text, inBraces)
-		if err != nil {
+	matchers := make([]matcher, len(pairs))
+	for i, pair := range pairs {
+		if matchers[i], err = newMatcher(pair); err != nil {
 			return nil, err
 		}
-		m, err := newMatcher(start[1], start[2], value)
-		if err != nil {
-			return nil, err
-		}
-		matchers = append(matchers, m)
-		if text = rest; text == "" {
-			return matchers, nil
-		}
 	}
+	return matchers, nil
 }
 
-// cutValue takes a value from the start of text. Outside braces, one without quotes is all the rest.
-func cutValue(text string, inBraces bool) (value, rest string, err error) {
-	if quoted := quotedValue.FindStringSubmatch(text); quoted != nil {
-		value, err = unquote(quoted[1])
-		return value, text[len(quoted[0]):], err
-	}
-	if bare := valueInBraces.FindStringSubmatch(text); inBraces && bare != nil {
-		return bare[1], text[len(bare[0]):], nil
-	}
-	if inBraces || strings.IndexAny(strings.TrimSpace(text), "\"'`") == 0 {
-		return "", "", fmt.Errorf("the quotes in %q do not match, or a comma is missing", text)
-	}
-	return text, "", nil
-}
-
-// unquote reads a string in any of PromQL's three kinds of quotes.
-func unquote(quoted string) (string, error) {
-	quote := quoted[0]
-	rest := quoted[1 : len(quoted)-1]
-	if quote == '`' {
-		return rest, nil
-	}
-	var value []byte
-	for rest != "" {
-		r, multibyte, tail, err := strconv.UnquoteChar(rest, quote)
-		if err != nil {
-			return "", fmt.Errorf(`%q has an unknown escape; within quotes, write a backslash as \\`, quoted)
-		}
-		if multibyte {
-			value = append(value, string(r)...)
-		} else {
-			value = append(value, byte(r))
-		}
-		rest = tail
-	}
-	return string(value), nil
-}
-
-func newMatcher(label, operator, value string) (matcher, error) {
-	stored := schema.RepairUTF8(value)
+func newMatcher(pair labeltext.Pair) (matcher, error) {
+	stored := schema.RepairUTF8(pair.Value)
 	matches := func(v []byte) bool { return string(v) == stored }
-	if strings.HasSuffix(operator, "~") {
+	if strings.HasSuffix(pair.Operator, "~") {
 		// Alone first, or "a)|(b" would escape the anchors.
-		if _, err := regexp.Compile(value); err != nil {
+		if _, err := regexp.Compile(pair.Value); err != nil {
 			return matcher{}, quoteRegexpError(err)
 		}
-		anchored, err := regexp.Compile("^(?s:" + value + ")$")
+		anchored, err := regexp.Compile("^(?s:" + pair.Value + ")$")
 		if err != nil {
 			return matcher{}, quoteRegexpError(err)
 		}
 		matches = anchored.Match
 	}
-	want := !strings.HasPrefix(operator, "!")
-	return matcher{label, operator, value, func(v []byte) bool { return matches(v) == want }}, nil
+	m := matcher{Pair: pair}
+	want := !m.excludes()
+	m.matches = func(v []byte) bool { return matches(v) == want }
+	return m, nil
 }
+
+func (m matcher) excludes() bool { return strings.HasPrefix(m.Operator, "!") }
 
 // quoteRegexpError keeps control characters in a pasted label value from reaching the terminal.
 func quoteRegexpError(err error) error {
@@ -179,16 +113,18 @@ func (s selector) checkLabels(families []*schema.Family) error {
 		labels = append(labels, f.Labels...)
 	}
 	labels = slices.Compact(slices.Sorted(slices.Values(labels)))
-	for _, m := range s.matchers {
+	for i, m := range s.matchers {
 		switch {
-		case m.label == schema.OverflowLabel || slices.Contains(labels, m.label):
-		case addedLabels[m.label] != "":
-			return fmt.Errorf("%s has no label %q; %s", s.family, m.label, addedLabels[m.label])
+		case m.Label == schema.OverflowLabel || slices.Contains(labels, m.Label):
+		case i > 0 && strings.HasSuffix(s.matchers[i-1].Verbatim, m.Label+m.Operator+m.Verbatim):
+			return fmt.Errorf("%s has no label %q; a value with a comma in it needs quotes, as in 'k=\"a,b=c\"'", s.family, m.Label)
+		case addedLabels[m.Label] != "":
+			return fmt.Errorf("%s has no label %q; %s", s.family, m.Label, addedLabels[m.Label])
 		case len(labels) == 0:
-			return fmt.Errorf("%s has no label %q, nor any other", s.family, m.label)
+			return fmt.Errorf("%s has no label %q, nor any other", s.family, m.Label)
 		default:
 			return fmt.Errorf("%s has no label %q; did you mean %q? Its labels are %s",
-				s.family, m.label, nearest(strings.TrimPrefix(m.label, "exported_"), labels), strings.Join(labels, ", "))
+				s.family, m.Label, nearest(strings.TrimPrefix(m.Label, "exported_"), labels), strings.Join(labels, ", "))
 		}
 	}
 	return nil
@@ -196,7 +132,7 @@ func (s selector) checkLabels(families []*schema.Family) error {
 
 // match takes a series' label values as they are in its key.
 func (s selector) match(f *schema.Family, values []byte) bool {
-	return !slices.ContainsFunc(s.matchers, func(m matcher) bool { return !m.matches(labelValue(f, values, m.label)) })
+	return !slices.ContainsFunc(s.matchers, func(m matcher) bool { return !m.matches(labelValue(f, values, m.Label)) })
 }
 
 // labelValue returns a label's value as the page shows it. A missing label is empty.

@@ -11,6 +11,8 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/valyala/fasthttp"
@@ -54,6 +56,10 @@ func New(config Config) (fasthttp.RequestHandler, error) {
 }
 
 func parseUpstream(text string) (*url.URL, error) {
+	text = strings.TrimSpace(text)
+	if _, err := strconv.ParseUint(text, 10, 16); err == nil {
+		text = "http://127.0.0.1:" + text
+	}
 	u, err := url.Parse(text)
 	if err != nil || !isHTTPURL(u) {
 		return nil, fmt.Errorf("upstream %q is not a URL like http://host:port", text)

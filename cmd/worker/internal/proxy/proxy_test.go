@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/valyala/fasthttp"
+
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 )
 
 const (
@@ -259,4 +261,11 @@ func TestTruncatedUpload(t *testing.T) {
 	c.send("POST / HTTP/1.1\r\nHost: front\r\nContent-Length: 20000\r\n\r\n" + strings.Repeat("b", 10000))
 	must(t, c.conn.CloseWrite())
 	c.expect(400)
+}
+
+func TestAPortAloneIsAnUpstreamOnLoopback(t *testing.T) {
+	u, err := parseUpstream("3000\r")
+
+	expect.NoError(t, err)
+	expect.Equal(t, u.String(), "http://127.0.0.1:3000")
 }
