@@ -224,7 +224,7 @@ func TestWhatNobodyUsesIsReclaimed(t *testing.T) {
 func TestARetiredFamilyIsPutBack(t *testing.T) {
 	reg, exp := testseg.New(t)
 	c := counters(reg, metrics.CounterOpts{Name: "c_total", Help: "Back."}, "a")
-	// A sweeper of the first release does this to a stopped worker's empty family.
+	// A sweep that met the family just before its registration can do this.
 	seg := metrics.Must(shm.OpenSweeper(reg.Path()))
 	defer seg.Close()
 	expect.True(t, seg.Delete(metrics.Must(seg.Lookup(testseg.FamilyOf(c).ID().FamilyKey()))))

@@ -50,17 +50,3 @@ func TestAWorkerAdoptsTheOrderOfANewFile(t *testing.T) {
 
 	exp.Want(3, "jobs", "queue", "mail", "state", "running")
 }
-
-// Workers of the first release cannot adopt an order, and bring theirs to the new file.
-func TestAWorkerProposesTheOldFilesOrderInANewOne(t *testing.T) {
-	testseg.StopBackground(t)
-	reg, _ := testseg.New(t)
-	first := counters(reg, metrics.CounterOpts{Name: "jobs_total"}, "queue", "state")
-	adopter := counters(peer(t, reg), metrics.CounterOpts{Name: "jobs_total"}, "state", "queue")
-	expect.NoError(t, os.Remove(reg.Path()))
-
-	keepUp(adopter)
-
-	_, err := testseg.FamilyOf(adopter).Worker().Segment().Lookup(testseg.FamilyOf(first).ID().FamilyKey())
-	expect.NoError(t, err)
-}

@@ -95,7 +95,7 @@ func TestModeAndSize(t *testing.T) {
 		s := another(t, attachForTest(t, must(Open(path, opts)), nil))
 		info := must(os.Stat(path))
 		expect.Equal(t, info.Mode(), want)
-		expect.Equal(t, info.Size(), MinSize+pageSize)
+		expect.Equal(t, info.Size(), MinSize+pageBytes)
 		expect.Equal(t, s.Usage().Size, info.Size())
 	}
 }

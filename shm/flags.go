@@ -4,7 +4,7 @@ import (
 	"slices"
 )
 
-// slotFlags are what a worker says about itself in its slot. A worker of the first release has none.
+// slotFlags are what a worker says about itself in its slot.
 type slotFlags = uint32
 
 const (

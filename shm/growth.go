@@ -14,8 +14,7 @@ import (
 //
 // Both words only rise. Nothing moves when they do, and nobody takes a lock.
 //
-// Workers of the first release know neither word. They give the whole file pages
-// when they open it, and may then allocate anywhere in it.
+// A stored file may have blocks past hPaged. Then the whole file has pages.
 const (
 	growthWords = 1 << 17 // 1 MiB
 	// growthPause spares a full file system a system call for each refused update.
@@ -51,7 +50,7 @@ func (s *Segment) usedEnd() offset {
 	if s.words[hPaged].Load() != 0 && s.store.memory() < s.ceiling() {
 		return s.pagedEnd()
 	}
-	return s.layout.heap.end() // a worker of the first release may have been here
+	return s.layout.heap.end()
 }
 
 // readable reports whether a span lies in the heap and has pages. A paused walker
@@ -61,7 +60,6 @@ func (s *Segment) readable(sp span) bool {
 		return false
 	}
 	last := sp.end() - 1
-	// A block past hPaged is a first-release worker's, and then the whole file has pages.
 	return last < s.pagedEnd() || s.bitmap(last/64).Load()>>(last%64)&1 != 0
 }
 

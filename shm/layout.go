@@ -15,7 +15,7 @@ const (
 	magic         = 0x43495254454d4853 // "SHMETRIC"
 	formatVersion = 1
 	wordSize      = 8
-	pageSize      = 4096
+	pageBytes     = 4096
 )
 
 // Limits of a segment's size, in bytes.
@@ -110,7 +110,7 @@ func roundSize(size int64) (int64, error) {
 	if size < MinSize || size > MaxSize {
 		return 0, fmt.Errorf("size of %d bytes is outside 64 KiB to 16 GiB", size)
 	}
-	return (size + pageSize - 1) &^ (pageSize - 1), nil
+	return (size + pageBytes - 1) &^ (pageBytes - 1), nil
 }
 
 // A link is the head of a list: a bucket's chain, or a record's extensions.

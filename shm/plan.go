@@ -34,9 +34,9 @@ func planFile(opts Options, v volume, boot uint64) (header, error) {
 	if opts.MaxSize != 0 && ceiling == size && size <= v.available {
 		return newHeader(size, boot), nil // it takes all its memory now
 	}
-	// A worker of the first release cannot open a file that is longer than there is
-	// room for. But a file system that is full for now must not lower Size for good.
-	ceiling = max(min(ceiling, v.available), min(size, v.total), MinSize) &^ (pageSize - 1)
+	// The tables grow with the ceiling, so one beyond the file system's room only wastes
+	// memory. But a file system that is full for now must not lower Size for good.
+	ceiling = max(min(ceiling, v.available), min(size, v.total), MinSize) &^ (pageBytes - 1)
 	size = min(size, ceiling)
 	h := newHeader(ceiling, boot)
 	l := layoutOf(ceiling)

@@ -47,7 +47,7 @@ func main() {
 		"top":    topCommand(app.Command("top", "Show what takes the room and what moves: live in a terminal, once in a pipe.")),
 		"helper": helperCommand(app.Command("helper", "Serve and sweep one segment for libshmetrics, which starts this by itself.")),
 		"delete": deleteCommand(app.Command("delete", "Delete a family's series, or the unused families.")),
-		"limit":  limitCommand(app.Command("limit", "Set, show or clear a family's limit, which wins over the code's. Workers of the first release ignore it.")),
+		"limit":  limitCommand(app.Command("limit", "Set, show or clear a family's limit, which wins over the code's.")),
 		"resize": resizeCommand(app.Command("resize", "Raise the size while workers run. With none attached, rebuild the file at any size.")),
 	}
 	if len(os.Args) > 1 && strings.HasPrefix(os.Args[1], "-") {

@@ -3,12 +3,16 @@ package operator
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/shmetrics/shmetrics/internal/base/failpoint"
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/shm"
 )
+
+// ErrUnmarkedWorker means that a live worker may have any family.
+var ErrUnmarkedWorker = errors.New("a live worker has not marked its families, so none is known to be unused: replace that worker")
 
 // An Unused is a family that no live worker had registered, and what became of it.
 type Unused struct {
@@ -20,8 +24,8 @@ type Unused struct {
 
 // DeleteUnused removes the families that no live worker has registered.
 //
-// It fails with shm.ErrBusy if it cannot get the sweep lock, and with a
-// SilentWorkerError if a worker's families cannot be known. It has then deleted nothing.
+// It fails with shm.ErrBusy if it cannot get the sweep lock, and with
+// ErrUnmarkedWorker if a worker's families cannot be known. It has then deleted nothing.
 func (o *Operator) DeleteUnused(ctx context.Context) (unused []*Unused, err error) {
 	err = o.withSweepLock(ctx, func(pass *shm.Pass) error {
 		families, err := o.findUnused(ctx, pass)
@@ -40,26 +44,26 @@ func (o *Operator) findUnused(ctx context.Context, pass *shm.Pass) ([]*schema.Fa
 	if err != nil {
 		return nil, err
 	}
-	families := o.withoutUsers(catalog.Families, o.Workers())
-	if len(families) == 0 {
-		return nil, nil
+	families, err := o.withoutUsers(catalog.Families)
+	if err != nil {
+		return nil, err
 	}
 	for _, f := range families {
 		o.markIdle(pass, f.Record)
 	}
 	// A death here leaves idle marks, as a sweep does.
 	failpoint.Here("operator/before-users")
-	// A worker that registered before the marks were set is in this second list.
-	workers := o.Workers()
-	if err := o.awaitUnmarkingWorkers(ctx, workers); err != nil {
-		return nil, err
-	}
-	return slices.DeleteFunc(o.withoutUsers(families, workers), func(f *schema.Family) bool { return !o.stillUnused(f) }), nil
+	// This second look finds a worker that registered before the marks were set.
+	families, err = o.withoutUsers(families)
+	return slices.DeleteFunc(families, func(f *schema.Family) bool { return !o.stillUnused(f) }), err
 }
 
-func (o *Operator) withoutUsers(families []*schema.Family, workers []shm.Worker) []*schema.Family {
-	users := schema.UsersAmong(o.Segment, workers)
-	return slices.DeleteFunc(families, func(f *schema.Family) bool { return users.Have(f.Record) })
+func (o *Operator) withoutUsers(families []*schema.Family) ([]*schema.Family, error) {
+	users := schema.UsersAmong(o.Segment, o.Workers())
+	if w := users.Unmarked; w != nil {
+		return nil, fmt.Errorf("%w (slot %d, PID %d)", ErrUnmarkedWorker, w.Slot, o.OwnPID(*w))
+	}
+	return slices.DeleteFunc(families, func(f *schema.Family) bool { return users.Have(f.Record) }), nil
 }
 
 func (o *Operator) stillUnused(f *schema.Family) bool {

@@ -27,6 +27,7 @@ func (r Reason) String() string {
 }
 
 // The cells of a family's record. The packed definition follows, then a Clock.
+// Cell 11 means nothing, and need not be zero.
 const (
 	CellRegistered    = 0 // the latest registration's stamp
 	CellTTL           = 1 // nanoseconds
@@ -34,7 +35,6 @@ const (
 	CellMaxBuckets    = 3
 	CellSeriesCount   = 4
 	cellRefusals      = 5  // the first of one for each Reason
-	CellProposed      = 11 // a stamp that orders proposals for the order of labels; see the package writer
 	CellUnused        = 12 // an UnusedSince
 	CellBytes         = 13 // about how many bytes the family's series take
 	CellBoundSpelling = 14 // written only by a registration that names one

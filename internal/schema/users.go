@@ -10,6 +10,7 @@ import (
 //
 // The bits outlive their workers. A new worker clears its slot's bits in every
 // family, and then sets FlagMarksUse. Bits count only for live workers with that flag.
+// A worker that finds no room for a bit clears the flag.
 const (
 	FlagMarksUse = 1 << 0
 
@@ -56,30 +57,32 @@ func isUsers(e shm.Extension) bool { return e.Kind() == KindUsers && e.Len() == 
 type Users struct {
 	seg  *shm.Segment
 	live map[uint64][usersCells]uint64 // the live workers' bits, by tag
-	// Incomplete means that a live worker does not mark its families. It only
-	// clears their idle marks every second.
-	Incomplete bool
+	// Unmarked is a running worker without FlagMarksUse, or nil. It may have any family.
+	Unmarked *shm.Worker
 }
 
 // UsersAmong returns the Users of these live workers.
 func UsersAmong(seg *shm.Segment, workers []shm.Worker) Users {
 	u := Users{seg: seg, live: map[uint64][usersCells]uint64{}}
 	for _, w := range workers {
-		if flags := seg.Flags(w); flags&FlagMarksUse == 0 {
-			// One that is joining has no families yet.
-			u.Incomplete = u.Incomplete || !seg.Joining(flags)
-			continue
+		switch flags := seg.Flags(w); {
+		case flags&FlagMarksUse != 0:
+			tag, cell, bit := userBit(w.Slot)
+			bits := u.live[tag]
+			bits[cell] |= bit
+			u.live[tag] = bits
+		case !seg.Joining(flags): // one that is joining has no families yet
+			u.Unmarked = &w
 		}
-		tag, cell, bit := userBit(w.Slot)
-		bits := u.live[tag]
-		bits[cell] |= bit
-		u.live[tag] = bits
 	}
 	return u
 }
 
-// Have reports whether a live worker has marked a family as its own.
+// Have reports whether a live worker may have a family.
 func (u Users) Have(family shm.Record) bool {
+	if u.Unmarked != nil {
+		return true
+	}
 	var scratch [4]shm.Extension
 	exts, _ := u.seg.Extensions(family, scratch[:0])
 	for _, e := range exts {

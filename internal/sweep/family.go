@@ -24,16 +24,12 @@ type family struct {
 // reviewFamilies finds out which families have lost their workers. It reports
 // whether a family needs a walk of the whole dictionary.
 func (p *pass) reviewFamilies(users schema.Users, retireAfter time.Duration) (needsWalk bool) {
-	if users.Incomplete && retireAfter != 0 {
-		retireAfter = max(retireAfter, Abandoned) // give such a worker the time to clear its marks
-	}
 	for _, read := range p.catalog.Families {
 		f := p.families[read.ID]
 		f.unusedFor = 0
 		if users.Have(f.Record) {
 			p.seg.Touch(f.Record)
 		} else {
-			// A worker that does not mark its families clears this idle mark instead.
 			f.unusedFor = p.unusedFor(f)
 		}
 	}

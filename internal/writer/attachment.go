@@ -39,12 +39,9 @@ func newAttachment(seg *shm.Segment, onRestart Clear) *attachment {
 func (a *attachment) markUse(family shm.Record) error {
 	err := schema.MarkUse(a.Segment, family)
 	if errors.Is(err, shm.ErrFull) {
-		// Sweepers then go by the idle marks that keepAlive clears.
+		// Sweepers then keep every family for as long as this worker lives.
 		a.SetFlags(0)
 		return nil
 	}
 	return err
 }
-
-// marksUse reports whether sweepers still go by what markUse tells them.
-func (a *attachment) marksUse() bool { return a.Flags(a.Self())&schema.FlagMarksUse != 0 }

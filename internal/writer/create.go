@@ -73,8 +73,7 @@ func (s *Series) findOrCreate(at *location) (r shm.Record, created bool, why sch
 	if !s.exemptFromLimit {
 		limit = f.maxSeries(at.familyRecord)
 	}
-	siblings, admitted := at.countNewSeries(limit)
-	if !admitted {
+	if !at.countNewSeries(limit) {
 		// The series that took the last place may be this very one.
 		if r, found := at.find(); found {
 			return r, false, schema.Accepted
@@ -84,7 +83,7 @@ func (s *Series) findOrCreate(at *location) (r shm.Record, created bool, why sch
 	// A death here leaves the series count high until the next sweep.
 	failpoint.Here("create/admitted")
 	var scratch [32]uint64
-	r, created, why = at.insert(f.seriesSpec(at.familyRecord, siblings, scratch[:0]))
+	r, created, why = at.insert(f.seriesSpec(at.familyRecord, scratch[:0]))
 	if created {
 		at.countBytes(r.Size())
 	} else {
@@ -93,8 +92,8 @@ func (s *Series) findOrCreate(at *location) (r shm.Record, created bool, why sch
 	return r, created, why
 }
 
-// seriesSpec describes a new series of a family that has so many. Its cells go into buf.
-func (f *Family) seriesSpec(p *familyRecord, siblings int, buf []uint64) shm.Spec {
+// seriesSpec describes a new series. Its cells go into buf.
+func (f *Family) seriesSpec(p *familyRecord, buf []uint64) shm.Spec {
 	for range f.ValueCells() {
 		buf = append(buf, 0)
 	}
@@ -103,9 +102,7 @@ func (f *Family) seriesSpec(p *familyRecord, siblings int, buf []uint64) shm.Spe
 	if len(f.Labels) == 0 {
 		spec.Priority = shm.Urgent // there is only ever one
 	} else {
-		// Workers of the first release add nothing to the family's bytes, but do count their series.
-		atLeast := int64(siblings) * int64(schema.SmallestSeries(len(cells)))
-		spec.LeaveFree = max(p.roomForOthers(), atLeast/schema.OthersShare)
+		spec.LeaveFree = p.roomForOthers()
 	}
 	if f.Native {
 		spec.LeaveFree += narrowSpareBytes

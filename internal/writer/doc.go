@@ -34,6 +34,6 @@
 //
 // # In the background
 //
-// Each worker has one goroutine, Worker.maintain. It follows a replaced file, puts
+// Each worker has one goroutine, in background.go. It follows a replaced file, puts
 // back what the worker's families need, and sweeps if nobody else does.
 package writer

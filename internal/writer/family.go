@@ -94,14 +94,11 @@ func (f *Family) ensureRecord() (*familyRecord, error) {
 }
 
 func (f *Family) registerIn(seg *attachment) (*familyRecord, error) {
-	definition, err := f.agreeOnOrder(seg)
+	definition, record, err := f.insertInAgreedOrder(seg)
 	if err != nil {
 		return nil, err
 	}
-	p := &familyRecord{attachment: seg, labelOrder: newLabelOrder(f.Labels, definition)}
-	if p.record, err = f.insertRecord(seg, definition); err != nil {
-		return nil, err
-	}
+	p := &familyRecord{attachment: seg, labelOrder: newLabelOrder(f.Labels, definition), record: record}
 	p.cells = seg.Cells(p.record)
 	p.help = latestHelp(seg, p.record)
 	found, err := schema.ReadFamily(seg.Segment, p.record)
@@ -162,20 +159,16 @@ func (f *Family) writeSettings(p *familyRecord, oldHelp string) {
 }
 
 // keepAlive puts back what the family needs in the segment: its record, its
-// settings and its overflow series' room. It also clears the record's idle mark,
-// which is how a sweeper of the first release tells that the family is in use.
-func (f *Family) keepAlive() (hadIdleMark bool) {
-	p := f.stored.Load()
-	hadIdleMark = f.worker.isCurrent(p.attachment) && p.Idle(p.record)
+// settings and its overflow series' room.
+func (f *Family) keepAlive() {
 	p, err := f.liveRecord()
 	if err != nil {
-		return hadIdleMark
+		return
 	}
 	f.overflow.Revive()
 	if f.settingsOutdated(p) {
 		_, _ = f.ensureRecord()
 	}
-	return hadIdleMark
 }
 
 func latestHelp(seg *attachment, r shm.Record) shm.Extension {

@@ -13,9 +13,8 @@ import (
 // A labelOrder translates between the order in which a worker declared a
 // family's labels and the order in which the segment has them.
 //
-// A family's id depends on the order, so workers must agree on one. It cannot
-// simply be the alphabet's: workers of the first release store what they declare.
-// So the first order to be registered is kept, and later workers adopt it.
+// A family's id depends on the order, so workers must agree on one. The first order
+// to be registered is kept, and later workers adopt it.
 type labelOrder struct {
 	storedID schema.ID
 	// declared has, for each stored label, its index among the declared ones, and
@@ -68,99 +67,45 @@ func appendReordered(buf, values []byte, indexes []int) []byte {
 	return buf
 }
 
-// agreeOnOrder returns f's definition with the labels in the order that the segment uses.
+// insertInAgreedOrder returns f's record, and its definition with the labels in the order that the segment uses.
 //
-// If no order is registered yet, f proposes its own. Several workers may do so
-// at once, and none waits for another. Each inserts its proposal and stamps it,
-// then stamps every other proposal that it finds unstamped. A proposal that it
-// does not find was inserted later, and so gets a later stamp than its own. So
-// all of them see the same proposal as the earliest, and take that.
-func (f *Family) agreeOnOrder(seg *attachment) (*schema.Definition, error) {
+// Two workers may insert different orders at the same moment. So each looks again
+// after its insertion, and at least one of them finds the other's. That one takes
+// its own order back and starts over.
+func (f *Family) insertInAgreedOrder(seg *attachment) (*schema.Definition, shm.Record, error) {
 	if len(f.Labels) < 2 {
-		return f.Definition, nil
+		r, err := f.insertRecord(seg, f.Definition)
+		return f.Definition, r, err
 	}
-	if registered := latestRegistered(seg.orders.of(seg, f.Definition)); registered != nil {
-		return registered.Definition, nil
+	d := f.Definition
+	if orders := seg.orders.of(seg, d); len(orders) > 0 {
+		latest := slices.MaxFunc(orders, func(a, b *schema.Family) int { return cmp.Compare(a.Registered, b.Registered) })
+		if latest.Registered != 0 {
+			return latest.Definition, latest.Record, goneUnless(seg.Touch(latest.Record))
+		}
+		d = latest.Definition
 	}
-	own, err := f.insertRecord(seg, f.proposal())
+	r, err := f.insertRecord(seg, d)
 	if err != nil {
-		return nil, err
+		return nil, r, err
 	}
-	// A death from here on leaves an empty family, which the sweeper removes.
-	failpoint.Here("register/proposed")
-	if _, err := stampProposal(seg, own); err != nil {
-		return nil, err
+	// A death here leaves an empty family, whose order the next worker adopts.
+	failpoint.Here("register/inserted")
+	orders := seg.orders.of(seg, d)
+	isRival := func(other *schema.Family) bool { return other.Record != r }
+	isOwnAndRegistered := func(own *schema.Family) bool { return own.Record == r && own.Registered != 0 }
+	if slices.ContainsFunc(orders, isRival) && !slices.ContainsFunc(orders, isOwnAndRegistered) {
+		seg.Delete(r)
+		return nil, r, shm.ErrGone
 	}
-	proposals := seg.orders.of(seg, f.Definition)
-	winner := latestRegistered(proposals)
-	if winner == nil {
-		if winner, err = earliestProposal(seg, proposals); err != nil {
-			return nil, err
-		}
-	}
-	if winner == nil { // damage in its chain hides even our own
-		return f.Definition, nil
-	}
-	for _, lost := range proposals {
-		if lost.Record == own && lost != winner && lost.Registered == 0 {
-			seg.Delete(own) // or it would count as a conflict for a minute
-		}
-	}
-	return winner.Definition, nil
+	return d, r, nil
 }
 
-// proposal returns f's definition in the order that it was last stored in.
-// After a change of file, workers of the first release bring that order with them.
-func (f *Family) proposal() *schema.Definition {
-	last := f.stored.Load()
-	if last == nil || last.declared == nil {
-		return f.Definition
-	}
-	d := *f.Definition
-	d.Labels = nil
-	for _, i := range last.declared {
-		d.Labels = append(d.Labels, f.Labels[i])
-	}
-	return &d
-}
-
-// latestRegistered returns the family that the page shows, or nil if all are only proposals.
-func latestRegistered(families []*schema.Family) *schema.Family {
-	schema.ResolveConflicts(families)
-	if len(families) == 0 || families[0].Registered == 0 {
+func goneUnless(alive bool) error {
+	if alive {
 		return nil
 	}
-	return families[0]
-}
-
-func earliestProposal(seg *attachment, proposals []*schema.Family) (earliest *schema.Family, err error) {
-	var earliestStamp uint64
-	for _, proposal := range proposals {
-		stamp, err := stampProposal(seg, proposal.Record)
-		if err != nil {
-			return nil, err
-		}
-		if earliest == nil || stamp < earliestStamp {
-			earliest = proposal
-			earliestStamp = stamp
-		}
-	}
-	return earliest, nil
-}
-
-// stampProposal gives a family's record a proposal's stamp if it has none, and returns the one that it has.
-func stampProposal(seg *attachment, r shm.Record) (uint64, error) {
-	stamp, err := seg.Stamp(0)
-	if err != nil {
-		return 0, err
-	}
-	p := familyRecord{attachment: seg, record: r, cells: seg.Cells(r)}
-	p.update(schema.CellProposed, func(old uint64) uint64 { return cmp.Or(old, stamp) })
-	stamp = uint64(p.setting(schema.CellProposed))
-	if stamp == 0 {
-		return 0, shm.ErrGone
-	}
-	return stamp, nil
+	return shm.ErrGone
 }
 
 // An orderIndex finds the families of a segment that differ only in the order of their labels.

@@ -64,27 +64,12 @@ func start(seg *shm.Segment, onRestart Clear) {
 	for {
 		seen := startWord(word.Load())
 		if seen.pending() != ClearNothing {
-			firstReleaseJoined := watchForFirstRelease(seg)
-			clearEarlierRuns(seg, seen.pending(), func() bool { return startWord(word.Load()) == seen && !firstReleaseJoined() })
+			clearEarlierRuns(seg, seen.pending(), func() bool { return startWord(word.Load()) == seen })
 		}
 		failpoint.Here("start/before-done")
 		if word.CompareAndSwap(uint64(seen), uint64(seen.next(ClearNothing))) {
 			return
 		}
-	}
-}
-
-// watchForFirstRelease returns a function that reports whether a worker of the first
-// release has been seen. Such a worker does not know the word, and counts at once.
-func watchForFirstRelease(seg *shm.Segment) func() bool {
-	joins := uint64(0)
-	found := false
-	return func() bool {
-		if now := seg.Joins(); now != joins && !found {
-			joins = now
-			found = seg.AnyWorker(func(flags uint32) bool { return flags == 0 })
-		}
-		return found
 	}
 }
 

@@ -4,10 +4,8 @@ package writer_test
 
 import (
 	"context"
-	"slices"
 	"testing"
 
-	"github.com/shmetrics/shmetrics/internal/base/failpoint"
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
@@ -72,7 +70,7 @@ func TestARestartNeverClearsWhatASiblingHasWritten(t *testing.T) {
 			}
 			return true
 		})
-		expect.Greater(t, gaps, 20)
+		expect.True(t, gaps > 20)
 	}
 }
 
@@ -87,27 +85,6 @@ func seriesAndFamilies(seg *shm.Segment) (series, families []shm.Record) {
 		}
 	}
 	return series, families
-}
-
-func TestAWorkerOfTheFirstReleaseEndsAClearing(t *testing.T) {
-	testseg.StopBackground(t)
-	path := testseg.Path(t)
-	expect.NoError(t, runVersion(t, path, metrics.ClearNothing, "old").Close())
-	var released *shm.Segment
-	var inUse []shm.Record
-	fired := failpoint.Once("delete/before-log", func() {
-		released = metrics.Must(shm.Open(path, shm.Options{}))
-		released.SetFlags(0)
-		series, families := seriesAndFamilies(released)
-		inUse = append(series, families...)
-	})
-
-	testseg.Open(t, path, metrics.Options{ClearOnRestart: metrics.ClearAll})
-
-	expect.True(t, fired())
-	defer released.Close()
-	expect.Greater(t, len(inUse), 0)
-	expect.Empty(t, slices.DeleteFunc(inUse, released.Alive))
 }
 
 // A kill can leave series without their family, and registering it shows them again.

@@ -30,19 +30,18 @@ func (f *Family) maxSeries(p *familyRecord) int {
 }
 
 // countNewSeries counts one more series, unless that would exceed a limit that is
-// not zero. It returns how many there were.
-func (p *familyRecord) countNewSeries(limit int) (before int, admitted bool) {
+// not zero.
+func (p *familyRecord) countNewSeries(limit int) (admitted bool) {
 	admitted = true
 	p.update(schema.CellSeriesCount, func(cell uint64) uint64 {
 		count := schema.SeriesCount(cell)
-		before = count.Series()
-		admitted = limit == 0 || before < limit
+		admitted = limit == 0 || count.Series() < limit
 		if !admitted {
 			return cell
 		}
 		return uint64(count.Plus(1, 0))
 	})
-	return before, admitted
+	return admitted
 }
 
 // cancelNewSeries undoes countNewSeries.

@@ -4,9 +4,6 @@
 
 #define MAX_TTL_SECONDS (20.0 * 365 * 24 * 60 * 60)
 
-/* As a Go worker's, so that neither rewrites the other's setting. */
-enum { DEFAULT_MAX_BUCKETS = 1024 };
-
 static error_code new_settings(const shmetrics_metric_config *c, struct settings *s, shmetrics_error *error)
 {
 	const shmetrics_definition *d = &c->definition;

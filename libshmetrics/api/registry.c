@@ -6,7 +6,6 @@
 #include "api.h"
 
 #define DEFAULT_ERROR_METRIC "shmetrics_errors_total"
-enum { USUAL_SWEEP_INTERVAL = 5 * SECOND };
 
 int shmetrics_abi(void) { return SHMETRICS_ABI; }
 
@@ -81,7 +80,7 @@ static struct worker *new_worker(const char *path, const shmetrics_config *c)
 	w->path = text_copy(text_of(path));
 	w->error_metric = text_copy(o->error_metric);
 	w->create = (struct options){o->size, c->max_size, o->mode, copy_if_given(c->owner), copy_if_given(o->group)};
-	w->sweep_interval = USUAL_SWEEP_INTERVAL;
+	w->sweep_interval = USUAL_INTERVAL;
 	w->opened = steady_micros();
 	configure(w, c);
 	if (w->path && w->error_metric && (w->create.owner || c->owner.len == 0) && (w->create.group || o->group.len == 0))

@@ -10,6 +10,7 @@
 #include <time.h>
 
 #include "../shmetrics.h"
+#include "constants.h"
 
 #pragma GCC visibility push(hidden)
 

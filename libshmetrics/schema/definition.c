@@ -2,8 +2,6 @@
 
 #include "schema.h"
 
-enum { DEFINITION_HEAD = 14, MAX_ENCODED_LEN = 32 << 10 };
-
 const char *type_name(int type)
 {
 	static const char *const names[] = {"metric", "counter", "gauge", "histogram", "summary"};

@@ -2,8 +2,6 @@
 
 #include "schema.h"
 
-enum { MAX_EXEMPLAR_RUNES = 128, EXEMPLAR_HEAD = 16, SMALL_EXEMPLAR = 13, LARGE_EXEMPLAR = 67 };
-
 struct label { text name, value; };
 
 static int compare_names(const void *first, const void *second)

@@ -80,9 +80,6 @@ struct extension latest_help(const struct segment *s, record r)
 	return latest;
 }
 
-/* A family has a bit for each slot whose worker has registered it; see internal/schema/users.go. */
-enum { USERS_CELLS = 4, SLOTS_PER_EXTENSION = 64 * USERS_CELLS };
-
 static uint64_t users_tag(const struct segment *s) { return (uint64_t)s->self_slot / SLOTS_PER_EXTENSION; }
 
 static error_code set_user_bit(struct segment *s, struct extension users, bool used)
@@ -122,7 +119,7 @@ void clear_use(struct segment *s, record family)
 
 bool limit_max_series(const struct segment *s, struct limit_ref *ref, text name, int32_t *max_series)
 {
-	uint64_t now = load(&s->words[WORD_LIMITS]);
+	uint64_t now = load(seg_shared_word(s, WORD_LIMITS));
 	if (now != ref->checked) {
 		char key[MARK_LEN + MAX_NAME_LEN] = {0, 'L'};
 		memcpy(key + MARK_LEN, name.data, name.len);

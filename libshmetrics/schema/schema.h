@@ -6,33 +6,10 @@
 
 #pragma GCC visibility push(hidden)
 
-enum { WORD_LIMITS = H_SHARED, WORD_START, WORD_RUN };
-enum { FLAG_MARKS_USE = 1 << 0 };
-
-enum { CELL_SUM, CELL_FIRST_BUCKET };
-enum { KIND_STRIPE = 1, KIND_SHARE = 2, KIND_EXEMPLAR = 5, KIND_HELP = 6, KIND_USERS = 7, KIND_CARRIED = 8 };
-enum { STRIPE_PAD_BEFORE = 4, STRIPE_PAD_AFTER = 7, MAX_STRIPES = 64 };
-
-enum {
-	CELL_REGISTERED,
-	CELL_TTL,
-	CELL_MAX_SERIES,
-	CELL_MAX_BUCKETS,
-	CELL_SERIES_COUNT,
-	CELL_REFUSALS,
-	CELL_PROPOSED = 11,
-	CELL_BYTES = 13,
-	CELL_BOUND_SPELLING = 14,
-	CELL_DEFINITION = 16,
-	SETTING_CELLS = CELL_MAX_BUCKETS + 1
-};
-
-/* Why an update did not reach its own series. DETACHED means that there is no segment to count that in. */
-enum reason { ACCEPTED, SEGMENT_FULL, MAX_SERIES, WRONG_LABELS, LABELS_TOO_LONG, BAD_VALUE, BAD_EXEMPLAR, REASONS, DETACHED };
+/* Is no Reason in Go. It means that there is no segment to count a refusal in. */
+#define DETACHED ((enum reason)(REASONS + 1))
 
 /* A counter's cell is an integer for as long as every step was whole, and then a float with the sign bit set. */
-#define WHOLE_LIMIT (UINT64_C(1) << 63)
-
 static inline double count_float(uint64_t count) { return count < WHOLE_LIMIT ? (double)(int64_t)count : float_from_bits(count - WHOLE_LIMIT); }
 
 static inline uint64_t count_plus(uint64_t count, double step)
@@ -44,8 +21,6 @@ static inline uint64_t count_plus(uint64_t count, double step)
 
 static inline uint64_t float_plus(uint64_t bits, double step) { return float_bits(float_from_bits(bits) + step); }
 
-#define CLOCK_EPOCH INT64_C(1735689600000) /* 2025-01-01, in Unix milliseconds */
-
 static inline uint64_t clock_with_created_now(uint64_t clock)
 {
 	int64_t created = unix_micros() / MILLISECOND - CLOCK_EPOCH;
@@ -53,10 +28,6 @@ static inline uint64_t clock_with_created_now(uint64_t clock)
 }
 
 static inline int64_t clock_created(uint64_t clock) { return clock >> 24 == 0 ? 0 : (int64_t)(clock >> 24) + CLOCK_EPOCH; }
-
-/* A family's idle time is in ticks, which wrap. The sweeper rounds it up. */
-enum { IDLE_TICK = 100 * MILLISECOND, IDLE_TICKS_MASK = (1 << 23) - 1 };
-static inline uint64_t idle_ticks_now(void) { return (uint64_t)(unix_micros() / IDLE_TICK + 1) & IDLE_TICKS_MASK; }
 
 /* A series count is added<<32 | removed. */
 static inline int32_t series_count(uint64_t cell) { return (int32_t)((uint32_t)(cell >> 32) - (uint32_t)cell); }
@@ -68,7 +39,6 @@ static inline uint64_t series_count_removed(uint64_t cell) { return cell >> 32 <
 /* A family's id as the first word of its series' keys. */
 typedef uint64_t family_id;
 
-enum { TERMINATOR = 0xff };
 #define OVERFLOW_VALUES ((text){"\xfe", 1})
 
 static inline bool is_overflow(text values) { return text_equal(values, OVERFLOW_VALUES); }
@@ -87,8 +57,6 @@ void pack_bytes(struct buffer *cells, text bytes);
 error_code read_packed(const struct segment *s, struct block b, size_t from, struct buffer *bytes);
 
 /* definition.c */
-
-enum { MAX_NAME_LEN = 1024, MAX_LABELS = 256, MAX_BOUNDS = 1024, MAX_HELP_LEN = 32 << 10, MAX_VALUES_LEN = 8 << 10 };
 
 /* The shape of a family. name and labels, a text list, point into encoded. */
 struct definition {

@@ -5,8 +5,6 @@
 
 #include "shm.h"
 
-enum { EXACT_WORDS = 64 }; /* blocks up to here have their exact size */
-
 /* Returns where blocks of a priority must end, in a heap that ends at end. */
 static offset limit(const struct segment *s, offset end, enum priority p)
 {

@@ -1,12 +1,5 @@
 #include "shm.h"
 
-/* One call of free_recent starts on no further chain once it has reached any of these. */
-enum {
-	RECLAIM_RECORDS = 256,  /* freed */
-	RECLAIM_MEMBERS = 8192, /* of chains, read */
-	RECLAIM_CHANGES = 4096  /* ring entries, read */
-};
-
 /* Frees a bounded number of the records whose deletions the ring remembers, and returns how many. */
 static size_t free_recent(struct freer *f)
 {

@@ -10,10 +10,6 @@
 
 #include "shm.h"
 
-/* A change is lap<<40 | deleted<<39 | hint<<27 | bucket. */
-#define CHANGE_DELETED (UINT64_C(1) << 39)
-enum { LAP_SHIFT = 40, HINT_SHIFT = 27 };
-
 static uint64_t addition(uint32_t bucket, record r) { return r.incarnation >> 52 << HINT_SHIFT | bucket; }
 static uint32_t change_bucket(uint64_t change) { return (uint32_t)change & ((1U << HINT_SHIFT) - 1); }
 static bool change_deleted(uint64_t change) { return (change & CHANGE_DELETED) != 0; }

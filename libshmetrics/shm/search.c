@@ -2,10 +2,6 @@
 
 #include "shm.h"
 
-/* Bounds the search for the lowest run, at about a microsecond. */
-enum { FIRST_FIT_STEPS = 256 };
-#define UNBOUNDED INT64_MAX
-
 #ifdef SHMETRICS_FAILPOINTS
 uint64_t search_steps;
 #define COUNT_SEARCH_STEP() (search_steps++)

@@ -12,11 +12,6 @@
 
 #pragma GCC visibility push(hidden)
 
-enum { MAX_KEY_LEN = 16 << 10, MAX_CELLS = 6000, MAX_BLOCK_WORDS = 8192, SIZE_CLASSES = 120 };
-
-/* Bounds a reader whose list keeps changing. Only a crafted file gets this far. */
-enum { MAX_RESTARTS = 1 << 16 };
-
 /* The options for a file that has to be made. */
 struct options {
 	int64_t size, max_size;
@@ -50,6 +45,9 @@ struct segment {
 	struct { int cause; int64_t at; } growth_failure; /* cause is an errno, or zero */
 };
 
+/* Returns one of three header words whose meaning is the caller's. */
+static inline uint64_t *seg_shared_word(const struct segment *s, int i) { return &s->words[H_SHARED + i]; }
+
 /* record.c */
 
 /* A run of heap words that holds a record or an extension. */
@@ -66,8 +64,6 @@ struct records {
 	record *items;
 	size_t len, capacity;
 };
-
-enum priority { ORDINARY, URGENT, CRITICAL, ESSENTIAL };
 
 struct spec {
 	size_t cells;
@@ -212,12 +208,6 @@ static inline uint64_t cursor_rewound(uint64_t cursor, offset to) { return curso
 
 /* search.c */
 
-enum search_result {
-	RUN_FOUND,
-	NO_RUN,
-	SEARCH_CUT_SHORT /* there may be a run in the part that was not searched */
-};
-
 /* Claims a run that ends at or before limit. Unless thorough, it may give up early, since growing the heap is cheaper than searching it. */
 enum search_result seg_take_run(struct segment *s, offset words, offset limit, bool thorough, struct span *run);
 /* Returns a free span together with the free words on both sides of it. It looks no further than the largest block is long. */
@@ -227,7 +217,6 @@ extern uint64_t search_steps;
 
 /* reclaim.c and free.c */
 
-enum { RECLAIM_EVERY = 128 }; /* deletions between two calls of seg_reclaim */
 /* Frees some deleted records, if nobody else is sweeping. It reports whether it freed any. */
 bool seg_reclaim(struct segment *s);
 
@@ -258,12 +247,13 @@ int64_t header_paged_bytes(const struct header *h);
 error_code read_header(int fd, struct header *h, shmetrics_error *error);
 uint64_t boot_id(void);
 
-/* growth.c */
+/* growth.c, size.c and plan.c */
 
 struct volume { int64_t total, available; };
 
 offset layout_paged_end(const struct layout *l, uint64_t word);
 offset layout_room_end(const struct layout *l, int64_t size);
+offset next_paged_end(const struct layout *l, offset end, int64_t size);
 static inline offset seg_paged_end(const struct segment *s) { return layout_paged_end(&s->layout, load(&s->words[H_PAGED])); }
 int64_t seg_size(const struct segment *s);
 bool seg_readable(const struct segment *s, struct span sp);
@@ -275,8 +265,6 @@ error_code options_sizes(const struct options *o, int64_t *size, int64_t *ceilin
 error_code plan_file(const struct options *o, struct volume v, struct header *h, shmetrics_error *error);
 
 /* store.c */
-
-enum { LOCK_SWEEP, LOCK_SET_ASIDE, LOCK_REBUILD, LOCK_HELPER };
 
 /* Opens the segment's file again, or returns -1 if that cannot be done any more. */
 int seg_reopen(const struct segment *s);
@@ -304,8 +292,6 @@ bool seg_close_inherited(struct segment *s);
 void seg_close_unused(struct segment *s);
 
 /* worker.c */
-
-enum { FLAG_JOINING = 1 << 1, FLAG_OPERATOR = 1 << 2 };
 
 static inline uint64_t *seg_slot(const struct segment *s, int i) { return &s->words[s->layout.slots.first + (size_t)i * SLOT_WORDS]; }
 /* Takes an id and a slot, whose locks holder then has. */

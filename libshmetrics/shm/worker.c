@@ -42,7 +42,7 @@ static void occupy(struct segment *s, int slot)
 	s->self_slot = slot;
 	seg_clear_pending_alloc(s);
 	seg_set_flags(s, FLAG_JOINING);
-	store(&seg_slot(s, slot)[SLOT_PID_NS], pid_namespace());
+	store(&seg_slot(s, slot)[SLOT_PIDNS], pid_namespace());
 	/* A death here leaves the slot with the id of an earlier, dead worker. */
 	FAILPOINT("join/before-id");
 	store(&seg_slot(s, slot)[SLOT_ID], s->self_id);

@@ -316,7 +316,7 @@ static const struct { const char *name; void (*run)(char **words); } commands[] 
 	{"children", run_children}, {"threads", run_threads}, {"load", run_load}, {"forbid-tmpfile", run_forbid_tmpfile},
 	{"memory", run_memory}, {"cancel", run_cancel}, {"become", run_become}, {"socket", run_socket},
 	{"refuse-zeros", run_refuse_zeros}, {"errno", run_errno},
-	{"orders", run_orders}, {"families", run_families}, {"idle-families", run_idle_families}, {"missing-families", run_missing_families},
+	{"orders", run_orders}, {"families", run_families}, {"missing-families", run_missing_families},
 	{"fill-at-random", run_fill_at_random}, {"churn-among-gaps", run_churn_among_gaps},
 };
 

@@ -19,23 +19,6 @@ void run_families(char **words)
 	}
 }
 
-static uint64_t idle_since_now(uint64_t clock, double unused) { return (void)unused, clock >> 24 << 24 | idle_ticks_now(); }
-
-/* Answers how many families bear an idle mark. With a word, it first marks all, as a sweeper of the first release does. */
-void run_idle_families(char **words)
-{
-	struct worker *w = worker_of(registry);
-	int idle = 0;
-	for (struct family *f = w->families; f; f = f->next) {
-		if (words[0]) {
-			finish_in_record(&w->seg, f->record, f->record.cells - 1U, idle_since_now, 0);
-			seg_set_phase(&w->seg, f->record, PHASE_LIVE, PHASE_IDLE);
-		}
-		idle += seg_state(&w->seg, f->record) == (f->record.incarnation | PHASE_IDLE);
-	}
-	answer("%d", idle);
-}
-
 /* Answers how many of run_families' counters the segment lacks. With a word, it first deletes them. */
 void run_missing_families(char **words)
 {

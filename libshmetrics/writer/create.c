@@ -18,8 +18,7 @@ static enum reason find_or_create(struct series *s, text key, record *r)
 		return ACCEPTED;
 	if (s == f->overflow)
 		return create_overflow(f, key, r);
-	int32_t siblings;
-	if (!count_new_series(f, s->exempt_from_limit ? 0 : max_series(f), &siblings))
+	if (!count_new_series(f, s->exempt_from_limit ? 0 : max_series(f)))
 		return find(seg, key, r) ? ACCEPTED : MAX_SERIES; /* the series that took the last place may be this very one */
 	/* A death here leaves the series count high until the next sweep. */
 	FAILPOINT("create/admitted");
@@ -29,7 +28,7 @@ static enum reason find_or_create(struct series *s, text key, record *r)
 	if (f->definition.label_count == 0)
 		spec.priority = URGENT; /* there is only ever one */
 	else
-		spec.leave_free = room_for_others(f, siblings);
+		spec.leave_free = room_for_others(f);
 	bool created;
 	error_code err = seg_insert(seg, key, &spec, r, &created);
 	if (created)

@@ -51,24 +51,19 @@ static void write_settings(struct family *f)
 		write_setting(f, CELL_BOUND_SPELLING, f->settings.bound_spelling);
 }
 
-/* Gives d's record, which sweepers know this worker to have. */
-static error_code insert_and_mark(struct family *f, const struct definition *d, record *r)
+/* Checks that a record is d's, and tells sweepers that this worker has it. */
+static error_code check_and_mark(struct segment *s, const struct definition *d, record r)
 {
-	struct segment *s = segment_of(f);
 	struct definition found = {0};
-	error_code err = insert_family(s, d, f->settings.cells, r);
-	if (!err)
-		err = read_definition(s, *r, &found);
+	error_code err = read_definition(s, r, &found);
 	if (!err && !text_equal(buffer_text(&found.encoded), buffer_text(&d->encoded)))
 		err = ERR_OTHER;
 	buffer_free(&found.encoded);
-	if (err)
-		return err;
-	err = mark_use(s, *r);
+	if (!err)
+		err = mark_use(s, r);
 	if (err != ERR_FULL)
 		return err;
-	seg_set_flags(s, 0); /* sweepers then go by the idle marks that the duties clear */
-	f->worker->has_unmarked_family = true;
+	seg_set_flags(s, 0); /* sweepers then keep every family for as long as this worker lives */
 	return ERR_NONE;
 }
 
@@ -94,9 +89,9 @@ static error_code register_in_segment(struct family *f)
 	struct definition agreed = {0};
 	struct label_order order;
 	record r;
-	error_code err = agree_on_order(f, &agreed);
+	error_code err = insert_in_agreed_order(f, &agreed, &r);
 	if (!err)
-		err = insert_and_mark(f, &agreed, &r);
+		err = check_and_mark(segment_of(f), &agreed, r);
 	if (!err && !new_label_order(&f->definition, &agreed, &order))
 		err = ERR_NO_MEMORY;
 	buffer_free(&agreed.encoded);

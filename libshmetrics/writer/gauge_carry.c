@@ -4,9 +4,6 @@
 
 #include "writer.h"
 
-/* How many files a stopped worker may miss. */
-enum { MAX_NOTES = 8 };
-
 /* A gauge's series in the replaced file. */
 struct source {
 	const struct segment *seg;

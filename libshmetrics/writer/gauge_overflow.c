@@ -8,9 +8,6 @@
 
 #include "writer.h"
 
-/* Bounds the table's memory at 4 MiB. */
-enum { MAX_TRACKED_KEYS = 1 << 17 };
-
 static uint64_t hash_of(text values) { return hash_sum(process->seed, values); }
 
 static struct step *place_of(const struct overflowed_steps *o, uint64_t hash)

@@ -100,95 +100,56 @@ static void find_orders(struct family *f, struct records *list)
 	buffer_free(&d.encoded);
 }
 
-/* Returns the family that the page shows, or the zero record if all are only proposals. */
-static record latest_registered(const struct segment *s, const struct records *families)
+static bool is_registered(const struct segment *s, record r) { return family_cell(s, r, CELL_REGISTERED) != 0; }
+
+/* Returns the family with the latest registration, or else any, or else the zero record. */
+static record latest_of(const struct segment *s, const struct records *families)
 {
 	record latest = {0};
-	uint64_t latest_stamp = 0;
 	for (size_t i = 0; i < families->len; i++) {
-		uint64_t stamp = family_cell(s, families->items[i], CELL_REGISTERED);
-		if (stamp > latest_stamp) {
+		if (family_cell(s, families->items[i], CELL_REGISTERED) >= family_cell(s, latest, CELL_REGISTERED))
 			latest = families->items[i];
-			latest_stamp = stamp;
-		}
 	}
 	return latest;
 }
 
-/* Gives a family's record a proposal's stamp if it has none. It returns the one that it has, or zero if it is gone. */
-static uint64_t stamp_proposal(struct segment *s, record r)
+/* Two workers may insert different orders at once. At least one finds the other's here, takes its own back, and starts over. */
+static error_code yield_to_rival(struct family *f, record own, struct records *orders)
 {
-	uint64_t stamp = seg_stamp(s, 0);
-	struct cells cells = seg_cells(s, r);
-	for (uint64_t old; seg_load_to_write(s, r, &cells, CELL_PROPOSED, &old);) {
-		if (old != 0)
-			return old;
-		if (cells_swap(&cells, CELL_PROPOSED, 0, stamp))
-			return stamp;
-	}
-	return 0;
+	/* A death here leaves an empty family, whose order the next worker adopts. */
+	FAILPOINT("register/inserted");
+	find_orders(f, orders);
+	bool has_rival = false;
+	for (size_t i = 0; i < orders->len; i++)
+		has_rival |= !record_equal(orders->items[i], own);
+	if (!has_rival || is_registered(segment_of(f), own))
+		return ERR_NONE;
+	seg_delete(segment_of(f), own);
+	return ERR_GONE;
 }
 
-static error_code earliest_proposal(struct segment *s, const struct records *proposals, record *earliest)
-{
-	uint64_t earliest_stamp = UINT64_MAX;
-	for (size_t i = 0; i < proposals->len; i++) {
-		uint64_t stamp = stamp_proposal(s, proposals->items[i]);
-		if (stamp == 0)
-			return ERR_GONE;
-		if (stamp < earliest_stamp) {
-			*earliest = proposals->items[i];
-			earliest_stamp = stamp;
-		}
-	}
-	return ERR_NONE;
-}
-
-/* Gives f's definition in the order that it was last stored in, which workers of the first release bring to a new file. */
-static error_code proposal(const struct family *f, struct definition *d)
-{
-	const struct definition *own = &f->definition;
-	buffer_append(&d->encoded, own->encoded.data, own->encoded.len - own->labels.len);
-	append_reordered(&d->encoded, own->labels, f->order.declared, own->label_count);
-	return decode_definition(d) ? ERR_NONE : ERR_NO_MEMORY;
-}
-
-/*
- * Several workers may propose at once, and none waits. Each stamps its proposal, then
- * every other that it finds unstamped. One that it does not find gets a later stamp
- * than its own. So all of them see the same proposal as the earliest.
- */
-static error_code propose(struct family *f, const struct definition *d, struct records *proposals, record *winner)
+error_code insert_in_agreed_order(struct family *f, struct definition *agreed, record *r)
 {
 	struct segment *s = segment_of(f);
-	record own;
-	error_code err = insert_family(s, d, f->settings.cells, &own);
-	if (err)
-		return err;
-	/* A death from here on leaves an empty family, which the sweeper removes. */
-	FAILPOINT("register/proposed");
-	if (stamp_proposal(s, own) == 0)
-		return ERR_GONE;
-	find_orders(f, proposals);
-	*winner = latest_registered(s, proposals);
-	if (winner->at == 0)
-		err = earliest_proposal(s, proposals, winner);
-	if (!err && winner->at != 0 && !record_equal(*winner, own) && family_cell(s, own, CELL_REGISTERED) == 0)
-		seg_delete(s, own); /* or it would count as a conflict for a minute */
+	bool has_orders = f->definition.label_count > 1;
+	struct records orders = {0};
+	if (has_orders)
+		find_orders(f, &orders);
+	record latest = latest_of(s, &orders);
+	bool settled = is_registered(s, latest);
+	error_code err = ERR_NONE;
+	if (latest.at != 0)
+		err = read_definition(s, latest, agreed);
+	else if (!buffer_append_text(&agreed->encoded, buffer_text(&f->definition.encoded)) || !decode_definition(agreed))
+		err = ERR_NO_MEMORY;
+	if (!err && settled) {
+		*r = latest;
+		err = seg_touch(s, latest) ? ERR_NONE : ERR_GONE;
+	} else if (!err) {
+		err = insert_family(s, agreed, f->settings.cells, r);
+		if (!err && has_orders)
+			err = yield_to_rival(f, *r, &orders);
+	}
+	free(orders.items);
 	return err;
-}
-
-error_code agree_on_order(struct family *f, struct definition *agreed)
-{
-	error_code err = proposal(f, agreed);
-	if (err || f->definition.label_count < 2)
-		return err;
-	struct records families = {0};
-	find_orders(f, &families);
-	record winner = latest_registered(segment_of(f), &families);
-	if (winner.at == 0)
-		err = propose(f, agreed, &families, &winner);
-	free(families.items);
-	/* With no winner, damage in its chain hides even our own proposal. */
-	return err || winner.at == 0 ? err : read_definition(segment_of(f), winner, agreed);
 }

@@ -6,7 +6,7 @@
 
 #include "writer.h"
 
-enum { LOG_EVERY = 10 * SECOND, MAX_WAITING_LINES = 64 };
+enum { MAX_WAITING_LINES = 64 };
 
 /* Lines wait here until the lock is released, since a host's log may block, or count something. */
 static struct log_line *pending;

@@ -8,9 +8,6 @@
 
 #include "writer.h"
 
-/* The top bits stay zero, so that garbage in the word does not clear a running server. */
-#define MAX_START_WORD ((UINT64_C(1) << 48) - 1)
-
 static int start_pending(uint64_t word) { return word > MAX_START_WORD || (word & 3) > CLEAR_ALL ? CLEAR_NOTHING : (int)(word & 3); }
 static uint64_t start_next(uint64_t word, int pending) { return (((word >> 2) + 1) << 2 & MAX_START_WORD) | (uint64_t)pending; }
 
@@ -23,16 +20,8 @@ struct clearing {
 	bool stopped;
 };
 
-/* What is listed after the word has changed may be the new run's. A worker of the first release does not know the word, and counts at once. */
-static bool still_pending(struct clearing *c)
-{
-	uint64_t joins = seg_joins(c->seg);
-	if (!c->stopped && joins != c->joins) {
-		c->joins = joins;
-		c->stopped = seg_any_worker_without(c->seg, UINT32_MAX);
-	}
-	return !c->stopped && load(&c->seg->words[WORD_START]) == c->word;
-}
+/* What is listed after the word has changed may be the new run's. */
+static bool still_pending(const struct clearing *c) { return !c->stopped && load(seg_shared_word(c->seg, WORD_START)) == c->word; }
 
 static void note_family(void *context, record r)
 {
@@ -90,13 +79,13 @@ static void clear_earlier_runs(struct segment *s, uint64_t word)
 static void ask_to_clear(struct segment *s, int what, uint64_t run)
 {
 	for (;;) {
-		uint64_t seen = load(&s->words[WORD_START]);
-		bool same_run = run != 0 && load(&s->words[WORD_RUN]) == run;
+		uint64_t seen = load(seg_shared_word(s, WORD_START));
+		bool same_run = run != 0 && load(seg_shared_word(s, WORD_RUN)) == run;
 		if (same_run || start_pending(seen) >= what || seg_any_worker_without(s, FLAG_JOINING))
 			return;
 		/* A death here changes nothing. */
 		FAILPOINT("start/before-pending");
-		if (compare_and_swap(&s->words[WORD_START], seen, start_next(seen, what)))
+		if (compare_and_swap(seg_shared_word(s, WORD_START), seen, start_next(seen, what)))
 			return;
 	}
 }
@@ -107,16 +96,16 @@ void start(struct segment *s, int on_restart, uint64_t run)
 		ask_to_clear(s, on_restart, run);
 	/* After pending is set, or a death in between would leave this run uncleared. */
 	if (run != 0)
-		store(&s->words[WORD_RUN], run);
+		store(seg_shared_word(s, WORD_RUN), run);
 	/* A death here leaves the clearing to the next worker. */
 	FAILPOINT("start/before-running");
 	seg_set_flags(s, FLAG_MARKS_USE);
 	for (;;) {
-		uint64_t seen = load(&s->words[WORD_START]);
+		uint64_t seen = load(seg_shared_word(s, WORD_START));
 		if (start_pending(seen) != CLEAR_NOTHING)
 			clear_earlier_runs(s, seen);
 		FAILPOINT("start/before-done");
-		if (compare_and_swap(&s->words[WORD_START], seen, start_next(seen, CLEAR_NOTHING)))
+		if (compare_and_swap(seg_shared_word(s, WORD_START), seen, start_next(seen, CLEAR_NOTHING)))
 			return;
 	}
 }

@@ -2,15 +2,7 @@
 
 #include "writer.h"
 
-enum { OTHERS_SHARE = 8, SMALLEST_KEY_WORDS = 2 };
-
-int64_t room_for_others(const struct family *f, int32_t siblings)
-{
-	int64_t bytes = (int64_t)family_cell(segment_of(f), f->record, CELL_BYTES);
-	/* Workers of the first release add nothing to the family's bytes, but do count their series. */
-	int64_t at_least = siblings * (int64_t)(WORD_SIZE * (BLOCK_CELLS + value_cells(&f->definition) + 1 + SMALLEST_KEY_WORDS));
-	return MAX(bytes, at_least) / OTHERS_SHARE;
-}
+int64_t room_for_others(const struct family *f) { return (int64_t)family_cell(segment_of(f), f->record, CELL_BYTES) / OTHERS_SHARE; }
 
 void add_to_cell(struct segment *s, record family, size_t cell, uint64_t n)
 {
@@ -30,13 +22,11 @@ int32_t max_series(struct family *f)
 	return (int32_t)family_cell(segment_of(f), f->record, CELL_MAX_SERIES);
 }
 
-bool count_new_series(struct family *f, int32_t limit, int32_t *before)
+bool count_new_series(struct family *f, int32_t limit)
 {
 	struct cells cells = seg_cells(segment_of(f), f->record);
-	*before = 0;
 	for (uint64_t old; seg_load_to_write(segment_of(f), f->record, &cells, CELL_SERIES_COUNT, &old);) {
-		*before = series_count(old);
-		if (limit != 0 && *before >= limit)
+		if (limit != 0 && series_count(old) >= limit)
 			return false;
 		if (cells_swap(&cells, CELL_SERIES_COUNT, old, series_count_added(old)))
 			break;
@@ -71,7 +61,7 @@ error_code extend(struct series *s, uint8_t kind, uint64_t tag, struct spec spec
 {
 	struct family *f = s->family;
 	if (spec.priority <= URGENT)
-		spec.leave_free = room_for_others(f, 0) >> need;
+		spec.leave_free = room_for_others(f) >> need;
 	error_code err = seg_extend(segment_of(f), s->record, kind, tag, &spec, e, created);
 	if (*created)
 		add_to_cell(segment_of(f), f->record, CELL_BYTES, (uint64_t)extension_span(*e).length * WORD_SIZE);

@@ -4,8 +4,6 @@
 
 #include "writer.h"
 
-enum { CONTENDED_WITHIN = 2 * MILLISECOND };
-
 static size_t stripe_cells(const struct series *s) { return STRIPE_PAD_BEFORE + value_cells(&s->family->definition) + STRIPE_PAD_AFTER; }
 
 static struct extensions stripes_of(const struct series *s)

@@ -40,7 +40,6 @@ error_code worker_attach(struct worker *w, int on_restart, uint64_t run, struct 
 	w->attachment++;
 	if (!w->families)
 		w->kept_attachment = w->attachment;
-	w->has_unmarked_family = false;
 	order_index_free(&w->orders);
 	return ERR_NONE;
 }

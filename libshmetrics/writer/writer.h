@@ -84,7 +84,6 @@ struct worker {
 	struct family *families;
 	struct family *in_turn;   /* the next that the duties visit */
 	uint64_t kept_attachment; /* the last in which the duties have visited all */
-	bool has_unmarked_family; /* one had no room for this worker's mark */
 	struct reporter report;
 	struct helper helper;
 	bool found_no_room;
@@ -107,7 +106,7 @@ error_code worker_attach(struct worker *w, int on_restart, uint64_t run, struct 
 /* Takes over d and settings. */
 error_code worker_register(struct worker *w, struct definition *d, struct settings *settings, bool may_hide, struct family **f, shmetrics_error *error);
 
-/* maintain.c */
+/* enter.c */
 
 /* A test that decides the order of all writes turns this off, and calls shmetrics_keep_up itself. */
 extern bool duties_in_calls;
@@ -116,10 +115,15 @@ extern bool duties_in_calls;
 void enter(void);
 /* Releases the lock, logs, and puts back the errno that enter found. */
 void leave(void);
+
+/* move.c, keepup.c and sweeping.c */
+
 /* These return false if the file at the path cannot be opened. */
 bool follow_file(struct worker *w);
 bool keep_up(struct worker *w);
 void sweep_if_due(struct worker *w);
+/* Forgets what the worker has written, when that cannot be carried over. */
+void forget_gauges(struct worker *w);
 
 /* report.c */
 
@@ -140,7 +144,6 @@ void deliver_lines(struct log_line *lines);
 
 /* restart.c */
 
-enum { CLEAR_NOTHING, CLEAR_GAUGES, CLEAR_ALL };
 /* Makes an attachment a running worker. It clears first if this is a restart. */
 void start(struct segment *s, int on_restart, uint64_t run);
 
@@ -172,7 +175,6 @@ struct bucket_index {
 	double bounds[]; /* and then +Inf */
 };
 
-enum { ZONE_SHIFT = 50 };
 static inline int64_t zone_of(double value) { return (int64_t)float_bits(value) >> ZONE_SHIFT; }
 
 /* Returns one block to free, or NULL if there is no memory. */
@@ -243,8 +245,8 @@ bool list_series(struct family *f);
 
 /* order.c */
 
-/* Replaces agreed with f's definition, with the labels in the order that the segment uses. */
-error_code agree_on_order(struct family *f, struct definition *agreed);
+/* Gives f's record, and its definition with the labels in the order that the segment uses. agreed starts as all zeros. */
+error_code insert_in_agreed_order(struct family *f, struct definition *agreed, record *r);
 bool new_label_order(const struct definition *declared, const struct definition *stored, struct label_order *order);
 void append_stored_key(struct buffer *key, const struct family *f, text values);
 void append_declared_values(struct buffer *b, struct label_order order, size_t label_count, text stored_values);
@@ -299,21 +301,17 @@ enum reason series_record(struct series *s, record *r);
 
 /* room.c */
 
-/* How much of the room for other families an extension may take. */
-enum need { OPTIONAL, FOR_EXACTNESS };
-
 int32_t max_series(struct family *f);
 /* Counts one more series, unless that would exceed a limit that is not zero. */
-bool count_new_series(struct family *f, int32_t limit, int32_t *before);
+bool count_new_series(struct family *f, int32_t limit);
 int32_t lower_series_count(struct segment *s, record family);
 void count_deleted_series(struct segment *s, record family);
 void add_to_cell(struct segment *s, record family, size_t cell, uint64_t n);
-int64_t room_for_others(const struct family *f, int32_t siblings);
+int64_t room_for_others(const struct family *f);
 error_code extend(struct series *s, uint8_t kind, uint64_t tag, struct spec spec, enum need need, struct extension *e, bool *created);
 
 /* stripe.c */
 
-enum { CONTENDED_MISSES = 32 };
 void choose_stripe(struct series *s, uint8_t old_stripe);
 /* Hears of CONTENDED_MISSES lost swaps, and leaves the target if they came fast. */
 void note_lost_swaps(struct series *s);

@@ -139,7 +139,7 @@ var steps = map[string]step{
 			w.counter.WithLabelValues(fmt.Sprintf("%08000d", i)).Inc()
 		}
 	}},
-	"propose": {act: func(w *world) {
+	"order": {act: func(w *world) {
 		metrics.Must(w.reg.NewCounterVec(metrics.CounterOpts{Name: "two_total"}, []string{"k", "other"}))
 	}},
 	"rename": {prepare: func(w *world) {

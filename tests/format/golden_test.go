@@ -24,7 +24,7 @@ var families = []string{"requests_total", "capped_total", "temperature", "in_fli
 
 var liveGauges = map[string]metrics.GaugeMode{"in_flight": metrics.LiveSum, "most": metrics.LiveMax, "least": metrics.LiveMin, "each": metrics.PerWorker}
 
-// exercise makes one of everything that the first release had.
+// exercise makes one of everything that the golden segment v1 has.
 func exercise(reg *metrics.Registry) {
 	requests := metrics.Must(reg.NewCounterVec(metrics.CounterOpts{Name: "requests_total", Help: "Requests.\nAll of them.", ConstLabels: metrics.Labels{"app": "shop"}}, []string{"host", "status"}))
 	requests.WithLabelValues("a.example", "200").Add(41)

@@ -21,7 +21,7 @@ import (
 	"github.com/shmetrics/shmetrics/shm"
 )
 
-// growable is the golden segment that has every word which the first release left zero.
+// growable is the golden segment that has every word which the golden segment v1 leaves zero.
 // The numbers in this file are those of docs/format.md.
 const growable = "v1-growable"
 
@@ -139,12 +139,11 @@ func TestTheGoldenSegmentGrowsOnlyAsFarAsItsSize(t *testing.T) {
 func TestANewFamilyInTheGoldenSegmentHasTheSameCells(t *testing.T) {
 	file := rawseg.Golden(t, growable)
 	reg := testseg.Open(t, file.Path, metrics.Options{})
-	lastStamp := file.Word(26)
 
 	metrics.Must(reg.NewCounterVec(metrics.CounterOpts{Name: "new_total"}, []string{"a", "b"})).WithLabelValues("", "").Inc()
 
 	family := file.Family("new_total")
-	expect.Greater(t, family.Cells[11], lastStamp)
+	expect.Equal(t, family.Cells[11], 0)
 	expect.Greater(t, family.Cells[13], 0)
 	expect.Equal(t, family.Cells[15], 0)
 }

@@ -80,7 +80,7 @@ func carryIntoANewFile(t *testing.T) (rawseg.File, *metrics.Registry, *ctest.Wor
 	return file, reg, c
 }
 
-// writeFromBoth makes what the first release did not have.
+// writeFromBoth makes what the golden segment v1 lacks.
 func writeFromBoth(t *testing.T, file rawseg.File, reg *metrics.Registry, c *ctest.Worker) {
 	metrics.Must(reg.NewCounterVec(metrics.CounterOpts{Name: "ordered_by_go_total"}, []string{"zone", "app"})).WithLabelValues("eu", "shop").Inc()
 	c.Do("declare ordered_by_go_total counter app,zone; add ordered_by_go_total shop,eu 2")

@@ -60,23 +60,3 @@ func TestEveryFamilyIsInANewFileAtOnce(t *testing.T) {
 
 	expect.Equal(t, w.Ask("missing-families"), "0")
 }
-
-func TestEveryIdleMarkOfAFirstReleaseSweeperIsClearedAtOnce(t *testing.T) {
-	w, _ := withFamilies(t)
-	expect.Equal(t, w.Ask("idle-families mark"), "603")
-
-	w.Do("keepup")
-
-	expect.Equal(t, w.Ask("idle-families"), "0")
-}
-
-func TestIdleMarksAreClearedAfterAnotherWorkerClearedMost(t *testing.T) {
-	w, path := withFamilies(t)
-	expect.Equal(t, w.Ask("idle-families mark"), "603")
-	ctest.Start(t).Do("open path=%s; families 600", ctest.List(path))
-	expect.Equal(t, w.Ask("idle-families"), "2")
-
-	w.Do("keepup")
-
-	expect.Equal(t, w.Ask("idle-families"), "0")
-}

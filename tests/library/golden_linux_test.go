@@ -104,12 +104,11 @@ func TestAWorkerInAGoldenSlotUsesOnlyItsOwnFamilies(t *testing.T) {
 
 func TestANewFamilyInTheGoldenSegmentHasTheSameCells(t *testing.T) {
 	file := adopted(t, growable)
-	lastStamp := file.Word(26)
 
 	join(t, file, "").Do("declare new_seconds histogram a,b bounds=1 le=2; add new_seconds x,y 1")
 
 	family := file.Family("new_seconds")
-	expect.Greater(t, family.Cells[11], lastStamp)
+	expect.Equal(t, family.Cells[11], 0)
 	expect.Greater(t, family.Cells[13], 0)
 	expect.Equal(t, family.Cells[14], 2)
 	expect.Equal(t, family.Cells[15], 0)

@@ -16,11 +16,6 @@ local library = {
   failure = ffi.new("shmetrics_error"),
 }
 
--- The first release has the same ABI, and fewer functions.
-local function is_compatible(calls)
-  return calls.shmetrics_abi() == ffi.C.SHMETRICS_ABI and pcall(function() return calls.shmetrics_open_with end)
-end
-
 ---@return string? problem
 function library.load()
   if library.calls then
@@ -29,7 +24,7 @@ function library.load()
   local ok, calls = pcall(ffi.load, PATH)
   if not ok then
     return "cannot load the library: " .. calls
-  elseif not is_compatible(calls) then
+  elseif calls.shmetrics_abi() ~= ffi.C.SHMETRICS_ABI then
     return PATH .. " and prometheus.lua are of different versions: install both, and reload"
   end
   library.calls = calls

@@ -37,7 +37,7 @@ func WithLua(t testing.TB, folder, http string) Config {
 }
 
 // Install returns a new copy of what "make nginx" builds, where any user can read it.
-// Like the first release's instructions, it leaves the helper without its execute bit.
+// Like a plain copy of the files, it leaves the helper without its execute bit.
 func Install(t testing.TB) string {
 	t.Helper()
 	proctest.Require(t, "make")

@@ -69,9 +69,6 @@ func (s Session) DeleteUnused(ctx context.Context, opts DeleteOptions) error {
 	check := func(targets []target) error { return s.checkWorkers(targets, opts) }
 	return s.change(ctx, check, func(t target) error {
 		s.prepareDeletion(t, opts.DryRun)
-		if t.hasFirstRelease() {
-			_, _ = fmt.Fprintln(s.Progress, "Waiting a few seconds for workers of the first release to claim their families")
-		}
 		unused, err := t.DeleteUnused(ctx)
 		if errors.Is(err, shm.ErrBusy) {
 			return errLockHeld
@@ -101,8 +98,6 @@ func (s Session) prepareDeletion(t target, dryRun bool) {
 	t.DryRun = dryRun
 	t.Progress = s.progress(t.Path(), "going through the series")
 }
-
-func (t target) hasFirstRelease() bool { return schema.UsersAmong(t.Segment, t.Workers()).Incomplete }
 
 func (t target) deleteVerb() string {
 	if t.DryRun {

@@ -56,9 +56,6 @@ func (s Session) describeLimit(t target, name string, limit schema.Limit) {
 			s.say(t.Path(), fmt.Sprintf("its %s series stay until they expire or are deleted", human.WithCommas(series)))
 		}
 	}
-	if t.hasFirstRelease() {
-		s.say(t.Path(), "workers of the first release are attached, and ignore the limit")
-	}
 }
 
 // ClearLimit gives a name back to the code's settings. Its family may be gone.

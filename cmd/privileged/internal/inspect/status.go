@@ -55,7 +55,7 @@ type Family struct {
 	Refusals       map[string]uint64 `json:"refusals,omitempty"`
 	// HiddenBy is the later family that has taken one of its names.
 	HiddenBy string `json:"hidden_by,omitempty"`
-	// Unused means that no live worker has registered it. Beside a worker of the first release that is unknown.
+	// Unused means that no live worker has registered it.
 	Unused bool   `json:"unused,omitempty"`
 	Limit  *Limit `json:"limit,omitempty"`
 

@@ -177,7 +177,7 @@ func (s *survey) addTotals(w *walk) {
 	for _, from := range w.catalog.Families {
 		f := s.family(from)
 		f.Limit = st.Limits[f.Name]
-		f.Unused = !users.Incomplete && !users.Have(from.Record)
+		f.Unused = !users.Have(from.Record)
 		f.BytesPerSeries = f.seriesBytes / int64(max(f.Series, 1))
 		slices.SortStableFunc(f.Labels, func(a, b Cardinality) int { return cmp.Compare(b.Values, a.Values) })
 		st.Families = append(st.Families, f)

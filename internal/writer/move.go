@@ -1,0 +1,39 @@
+package writer
+
+import (
+	"github.com/shmetrics/shmetrics/internal/schema"
+	"github.com/shmetrics/shmetrics/shm"
+)
+
+// move goes on in the file that is at the path now, and reports whether it could. The caller holds mu.
+func (w *Worker) move() bool {
+	old := w.current.Load()
+	seg, err := shm.Open(old.Path(), w.options.Create)
+	if err != nil {
+		w.report.warn("The metrics segment was removed, and cannot be opened again", err)
+		return false
+	}
+	w.report.log.Warn("The metrics segment was removed or replaced; continuing in the new one", "path", seg.Path())
+	w.report.size(seg, w.options.Create)
+	next := newAttachment(seg, ClearNothing)
+	// Gauge updates wait until the values that they build on have been carried over.
+	orders := map[*Family]labelOrder{}
+	for name, f := range w.owners {
+		if name == f.Name && f.Type == schema.Gauge {
+			f.gauge.mu.Lock()
+			defer f.gauge.mu.Unlock()
+			orders[f] = f.stored.Load().labelOrder
+		}
+	}
+	w.current.Store(next)
+	// Handles of the old file then read as deleted, and bind again.
+	err = old.CloseAfterReading(func(final *shm.Segment) {
+		for f, order := range orders {
+			f.carryGauges(final, order)
+		}
+	})
+	if err != nil {
+		w.report.warn("Cannot carry gauges over from the old metrics segment", err)
+	}
+	return true
+}

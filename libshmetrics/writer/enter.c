@@ -1,0 +1,53 @@
+/* Entering and leaving the library. The first call in each second does the duties that Go gives a goroutine. */
+
+#include "writer.h"
+
+bool duties_in_calls = true;
+
+/*
+ * A child gives up its parent's attachment, so that the handles it has inherited
+ * read as deleted. They bind again in an attachment of its own, to its own shares.
+ */
+static void rejoin(struct worker *w)
+{
+	if (!seg_close_inherited(&w->seg))
+		report_stale_handles(w);
+	forget_gauges(w);
+	w->report.last_warning = 0;
+	keep_up(w);
+}
+
+/* Of the thread that holds the lock, which it would keep for good if it were cancelled. */
+static int hosts_cancel_state;
+static int errno_at_entry; /* of that thread too */
+
+void enter(void)
+{
+	pthread_mutex_lock(&process->lock);
+	errno_at_entry = errno;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &hosts_cancel_state);
+	int64_t second = wall_second();
+	if (process->duties_second == second)
+		return;
+	bool forked = process_begin();
+	for (struct worker *w = workers; forked && w; w = w->next)
+		rejoin(w);
+	/* Only now may other threads update without the lock. They need not wait for the rest. */
+	__atomic_store_n(&process->duties_second, second, __ATOMIC_RELEASE);
+	for (struct worker *w = workers; duties_in_calls && w; w = w->next) {
+		if (!forked)
+			keep_up(w);
+		sweep_if_due(w);
+	}
+}
+
+void leave(void)
+{
+	struct log_line *lines = take_pending_lines();
+	int cancel_state = hosts_cancel_state;
+	int hosts_errno = errno_at_entry;
+	pthread_mutex_unlock(&process->lock);
+	pthread_setcancelstate(cancel_state, NULL);
+	deliver_lines(lines);
+	errno = hosts_errno;
+}
