@@ -6,6 +6,8 @@ CORE = ./shm ./keyindex ./metrics ./internal/writer ./internal/sweep ./tests/cra
 RACY = ./shm ./keyindex ./metrics ./internal/writer ./internal/base/flushqueue ./exporter/internal/... ./exporter/push
 # Tests build and start the commands, whose sources Go's test cache does not see.
 TEST = go test -count=1 -tags failpoints
+# The tests that follow this in one shell build each program once, in a folder that ends with the shell.
+SHARE_BUILDS = builds=$$(mktemp -d) && trap 'rm -rf "$$builds"' EXIT && trap 'exit 1' HUP INT TERM && export SHMETRICS_TEST_BUILDS="$$builds"
 
 .PHONY: build run test compat lint stress test-arm64 bench bench-reload bench-nginx bench-push bench-kernel clean
 
@@ -25,8 +27,9 @@ run: build
 	while kill -0 $$worker 2>/dev/null && kill -0 $$privileged 2>/dev/null; do sleep 0.5 & wait $$!; done 2>/dev/null; exit 1
 
 test:
-	$(TEST) ./...
-	$(TEST) -race -short $(RACY)
+	$(SHARE_BUILDS) && \
+	$(TEST) ./... && \
+	$(TEST) -race -short $(RACY) && \
 	cd e2e && go test -count=1 $$(go list ./... | grep -Ev '/(compat|dist)$$')
 	$(MAKE) test-python
 

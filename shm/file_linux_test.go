@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
+	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 )
 
 func TestOpenNamesTheCauseAndTouchesNothing(t *testing.T) {
@@ -102,9 +103,8 @@ func TestModeAndSize(t *testing.T) {
 
 func smallTmpfs(t *testing.T) string {
 	dir := t.TempDir()
-	if err := unix.Mount("tmpfs", dir, "tmpfs", 0, "size=1536k"); err != nil {
-		t.Skip("cannot mount a tmpfs:", err)
-	}
+	err := unix.Mount("tmpfs", dir, "tmpfs", 0, "size=1536k")
+	proctest.RequireAbility(t, "mount a tmpfs", err)
 	t.Cleanup(func() { _ = unix.Unmount(dir, unix.MNT_DETACH) })
 	return dir
 }

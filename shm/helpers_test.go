@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"path/filepath"
 	"testing"
+
+	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 )
 
 func must[T any](v T, err error) T {
@@ -18,7 +20,7 @@ func must[T any](v T, err error) T {
 func attachForTest(t testing.TB, s *Segment, err error) *Segment {
 	t.Helper()
 	if errors.Is(err, ErrUnsupported) {
-		t.Skip(err)
+		proctest.Missing(t, err.Error())
 	}
 	if err != nil {
 		t.Fatal(err)

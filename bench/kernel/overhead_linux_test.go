@@ -21,6 +21,7 @@ import (
 // run without the probe: the median, and the quartiles as its spread. The
 // control is a second run without the probe, and so shows the noise.
 func BenchmarkSocketWaitOverhead(b *testing.B) {
+	proctest.RequireSocketProbe(b)
 	wrk := proctest.Require(b, "wrk")
 	server := proctest.StartWorker(b, proctest.Build(b, "cmd/worker"), "--workers", "1")
 	load := func() float64 { return requestsPerSecond(b, wrk, server.URL) }
@@ -84,7 +85,7 @@ func samples(b *testing.B, c prometheus.Collector) uint64 {
 			return family.Metric[0].Histogram.GetSampleCount()
 		}
 	}
-	b.Skip("the probe is down")
+	b.Fatal("the probe is down")
 	return 0
 }
 

@@ -145,11 +145,7 @@ func TestRefusalIsNotLostToAReset(t *testing.T) {
 }
 
 func TestIPv6(t *testing.T) {
-	ln, err := net.Listen("tcp", "[::1]:0")
-	if err != nil {
-		t.Skipf("no IPv6 loopback: %v", err)
-	}
-	ln.Close()
+	proctest.RequireIPv6(t)
 	dial(t, start(t, "--listen=[::1]:0")).send(get).expect(200)
 }
 

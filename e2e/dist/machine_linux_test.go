@@ -24,9 +24,7 @@ func onCopyOfMachine(t *testing.T, body func()) {
 		body()
 		return
 	}
-	if os.Geteuid() != 0 {
-		proctest.Missing(t, "installing a package needs root")
-	}
+	proctest.RequireRoot(t)
 	child := exec.Command(os.Args[0], "-test.v", "-test.run=^"+strings.ReplaceAll(t.Name(), "/", "$/^")+"$")
 	child.Env = append(os.Environ(), scratchVariable+"="+t.TempDir())
 	child.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS}

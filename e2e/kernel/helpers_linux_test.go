@@ -11,7 +11,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
-	"regexp"
 	"strconv"
 	"syscall"
 	"testing"
@@ -65,6 +64,9 @@ type watch struct {
 
 func watchPort(t *testing.T, addr string, socketWait bool) watch {
 	t.Helper()
+	if socketWait {
+		proctest.RequireSocketProbe(t)
+	}
 	var log bytes.Buffer
 	c, err := kernel.Open(kernel.Options{
 		// With a port that nothing uses, so that addr's is not the first row.
@@ -72,10 +74,6 @@ func watchPort(t *testing.T, addr string, socketWait bool) watch {
 	})
 	must(t, err)
 	t.Cleanup(func() { must(t, c.Close()) })
-	// Skip only if the machine lacks something. A program that the verifier rejects is a fault.
-	if regexp.MustCompile(`missing (CAP_|the )|refuses bpf`).Match(log.Bytes()) {
-		t.Skip(log.String())
-	}
 	if log.Len() > 0 {
 		t.Fatal(log.String())
 	}
@@ -112,9 +110,7 @@ type server struct {
 
 func freeAddr(t *testing.T, host string) string {
 	ln, err := net.Listen("tcp", net.JoinHostPort(host, "0"))
-	if err != nil {
-		t.Skip(err)
-	}
+	proctest.RequireAbility(t, "listen on "+host, err)
 	defer ln.Close()
 	return ln.Addr().String()
 }

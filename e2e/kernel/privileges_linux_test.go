@@ -30,15 +30,13 @@ const (
 // buildHost returns a copy of testdata/host that any user can run. It skips the
 // test unless this process can load the probe and hand out privileges.
 func buildHost(t *testing.T, cgo string) string {
-	if !hasCapabilities(cap.SYS_ADMIN, cap.SETUID, cap.SETFCAP) {
-		t.Skip("needs root")
-	}
-	watchPort(t, "127.0.0.1:2", true)
+	proctest.RequireCapabilities(t, unix.CAP_SYS_ADMIN, unix.CAP_SETUID, unix.CAP_SETFCAP)
+	proctest.RequireSocketProbe(t)
 	if cgo == "1" {
 		proctest.Require(t, "gcc")
 	}
 	t.Setenv("CGO_ENABLED", cgo)
-	built := proctest.Build(t, "e2e/kernel/testdata/host", "-tags=build"+cgo) // the tag keeps the two builds apart
+	built := proctest.Build(t, "e2e/kernel/testdata/host")
 	info, err := buildinfo.ReadFile(built)
 	must(t, err)
 	if !slices.Contains(info.Settings, debug.BuildSetting{Key: "CGO_ENABLED", Value: cgo}) {
@@ -50,13 +48,6 @@ func buildHost(t *testing.T, cgo string) string {
 	must(t, err)
 	must(t, os.WriteFile(filepath.Join(dir, "host"), program, 0o755))
 	return filepath.Join(dir, "host")
-}
-
-func hasCapabilities(values ...cap.Value) bool {
-	return !slices.ContainsFunc(values, func(c cap.Value) bool {
-		on, err := cap.GetProc().GetFlag(cap.Effective, c)
-		return err != nil || !on
-	})
 }
 
 type host struct {
@@ -133,9 +124,7 @@ func TestEveryThreadDropsCapabilitiesAndCountingGoesOn(t *testing.T) {
 			t.Run("setcap", func(t *testing.T) {
 				set, err := cap.FromText("cap_bpf,cap_perfmon=ep")
 				must(t, err)
-				if err := set.SetFile(binary); err != nil {
-					t.Skip(err)
-				}
+				proctest.RequireAbility(t, "give a file capabilities", set.SetFile(binary))
 				h := startHost(t, asNobody(), binary)
 				h.wantCounting(t)
 				h.wantThreads(t, all, nobody, held...)
@@ -234,9 +223,7 @@ func TestNothingStaysLoadedAfterKill(t *testing.T) {
 }
 
 func TestCloseUnloadsThePrograms(t *testing.T) {
-	if !hasCapabilities(cap.SYS_ADMIN) {
-		t.Skip("listing eBPF programs needs root")
-	}
+	proctest.RequireCapabilities(t, unix.CAP_SYS_ADMIN) // to list eBPF programs
 	w := watchPort(t, "127.0.0.1:2", true)
 	programs := loadedIDs(t, os.Getpid(), "prog")
 	if len(programs) != 2 {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/shmetrics/shmetrics/e2e/harness"
 	"github.com/shmetrics/shmetrics/exporter/kernel"
+	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 )
 
 const (
@@ -138,9 +139,7 @@ func read(t *testing.T, conn net.Conn) {
 // network namespace of its own.
 func enterNewNetwork(t *testing.T) {
 	runtime.LockOSThread()
-	if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
-		t.Skip("cannot make a network namespace: ", err)
-	}
+	proctest.RequireAbility(t, "make a network namespace", unix.Unshare(unix.CLONE_NEWNET))
 	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	must(t, err)
 	defer unix.Close(fd)
@@ -153,7 +152,6 @@ func enterNewNetwork(t *testing.T) {
 func TestOtherNetworkNamespaceAddsNoSample(t *testing.T) {
 	addr := freeAddr(t, "127.0.0.1")
 	outside := watchPort(t, addr, true)
-	ran := false
 	t.Run("inside", func(t *testing.T) {
 		enterNewNetwork(t)
 		inside := watchPort(t, addr, true)
@@ -164,11 +162,7 @@ func TestOtherNetworkNamespaceAddsNoSample(t *testing.T) {
 		if got := value(t, render(t, outside), "shmetrics_accept_queue_listeners", "port", outside.port); got != 0 {
 			t.Errorf("%v listeners are seen from outside", got)
 		}
-		ran = true
 	})
-	if !ran {
-		t.SkipNow()
-	}
 	outside.want(waitCount, 0)
 }
 

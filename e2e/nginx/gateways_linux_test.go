@@ -45,9 +45,8 @@ func TestAPISIXsFirstPageIsWhole(t *testing.T) {
 // fillSegmentsFolder puts the segment on a file system with no room.
 func (s *server) fillSegmentsFolder() {
 	folder := filepath.Dir(s.segment)
-	if err := syscall.Mount("tmpfs", folder, "tmpfs", 0, "size=4k,mode=1777"); err != nil {
-		s.t.Skip("cannot mount a tmpfs:", err)
-	}
+	err := syscall.Mount("tmpfs", folder, "tmpfs", 0, "size=4k,mode=1777")
+	proctest.RequireAbility(s.t, "mount a tmpfs", err)
 	s.t.Cleanup(func() { expect.NoError(s.t, syscall.Unmount(folder, syscall.MNT_DETACH)) })
 }
 

@@ -102,7 +102,7 @@ func TestEveryPanelOfTheDashboardHasData(t *testing.T) {
 	for _, panel := range board.Panels {
 		t.Run(panel.Title, func(t *testing.T) {
 			if panel.Title == "Socket wait" {
-				requireSocketWait(t, e)
+				proctest.RequireSocketProbe(t)
 			}
 			if panel.Type == "row" {
 				expect.Empty(t, panel.Targets)

@@ -26,9 +26,7 @@ const (
 
 // publicDir returns a folder that any user may enter, for a test that needs root.
 func publicDir(t *testing.T) string {
-	if os.Geteuid() != 0 {
-		proctest.Missing(t, "the test needs root")
-	}
+	proctest.RequireRoot(t)
 	dir := t.TempDir()
 	testseg.NoError(t, os.Chmod(dir, 0o755))
 	testseg.NoError(t, os.Chmod(filepath.Dir(dir), 0o755))
@@ -76,7 +74,7 @@ func TestUserDropsPrivilegesOnEveryThread(t *testing.T) {
 		t.Run("cgo="+cgo, func(t *testing.T) {
 			path := filepath.Join(publicDir(t), "segment")
 			t.Setenv("CGO_ENABLED", cgo)
-			built := proctest.Build(t, "cmd/privileged", "-tags=cgo"+cgo) // the tag only keeps the two builds apart
+			built := proctest.Build(t, "cmd/privileged")
 			info, err := buildinfo.ReadFile(built)
 			testseg.NoError(t, err)
 			wantText(t, info.String(), "CGO_ENABLED="+cgo)
@@ -191,9 +189,8 @@ func TestKernelProbeOutlivesTheChangeOfUser(t *testing.T) {
 			t.Errorf("%d workers have %s", n, name)
 		}
 	}
-	if e.checkValue(1, "shmetrics_kernel_probe_up", "probe", "socket_wait") != nil {
-		t.Skipf("this kernel cannot run the probe:\n%s", e.Log())
-	}
+	proctest.RequireSocketProbe(t)
+	e.want(1, "shmetrics_kernel_probe_up", "probe", "socket_wait")
 	load, err := loadtest.Start(loadtest.Config{Addr: w.Addr, Clients: 1, Requests: 20, Pause: time.Millisecond})
 	testseg.NoError(t, err)
 	load.Wait()

@@ -82,13 +82,6 @@ func (s sidecar) imitate(t *testing.T, setcap bool) *exporter {
 	return start(t, exec.Command(proctest.Require(t, "setpriv"), append(args, s.argsFor(segment)...)...))
 }
 
-// requireSocketWait skips the test on a machine that does not let it load the probe.
-func requireSocketWait(t *testing.T, e *exporter) {
-	if strings.Contains(e.Log(), "missing CAP_") || strings.Contains(e.Log(), "missing the ") || strings.Contains(e.Log(), "refuses bpf") {
-		t.Skip(e.Log())
-	}
-}
-
 // The server's container starts only after the startup probe has passed.
 func TestKubernetesProbesPassBeforeThereIsASegment(t *testing.T) {
 	t.Parallel()
@@ -103,7 +96,7 @@ func TestKubernetesProbesPassBeforeThereIsASegment(t *testing.T) {
 }
 
 func TestKubernetesRecipesForSocketWait(t *testing.T) {
-	requireSocketWait(t, serve(t, filepath.Join(publicDir(t), "none"), "--kernel.port=8080", "--kernel.socket-wait"))
+	proctest.RequireSocketProbe(t)
 	recipes := docExamples(t, "kernel.md", "In Kubernetes", "yaml")
 	neverRoot := readSidecar(t, recipes[0])
 	for name, recipe := range map[string]sidecar{"never root": neverRoot, "root at first": readSidecar(t, recipes[1])} {

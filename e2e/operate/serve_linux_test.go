@@ -58,11 +58,7 @@ func TestEveryOwnMetricIsInTheManual(t *testing.T) {
 
 func TestIPv6BesideIPv4(t *testing.T) {
 	t.Parallel()
-	ln, err := net.Listen("tcp", "[::1]:0")
-	if err != nil {
-		t.Skip(err)
-	}
-	ln.Close()
+	proctest.RequireIPv6(t)
 	e := serve(t, testseg.Path(t), "--web.listen-address", "127.0.0.1:0", "--web.listen-address", "[::1]:0")
 	for _, pattern := range []string{`address=(127\S+)`, `address=(\[::1\]\S+)`} {
 		e.addr = e.WaitLog(pattern)[1]

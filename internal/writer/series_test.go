@@ -13,6 +13,7 @@ import (
 
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
+	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 	"github.com/shmetrics/shmetrics/shm"
 )
 
@@ -24,7 +25,7 @@ func attach(t *testing.T, path string) *Worker {
 	}
 	seg, err := shm.Open(path, shm.Options{Size: 256 << 10})
 	if errors.Is(err, shm.ErrUnsupported) {
-		t.Skip(err)
+		proctest.Missing(t, err.Error())
 	} else if err != nil {
 		t.Fatal(err)
 	}

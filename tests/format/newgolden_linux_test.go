@@ -22,7 +22,7 @@ var newGolden = flag.String("new-golden", "", "write testdata/segments/`NAME`.se
 
 func TestWriteANewGoldenSegment(t *testing.T) {
 	if *newGolden == "" {
-		t.Skip("only with -new-golden")
+		t.Skip("only with -new-golden") //nolint:forbidigo // a generator, not a check
 	}
 	stem := filepath.Join(goldenDir, *newGolden)
 	if _, err := os.Stat(stem + ".segment"); err == nil {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/shmetrics/shmetrics/internal/testutil/ctest"
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
+	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/metrics"
 )
@@ -82,9 +83,8 @@ func TestTheCeilingFitsTheFileSystem(t *testing.T) {
 	} {
 		t.Run(c.options, func(t *testing.T) {
 			folder := t.TempDir()
-			if err := unix.Mount("tmpfs", folder, "tmpfs", 0, "size=4m"); err != nil {
-				t.Skip("cannot mount a tmpfs:", err)
-			}
+			err := unix.Mount("tmpfs", folder, "tmpfs", 0, "size=4m")
+			proctest.RequireAbility(t, "mount a tmpfs", err)
 			t.Cleanup(func() { expect.NoError(t, unix.Unmount(folder, unix.MNT_DETACH)) })
 			path := filepath.Join(folder, "segment")
 

@@ -29,7 +29,7 @@ func open(t *testing.T, path, options string) *ctest.Worker {
 
 func needKernel(t *testing.T) {
 	if ctest.Emulated {
-		t.Skip("qemu lacks these system calls")
+		proctest.Unable(t, "qemu lacks these system calls")
 	}
 }
 
@@ -259,8 +259,8 @@ func TestOnlyANewRunClears(t *testing.T) {
 }
 
 func TestTheLibraryNeedsOnlyAnOldLibc(t *testing.T) {
-	folder := t.TempDir()
-	expect.NoError(t, ctest.Make("lib-only", "LIB_OUT="+folder, "CFLAGS=-O1"))
+	proctest.Require(t, "gcc")
+	folder := proctest.Make(t, "lib-only", "LIB_OUT="+proctest.Out, "CFLAGS=-O1")
 	library := metrics.Must(elf.Open(filepath.Join(folder, "libshmetrics.so")))
 	defer library.Close()
 
@@ -280,7 +280,8 @@ func TestTheLibraryNeedsOnlyAnOldLibc(t *testing.T) {
 func TestAProgramOnMuslCountsAndGetsItsPage(t *testing.T) {
 	compiler := proctest.Require(t, "musl-gcc")
 	folder := t.TempDir()
-	expect.NoError(t, ctest.Make("lib-only", "LIB_OUT="+folder, "CC="+compiler, "CFLAGS=-Werror"))
+	built := proctest.Make(t, "lib-only", "LIB_OUT="+proctest.Out, "CC="+compiler, "CFLAGS=-Werror")
+	expect.NoError(t, os.CopyFS(folder, os.DirFS(built)))
 	// As "install -m 644" leaves it.
 	expect.NoError(t, os.WriteFile(filepath.Join(folder, "privileged"), metrics.Must(os.ReadFile(helper(t))), 0o644))
 	host := filepath.Join(folder, "host")

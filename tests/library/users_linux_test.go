@@ -28,9 +28,7 @@ type sharedFolder struct {
 
 func newSharedFolder(t *testing.T) sharedFolder {
 	needKernel(t)
-	if os.Geteuid() != 0 {
-		proctest.Missing(t, "the test needs root")
-	}
+	proctest.RequireRoot(t)
 	program := metrics.Must(os.ReadFile(helper(t)))
 	folder := t.TempDir()
 	expect.NoError(t, os.Chmod(filepath.Dir(folder), 0o755))

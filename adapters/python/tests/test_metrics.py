@@ -71,12 +71,10 @@ def test_timers_and_decorators(name, registry):
 
 @pytest.mark.parametrize(
     ("mode", "both", "after_death"),
-    [("sum", 7, 2), ("max", 5, 2), ("min", 2, 2), ("mostrecent", 5, 5)],
+    [("sum", 7, 2), ("max", 5, 2), ("min", 2, 2), pytest.param("mostrecent", 5, 5, marks=pytest.mark.newest)],
 )
 @pytest.mark.parametrize("prefix", ["", "live"])
 def test_modes_that_combine(name, registry, prefix, mode, both, after_death):
-    if prefix + mode not in Gauge._MULTIPROC_MODES:
-        pytest.skip("this client has no such mode")
     gauge = Gauge(name, "", multiprocess_mode=prefix + mode, registry=registry)
     gauge.set(2)
     with worker(lambda: gauge.set(5)):

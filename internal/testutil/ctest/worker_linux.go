@@ -8,7 +8,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -20,42 +19,23 @@ import (
 // Emulated says that the workers run under qemu.
 var Emulated = os.Getenv("SHMETRICS_TEST_C") == "arm64"
 
-// Make runs the top-level Makefile.
-func Make(args ...string) error {
-	root, err := proctest.Root()
-	if err != nil {
-		return err
+// compiler returns the settings with which make builds the actor.
+func compiler() []string {
+	switch os.Getenv("SHMETRICS_TEST_C") {
+	case "arm64":
+		return []string{"CC=aarch64-linux-gnu-gcc", "CFLAGS=-O2 -static -Wl,--no-warnings"}
+	case "zig": // as "make dist" compiles
+		return []string{"CC=zig cc -target x86_64-linux-gnu.2.17", "CFLAGS=-O2"}
 	}
-	if out, err := exec.Command("make", append([]string{"-C", root}, args...)...).CombinedOutput(); err != nil {
-		return fmt.Errorf("make %v: %w\n%s", args, err, out)
-	}
-	return nil
+	return []string{"CC=gcc", "CFLAGS=-g -fsanitize=address,undefined -fno-sanitize-recover=all"}
 }
-
-var buildActor = sync.OnceValues(func() (string, error) {
-	self, err := os.Executable()
-	if err != nil {
-		return "", err
-	}
-	// go test removes this folder at the end.
-	folder := filepath.Dir(self)
-	actor := filepath.Join(folder, "actor")
-	if Emulated {
-		return actor, Make(actor, "LIB_OUT="+folder, "CC=aarch64-linux-gnu-gcc", "CFLAGS=-O2 -static -Wl,--no-warnings")
-	}
-	if os.Getenv("SHMETRICS_TEST_C") == "zig" { // as "make dist" compiles
-		return actor, Make(actor, "LIB_OUT="+folder, "CC=zig cc -target x86_64-linux-gnu.2.17", "CFLAGS=-O2")
-	}
-	return actor, Make(actor, "LIB_OUT="+folder, "CC=gcc", "CFLAGS=-g -fsanitize=address,undefined -fno-sanitize-recover=all")
-})
 
 // Command returns a command that runs a worker.
 func Command(t testing.TB) *exec.Cmd {
 	t.Helper()
-	proctest.Require(t, "make")
 	proctest.Require(t, "gcc")
-	actor, err := buildActor()
-	expect.NoError(t, err)
+	folder := proctest.Make(t, append(compiler(), "LIB_OUT="+proctest.Out, proctest.Out+"/actor")...)
+	actor := filepath.Join(folder, "actor")
 	cmd := exec.Command(actor)
 	if Emulated {
 		cmd = exec.Command("qemu-aarch64", actor)

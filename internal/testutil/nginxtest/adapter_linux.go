@@ -3,9 +3,7 @@ package nginxtest
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"sync"
 	"syscall"
 	"testing"
 
@@ -40,10 +38,8 @@ func WithLua(t testing.TB, folder, http string) Config {
 // Like a plain copy of the files, it leaves the helper without its execute bit.
 func Install(t testing.TB) string {
 	t.Helper()
-	proctest.Require(t, "make")
 	proctest.Require(t, "gcc")
-	built, err := build()
-	must(t, err)
+	built := proctest.Make(t, "nginx", "NGINX_OUT="+proctest.Out, "GOFLAGS=-buildvcs=false "+os.Getenv("GOFLAGS"))
 	folder := tempDir(t, "", 0o755)
 	entries, err := os.ReadDir(built)
 	must(t, err)
@@ -78,22 +74,3 @@ func tempDir(t testing.TB, parent string, mode os.FileMode) string {
 	must(t, os.Chmod(dir, mode))
 	return dir
 }
-
-// build runs "make nginx" once for each test binary, and returns the output folder.
-var build = sync.OnceValues(func() (string, error) {
-	self, err := os.Executable()
-	if err != nil {
-		return "", err
-	}
-	root, err := proctest.Root()
-	if err != nil {
-		return "", fmt.Errorf("find the repository: %w", err)
-	}
-	out := filepath.Join(filepath.Dir(self), "nginx-adapter") // go test removes it at the end
-	cmd := exec.Command("make", "-C", root, "nginx", "NGINX_OUT="+out)
-	cmd.Env = append(os.Environ(), "GOFLAGS=-buildvcs=false "+os.Getenv("GOFLAGS"))
-	if log, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("make nginx: %w\n%s", err, log)
-	}
-	return out, nil
-})

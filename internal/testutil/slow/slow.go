@@ -8,6 +8,6 @@ import "testing"
 func OneGoroutine(t testing.TB) {
 	t.Helper()
 	if testing.Short() {
-		t.Skip("long, and in one goroutine")
+		t.Skip("long, and in one goroutine") //nolint:forbidigo // the run without -short has the test
 	}
 }

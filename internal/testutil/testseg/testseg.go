@@ -15,6 +15,7 @@ import (
 	"github.com/shmetrics/shmetrics/exporter"
 	"github.com/shmetrics/shmetrics/internal/sweep"
 	"github.com/shmetrics/shmetrics/internal/testutil/pagetest"
+	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 	"github.com/shmetrics/shmetrics/internal/writer"
 	"github.com/shmetrics/shmetrics/metrics"
 	"github.com/shmetrics/shmetrics/shm"
@@ -49,11 +50,11 @@ func Check(t testing.TB, path string) shm.Report {
 	return report
 }
 
-// NoError ends the test on an error, or skips it where segments are unsupported.
+// NoError ends the test on an error, or skips it outside CI where segments are unsupported.
 func NoError(t testing.TB, err error) {
 	t.Helper()
 	if errors.Is(err, shm.ErrUnsupported) {
-		t.Skip(err)
+		proctest.Missing(t, err.Error())
 	}
 	if err != nil {
 		t.Fatal(err)
