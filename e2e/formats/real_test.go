@@ -2,54 +2,45 @@ package formats
 
 import (
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/prometheus/client_golang/prometheus"
 	dto "github.com/prometheus/client_model/go"
 
+	"github.com/shmetrics/shmetrics/adapters/clientgolang/mirror"
 	"github.com/shmetrics/shmetrics/exporter"
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/pagetest"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/metrics"
 )
 
-// realPagesVariable names a folder of *.prom pages saved from other exporters.
-// They are not part of the project, so not even CI requires them.
-const realPagesVariable = "SHMETRICS_REAL_PAGES"
-
 func TestRealPagesComeBackEqual(t *testing.T) {
-	folder := os.Getenv(realPagesVariable)
-	if folder == "" {
-		t.Skip(realPagesVariable + " does not name a folder of pages")
-	}
-	entries, err := os.ReadDir(folder)
-	testseg.NoError(t, err)
-	entries = slices.DeleteFunc(entries, func(entry os.DirEntry) bool { return filepath.Ext(entry.Name()) != ".prom" })
-	if len(entries) == 0 {
-		t.Fatalf("%s names %s, which has no *.prom file", realPagesVariable, folder)
-	}
-	for _, entry := range entries {
-		t.Run(entry.Name(), func(t *testing.T) { roundTripRealPage(t, filepath.Join(folder, entry.Name())) })
+	for name, page := range realPages {
+		t.Run(name, func(t *testing.T) { roundTripRealPage(t, page(t)) })
 	}
 }
 
-func roundTripRealPage(t *testing.T, path string) {
+func roundTripRealPage(t *testing.T, page []byte) {
 	reg := testseg.Open(t, testseg.Path(t), metrics.Options{Size: 8 << 20})
 	exp := testseg.Export(t, reg.Path())
-	families := countersAndGauges(t, path)
+	families := familiesOf(t, page)
 	var names []string
 	for _, family := range families {
 		names = append(names, family.GetName())
-		writeRealFamily(t, reg, family)
+		if kind := family.GetType(); kind == dto.MetricType_HISTOGRAM || kind == dto.MetricType_SUMMARY {
+			mirrorRealFamily(t, reg, family)
+		} else {
+			writeRealFamily(t, reg, family)
+		}
 	}
 	exp.Want(0, "shmetrics_errors_total")
 	pagetest.MustProto(t, exp.Bytes(exporter.Protobuf))
 	for _, format := range formats {
 		parsers := []parser{withTextparse, withExpfmt}
-		want := factsOf(families)
+		want := expectedFacts(families, format)
 		if format == exporter.OpenMetrics {
 			parsers = []parser{withTextparse} // expfmt would take minutes
 			want = asOpenMetrics(want, names)
@@ -65,21 +56,31 @@ func roundTripRealPage(t *testing.T, path string) {
 	t.Logf("%d families, %d series", len(families), len(factsOf(families))-len(families))
 }
 
-func countersAndGauges(t *testing.T, path string) []*dto.MetricFamily {
-	page, err := os.ReadFile(path)
-	testseg.NoError(t, err)
+// familiesOf reads a page. A segment has no untyped metrics, so those become gauges.
+func familiesOf(t *testing.T, page []byte) []*dto.MetricFamily {
 	families, err := decode(page, exporter.Text)
-	testseg.NoError(t, err)
-	families = slices.DeleteFunc(families, func(f *dto.MetricFamily) bool {
-		return f.GetType() != dto.MetricType_COUNTER && f.GetType() != dto.MetricType_GAUGE
-	})
-	if len(families) == 0 {
-		t.Fatal("the page has no counter or gauge")
+	expect.NoError(t, err)
+	expect.Greater(t, len(families), 0)
+	for _, family := range families {
+		if family.GetType() == dto.MetricType_UNTYPED {
+			family.Type = dto.MetricType_GAUGE.Enum()
+			for _, m := range family.Metric {
+				m.Gauge = &dto.Gauge{Value: m.Untyped.Value}
+			}
+		}
 	}
 	return families
 }
 
-// writeRealFamily writes a family through the API. Labels that a series lacks are empty.
+// mirrorRealFamily writes a histogram or a summary, whose observations a page does not tell.
+func mirrorRealFamily(t *testing.T, reg *metrics.Registry, family *dto.MetricFamily) {
+	source := prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) { return []*dto.MetricFamily{family}, nil })
+	copier, err := mirror.Start(reg, source, mirror.Options{})
+	expect.NoError(t, err)
+	expect.NoError(t, copier.Close())
+}
+
+// writeRealFamily writes a counter or a gauge through the API. Labels that a series lacks are empty.
 func writeRealFamily(t *testing.T, reg *metrics.Registry, family *dto.MetricFamily) {
 	empty := metrics.Labels{}
 	for _, m := range family.Metric {
