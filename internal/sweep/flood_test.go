@@ -67,7 +67,7 @@ func TestAFloodHeals(t *testing.T) {
 			t.Run(reason+" "+kind, func(t *testing.T) {
 				f := flood(t, kind, limit)
 				refused, _ := f.Page().Value("shmetrics_refusals_total", "family", "hits", "reason", reason)
-				expect.True(t, refused > 0)
+				expect.Greater(t, refused, 0)
 				before := f.series()
 
 				testseg.Sweep(t, f.reg.Path(), sweep.FloodTTL-time.Minute)

@@ -50,7 +50,7 @@ func TestTopAndThePageShowLimitsAndCommands(t *testing.T) {
 		expect.Contains(t, text, "privileged delete --unused --segment '"+dir+`/shop'\''s <metrics>'`)
 		expect.Contains(t, text, "privileged resize 256KiB")
 		expect.Contains(t, text, "privileged limit flood_total --max-series")
-		expect.False(t, strings.Contains(text, "--ttl")) // a counter at its limit needs none
+		expect.NotContains(t, text, "--ttl") // a counter at its limit needs none
 		expect.Contains(t, text, "privileged delete flood_total 'k=~.+' --dry-run")
 		expect.Contains(t, text, "privileged limit absent_total --clear")
 	}
