@@ -161,10 +161,14 @@ int shmetrics_page_with(shmetrics_registry registry, const shmetrics_page_reques
 	shmetrics_text *page, shmetrics_error *error);
 
 /*
- * Starts the helper unless it runs, and does not wait until it listens. socket_path
- * is where it will speak HTTP, and is valid until the process ends. Call this again
- * before each try to connect: if another user has left a socket, the path can change.
+ * For a host that fetches the page itself. It starts the helper if need be, and does not wait: the
+ * result is SHMETRICS_MISSING until that listens. socket_path is then where it speaks HTTP, and is
+ * valid until the process ends. Call this again before each try to connect, since the path can change.
+ * Set was_silent once you have waited a second for an answer: a stopped helper is then replaced.
  */
+int shmetrics_reach_helper(shmetrics_registry registry, int was_silent, const char **socket_path, shmetrics_error *error);
+
+/* Is shmetrics_reach_helper, but also returns SHMETRICS_OK while the helper does not listen yet. */
 int shmetrics_start_helper(shmetrics_registry registry, const char **socket_path, shmetrics_error *error);
 
 /* Metrics */

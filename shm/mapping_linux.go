@@ -3,6 +3,8 @@
 package shm
 
 import (
+	"errors"
+	"fmt"
 	"os"
 	"sync/atomic"
 	"unsafe"
@@ -23,6 +25,10 @@ func mapFile(f *os.File, size int64, writable bool) (mapping, error) {
 		prot |= unix.PROT_WRITE
 	}
 	base, err := unix.MmapPtr(int(f.Fd()), 0, nil, uintptr(size), prot, unix.MAP_SHARED)
+	var limit unix.Rlimit
+	if errors.Is(err, unix.ENOMEM) && unix.Getrlimit(unix.RLIMIT_AS, &limit) == nil && limit.Cur != unix.RLIM_INFINITY {
+		err = fmt.Errorf("%d MiB do not fit under the limit of %d MiB on address space (ulimit -v, LimitAS, limit-as): %w", size>>20, limit.Cur>>20, err)
+	}
 	return mapping{base, uintptr(size)}, os.NewSyscallError("mmap", err)
 }
 

@@ -20,8 +20,9 @@ const (
 	lockHelper   lock = 3
 )
 
-func slotLock(slot int) lock      { return 1<<10 + lock(slot) }
-func workerLock(id WorkerID) lock { return 1<<20 + lock(id%(1<<62)) }
+func slotLock(slot int) lock       { return 1<<10 + lock(slot) }
+func versionLock(hash uint64) lock { return 1<<19 + lock(hash%(1<<19)) }
+func workerLock(id WorkerID) lock  { return 1<<20 + lock(id%(1<<62)) }
 
 // A WorkerID names one attachment made by Open. No two ever share one.
 type WorkerID uint64
@@ -118,12 +119,3 @@ func (s *Segment) Joins() (sum uint64) {
 
 // OwnPID returns a worker's process id in that worker's PID namespace.
 func (s *Segment) OwnPID(w Worker) uint32 { return uint32(s.slot(w.Slot)[slotPID].Load()) }
-
-// LockAsHelper makes this attachment the segment's only helper, until Close.
-// It returns false if there is another. The attachment must be able to write.
-func (s *Segment) LockAsHelper() (bool, error) {
-	if err := s.requireAccess(asSweeper); err != nil {
-		return false, err
-	}
-	return s.store.tryLock(lockHelper)
-}

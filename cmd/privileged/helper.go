@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"time"
 
 	"github.com/alecthomas/kingpin/v2"
 
@@ -14,8 +13,10 @@ import (
 
 func helperCommand(cmd *kingpin.CmdClause) command {
 	adopt := cmd.Flag("adopt", "Only check a file from an earlier boot, and keep it or set it aside.").Bool()
-	var linger time.Duration
-	flagvalue.Duration.Var(requirePositive(cmd.Flag("linger", "How long to go on after the last worker has gone."), &linger).Default("10s"), &linger)
+	var opts helper.Options
+	flagvalue.Duration.Var(requirePositive(cmd.Flag("linger", "How long to go on after the last worker has gone."), &opts.Linger).Default("10s"), &opts.Linger)
+	cmd.Flag("replace", "Take over from the helper on this socket, if that is of another version or does not answer.").
+		PlaceHolder("SOCKET").IsSetByUser(&opts.Replace).StringVar(&opts.RivalSocket)
 	return func(ctx context.Context, paths map[string]string, logger *slog.Logger) error {
 		path, single := paths[""]
 		if !single {
@@ -25,6 +26,6 @@ func helperCommand(cmd *kingpin.CmdClause) command {
 			return helper.Adopt(path)
 		}
 		keepHeapSmall()
-		return helper.Run(ctx, path, linger, logger)
+		return helper.Run(ctx, path, opts, logger)
 	}
 }

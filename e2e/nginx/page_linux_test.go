@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -14,23 +15,23 @@ import (
 	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 )
 
-func TestWorkerServesOnWhileItWaitsForThePage(t *testing.T) {
+func TestWorkerServesOnWhileAStoppedHelperIsReplaced(t *testing.T) {
 	s := start(t, declaring(`prometheus:counter("c"):inc()`))
 	s.page()
 	helper := nginxtest.HelperPID(t, s.segment)
 	expect.NotEqual(t, helper, 0)
 	proctest.Stop(t, helper)
+	s.expectedErrors = append(s.expectedErrors, regexp.MustCompile("Connection reset by peer")) // when it is killed
 
 	s.run(0, `ngx.timer.at(0, function()
-		ngx.log(ngx.NOTICE, "waiting for the page")
-		ngx.log(ngx.NOTICE, "the page has ", table.concat(prometheus:metric_data()):match("\nc %d+"):sub(2))
+		local meanwhile = "nothing"
+		ngx.timer.at(0, function() meanwhile = "a timer" end)
+		local count = table.concat(prometheus:metric_data()):match("\nc (%d+)")
+		ngx.log(ngx.NOTICE, "the page has ", count, ", and ", meanwhile, " ran meanwhile")
 	end)`)
-	s.WaitLog("waiting for the page")
-	s.runInBothWorkers("")
 
-	expect.NotContains(t, s.Log(), "the page has")
-	expect.NoError(t, syscall.Kill(helper, syscall.SIGCONT))
-	s.WaitLog("the page has c 2")
+	s.WaitLog("the page has 2, and a timer ran meanwhile")
+	expect.NotEqual(t, nginxtest.HelperPID(t, s.segment), helper)
 }
 
 func TestLargePageIsTheSameByEveryWay(t *testing.T) {

@@ -6,30 +6,45 @@ enum { DEFAULT_TIMEOUT = 30, MAX_TIMEOUT = 3600 }; /* seconds */
 enum { MAX_FAILED_STARTS = 3 };
 
 /* The caller holds the lock. */
-static error_code start_helper(struct worker *w, shmetrics_error *error)
+static error_code start_helper(struct worker *w, bool was_silent, struct helper_socket *socket, shmetrics_error *error)
 {
-	return follow_file(w) ? helper_ensure(&w->helper, &w->seg, error) : fail(error, "%s", w->failure.text);
+	if (!follow_file(w))
+		return fail(error, "%s", w->failure.text);
+	return helper_ensure(&w->helper, &w->seg, was_silent, socket, error);
+}
+
+int shmetrics_reach_helper(shmetrics_registry registry, int was_silent, const char **socket_path, shmetrics_error *error)
+{
+	struct worker *w = worker_of(registry);
+	struct helper_socket socket = {0};
+	enter();
+	error_code err = start_helper(w, was_silent != 0, &socket, error);
+	if (!err && socket_path)
+		err = socket_address(&w->helper.addresses, &socket, socket_path, error);
+	leave();
+	if (err)
+		return SHMETRICS_FAILED;
+	return socket.listens ? SHMETRICS_OK : SHMETRICS_MISSING;
 }
 
 int shmetrics_start_helper(shmetrics_registry registry, const char **socket_path, shmetrics_error *error)
 {
-	struct worker *w = worker_of(registry);
-	enter();
-	error_code err = start_helper(w, error);
-	if (!err && socket_path)
-		err = helper_address(&w->helper, &w->seg, socket_path, error);
-	leave();
-	return err ? SHMETRICS_FAILED : SHMETRICS_OK;
+	return shmetrics_reach_helper(registry, false, socket_path, error) == SHMETRICS_FAILED ? SHMETRICS_FAILED : SHMETRICS_OK;
 }
 
-static error_code start_and_find_socket(struct worker *w, char socket_path[SOCKET_PATH_BYTES], shmetrics_error *error)
+static error_code lock_and_start_helper(struct worker *w, bool was_silent, struct helper_socket *socket, shmetrics_error *error)
 {
 	enter();
-	error_code err = start_helper(w, error);
-	if (!err)
-		find_socket(&w->seg, socket_path);
+	error_code err = start_helper(w, was_silent, socket, error);
 	leave();
 	return err;
+}
+
+/* A silent helper may only be busy with a large page, so it is given up only once another has taken over. */
+static bool is_still_the_helper(void *worker, const struct helper_socket *silent)
+{
+	struct helper_socket now = {0};
+	return lock_and_start_helper(worker, true, &now, NULL) || !now.listens || same_file(&now.info, &silent->info);
 }
 
 static error_code wait_for_page(struct worker *w, const shmetrics_page_request *request, text *page, shmetrics_error *error)
@@ -37,20 +52,21 @@ static error_code wait_for_page(struct worker *w, const shmetrics_page_request *
 	if (request->format < SHMETRICS_TEXT || request->format > SHMETRICS_PROTOBUF)
 		return fail(error, "format %d is unknown", request->format);
 	double timeout = request->timeout > 0 ? MIN(request->timeout, MAX_TIMEOUT) : DEFAULT_TIMEOUT;
-	int64_t deadline = steady_micros() + (int64_t)(timeout * SECOND);
-	char socket_path[SOCKET_PATH_BYTES] = "its socket";
-	for (int failed_starts = 0; steady_micros() < deadline; sleep_millis(2)) {
-		if (start_and_find_socket(w, socket_path, error)) {
+	int64_t began = steady_micros();
+	struct waiter waiter = {began + (int64_t)(timeout * SECOND), is_still_the_helper, w};
+	struct helper_socket socket = {.path = "its socket"};
+	for (int failed_starts = 0; steady_micros() < waiter.deadline; sleep_millis(2)) {
+		if (lock_and_start_helper(w, steady_micros() - began >= SILENCE, &socket, error)) {
 			failed_starts++;
 			if (failed_starts == MAX_FAILED_STARTS)
 				return ERR_OTHER;
 			continue;
 		}
-		error_code err = fetch_page(socket_path, request, deadline, page, error);
+		error_code err = socket.listens ? fetch_page(&socket, request, waiter, page, error) : ERR_GONE;
 		if (err != ERR_GONE)
 			return err;
 	}
-	return fail(error, "the helper did not answer on %s within %g seconds", socket_path, timeout);
+	return fail(error, "the helper did not answer on %s within %g seconds", socket.path, timeout);
 }
 
 int shmetrics_page_with(shmetrics_registry registry, const shmetrics_page_request *request, shmetrics_text *page, shmetrics_error *error)

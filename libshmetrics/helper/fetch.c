@@ -1,40 +1,12 @@
 /* One request of HTTP/1.0, which the helper answers with a length and no chunks. */
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "helper.h"
-
-/* Connects by way of a descriptor, so that the path may have any length. */
-static int connect_to(const char *path)
-{
-	int file = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-	if (file < 0)
-		return -1;
-	struct sockaddr_un address = {.sun_family = AF_UNIX};
-	(void)snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d", file);
-	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-	if (fd >= 0 && connect(fd, (const struct sockaddr *)&address, sizeof address) != 0) {
-		close(fd);
-		fd = -1;
-	}
-	close(file);
-	return fd;
-}
-
-bool is_listening(const char *socket_path)
-{
-	int fd = connect_to(socket_path);
-	if (fd < 0)
-		return errno == EAGAIN; /* its queue is full */
-	close(fd);
-	return true;
-}
 
 static void write_request(struct buffer *b, const shmetrics_page_request *request)
 {
@@ -57,31 +29,44 @@ static void write_request(struct buffer *b, const shmetrics_page_request *reques
 	buffer_append_text(b, text_of(request->gzip ? "\r\nAccept-Encoding: gzip\r\n\r\n" : "\r\n\r\n"));
 }
 
+struct connection {
+	int fd;
+	const struct helper_socket *socket;
+	struct waiter waiter;
+};
+
 /* After a call that failed, waits until it is worth making again. */
-static bool wait_to_retry(int fd, short event, int64_t deadline)
+static bool wait_to_retry(const struct connection *c, short event)
 {
-	int64_t left = (deadline - steady_micros()) / MILLISECOND;
-	if ((errno != EAGAIN && errno != EINTR) || left < 0)
+	enum { PAUSE = 200 * MILLISECOND };
+	if (errno != EAGAIN && errno != EINTR)
 		return false;
-	(void)poll(&(struct pollfd){fd, event, 0}, 1, (int)MIN(left + 1, 1000));
-	return true;
+	int64_t since = steady_micros();
+	for (int64_t now = since; now < c->waiter.deadline; now = steady_micros()) {
+		if (now - since >= SILENCE && !c->waiter.waits_on(c->waiter.context, c->socket))
+			return false;
+		int64_t pause = MIN(c->waiter.deadline - now, PAUSE);
+		if (poll(&(struct pollfd){c->fd, event, 0}, 1, (int)(pause / MILLISECOND) + 1) > 0)
+			return true;
+	}
+	return false;
 }
 
-static bool exchange(int fd, text request, int64_t deadline, struct buffer *answer)
+static bool exchange(const struct connection *c, text request, struct buffer *answer)
 {
 	while (request.len > 0) {
-		ssize_t sent = send(fd, request.data, request.len, MSG_NOSIGNAL);
+		ssize_t sent = send(c->fd, request.data, request.len, MSG_NOSIGNAL);
 		if (sent >= 0)
 			request = text_after(request, (size_t)sent);
-		else if (!wait_to_retry(fd, POLLOUT, deadline))
+		else if (!wait_to_retry(c, POLLOUT))
 			return false;
 	}
 	for (;;) {
 		char part[32 << 10];
-		ssize_t len = recv(fd, part, sizeof part, 0);
+		ssize_t len = recv(c->fd, part, sizeof part, 0);
 		if (len == 0)
 			return true;
-		if (len > 0 ? !buffer_append(answer, part, (size_t)len) : !wait_to_retry(fd, POLLIN, deadline))
+		if (len > 0 ? !buffer_append(answer, part, (size_t)len) : !wait_to_retry(c, POLLIN))
 			return false;
 	}
 }
@@ -108,15 +93,15 @@ static error_code take_body(struct buffer *answer, shmetrics_error *error)
 	return ERR_NONE;
 }
 
-error_code fetch_page(const char *socket_path, const shmetrics_page_request *request, int64_t deadline, text *page, shmetrics_error *error)
+error_code fetch_page(const struct helper_socket *socket, const shmetrics_page_request *request, struct waiter waiter, text *page, shmetrics_error *error)
 {
-	int fd = connect_to(socket_path);
+	int fd = connect_to(socket);
 	if (fd < 0)
-		return errno == ENOENT || errno == ECONNREFUSED || errno == EAGAIN ? ERR_GONE : fail_errno(error, "connect to %s", socket_path);
+		return errno == ENOENT || errno == ECONNREFUSED || errno == EAGAIN ? ERR_GONE : fail_errno(error, "connect to %s", socket->path);
 	struct buffer question = {0};
 	struct buffer answer = {0};
 	write_request(&question, request);
-	bool answered = !question.failed && exchange(fd, buffer_text(&question), deadline, &answer);
+	bool answered = !question.failed && exchange(&(struct connection){fd, socket, waiter}, buffer_text(&question), &answer);
 	close(fd);
 	error_code err = answered ? take_body(&answer, error) : ERR_GONE;
 	if (question.failed || answer.failed)

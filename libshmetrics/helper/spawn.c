@@ -11,6 +11,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/sendfile.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -24,7 +25,8 @@ enum { STACK_BYTES = 64 << 10, COPY_FD = 3, SIGNALS = 64 };
 
 struct launch {
 	const char *program;
-	int copy; /* the program as a memfd, or -1 */
+	int copy;   /* the program as a memfd, or -1 */
+	int errors; /* its standard error, or -1 */
 	char *const *arguments;
 	char *const *environment;
 	char *stacks;
@@ -65,17 +67,40 @@ static void close_from(int first)
 		close_listed(first);
 }
 
-static int run_program(void *argument)
+/* Leaves only the three standard descriptors, and the program's copy. */
+static void arrange_descriptors(const struct launch *l)
 {
-	struct launch *l = argument;
-	setsid();
-	if (l->copy >= 0 && l->copy != COPY_FD)
-		dup3(l->copy, COPY_FD, O_CLOEXEC);
-	close_from(l->copy >= 0 ? COPY_FD + 1 : COPY_FD);
+	/* First out of the way, since a host that has closed its standard descriptors gets their numbers again. */
+	long copy = syscall(SYS_fcntl, l->copy, F_DUPFD, COPY_FD + 1);
+	long errors = syscall(SYS_fcntl, l->errors, F_DUPFD, COPY_FD + 1);
 	for (int fd = 0; fd < COPY_FD; fd++) {
 		syscall(SYS_close, fd);
 		syscall(SYS_openat, AT_FDCWD, "/dev/null", O_RDWR);
 	}
+	if (errors >= 0)
+		syscall(SYS_dup3, errors, STDERR_FILENO, 0);
+	if (copy >= 0)
+		syscall(SYS_dup3, copy, COPY_FD, O_CLOEXEC);
+	close_from(copy >= 0 ? COPY_FD + 1 : COPY_FD);
+}
+
+/* A soft limit is meant for the host. Go's runtime reserves far more address space than it uses. */
+static void lift_soft_limit(int resource)
+{
+	struct rlimit limit;
+	if (syscall(SYS_prlimit64, 0, resource, NULL, &limit) != 0)
+		return;
+	limit.rlim_cur = limit.rlim_max;
+	syscall(SYS_prlimit64, 0, resource, &limit, NULL);
+}
+
+static int run_program(void *argument)
+{
+	struct launch *l = argument;
+	setsid();
+	arrange_descriptors(l);
+	lift_soft_limit(RLIMIT_AS);
+	lift_soft_limit(RLIMIT_DATA);
 	syscall(SYS_chdir, "/");
 	const uint64_t no_signals = 0;
 	syscall(SYS_rt_sigprocmask, SIG_SETMASK, &no_signals, NULL, sizeof no_signals);
@@ -134,10 +159,12 @@ static void launch(struct launch *l)
 	sigprocmask(SIG_SETMASK, &hosts, NULL);
 }
 
-error_code spawn(const char *program, char *const arguments[], int *pid, int *status, shmetrics_error *error)
+error_code spawn(char *const arguments[], bool wait, struct child *child, shmetrics_error *error)
 {
+	const char *program = arguments[0];
 	char *const environment[] = {NULL};
-	struct launch l = {.program = program, .copy = -1, .arguments = arguments, .environment = environment, .wait = status != NULL, .status = -1};
+	struct launch l = {.program = program, .copy = -1, .arguments = arguments, .environment = environment, .wait = wait, .status = -1};
+	l.errors = last_words_open(&child->words);
 	if (access(program, X_OK) != 0)
 		l.copy = executable_copy(program);
 	l.stacks = malloc((size_t)2 * STACK_BYTES);
@@ -148,10 +175,13 @@ error_code spawn(const char *program, char *const arguments[], int *pid, int *st
 	free(l.stacks);
 	if (l.copy >= 0)
 		close(l.copy);
-	if (l.cause != 0)
-		return fail(error, "cannot start the helper %s: %s: install shmetrics' program privileged there, with mode 755", program, strerror(l.cause));
-	*pid = l.pid;
-	if (status)
-		*status = l.status;
-	return ERR_NONE;
+	if (l.errors >= 0)
+		close(l.errors);
+	child->pid = l.cause == 0 ? l.pid : 0;
+	child->status = l.status;
+	if (l.cause == 0)
+		return ERR_NONE;
+	bool lacks_resources = l.cause == EAGAIN || l.cause == ENOMEM || l.cause == EMFILE;
+	return fail(error, "cannot start the helper %s: %s%s", program, strerror(l.cause),
+		lacks_resources ? "" : ": install shmetrics' program privileged there, with mode 755");
 }

@@ -266,6 +266,8 @@ error_code plan_file(const struct options *o, struct volume v, struct header *h,
 
 /* store.c */
 
+static inline int64_t helper_version_lock(uint64_t version) { return (1 << 19) + (int64_t)(version % (1 << 19)); }
+
 /* Opens the segment's file again, or returns -1 if that cannot be done any more. */
 int seg_reopen(const struct segment *s);
 /* Returns 1 with the lock, 0 if another has it, and -1 with errno. */

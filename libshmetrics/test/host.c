@@ -26,11 +26,12 @@ void run_fork(char **words)
 	_exit(0);
 }
 
-/* Takes the user and the group of this number. */
+/* Takes the user and the group of this number. A second number is a supplementary group. */
 void run_become(char **words)
 {
 	uid_t id = (uid_t)strtol(words[0], NULL, 10);
-	if (setgroups(0, NULL) != 0 || setgid(id) != 0 || setuid(id) != 0)
+	gid_t group = words[1] ? (gid_t)strtol(words[1], NULL, 10) : 0;
+	if (setgroups(words[1] ? 1 : 0, &group) != 0 || setgid(id) != 0 || setuid(id) != 0)
 		abort();
 }
 

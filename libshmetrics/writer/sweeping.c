@@ -4,6 +4,9 @@
 
 enum { HELPER_RETRY = 10 * SECOND };
 
+/* A helper that runs sweeps even the largest segment more often than this. */
+enum { LONGEST_PAUSE = 90 * SECOND };
+
 void sweep_if_due(struct worker *w)
 {
 	if (!w->seg.words)
@@ -22,6 +25,7 @@ void sweep_if_due(struct worker *w)
 	if (swept_lately || steady_micros() - w->opened < overdue || !due(&w->last_helper_try, HELPER_RETRY))
 		return;
 	shmetrics_error error;
-	if (helper_ensure(&w->helper, &w->seg, &error))
+	struct helper_socket socket;
+	if (helper_ensure(&w->helper, &w->seg, now - swept > LONGEST_PAUSE, &socket, &error))
 		report_warning(w, SHMETRICS_LOG_WARNING, "Nothing sweeps the metrics segment", error.text);
 }

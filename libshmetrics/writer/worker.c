@@ -7,7 +7,7 @@ struct worker *workers;
 static bool check_after_reboot(void *context, shmetrics_error *cause)
 {
 	const struct worker *w = context;
-	return !helper_adopt(&w->helper, w->path, cause);
+	return !helper_run(&w->helper, "--adopt", w->path, cause);
 }
 
 /* In two lines, since one would not hold all the paths. */

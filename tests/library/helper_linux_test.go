@@ -28,7 +28,7 @@ func helper(t *testing.T) string {
 func helpersOf(path string) (pids []int) {
 	for _, file := range metrics.Must(filepath.Glob("/proc/[0-9]*/cmdline")) {
 		command, _ := os.ReadFile(file) // it may have ended
-		if strings.HasSuffix(string(command), "\x00helper\x00--segment\x00"+path+"\x00") {
+		if strings.Contains(string(command), "\x00helper\x00") && strings.HasSuffix(string(command), "\x00--segment\x00"+path+"\x00") {
 			pids = append(pids, metrics.Must(strconv.Atoi(filepath.Base(filepath.Dir(file)))))
 		}
 	}
@@ -208,4 +208,15 @@ func TestSettingAsideIsLoggedEvenIfOpeningThenFails(t *testing.T) {
 	expect.NoError(t, err)
 	expect.Contains(t, string(output), "unknown user")
 	expect.Contains(t, string(output), path+".unchecked")
+}
+
+func TestAHelperThatCannotStartIsQuoted(t *testing.T) {
+	needKernel(t)
+	program := filepath.Join(t.TempDir(), "privileged")
+	expect.NoError(t, os.WriteFile(program, []byte("#!/bin/sh\necho 'out of tea' >&2\nexit 2\n"), 0o755))
+
+	w := open(t, beforeReboot(t), "helper="+ctest.List(program))
+
+	expect.Contains(t, w.Ask("log"), "failed: out of tea")
+	expect.Contains(t, w.Ask("page /dev/null 0 -"), "failed: out of tea")
 }

@@ -2,6 +2,8 @@ package library
 
 import (
 	"fmt"
+	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -51,6 +53,8 @@ func (f sharedFolder) openAs(user int, options string, variables ...string) *cte
 
 func (f sharedFolder) page(w *ctest.Worker) string {
 	file := filepath.Join(filepath.Dir(f.segment), fmt.Sprint("page", w.PID()))
+	expect.NoError(f.t, os.WriteFile(file, nil, 0o600)) // the worker may be unable to
+	expect.NoError(f.t, os.Chmod(file, 0o666))
 	w.Do("page %s 0 -", file)
 	return string(metrics.Must(os.ReadFile(file)))
 }
@@ -102,6 +106,57 @@ func TestARootMastersHelperServesFromAFolderOfRoots(t *testing.T) {
 	page := f.page(master)
 
 	expect.Contains(t, page, `c_total{k="a"} 2`)
+}
+
+func TestAWorkerGetsItsPageFromAFolderOfRoots(t *testing.T) {
+	f := newSharedFolder(t)
+	expect.NoError(t, os.Chmod(filepath.Dir(f.segment), 0o755))
+	w := f.openAs(0, fmt.Sprint("owner=", newUser))
+	w.Do("fork; become %d; add c_total a 2", newUser)
+
+	page := f.page(w)
+
+	expect.Contains(t, page, `c_total{k="a"} 2`)
+	expect.NoError(t, os.Remove(w.Ask("socket")))
+}
+
+// serveAs answers every request on a socket that belongs to a user and a group.
+func serveAs(t *testing.T, socket string, user, group int, page string) {
+	listener := metrics.Must(net.Listen("unix", socket))
+	server := http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, page) })}
+	go func() { _ = server.Serve(listener) }()
+	t.Cleanup(func() { expect.NoError(t, server.Close()) })
+	expect.NoError(t, os.Chmod(socket, 0o777))
+	expect.NoError(t, os.Chown(socket, user, group))
+}
+
+func TestThePageDoesNotComeFromAStrangersSocket(t *testing.T) {
+	for name, group := range map[string]int{"in another group": oldUser, "in a group that only reads": newUser} {
+		t.Run(name, func(t *testing.T) {
+			f := newSharedFolder(t)
+			w := f.openAs(newUser, "", "SHMETRICS_MODE=0640")
+			w.Do("add c_total a 2")
+			serveAs(t, f.segment+".sock", oldUser, group, "strangers_total 1\n")
+			serveAs(t, fmt.Sprintf("%s.%d.sock", f.segment, newUser), oldUser, group, "strangers_total 1\n")
+
+			page := f.page(w)
+
+			expect.Contains(t, page, `c_total{k="a"} 2`)
+			expect.NoError(t, os.Remove(w.Ask("socket")))
+		})
+	}
+}
+
+func TestWorkersOfOneGroupShareAHelper(t *testing.T) {
+	f := newSharedFolder(t)
+	f.page(f.openAs(oldUser, "", "SHMETRICS_MODE=0660"))
+	w := ctest.Start(t)
+	w.Do("become %d %d; open path=%s helper=%s", newUser, oldUser, ctest.List(f.segment), ctest.List(f.helper))
+
+	page := f.page(w)
+
+	expect.Contains(t, page, "shmetrics_workers 2\n")
+	expect.Equal(t, len(helpersOf(f.segment)), 1)
 }
 
 func TestAChildOfAnotherUserCountsInAFileThatItOwns(t *testing.T) {

@@ -7,9 +7,9 @@ local library = require("library")
 
 local C = ffi.C
 
-local START_SECONDS = 10
+local TIMEOUT = 30 -- seconds
+local SILENCE = 1 -- seconds without an answer, after which the library tests the helper
 local START_PAUSE = 0.005
-local READ_TIMEOUT_MS = 30000
 -- A cosocket yields only when it has to wait, and the helper is faster than Lua.
 local BYTES_PER_TURN = 64 * 1024
 
@@ -24,24 +24,22 @@ local function fetch_blocking(registry, take)
 end
 
 -- Returns the path of the helper's socket once that listens, or nil and the problem.
-local function await_helper(registry)
-  local deadline = ngx.now() + START_SECONDS
+local function await_helper(registry, began)
   local out = ffi.new("const char *[1]")
   local has_failed = false
-  repeat
-    -- At each turn, since the helper that was found running may have been about to end.
-    if library.calls.shmetrics_start_helper(registry, out, library.failure) == C.SHMETRICS_OK then
-      if libc.is_listening(ffi.string(out[0])) then
-        return ffi.string(out[0])
-      end
-    elseif has_failed then
+  while ngx.now() < began + TIMEOUT do
+    local was_silent = ngx.now() >= began + SILENCE and 1 or 0
+    local status = library.calls.shmetrics_reach_helper(registry, was_silent, out, library.failure)
+    if status == C.SHMETRICS_OK then
+      return ffi.string(out[0])
+    elseif status == C.SHMETRICS_FAILED and has_failed then
       return nil, library.explain()
-    else
-      has_failed = true -- one that was killed soon after its start is reported once, like one that cannot run
     end
+    -- One that was killed soon after its start is reported once, like one that cannot run.
+    has_failed = has_failed or status == C.SHMETRICS_FAILED
     ngx.sleep(START_PAUSE)
-  until ngx.now() > deadline
-  return nil, "the helper runs, but its socket cannot be reached; check the permissions of the segment's folder"
+  end
+  return nil, "the helper did not answer within " .. TIMEOUT .. " seconds"
 end
 
 -- Throws the error of a cosocket's call, which fetch catches.
@@ -49,12 +47,21 @@ local function must(result, problem)
   return result or error("cannot read the page from the helper: " .. tostring(problem), 0)
 end
 
-local function read_head(socket)
-  local head = must(socket:receiveuntil("\r\n\r\n")())
-  if not head:find("^HTTP/1.1 200") then
-    local reason = must(socket:receive("*a"))
-    error("the helper has no page: " .. reason:gsub("%s+$", ""), 0)
-  end
+local function request_head(socket, path)
+  socket:settimeout(TIMEOUT * 1000)
+  local is_sent = socket:connect("unix:" .. path)
+    and socket:send("GET /metrics HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n")
+  return is_sent and socket:receiveuntil("\r\n\r\n")()
+end
+
+-- Returns nothing if the helper has died or is silent. A cosocket's own timeout would go to the error log.
+local function head_within(seconds, socket, path)
+  local asking = ngx.thread.spawn(request_head, socket, path)
+  local waiting = ngx.thread.spawn(function() ngx.sleep(seconds) end)
+  local ok, head = ngx.thread.wait(asking, waiting)
+  ngx.thread.kill(asking)
+  ngx.thread.kill(waiting)
+  return ok and head
 end
 
 local function read_chunks(socket, take)
@@ -73,11 +80,11 @@ local function read_chunks(socket, take)
   end
 end
 
-local function request(socket, path, take)
-  socket:settimeout(READ_TIMEOUT_MS)
-  must(socket:connect("unix:" .. path))
-  must(socket:send("GET /metrics HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n"))
-  read_head(socket)
+local function read_body(socket, head, take)
+  if not head:find("^HTTP/1.1 200") then
+    local reason = must(socket:receive("*a"))
+    error("the helper has no page: " .. reason:gsub("%s+$", ""), 0)
+  end
   read_chunks(socket, take)
 end
 
@@ -89,14 +96,23 @@ function helper.fetch(registry, take)
   if not host.can_yield() then
     return fetch_blocking(registry, take)
   end
-  local path, problem = await_helper(registry)
-  if not path then
-    return problem
+  local began = ngx.now()
+  while true do
+    local path, problem = await_helper(registry, began)
+    if not path then
+      return problem
+    end
+    local socket = ngx.socket.tcp()
+    -- Each try is longer, since a helper that is reading a large segment is silent too.
+    local head = head_within(math.min(SILENCE + ngx.now() - began, TIMEOUT / 3), socket, path)
+    if head then
+      local ok, failure = pcall(read_body, socket, head, take)
+      socket:close()
+      return not ok and tostring(failure) or nil
+    end
+    socket:close()
+    ngx.sleep(START_PAUSE)
   end
-  local socket = ngx.socket.tcp()
-  local ok, failure = pcall(request, socket, path, take)
-  socket:close()
-  return not ok and tostring(failure) or nil
 end
 
 return helper

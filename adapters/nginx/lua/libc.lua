@@ -5,12 +5,10 @@ local ffi = require("ffi")
 -- Under names that no other module declares.
 ffi.cdef([[
   int shmetrics_libc_close(int) asm("close");
-  int shmetrics_libc_connect(int, const void *, unsigned) asm("connect");
   int shmetrics_libc_eventfd(unsigned, int) asm("eventfd");
   int shmetrics_libc_eventfd_read(int, uint64_t *) asm("eventfd_read");
   void shmetrics_libc_free(const void *) asm("free");
   int shmetrics_libc_kill(int, int) asm("kill");
-  int shmetrics_libc_socket(int, int, int) asm("socket");
   int shmetrics_libc_usleep(unsigned) asm("usleep");
 ]])
 
@@ -18,8 +16,6 @@ local C = ffi.C
 
 local CLOEXEC = 0x80000
 local NONBLOCK = 0x800
-local AF_UNIX = 1
-local SOCK_STREAM = 1
 local ESRCH = 3
 
 local libc = {}
@@ -48,17 +44,6 @@ end
 ---@return boolean
 function libc.is_alive(pid)
   return C.shmetrics_libc_kill(pid, 0) == 0 or ffi.errno() ~= ESRCH
-end
-
----Tries a Unix socket. A cosocket would put each failure in the error log.
----@param path string
----@return boolean
-function libc.is_listening(path)
-  local address = ffi.string(ffi.new("uint16_t[1]", AF_UNIX), 2) .. path
-  local fd = C.shmetrics_libc_socket(AF_UNIX, SOCK_STREAM + CLOEXEC + NONBLOCK, 0)
-  local connected = C.shmetrics_libc_connect(fd, address, #address) == 0
-  C.shmetrics_libc_close(fd)
-  return connected
 end
 
 ---Holds up the whole process, and so works in any phase.

@@ -16,6 +16,11 @@ local library = {
   failure = ffi.new("shmetrics_error"),
 }
 
+-- An earlier release has the same ABI, and fewer functions.
+local function is_compatible(calls)
+  return calls.shmetrics_abi() == ffi.C.SHMETRICS_ABI and pcall(function() return calls.shmetrics_reach_helper end)
+end
+
 ---@return string? problem
 function library.load()
   if library.calls then
@@ -24,7 +29,7 @@ function library.load()
   local ok, calls = pcall(ffi.load, PATH)
   if not ok then
     return "cannot load the library: " .. calls
-  elseif calls.shmetrics_abi() ~= ffi.C.SHMETRICS_ABI then
+  elseif not is_compatible(calls) then
     return PATH .. " and prometheus.lua are of different versions: install both, and reload"
   end
   library.calls = calls

@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 )
@@ -33,8 +35,13 @@ func compiler() []string {
 // Command returns a command that runs a worker.
 func Command(t testing.TB) *exec.Cmd {
 	t.Helper()
+	return command(t, compiler())
+}
+
+func command(t testing.TB, compiler []string) *exec.Cmd {
+	t.Helper()
 	proctest.Require(t, "gcc")
-	folder := proctest.Make(t, append(compiler(), "LIB_OUT="+proctest.Out, proctest.Out+"/actor")...)
+	folder := proctest.Make(t, append(compiler, "LIB_OUT="+proctest.Out, proctest.Out+"/actor")...)
 	actor := filepath.Join(folder, "actor")
 	cmd := exec.Command(actor)
 	if Emulated {
@@ -73,7 +80,21 @@ type Worker struct {
 // Start starts a worker, with further variables in its environment.
 func Start(t testing.TB, variables ...string) *Worker {
 	t.Helper()
-	w := &Worker{t: t, cmd: Command(t)}
+	return start(t, Command(t), variables)
+}
+
+// StartLimited starts a worker with a soft and a hard limit on its address space, in bytes.
+func StartLimited(t testing.TB, soft, hard uint64) *Worker {
+	t.Helper()
+	withoutSanitizers := []string{"CC=gcc", "CFLAGS=-O0"} // which reserve terabytes
+	w := start(t, command(t, withoutSanitizers), nil)
+	expect.NoError(t, unix.Prlimit(w.PID(), unix.RLIMIT_AS, &unix.Rlimit{Cur: soft, Max: hard}, nil))
+	return w
+}
+
+func start(t testing.TB, cmd *exec.Cmd, variables []string) *Worker {
+	t.Helper()
+	w := &Worker{t: t, cmd: cmd}
 	// Pipes of our own, since those of exec close when a parent dies.
 	stdin, input, err := os.Pipe()
 	expect.NoError(t, err)

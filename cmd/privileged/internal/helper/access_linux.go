@@ -1,6 +1,7 @@
 package helper
 
 import (
+	"fmt"
 	"net"
 	"os"
 	"syscall"
@@ -21,6 +22,15 @@ func accessOf(segmentPath string) access {
 	readers := int(st.Mode & 0o444)
 	mode := 0o600 | readers | readers>>1 // connecting needs the permission to write
 	return access{mode: mode, uid: int(st.Uid), gid: int(st.Gid)}
+}
+
+// distantSocket names a socket outside the segment's folder, or returns "" if there is no segment.
+func distantSocket(segmentPath string) string {
+	var st syscall.Stat_t
+	if syscall.Lstat(segmentPath, &st) != nil {
+		return ""
+	}
+	return fmt.Sprintf("/dev/shm/shmetrics-%d-%d-%d.sock", st.Dev, st.Ino, os.Geteuid())
 }
 
 // listen creates a socket. It sets the mode through the umask, since chmod would

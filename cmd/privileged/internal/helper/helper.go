@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"sync"
 	"time"
@@ -18,8 +19,6 @@ import (
 
 // checkInterval is the longest between two looks at the file, the socket and the workers.
 const checkInterval = time.Second
-
-var errAnotherHelper = errors.New("the segment has another helper")
 
 // Adopt keeps a file from an earlier boot if it is sound, and sets it aside if not.
 func Adopt(path string) error {
@@ -34,54 +33,85 @@ func Adopt(path string) error {
 	return seg.AdoptAfterReboot()
 }
 
+// Options configure Run.
+type Options struct {
+	// Linger is how long to go on after the last worker has gone.
+	Linger time.Duration
+	// Replace has a running helper replaced if it is of another version, or does not answer.
+	Replace bool
+	// RivalSocket is where that helper listens. It is empty if no socket could be found.
+	RivalSocket string
+}
+
 type helper struct {
-	path   string
-	log    *slog.Logger
-	socket socket
+	Options
+	path    string
+	version shm.HelperVersion
+	log     *slog.Logger
+	socket  socket
 
 	mu       sync.Mutex
-	current  *attachment        // nil until there has been a segment
+	current  *attachment        // nil while there is no segment
 	exporter *exporter.Exporter // nil until the first page, since it holds every series' name
 }
 
-// An attachment is a segment whose helper's lock this process holds.
 type attachment struct {
 	*shm.Segment
 	sweeper *sweep.Sweeper
+	// standsIn means that the helper's lock is held by a silent helper that could not be ended.
+	standsIn bool
 }
 
-// Run serves and sweeps until the segment has had no worker for linger, or ctx
-// ends. If the segment has another helper, it returns nil at once.
-func Run(ctx context.Context, path string, linger time.Duration, log *slog.Logger) error {
+// Run serves and sweeps until the segment has had no worker for a while, or ctx
+// ends. If the segment has another helper that stays, it returns nil at once.
+func Run(ctx context.Context, path string, opts Options, log *slog.Logger) error {
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return err
 	}
-	h := &helper{path: path, log: log}
+	h := &helper{Options: opts, path: path, version: ownVersion(), log: log}
 	h.socket = socket{segmentPath: path, serve: h.serve}
 	defer h.close()
-	err = h.run(ctx, linger)
-	if errors.Is(err, errAnotherHelper) {
+	seg, err := h.follow()
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if seg != nil && !seg.lock() && (!h.Replace || !h.displaceRival(seg)) {
 		return nil
 	}
-	return err
+	if err := h.listen(seg); err != nil {
+		return err
+	}
+	return h.run(ctx)
 }
 
-func (h *helper) run(ctx context.Context, linger time.Duration) error {
+func ownVersion() shm.HelperVersion {
+	program, err := os.Open("/proc/self/exe")
+	if err != nil {
+		return 0
+	}
+	defer program.Close()
+	return shm.HelperVersionOf(program)
+}
+
+func (h *helper) run(ctx context.Context) error {
 	lastSawWorker := time.Now()
-	for time.Since(lastSawWorker) < linger {
+	for time.Since(lastSawWorker) < h.Linger {
 		seg, err := h.follow()
-		if errors.Is(err, errAnotherHelper) {
+		switch {
+		case err == nil && seg.lock():
+			err = h.listen(seg) // only the lock's holder takes the socket back, or two helpers could take turns
+		case err == nil && (!seg.standsIn || !h.socket.isOurs()):
+			return nil // the segment has another helper
+		case err != nil && !h.socket.exists():
+			err = h.listen(nil)
+		default:
+			err = nil // pages say why there is no segment
+		}
+		if err != nil {
 			return err
 		}
-		// Only the lock's holder takes the socket back, or two helpers could take turns.
-		holdsLock := err == nil
-		if holdsLock || !h.socket.exists() {
-			if err := h.listen(holdsLock); err != nil {
-				return err
-			}
-		}
-		wait := min(checkInterval, linger/4)
+		wait := min(checkInterval, h.Linger/4)
 		if seg != nil {
 			h.sweep(ctx, seg)
 			wait = min(wait, seg.sweeper.Interval)
@@ -99,21 +129,22 @@ func (h *helper) run(ctx context.Context, linger time.Duration) error {
 }
 
 // listen gives up root after it has made the socket, since the folder may be
-// root's. Requests wait for mu, so none is answered in between.
-func (h *helper) listen(holdsLock bool) error {
+// root's. Requests wait for mu, so none is answered in between. seg may be nil.
+func (h *helper) listen(seg *attachment) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if err := h.socket.listen(); err != nil || !holdsLock {
+	if err := h.socket.listen(); err != nil || seg == nil {
 		return err
 	}
 	if err := becomeOwner(h.socket.access); err != nil {
 		h.log.Debug("Cannot change to the segment's owner", "err", err) // as in a container without CAP_SETUID
 	}
+	seg.AnnounceHelper(h.version)
 	return nil
 }
 
-// follow attaches to the file that is at the path now. If it cannot, it returns
-// the earlier attachment too: that file's workers may yet create a new one.
+// follow attaches to the file that is at the path now. If it cannot, it returns the
+// earlier attachment too, for as long as that has workers who may create a new file.
 func (h *helper) follow() (*attachment, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -121,23 +152,20 @@ func (h *helper) follow() (*attachment, error) {
 		return h.current, nil
 	}
 	seg, err := shm.OpenSweeper(h.path)
-	if err != nil {
-		return h.current, err
-	}
-	if h.current != nil {
-		_ = h.current.Close() // first, since a file that was written over still has our lock
+	if h.current != nil && (err == nil || !h.current.hasWorkers()) {
+		_ = h.current.Close() // a file that was written over still has our locks, and a removed one takes room
 		h.current = nil
 	}
-	locked, err := seg.LockAsHelper()
-	if err == nil && !locked {
-		err = errAnotherHelper
+	if err == nil {
+		h.current = &attachment{Segment: seg, sweeper: sweep.New(seg)}
 	}
-	if err != nil {
-		_ = seg.Close()
-		return nil, err
-	}
-	h.current = &attachment{seg, sweep.New(seg)}
-	return h.current, nil
+	return h.current, err
+}
+
+// lock reports whether this process has the helper's lock, which it takes if it can.
+func (a *attachment) lock() bool {
+	mine, err := a.LockAsHelper()
+	return mine || err != nil // a request has just moved on to another file, and the next turn decides
 }
 
 func (h *helper) sweep(ctx context.Context, seg *attachment) {

@@ -1,7 +1,6 @@
 package helper
 
 import (
-	"errors"
 	"log/slog"
 	"net"
 	"runtime/debug"
@@ -48,8 +47,7 @@ func (h *helper) handle(ctx *fasthttp.RequestCtx) {
 // openExporter fails while there is no segment. The exporter would serve a page
 // without its series, which a host would pass on as a healthy one.
 func (h *helper) openExporter() (*exporter.Exporter, error) {
-	_, err := h.follow()
-	if err != nil && !errors.Is(err, errAnotherHelper) {
+	if _, err := h.follow(); err != nil {
 		return nil, err
 	}
 	h.mu.Lock()
@@ -57,7 +55,8 @@ func (h *helper) openExporter() (*exporter.Exporter, error) {
 	if h.exporter != nil {
 		return h.exporter, nil
 	}
-	exp, err := exporter.Open(h.path, exporter.Options{ReadOnly: true, Logger: h.log})
+	// It logs nothing, since libshmetrics takes the first line of standard error for the cause of an end.
+	exp, err := exporter.Open(h.path, exporter.Options{ReadOnly: true, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		return nil, err
 	}

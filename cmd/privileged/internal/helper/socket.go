@@ -1,16 +1,18 @@
 package helper
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
+	"syscall"
 )
 
-// A socket is the helper's Unix socket, beside the segment.
+// A socket is the helper's Unix socket.
 type socket struct {
 	segmentPath string
 	serve       func(net.Listener)
@@ -35,20 +37,30 @@ func (s *socket) isOurs() bool {
 // listen makes sure that the socket at the path is this helper's, and has the segment's permissions.
 func (s *socket) listen() error {
 	wanted := accessOf(s.segmentPath)
-	if s.isOurs() && wanted == s.access {
+	names := []string{s.segmentPath + ".sock"}
+	if distant := distantSocket(s.segmentPath); distant != "" {
+		// libshmetrics/helper/address.c has the same names, and says when each is needed.
+		names = append(names, fmt.Sprintf("%s.%d.sock", s.segmentPath, wanted.uid), distant)
+	}
+	if s.isOurs() && wanted == s.access && slices.Contains(names, s.path) {
 		return nil
 	}
-	path := s.segmentPath + ".sock"
-	err := s.replace(path, wanted)
-	// In a folder like /dev/shm, only its owner may replace a socket that an earlier
-	// user has left. libshmetrics/helper/address.c knows this second name.
-	if errors.Is(err, fs.ErrPermission) && wanted.uid >= 0 {
-		err = s.replace(fmt.Sprintf("%s.%d.sock", s.segmentPath, wanted.uid), wanted)
+	var first, last error
+	for _, name := range names {
+		if last = s.replace(name, wanted); last == nil {
+			return nil
+		}
+		first = cmp.Or(first, last)
 	}
-	if err != nil {
-		return fmt.Errorf("listen on %s: %w", path, err)
+	return fmt.Errorf("cannot listen on %s (%w), nor on %s (%w)", names[0], rootCause(first), names[len(names)-1], rootCause(last))
+}
+
+// rootCause leaves out the temporary name.
+func rootCause(err error) error {
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		return errno
 	}
-	return nil
+	return err
 }
 
 // replace listens under a temporary name, and renames that. So a client never

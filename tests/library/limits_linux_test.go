@@ -1,0 +1,37 @@
+package library
+
+import (
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/shmetrics/shmetrics/internal/testutil/ctest"
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
+	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
+)
+
+// openLimited is openWithHelper under limits on address space.
+func openLimited(t *testing.T, path string, soft, hard uint64) *ctest.Worker {
+	program := helper(t)
+	t.Cleanup(func() { killHelper(t, path) })
+	w := ctest.StartLimited(t, soft, hard)
+	w.Do("open path=%s helper=%s; declare c_total counter k; declare live gauge k mode=1", ctest.List(path), ctest.List(program))
+	return w
+}
+
+func TestThePageComesUnderASoftLimitOnAddressSpace(t *testing.T) {
+	w := openLimited(t, testseg.Path(t), 600e6, unix.RLIM_INFINITY)
+	w.Do("add c_total a 2")
+
+	page := fetch(t, w, 0)
+
+	expect.Contains(t, page, `c_total{k="a"} 2`)
+}
+
+func TestAHardLimitOnAddressSpaceIsNamed(t *testing.T) {
+	w := openLimited(t, testseg.Path(t), 500<<20, 500<<20)
+
+	answer := w.Ask("page /dev/null 0 -")
+
+	expect.Contains(t, answer, "the hard limit on address space (ulimit -v, LimitAS, limit-as) is 500 MiB")
+}
