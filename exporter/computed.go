@@ -13,7 +13,7 @@ import (
 // AddGatherer adds values that are computed at each scrape, such as those of a
 // prometheus.Registry. If g fails, panics, outlasts GatherTimeout or uses a name
 // that the page has, that is counted in shmetrics_gatherer_failures_total under
-// the given name, and the rest of the page is served.
+// the given name, and the rest of the page is served. Names are escaped, as in rpc.calls to rpc_calls.
 func (e *Exporter) AddGatherer(name string, g prometheus.Gatherer) error {
 	if g == nil {
 		return fmt.Errorf("add %q: the gatherer is nil", name)

@@ -140,8 +140,8 @@ func TestBadComputedValueCostsOnlyItself(t *testing.T) {
 		"nil family":              func() ([]*dto.MetricFamily, error) { return []*dto.MetricFamily{nil}, nil },
 		"nil metric":              gathererOf(g, func(f *dto.MetricFamily) { f.Metric = []*dto.Metric{nil} }),
 		"no name":                 gathererOf(`type:GAUGE metric{gauge{value:1}}`),
-		"dotted name":             gathererOf(`name:"a.b" type:GAUGE metric{gauge{value:1}}`),
-		"dotted label":            gathererOf(g + `metric{label{name:"a.b" value:"x"} gauge{value:1}}`),
+		"labels escaped alike":    gathererOf(g + `metric{label{name:"a.b" value:"x"} label{name:"a_b" value:"y"} gauge{value:1}}`),
+		"escaped to a segment's":  gathererOf(`name:"jobs.total" type:COUNTER metric{counter{value:9}}`),
 		"reserved label":          gathererOf(g + `metric{label{name:"__name__" value:"x"} gauge{value:1}}`),
 		"value not UTF-8":         gathererOf(g+`metric{label{name:"a"} gauge{value:1}}`, func(f *dto.MetricFamily) { f.Metric[0].Label[0].Value = new("\xff") }),
 		"repeated label":          gathererOf(g + `metric{label{name:"a" value:"1"} label{name:"a" value:"2"} gauge{value:1}}`),
@@ -202,4 +202,36 @@ func TestGathererThatFailsInPartGivesTheRest(t *testing.T) {
 	page := pageOf(t, exp, exporter.Text)
 	want(t, page, 5, "sound")
 	want(t, page, 1, failures, "gatherer", "part")
+}
+
+func TestAGatherersDottedNamesAreEscaped(t *testing.T) {
+	exp := smallExporter(t, exporter.Options{GatherTimeout: proctest.Timeout})
+	source := prometheus.NewRegistry()
+	calls := prometheus.NewCounterVec(prometheus.CounterOpts{Name: "rpc.calls_total"}, []string{"rpc.method", "rpc:kind", "rpcZ"})
+	source.MustRegister(calls)
+	calls.WithLabelValues("a.b", "c", "d").(prometheus.ExemplarAdder).AddWithExemplar(2, prometheus.Labels{"trace.id": "7"})
+	expect.NoError(t, exp.AddGatherer("g", source))
+
+	for _, format := range formats {
+		page := pageOf(t, exp, format)
+		want(t, page, 2, "rpc_calls_total", "rpc_method", "a.b", "rpc_kind", "c", "rpcZ", "d")
+		want(t, page, 0, failures, "gatherer", "g")
+	}
+
+	expect.Contains(t, string(render(t, exp, exporter.OpenMetrics)), `{rpcZ="d",rpc_kind="c",rpc_method="a.b"} 2.0 # {trace_id="7"}`)
+	unchanged, err := source.Gather()
+	expect.NoError(t, err)
+	expect.Equal(t, unchanged[0].Metric[0].Label[0].GetName(), "rpc.method")
+}
+
+func TestAnEscapedNameGivesWayToAPlainOne(t *testing.T) {
+	exp := smallExporter(t, exporter.Options{GatherTimeout: proctest.Timeout})
+	dotted := gathererOf(`name:"a.b" type:GAUGE metric{gauge{value:1}}`)
+	plain := gathererOf(`name:"a_b" type:GAUGE metric{gauge{value:2}}`)
+	expect.NoError(t, exp.AddGatherer("g", prometheus.Gatherers{dotted, plain}))
+
+	page := pageOf(t, exp, exporter.Text)
+
+	want(t, page, 2, "a_b")
+	want(t, page, 1, failures, "gatherer", "g")
 }

@@ -239,31 +239,28 @@ func coarsen(h *dto.Histogram, schema int32) {
 }
 
 // expectedFacts is factsOf, with the types that OpenMetrics allows. A histogram
-// or summary with a negative bound or sum is a family for each of its sample names.
+// with a negative bound is a family for each of its sample names.
 func expectedFacts(families []*dto.MetricFamily, format exporter.Format) (all facts) {
 	for _, family := range families {
 		f := factsOf([]*dto.MetricFamily{family})
-		if format == exporter.OpenMetrics && slices.ContainsFunc(family.Metric, hasNegativeBoundOrSum) {
+		if format == exporter.OpenMetrics && slices.ContainsFunc(family.Metric, hasNegativeBound) {
 			f = slices.DeleteFunc(f, func(fact string) bool { return !strings.HasPrefix(fact, "sample ") })
 			f.addFamily(family.GetName()+"_sum", "unknown", family.GetHelp())
 			f.addFamily(family.GetName()+"_count", "unknown", family.GetHelp())
-			if family.GetType() == dto.MetricType_HISTOGRAM {
-				f.addFamily(family.GetName()+"_bucket", "unknown", family.GetHelp())
-			}
+			f.addFamily(family.GetName()+"_bucket", "unknown", family.GetHelp())
 		}
 		all = append(all, f...)
 	}
 	return all
 }
 
-func hasNegativeBoundOrSum(m *dto.Metric) bool {
+func hasNegativeBound(m *dto.Metric) bool {
 	buckets := m.Histogram.GetBucket()
-	sum := m.Histogram.GetSampleSum() + m.Summary.GetSampleSum()
-	return !(sum >= 0) || len(buckets) > 0 && buckets[0].GetUpperBound() < 0
+	return len(buckets) > 0 && buckets[0].GetUpperBound() < 0
 }
 
 // expfmt rejects some OpenMetrics that client_golang prints and Prometheus accepts.
-var stricterThanPrometheus = regexp.MustCompile(`line \d+: invalid exemplar value "[+-]Inf"`)
+var stricterThanPrometheus = regexp.MustCompile(`line \d+: invalid (exemplar value "[+-]Inf"|sum "(-[^"]+|NaN)")`)
 
 // check fails unless our page is valid, and parses to what client_golang has.
 func (p *registryPair) check(format exporter.Format, with parser) {

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -18,6 +17,7 @@ import (
 	"google.golang.org/protobuf/encoding/prototext"
 
 	"github.com/shmetrics/shmetrics/exporter"
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/metrics"
@@ -123,43 +123,40 @@ func TestNoTwoNamesClashInOpenMetrics(t *testing.T) {
 	wantStrict(t, pages...)
 }
 
-func TestNegativeBoundsAndSumsInOpenMetrics(t *testing.T) {
+func TestNegativeBoundsInOpenMetrics(t *testing.T) {
 	t.Parallel()
 	reg := testseg.Open(t, testseg.Path(t), metrics.Options{Size: 1 << 20})
-	histogram := func(name string, bound float64) *metrics.HistogramVec {
-		return metrics.Must(reg.NewHistogramVec(metrics.HistogramOpts{Name: name, Help: "Help.", Buckets: []float64{bound}}, []string{"a"}))
-	}
-	for name, c := range map[string]struct {
-		bound        float64
-		observations []float64
-	}{
-		"bound": {-1, []float64{2}}, "infinite_bound": {math.Inf(-1), []float64{2}},
-		"sum": {1, []float64{-2}}, "nan": {1, []float64{math.Inf(1), math.Inf(-1)}}, "plain": {0, []float64{-1, 2}},
-	} {
-		h := histogram(name, c.bound)
+	for name, bound := range map[string]float64{"bound": -1, "infinite_bound": math.Inf(-1), "plain": 0} {
+		h := metrics.Must(reg.NewHistogramVec(metrics.HistogramOpts{Name: name, Help: "Help.", Buckets: []float64{bound}}, []string{"a"}))
 		h.WithLabelValues("1").ObserveWithExemplar(1, metrics.Labels{"id": "1"})
-		for _, v := range c.observations {
-			h.WithLabelValues("2").Observe(v)
-		}
+		h.WithLabelValues("2").Observe(-1)
+		h.WithLabelValues("2").Observe(2)
 	}
-	metrics.Must(reg.NewSummary(metrics.SummaryOpts{Name: "summary"})).Observe(-1)
-	exp := openExporter(t, reg.Path())
 
-	page := openMetricsPage(t, exp, "bound", "infinite_bound", "sum", "nan", "plain", "summary")
+	page := openMetricsPage(t, openExporter(t, reg.Path()), "bound", "infinite_bound", "plain")
 
 	wantStrict(t, page)
-	if !strings.Contains(page, "# TYPE plain histogram\n") {
-		t.Errorf("an ordinary histogram lost its type:\n%s", page)
-	}
+	expect.Contains(t, page, "# TYPE plain histogram\n")
+}
 
-	// This family's type has been sent by the time that its last sum is read.
-	large := histogram("large", 1)
-	for i := range 2000 {
-		large.WithLabelValues(strconv.Itoa(i)).Observe(1)
+func TestNoObservationChangesAFamilysType(t *testing.T) {
+	t.Parallel()
+	reg := testseg.Open(t, testseg.Path(t), metrics.Options{Size: 1 << 20})
+	metrics.Must(reg.NewHistogram(metrics.HistogramOpts{Name: "negative"})).ObserveWithExemplar(-2, metrics.Labels{"id": "1"})
+	nan := metrics.Must(reg.NewHistogram(metrics.HistogramOpts{Name: "nan"}))
+	nan.Observe(math.Inf(1))
+	nan.Observe(math.Inf(-1))
+	metrics.Must(reg.NewSummary(metrics.SummaryOpts{Name: "s"})).Observe(-1)
+	exp := openExporter(t, reg.Path())
+	expect.NoError(t, exp.AddGatherer("h", gathererOf(`name:"gathered_h" type:HISTOGRAM metric{histogram{sample_count:1 sample_sum:nan}}`)))
+	expect.NoError(t, exp.AddGatherer("s", gathererOf(`name:"gathered_s" type:SUMMARY metric{summary{sample_count:1 sample_sum:-1 quantile{quantile:0.5 value:-1}}}`)))
+
+	page := openMetricsPage(t, exp, "negative", "nan", "s", "gathered_h", "gathered_s")
+
+	for _, family := range []string{"negative histogram", "nan histogram", "s summary", "gathered_h histogram", "gathered_s summary"} {
+		expect.Contains(t, page, "# TYPE "+family+"\n")
 	}
-	large.WithLabelValues("last").Observe(-1)
-	openMetricsPage(t, exp, "large")
-	wantStrict(t, openMetricsPage(t, exp, "large"))
+	expect.Contains(t, page, `# {id="1"} -2`)
 }
 
 // gathererOf returns a gatherer of one family, which is written as protobuf text.
@@ -178,11 +175,8 @@ func TestGatheredValuesThatOpenMetricsHasNoTypeFor(t *testing.T) {
 		{`type:COUNTER`, `counter{value:nan}`},
 		{`type:GAUGE unit:"seconds"`, `gauge{value:1}`},
 		{`type:COUNTER unit:"total"`, `counter{value:1}`},
-		{`type:SUMMARY`, `summary{sample_count:1 sample_sum:-1}`},
-		{`type:SUMMARY`, `summary{sample_count:2 sample_sum:1 quantile{quantile:0.5 value:-1}}`},
 		{`type:SUMMARY`, `summary{sample_count:2 sample_sum:1 quantile{quantile:99 value:1}}`},
 		{`type:HISTOGRAM`, `histogram{sample_count:1 sample_sum:1 bucket{upper_bound:-1 cumulative_count:0}}`},
-		{`type:HISTOGRAM`, `histogram{sample_count:1 sample_sum:nan}`},
 		{`type:HISTOGRAM`, `histogram{sample_count_float:1.5 sample_sum:1 bucket{upper_bound:1 cumulative_count_float:0.5}}`},
 		{`type:GAUGE_HISTOGRAM`, `histogram{sample_count:1 sample_sum:1 bucket{upper_bound:1 cumulative_count:1}}`},
 	} {

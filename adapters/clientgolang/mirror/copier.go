@@ -10,6 +10,7 @@ import (
 	dto "github.com/prometheus/client_model/go"
 
 	"github.com/shmetrics/shmetrics/adapters/clientgolang/internal/bridge"
+	"github.com/shmetrics/shmetrics/internal/base/legacyname"
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/metrics"
 )
@@ -132,7 +133,7 @@ func (c *copier) prepare(source *dto.MetricFamily) (batch, error) {
 	}
 	b := batch{family: f, gathered: gathered}
 	for _, name := range spec.Labels {
-		b.labels = append(b.labels, bridge.LabelName(name))
+		b.labels = append(b.labels, legacyname.Label(name))
 	}
 	return b, namesErr
 }
@@ -156,7 +157,7 @@ func (c *copier) reserveNames(gathered []*dto.Metric, spec bridge.Spec) (accepte
 		spec = wider
 		accepted = append(accepted, m)
 	}
-	slices.SortFunc(spec.Labels, func(a, b string) int { return cmp.Compare(bridge.LabelName(a), bridge.LabelName(b)) })
+	slices.SortFunc(spec.Labels, func(a, b string) int { return cmp.Compare(legacyname.Label(a), legacyname.Label(b)) })
 	return accepted, spec, err
 }
 

@@ -11,6 +11,7 @@ import (
 	dto "github.com/prometheus/client_model/go"
 
 	"github.com/shmetrics/shmetrics/adapters/clientgolang/internal/bridge"
+	"github.com/shmetrics/shmetrics/internal/base/legacyname"
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/internal/writer"
 )
@@ -149,7 +150,7 @@ func seriesKey(labels []*dto.LabelPair) string {
 func (f *family) labelValues(labels []*dto.LabelPair) ([]string, error) {
 	values := make([]string, len(f.target.Labels))
 	for _, pair := range labels {
-		i := slices.Index(f.target.Labels, bridge.LabelName(pair.GetName()))
+		i := slices.Index(f.target.Labels, legacyname.Label(pair.GetName()))
 		if i < 0 {
 			return nil, fmt.Errorf("its label %q could not be added to the family", pair.GetName())
 		}

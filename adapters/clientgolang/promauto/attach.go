@@ -11,6 +11,7 @@ import (
 	"weak"
 
 	"github.com/shmetrics/shmetrics/adapters/clientgolang/internal/bridge"
+	"github.com/shmetrics/shmetrics/internal/base/legacyname"
 	"github.com/shmetrics/shmetrics/internal/writer"
 	"github.com/shmetrics/shmetrics/metrics"
 )
@@ -126,7 +127,7 @@ func (p *process) attachVec(v *vec) error {
 	}
 	v.attach(&destination{
 		Family: family,
-		ttl:    p.settings.TTLOf(bridge.MetricName(v.spec.Opts.Name)),
+		ttl:    p.settings.TTLOf(legacyname.Metric(v.spec.Opts.Name)),
 		log:    p.log,
 	})
 	return nil

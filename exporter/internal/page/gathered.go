@@ -53,7 +53,7 @@ func gatheredFitsType(g *view.Group) bool {
 		if g.Type == schema.Counter {
 			return !(m.Counter.GetValue() >= 0)
 		}
-		return hasFloatCounts(m.Histogram) || slices.ContainsFunc(sample.OfGathered(g.Type, m), isForbidden)
+		return hasFloatCounts(m.Histogram) || slices.ContainsFunc(sample.OfGathered(g.Type, m), hasForbiddenBound)
 	})
 }
 
@@ -61,11 +61,8 @@ func hasFloatCounts(h *dto.Histogram) bool {
 	return h.GetSampleCountFloat() != 0 || slices.ContainsFunc(h.GetBucket(), func(b *dto.Bucket) bool { return b.GetCumulativeCountFloat() != 0 })
 }
 
-func isForbidden(s sample.Gathered) bool {
-	if s.Kind == sample.Quantile { // its value is NaN while nothing has been observed
-		return s.Value < 0 || !(s.Bound >= 0 && s.Bound <= 1)
-	}
-	return !(s.Value >= 0 && s.Bound >= 0)
+func hasForbiddenBound(s sample.Gathered) bool {
+	return !(s.Bound >= 0) || s.Kind == sample.Quantile && s.Bound > 1
 }
 
 // untypedFamilies returns a family for each of a gathered group's sample names.

@@ -2,7 +2,6 @@ package page
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 	"strings"
 
@@ -51,35 +50,13 @@ func (p *printer) isStartTimeName(name string) bool {
 	return g != nil && g.Name == family && hasSum(g)
 }
 
-// valuesFitType judges a segment's sums by earlier pages, since they have yet to be read.
+// valuesFitType does not look at what was observed, which must never change a type.
+// A negative sum is printed under its type, as client_golang and prometheus_client print it.
 func valuesFitType(g *view.Group) bool {
 	if g.Gathered != nil {
 		return gatheredFitsType(g)
 	}
-	return !slices.ContainsFunc(g.Parts, func(part view.Part) bool {
-		return len(part.Bounds) > 0 && part.Bounds[0] < 0 || part.HadNegativeSum.Load()
-	})
-}
-
-var errNegativeSum = errors.New("a sum is negative or NaN")
-
-// typedUnlessSumIsNegative prints a histogram or a summary, and starts it again
-// untyped if a sum requires that. Looking first would read every series twice.
-// If the type has been sent by then, only later pages can change it.
-func (p *printer) typedUnlessSumIsNegative(g *view.Group) error {
-	if len(p.buf) > flushAt/2 { // leave room to take back a family of half the buffer
-		if err := p.flush(); err != nil {
-			return err
-		}
-	}
-	start := len(p.buf)
-	p.text.unsent = true
-	err := p.textParts(g)
-	if errors.Is(err, errNegativeSum) {
-		p.buf = p.buf[:start]
-		return p.textGroup(g)
-	}
-	return err
+	return !slices.ContainsFunc(g.Parts, func(part view.Part) bool { return len(part.Bounds) > 0 && part.Bounds[0] < 0 })
 }
 
 // A heldSeries is the sum and the count that were read with a series' buckets.

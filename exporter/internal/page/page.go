@@ -96,7 +96,6 @@ func (p *printer) flushIfFull() error {
 
 func (p *printer) flush() error {
 	_, err := p.w.Write(p.buf)
-	p.text.unsent = false
 	p.buf = p.buf[:0]
 	return err
 }

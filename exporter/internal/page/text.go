@@ -19,8 +19,6 @@ type textState struct {
 	header    []byte   // empty once printed; a family with no series gets none
 	typed     bool     // false for a family that OpenMetrics must call unknown
 	created   bool     // each series gets a _created line
-	checkSums bool     // the family's type forbids a negative sum
-	unsent    bool     // nothing of the family has left the buffer
 	bounds    [][]byte // the end of each bucket's labels, such as `0.5"} `
 	boundText []byte   // holds the bounds
 	held      []heldSeries
@@ -35,19 +33,12 @@ func (p *printer) textGroup(g *view.Group) error {
 		t.family, t.typed = p.openMetricsFamily(g)
 	}
 	t.created = p.Format == OpenMetrics && p.CreatedLines && t.typed && g.Type != schema.Gauge
-	t.checkSums = p.Format == OpenMetrics && t.typed && hasSum(g)
 	switch {
 	case g.Gathered != nil:
 		return p.textGathered(g)
-	case t.checkSums:
-		return p.typedUnlessSumIsNegative(g)
 	case !t.typed && hasSum(g):
 		return p.untypedSamples(g)
 	}
-	return p.textParts(g)
-}
-
-func (p *printer) textParts(g *view.Group) error {
 	p.prepareHeader(g)
 	for i := range g.Parts {
 		if err := p.textPart(&g.Parts[i]); err != nil {
@@ -101,14 +92,7 @@ func (p *printer) textPart(part *view.Part) error {
 }
 
 func (p *printer) textLeaf(part *view.Part, leaf *tree.Leaf) error {
-	t := &p.text
 	return p.scanner.Leaf(part, leaf, func(i int, v *schema.Value) error {
-		if t.checkSums && !(v.Number >= 0) {
-			part.HadNegativeSum.Store(true)
-			if t.unsent {
-				return errNegativeSum
-			}
-		}
 		p.printHeader()
 		p.textSeries(part.Family, leaf.Labels(leaf.Entries[i]), v)
 		return p.flushIfFull()

@@ -83,7 +83,7 @@ func (c *gatherCall) run() {
 	}()
 	// Gatherers sorts, and drops most that is invalid.
 	families, err := prometheus.Gatherers{c.source}.Gather()
-	c.families = slices.DeleteFunc(families, func(f *dto.MetricFamily) bool {
+	c.families = slices.DeleteFunc(escapeNames(families), func(f *dto.MetricFamily) bool {
 		invalid := validate(f)
 		if invalid != nil {
 			err = fmt.Errorf("%q: %w", f.GetName(), invalid)

@@ -46,7 +46,6 @@ type family struct {
 	series, overflow tree.Tree
 	backlog          backlog // series for the tree, if that was empty
 	changed          bool
-	hadNegativeSum   atomic.Bool
 }
 
 func newSegmentIndex(seg *shm.Segment, label string, reportDamage func(error)) *segmentIndex {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	dto "github.com/prometheus/client_model/go"
@@ -34,12 +33,9 @@ type Group struct {
 // A Part is a family's series in one segment.
 type Part struct {
 	*schema.Family
-	Leaves []*tree.Leaf
-	// HadNegativeSum is for a page to set when it meets a sum that is negative or
-	// NaN. Later snapshots have the same flag.
-	HadNegativeSum *atomic.Bool
-	index          *segmentIndex
-	workers        map[shm.WorkerID]schema.Owner
+	Leaves  []*tree.Leaf
+	index   *segmentIndex
+	workers map[shm.WorkerID]schema.Owner
 }
 
 // A segmentStatus holds what the exporter's own metrics say about one segment.
@@ -130,7 +126,7 @@ func (s *Snapshot) addSegment(st *segmentStatus, idx *segmentIndex, families []*
 	slots := schema.Owners(idx.seg, workers)
 	for _, f := range families {
 		trees := idx.families[f.ID]
-		st.parts = append(st.parts, Part{f, trees.overflow.Leaves(trees.series.Leaves(nil)), &trees.hadNegativeSum, idx, slots})
+		st.parts = append(st.parts, Part{f, trees.overflow.Leaves(trees.series.Leaves(nil)), idx, slots})
 	}
 	st.up = true
 	s.indexes = append(s.indexes, idx)

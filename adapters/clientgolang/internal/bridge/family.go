@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/shmetrics/shmetrics/internal/base/legacyname"
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/internal/writer"
 	"github.com/shmetrics/shmetrics/metrics"
@@ -29,7 +30,7 @@ func Register(reg *metrics.Registry, spec Spec, settings *Settings) (*writer.Fam
 	if err != nil {
 		return nil, err
 	}
-	name := MetricName(spec.Opts.Name)
+	name := legacyname.Metric(spec.Opts.Name)
 	m := writer.Declaration{
 		Name:      name,
 		Type:      spec.Type,
@@ -46,7 +47,7 @@ func Register(reg *metrics.Registry, spec Spec, settings *Settings) (*writer.Fam
 		},
 	}
 	for _, label := range spec.Labels {
-		m.Labels = append(m.Labels, LabelName(label))
+		m.Labels = append(m.Labels, legacyname.Label(label))
 	}
 	if m.Type == schema.Gauge {
 		m.Mode = settings.gaugeModeOf(name, m.Labels)

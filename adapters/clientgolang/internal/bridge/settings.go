@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/shmetrics/shmetrics/internal/base/legacyname"
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/internal/writer"
 	"github.com/shmetrics/shmetrics/metrics"
@@ -56,7 +57,7 @@ func checkMaxSeries(option string, limit int) error {
 func escapeKeys[V comparable](option string, byName map[string]V) (map[string]V, error) {
 	escaped := make(map[string]V, len(byName))
 	for name, value := range byName {
-		key := MetricName(name)
+		key := legacyname.Metric(name)
 		if other, taken := escaped[key]; taken && other != value {
 			return nil, fmt.Errorf("the option %s has two spellings of %s, with different values", option, key)
 		}
