@@ -10,9 +10,11 @@ import (
 
 	"github.com/alecthomas/kingpin/v2"
 	"github.com/prometheus/common/config"
+	"go.yaml.in/yaml/v2"
 
 	"github.com/shmetrics/shmetrics/cmd/internal/flagvalue"
 	"github.com/shmetrics/shmetrics/cmd/privileged/internal/labeltext"
+	"github.com/shmetrics/shmetrics/cmd/privileged/internal/yamlerror"
 	"github.com/shmetrics/shmetrics/exporter"
 	"github.com/shmetrics/shmetrics/exporter/push"
 )
@@ -65,7 +67,7 @@ func (labels pushLabels) Set(arg string) error {
 
 // start starts pushing. Without --push.url it returns a nil Pusher, which is
 // valid and has no targets.
-func (f *pushFlags) start(exp *exporter.Exporter, log *slog.Logger) (*push.Pusher, error) {
+func (f *pushFlags) start(exp *exporter.Exporter, hasPredecessor bool, log *slog.Logger) (*push.Pusher, error) {
 	if len(f.urls) == 0 {
 		if len(f.configFiles)+len(f.opts.Labels) > 0 {
 			return nil, errors.New("--push.config.file and --push.label need a --push.url")
@@ -77,6 +79,7 @@ func (f *pushFlags) start(exp *exporter.Exporter, log *slog.Logger) (*push.Pushe
 		return nil, err
 	}
 	f.opts.Logger = log
+	f.opts.FailOnCollision = !hasPredecessor
 	return push.Start(exp, targets, f.opts)
 }
 
@@ -102,9 +105,6 @@ func (f *pushFlags) targets() (_ []push.Target, err error) {
 	return targets, nil
 }
 
-// quotedValue matches where a YAML or URL error quotes the file, which holds secrets.
-var quotedValue = regexp.MustCompile("(?s)`.*`|\".*\"")
-
 func loadPushConfig(path string) (*config.HTTPClientConfig, error) {
 	text, err := os.ReadFile(path)
 	if err != nil {
@@ -112,8 +112,27 @@ func loadPushConfig(path string) (*config.HTTPClientConfig, error) {
 	}
 	cfg, err := config.LoadHTTPConfig(string(text))
 	if err != nil {
-		return nil, fmt.Errorf("%s: %s", path, quotedValue.ReplaceAllString(err.Error(), "<secret>"))
+		return nil, fmt.Errorf("%s: %w", path, yamlerror.WithoutSecrets(err, text))
+	}
+	if err := requireValues(text); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	cfg.SetDirectory(filepath.Dir(path))
 	return cfg, nil
+}
+
+// requireValues refuses a file that a template has left empty, or with an empty section.
+// Pushes would go without the credentials or the tenant that were meant.
+func requireValues(text []byte) error {
+	var settings yaml.MapSlice
+	_ = yaml.Unmarshal(text, &settings) // it has been read once
+	if len(settings) == 0 {
+		return errors.New("the file has no settings")
+	}
+	for _, setting := range settings {
+		if setting.Value == nil {
+			return fmt.Errorf("%v has nothing under it", setting.Key)
+		}
+	}
+	return nil
 }

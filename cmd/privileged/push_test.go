@@ -2,6 +2,9 @@ package main
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
 	"testing"
 
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
@@ -26,5 +29,29 @@ func TestPushLabelsAsPeopleTypeThem(t *testing.T) {
 		err := labels.Set(arg)
 
 		expect.Contains(t, fmt.Sprintf("%q %v", map[string]string(labels), err), want)
+	}
+}
+
+func TestAMistakeInThePushFileIsNamedWithoutItsSecret(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "push.yml")
+	for text, cause := range map[string]string{
+		"# SECRET":                              "no settings",
+		"authorization:\n# credentials: SECRET": "authorization has nothing under it",
+		"SECRET":                                "line 1: cannot unmarshal",
+		"basic_auth: {username: me, password:SECRET}": "line 1: field <secret> not found",
+		"basic_auth: {password: a,SECRET}":            "line 1: field <secret> not found",
+		"basic_auth: {pasword: SECRET}":               "field pasword not found",
+		"basic_auth: {password: *SECRET}":             "unknown anchor",
+		"basic_auth: {password: {{SECRET}}}":          "line 1",
+		"basic_auth: {password: !!int SECRET}":        "cannot decode",
+		"proxy_url: 'http://me:SECRET%zz@host'":       "parse",
+		"proxy_url: 'http://me:SECRET/x@host'":        "parse",
+	} {
+		expect.NoError(t, os.WriteFile(path, []byte(text), 0o600))
+
+		_, err := loadPushConfig(path)
+
+		expect.Contains(t, fmt.Sprint(err), cause)
+		expect.Equal(t, regexp.MustCompile(".*SECRET.*").FindString(err.Error()), "")
 	}
 }

@@ -112,7 +112,7 @@ func (f *serveFlags) run(ctx context.Context, paths map[string]string, logger *s
 			return nil
 		}
 	}
-	pusher, err := f.push.start(exp, logger)
+	pusher, err := f.push.start(exp, sockets.HasPredecessor(), logger)
 	if err != nil {
 		return err
 	}

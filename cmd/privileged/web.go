@@ -14,11 +14,11 @@ import (
 
 	"github.com/alecthomas/kingpin/v2"
 	"github.com/coreos/go-systemd/v22/activation"
-	"github.com/prometheus/exporter-toolkit/web"
 
 	"github.com/shmetrics/shmetrics/cmd/internal/flagvalue"
 	"github.com/shmetrics/shmetrics/cmd/privileged/internal/handover"
 	"github.com/shmetrics/shmetrics/cmd/privileged/internal/httpserver"
+	"github.com/shmetrics/shmetrics/cmd/privileged/internal/webconfig"
 )
 
 type webFlags struct {
@@ -54,7 +54,10 @@ func isPlainPath(p string) bool {
 }
 
 func (f *webFlags) validateConfigFile() error {
-	if err := web.Validate(f.ConfigFile); err != nil {
+	if f.ConfigFile == "" {
+		return nil
+	}
+	if err := webconfig.Validate(f.ConfigFile); err != nil {
 		return fmt.Errorf("--web.config.file %s: %w", f.ConfigFile, err)
 	}
 	return nil

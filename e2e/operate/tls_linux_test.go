@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/crypto/bcrypt"
 
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/metrics"
 )
@@ -56,4 +57,22 @@ func TestTLSAndBasicAuth(t *testing.T) {
 		wantText(t, page, "jobs_total 7")
 		testseg.NoError(t, e.Wait())
 	}
+}
+
+func TestAnEmptiedWebConfigurationServesNobody(t *testing.T) {
+	t.Parallel()
+	hash, err := bcrypt.GenerateFromPassword([]byte("secret"), bcrypt.MinCost)
+	expect.NoError(t, err)
+	users := "basic_auth_users: {prom: '" + string(hash) + "'}"
+	dir := t.TempDir()
+	e := serve(t, testseg.Path(t), "--web.config.file", writeFile(t, dir, "web.yml", users))
+
+	writeFile(t, dir, "web.yml", "")
+	status, _ := fetch(t, client, "http://"+e.addr+"/metrics")
+	expect.Equal(t, status, http.StatusInternalServerError)
+	e.WaitLog("the file has no settings")
+
+	writeFile(t, dir, "web.yml", users)
+	status, _ = fetch(t, client, "http://prom:secret@"+e.addr+"/metrics")
+	expect.Equal(t, status, http.StatusOK)
 }

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/metrics"
@@ -196,6 +197,25 @@ func TestReplacedExporterMakesNoLastPush(t *testing.T) {
 		t.Errorf("the old exporter made %d more requests", n)
 	}
 	p := &privileged{successor, t, old.url}
+	p.waitAtLeast("shmetrics_push_last_success_timestamp_seconds", 1)
+	p.stop()
+}
+
+func TestASecondExporterIsRefusedAndASuccessorIsNot(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	defer server.Close()
+	segment := newWorker(t).path
+	first := startPrivileged(t, segment, "--push.url", server.URL)
+	binary := proctest.Build(t, "cmd/privileged")
+
+	second := proctest.Start(t, binary, "--segment", testseg.Path(t), "--web.listen-address=0", "--push.url", server.URL)
+	second.WaitLog("Exiting.*another exporter on this host")
+
+	successor := proctest.Start(t, binary, "--segment", segment, "--web.replace",
+		"--web.listen-address", strings.TrimPrefix(first.url, "http://"), "--push.url", server.URL)
+	expect.NoError(t, first.Wait())
+	p := &privileged{successor, t, first.url}
 	p.waitAtLeast("shmetrics_push_last_success_timestamp_seconds", 1)
 	p.stop()
 }

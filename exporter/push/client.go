@@ -37,7 +37,10 @@ type client struct {
 	name, url string
 	http      *http.Client
 	timeout   time.Duration
-	secrets   secrets
+	secrets   secrets // those that no file holds
+	files     *secretFiles
+	// identifiesItself means that requests carry credentials or configured headers.
+	identifiesItself bool
 }
 
 func newClients(targets []Target, timeout time.Duration) (clients []*client, _ error) {
@@ -67,24 +70,32 @@ func newClient(t Target, timeout time.Duration) (*client, error) {
 	}
 	cfg := *cmp.Or(t.HTTP, &config.DefaultHTTPClientConfig)
 	c := &client{name: (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String(), url: u.String(), timeout: timeout}
-	c.secrets = append(secretsOfURL(u), secretsOfConfig(&cfg)...)
-	if c.http, err = newHTTPClient(cfg, timeout); err != nil {
+	c.secrets = secretsOfURL(u)
+	c.identifiesItself = u.User != nil
+	if err := c.configure(cfg); err != nil {
 		return nil, errors.New(c.secrets.scrub(err.Error()))
 	}
 	if cfg.FollowRedirects {
-		c.http.CheckRedirect = followIfStillPost
+		c.http.CheckRedirect = c.checkRedirect
 	}
 	return c, nil
 }
 
-func newHTTPClient(cfg config.HTTPClientConfig, timeout time.Duration) (*http.Client, error) {
+func (c *client) configure(cfg config.HTTPClientConfig) (err error) {
 	if err := cfg.Validate(); err != nil {
-		return nil, err
+		return err
 	}
+	if c.files, err = takeSecretFiles(&cfg); err != nil {
+		return err
+	}
+	c.secrets = append(c.secrets, secretsOfConfig(&cfg)...)
+	c.identifiesItself = c.identifiesItself || cfg.BasicAuth != nil || cfg.Authorization != nil || cfg.OAuth2 != nil || len(c.files.headers) > 0
 	if cfg.OAuth2 != nil {
-		return newOAuth2Client(cfg, timeout)
+		c.http, err = newOAuth2Client(cfg, c.timeout, c.files)
+	} else {
+		c.http, err = config.NewClientFromConfig(cfg, clientName, config.WithSecretManager(c.files))
 	}
-	return config.NewClientFromConfig(cfg, clientName)
+	return err
 }
 
 // parseURL's errors quote nothing, since there is no telling which part of a bad URL is the password.
@@ -100,20 +111,12 @@ func parseURL(text string) (*url.URL, error) {
 		return nil, errors.New("the URL has a malformed host or port, or a control character")
 	case err != nil || strings.Contains(u.RawQuery+u.EscapedPath(), "@") || strings.Contains(text, "#"):
 		return nil, errors.New("the URL is malformed; percent-encode any of / ? # @ % in a password or a value")
+	case strings.Contains(u.Path, ",http"):
+		return nil, errors.New("the URL holds more than one; give each as a target of its own")
 	case u.Hostname() == "":
 		return nil, errors.New("the URL has no host")
 	}
 	return u, nil
-}
-
-// followIfStillPost follows 307 and 308. Other redirects drop the body, and a
-// login page's 200 would then pass for a delivery.
-func followIfStillPost(next *http.Request, via []*http.Request) error {
-	if next.Method != http.MethodPost || len(via) >= 10 {
-		return http.ErrUseLastResponse
-	}
-	next.Header.Del("Referer") // it has the query
-	return nil
 }
 
 type failureKind uint8
@@ -151,9 +154,13 @@ func (c *client) post(ctx context.Context, body []byte) *failure {
 		return c.failureWithoutResponse(err)
 	}
 	req.Header = protocolHeaders.Clone()
+	if err := c.files.addHeaders(req); err != nil {
+		return c.failureWithoutResponse(err)
+	}
+	req, sentSecrets := watchAuthorization(req)
 	resp, err := c.http.Do(req)
 	if err != nil {
-		return c.failureWithoutResponse(err)
+		return c.failureWithoutResponse(err, sentSecrets()...)
 	}
 	defer resp.Body.Close()
 	text, err := io.ReadAll(io.LimitReader(resp.Body, maxResponse))
@@ -163,7 +170,7 @@ func (c *client) post(ctx context.Context, body []byte) *failure {
 	if err != nil {
 		text = nil // it may end in half a secret, which would not be recognised
 	}
-	reason := append(secretsOfRequest(resp.Request), c.secrets...).scrub(string(text))
+	reason := append(c.knownSecrets(), secretsOfRequest(resp.Request)...).scrub(string(text))
 	return &failure{
 		kind:       kindOf(resp.StatusCode, text),
 		retryAfter: retryAfter(resp.Header.Get("Retry-After"), time.Now()),
@@ -171,9 +178,15 @@ func (c *client) post(ctx context.Context, body []byte) *failure {
 	}
 }
 
-func (c *client) failureWithoutResponse(err error) *failure {
+func (c *client) knownSecrets() secrets { return append(c.files.secrets(), c.secrets...) }
+
+func (c *client) failureWithoutResponse(err error, sentSecrets ...string) *failure {
+	if f, ok := errors.AsType[*failure](err); ok {
+		return f
+	}
+	known := append(c.knownSecrets(), sentSecrets...)
 	if token, ok := errors.AsType[*oauth2.RetrieveError](err); ok { // its text has the token server's whole answer
-		return &failure{reason: fmt.Sprintf("the OAuth2 server answered %d %s", token.Response.StatusCode, c.secrets.scrub(token.ErrorCode))}
+		return &failure{reason: fmt.Sprintf("the OAuth2 server answered %d %s", token.Response.StatusCode, known.scrub(token.ErrorCode))}
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
 		return &failure{reason: fmt.Sprintf("no answer within %v", c.timeout)}
@@ -182,7 +195,7 @@ func (c *client) failureWithoutResponse(err error) *failure {
 	for quoting, ok := errors.AsType[*url.Error](err); ok; quoting, ok = errors.AsType[*url.Error](err) {
 		err = quoting.Err
 	}
-	return &failure{reason: c.secrets.scrub(err.Error())}
+	return &failure{reason: known.scrub(err.Error())}
 }
 
 func kindOf(status int, body []byte) failureKind {

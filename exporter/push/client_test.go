@@ -56,14 +56,11 @@ func TestSecretsStayOutOfErrors(t *testing.T) {
 		{"http://SECRET:SECRET@" + proctest.FreeAddr(t) + "?key=SECRET", "", "dial tcp"},
 	} {
 		f := post(t, c.url, c.yaml)
-		// U0VD and bWU6 begin the base64 of the two users' credentials.
 		if f == nil {
 			t.Fatalf("%s with %q was accepted", c.url, c.yaml)
 		}
 		expect.Contains(t, f.reason, c.want)
-		for _, secret := range []string{"SECRET", "U0VD", "bWU6"} {
-			expect.NotContains(t, f.reason, secret)
-		}
+		wantNoSecret(t, f.reason)
 	}
 }
 
@@ -90,7 +87,7 @@ func TestBadURLsNameTheirCause(t *testing.T) {
 	for url, cause := range map[string]string{
 		"127.0.0.1:9090/write": scheme, "[::1]:9090/write": scheme, "localhost:9090/write": scheme, "host/write": scheme,
 		"me:pw@127.0.0.1/write": scheme, "me@host/write": scheme, "//host/write": scheme, "http:/host": scheme,
-		"http:///write": "has no host", "http://host:port/write": "host or port", "http://ho st/write": "host or port",
+		"http://a/write,http://b/write": "more than one", "http:///write": "has no host", "http://host:port/write": "host or port", "http://ho st/write": "host or port",
 		"http://me:p/w@host": "percent-encode", "http://host/write?key=a#b": "percent-encode", "http://host/100%": "percent-encode",
 	} {
 		_, err := newClient(Target{URL: url}, time.Second)

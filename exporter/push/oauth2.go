@@ -11,7 +11,7 @@ import (
 
 // newOAuth2Client makes up for the library's fetching tokens without the
 // request's context: a token server that hangs would hold a shard for good.
-func newOAuth2Client(cfg config.HTTPClientConfig, timeout time.Duration) (*http.Client, error) {
+func newOAuth2Client(cfg config.HTTPClientConfig, timeout time.Duration, files *secretFiles) (*http.Client, error) {
 	dial := func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := (&net.Dialer{Timeout: timeout}).DialContext(ctx, network, address)
 		if err != nil {
@@ -19,7 +19,7 @@ func newOAuth2Client(cfg config.HTTPClientConfig, timeout time.Duration) (*http.
 		}
 		return deadlineConn{conn, timeout}, nil
 	}
-	c, err := config.NewClientFromConfig(cfg, clientName, config.WithDialContextFunc(dial))
+	c, err := config.NewClientFromConfig(cfg, clientName, config.WithDialContextFunc(dial), config.WithSecretManager(files))
 	if err == nil {
 		c.Transport = cancellableTransport{c.Transport, make(chan struct{}, maxShards)}
 	}

@@ -41,6 +41,10 @@ type Options struct {
 	// Labels are added to each series that has no value for them. They include
 	// job="shmetrics" and instance, the host's name, unless set; an empty value removes one.
 	Labels map[string]string
+	// FailOnCollision makes Start fail if Labels sets no instance, and another exporter on this
+	// host pushes to one of the targets with the same labels. Without it, the pushes to that target
+	// fail until the other has closed, which suits a process that replaces another.
+	FailOnCollision bool
 	// Logger is told of slow and failed pushes. Nil means slog.Default.
 	Logger *slog.Logger
 }
@@ -107,6 +111,7 @@ func Start(exp *exporter.Exporter, targets []Target, opts Options) (*Pusher, err
 }
 
 func newPusher(exp *exporter.Exporter, targets []Target, opts Options) (*Pusher, error) {
+	_, instanceChosen := opts.Labels[model.InstanceLabel]
 	opts, err := opts.withDefaults()
 	if err != nil {
 		return nil, err
@@ -119,12 +124,27 @@ func newPusher(exp *exporter.Exporter, targets []Target, opts Options) (*Pusher,
 	own := prometheus.NewRegistry()
 	plans := newPlanner(view.Of(exp), opts)
 	for _, c := range clients {
-		p.targets = append(p.targets, newTarget(c, plans, own, opts))
+		t := newTarget(c, plans, own, opts)
+		if !instanceChosen {
+			t.claim = newClaim(c.name, opts.Labels)
+		}
+		p.targets = append(p.targets, t)
+		if err := t.claim.try(); err != nil && opts.FailOnCollision {
+			p.releaseClaims()
+			return nil, err
+		}
 	}
 	if err := exp.AddGatherer("push", own); err != nil {
+		p.releaseClaims()
 		return nil, fmt.Errorf("the exporter has a pusher already: %w", err)
 	}
 	return p, nil
+}
+
+func (p *Pusher) releaseClaims() {
+	for _, t := range p.targets {
+		t.claim.release()
+	}
 }
 
 func (p *Pusher) start() {
@@ -199,6 +219,8 @@ func (p *Pusher) Close(ctx context.Context) error {
 func (p *Pusher) close(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, p.opts.Timeout)
 	defer cancel()
+	p.releaseClaims()       // first, so that a restart need not wait for the last push
+	defer p.releaseClaims() // the last push may have won one
 	if ctx.Err() == nil {
 		p.trigger()
 	}

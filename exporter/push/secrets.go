@@ -5,10 +5,14 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"html"
+	"maps"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
+	"sync/atomic"
 	"unicode"
 
 	"github.com/prometheus/common/config"
@@ -43,18 +47,51 @@ func secretsOfURL(u *url.URL) secrets {
 	return s
 }
 
-// secretsOfConfig returns those that are in no request to the receiver.
+// withWords adds a value and each of its words, since a receiver may quote only the key of "Token key".
+func (s secrets) withWords(value string) secrets {
+	return append(append(s, value), strings.Fields(value)...)
+}
+
+// secretsOfConfig returns those that the configuration itself holds, once takeSecretFiles has had it.
 func secretsOfConfig(cfg *config.HTTPClientConfig) secrets {
+	s := secretsOfProxy(&cfg.ProxyConfig)
+	if cfg.HTTPHeaders != nil {
+		for _, header := range cfg.HTTPHeaders.Headers {
+			for _, value := range header.Secrets {
+				s = s.withWords(string(value))
+			}
+		}
+	}
+	if o := cfg.OAuth2; o != nil {
+		tokenURL, _ := url.Parse(o.TokenURL)
+		s = slices.Concat(s, secretsOfURL(tokenURL), secretsOfProxy(&o.ProxyConfig), secrets{string(o.ClientSecret)})
+		s = slices.AppendSeq(s, maps.Values(o.EndpointParams))
+	}
+	return s
+}
+
+func secretsOfProxy(cfg *config.ProxyConfig) secrets {
 	s := secretsOfURL(cfg.ProxyURL.URL)
 	for _, values := range cfg.ProxyConnectHeader {
 		for _, value := range values {
-			s = append(s, strings.Fields(string(value))...)
+			s = s.withWords(string(value))
 		}
 	}
-	if cfg.OAuth2 != nil {
-		s = append(s, string(cfg.OAuth2.ClientSecret))
-	}
 	return s
+}
+
+// watchAuthorization returns a request, and a function for the secrets in the Authorization header that it
+// was sent with. A malformed answer may echo those, and leaves no Response that would have the request.
+func watchAuthorization(req *http.Request) (*http.Request, func() secrets) {
+	var sent atomic.Pointer[http.Header]
+	sent.Store(&http.Header{})
+	trace := &httptrace.ClientTrace{WroteHeaderField: func(name string, values []string) {
+		if strings.EqualFold(name, "Authorization") {
+			sent.Store(&http.Header{"Authorization": slices.Clone(values)})
+		}
+	}}
+	traced := req.WithContext(httptrace.WithClientTrace(req.Context(), trace))
+	return traced, func() secrets { return secretsOfRequest(&http.Request{Header: *sent.Load()}) }
 }
 
 // secretsOfRequest reads a request as it was sent, and so finds credentials
@@ -71,12 +108,14 @@ func secretsOfRequest(r *http.Request) secrets {
 	return s
 }
 
-// spellings returns the secrets as text, a URL, HTML and JSON would have them, longest first.
+// spellings returns the secrets as text, a URL, HTML, JSON and Go would have them, longest first.
 func (s secrets) spellings() (all []string) {
 	for _, secret := range s {
 		if secret != "" {
 			quoted, _ := json.Marshal(secret) // a string always encodes
-			all = append(all, secret, url.QueryEscape(secret), url.PathEscape(secret), html.EscapeString(secret), string(quoted[1:len(quoted)-1]))
+			goQuoted := strconv.Quote(secret)
+			all = append(all, secret, url.QueryEscape(secret), url.PathEscape(secret), html.EscapeString(secret),
+				string(quoted[1:len(quoted)-1]), goQuoted[1:len(goQuoted)-1])
 		}
 	}
 	slices.SortFunc(all, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })

@@ -29,6 +29,7 @@ const (
 // A target is one receiver's queue and shards. Targets share only plans, so one cannot delay another.
 type target struct {
 	client *client
+	claim  *claim
 	plans  *planner
 	queue  *flushqueue.Queue[int]
 	shards []*shard
@@ -85,6 +86,9 @@ func (t *target) consume(ctx context.Context, lane int) {
 }
 
 func (t *target) push(ctx context.Context, s *shard, tr *trace) error {
+	if err := t.claim.await(ctx); err != nil {
+		return &failure{kind: transient, reason: err.Error()}
+	}
 	plan, err := t.plans.acquire(ctx, tr.Task)
 	if err != nil {
 		return fmt.Errorf("read the page: %w", err)

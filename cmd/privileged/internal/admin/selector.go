@@ -117,7 +117,7 @@ func (s selector) checkLabels(families []*schema.Family) error {
 		switch {
 		case m.Label == schema.OverflowLabel || slices.Contains(labels, m.Label):
 		case i > 0 && strings.HasSuffix(s.matchers[i-1].Verbatim, m.Label+m.Operator+m.Verbatim):
-			return fmt.Errorf("%s has no label %q; a value with a comma in it needs quotes, as in 'k=\"a,b=c\"'", s.family, m.Label)
+			return fmt.Errorf("%s has no label %q, only %s; a value with a comma in it needs quotes", s.family, m.Label, strings.Join(labels, ", "))
 		case addedLabels[m.Label] != "":
 			return fmt.Errorf("%s has no label %q; %s", s.family, m.Label, addedLabels[m.Label])
 		case len(labels) == 0:

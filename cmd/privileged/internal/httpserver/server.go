@@ -17,6 +17,8 @@ import (
 	"github.com/valyala/fasthttp"
 	"github.com/valyala/fasthttp/fasthttpadaptor"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/shmetrics/shmetrics/cmd/privileged/internal/webconfig"
 )
 
 const (
@@ -54,6 +56,7 @@ type Config struct {
 // "Connection: close" in each response, so that the client knows beforehand.
 type Server struct {
 	config    Config
+	guard     *webconfig.Guard // nil without a ConfigFile
 	listeners []net.Listener
 	conns     connections
 	stopped   atomic.Bool
@@ -66,6 +69,7 @@ func Start(config Config, listeners []net.Listener) *Server {
 	s := &Server{config: config, listeners: listeners, done: make(chan struct{})}
 	serve := s.serveFastHTTP
 	if config.ConfigFile != "" {
+		s.guard = webconfig.NewGuard(config.ConfigFile, config.Logger)
 		serve = s.serveNetHTTP
 	}
 	var group errgroup.Group
@@ -182,6 +186,9 @@ func (s *Server) serveNetHTTP(ln net.Listener) error {
 func (s *Server) handleNetHTTP(w http.ResponseWriter, r *http.Request) {
 	if s.stopped.Load() {
 		w.Header().Set("Connection", "close")
+	}
+	if !s.guard.Admit(w, r) {
+		return
 	}
 	if r.URL.Path == s.config.MetricsPath {
 		s.config.Metrics.ServeHTTP(w, r) // on a panic net/http breaks the connection, so half a page cannot pass for a whole one

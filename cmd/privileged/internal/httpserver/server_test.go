@@ -27,11 +27,11 @@ func (s stub) ServeFastHTTP(ctx *fasthttp.RequestCtx) {
 }
 
 func eachServer(t *testing.T, handler stub, test func(t *testing.T, s *Server, url string)) {
-	empty := filepath.Join(t.TempDir(), "web.yml")
-	if err := os.WriteFile(empty, nil, 0o600); err != nil {
+	config := filepath.Join(t.TempDir(), "web.yml")
+	if err := os.WriteFile(config, []byte("http_server_config: {http2: false}"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	for name, file := range map[string]string{"fasthttp": "", "net/http": empty} {
+	for name, file := range map[string]string{"fasthttp": "", "net/http": config} {
 		t.Run(name, func(t *testing.T) {
 			ln, err := net.Listen("tcp", "127.0.0.1:0")
 			if err != nil {
