@@ -1,4 +1,4 @@
-# An image that holds only privileged and the CA roots, which pushing over TLS needs. See docs/install.md.
+# An image that holds only privileged, the CA roots for pushing over TLS, and their notices. See docs/install.md.
 FROM --platform=$BUILDPLATFORM golang:1.26 AS build
 WORKDIR /src
 COPY go.mod go.sum ./
@@ -8,6 +8,7 @@ ARG TARGETARCH
 # Empty takes the version from git.
 ARG VERSION
 RUN GOARCH=$TARGETARCH GOFLAGS='-trimpath -buildvcs=false' make helper-only LIB_OUT=/out ${VERSION:+VERSION=$VERSION}
+RUN GOARCH=$TARGETARCH packaging/notices.sh 'The CA roots' /usr/share/doc/ca-certificates/copyright >/out/THIRD-PARTY-NOTICES
 # For --kernel.socket-wait in a container that is never root: cap_bpf,cap_perfmon
 ARG CAPABILITIES
 RUN if [ -n "$CAPABILITIES" ]; then \
@@ -17,6 +18,7 @@ RUN if [ -n "$CAPABILITIES" ]; then \
 FROM scratch
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /out/privileged /privileged
+COPY --from=build /out/THIRD-PARTY-NOTICES /
 USER 10000:10000
 EXPOSE 9145
 ENTRYPOINT ["/privileged"]

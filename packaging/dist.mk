@@ -1,7 +1,7 @@
 # Included by the top-level Makefile; paths are from there.
 DIST_OUT ?= build/dist
 # Raise the folder's number with any change to what it holds.
-DIST_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/shmetrics-ci/dist-1
+DIST_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/shmetrics-ci/dist-2
 WITH_TOOLS = PATH='$(abspath $(DIST_TOOLS))/bin':"$$PATH"
 # $(PACK) OUT_FOLDER VERSION ARCH LIBC FORMAT...
 PACK = $(WITH_TOOLS) packaging/pack.sh
@@ -22,10 +22,13 @@ dist: $(DIST_TOOLS)/bin/nfpm
 	cd '$(DIST_OUT)' && sha256sum shmetrics[-_]* >SHA256SUMS
 
 # zig compiles C for each processor and libc, and Python gives its headers. The rest is for the tests, which run on glibc 2.17.
+# zig's licence is for the packages' notices. micromamba leaves it in its cache.
 # nfpm comes last, so that an interrupted install starts again.
 $(DIST_TOOLS)/bin/nfpm:
 	micromamba create -q -y -p '$(abspath $(DIST_TOOLS))' -c conda-forge \
 		zig=0.15.2 python=3.11 sysroot_linux-64=2.17 sysroot_linux-aarch64=2.17 prometheus_client
+	package=$$(sed -n 's/.*"extracted_package_dir": "\(.*\)".*/\1/p' '$(DIST_TOOLS)'/conda-meta/zig-[0-9]*.json) && \
+		cp "$$package/info/licenses/zig-source/LICENSE" '$(DIST_TOOLS)/lib/zig/'
 	GOBIN='$(abspath $(@D))' GOFLAGS= CGO_ENABLED=0 go install github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 
 # The packages' library is compiled by zig and not gcc, so the protocol's tests run on that too.

@@ -16,11 +16,13 @@ esac
 case $libc in
 glibc)
 	zig_target=$processor-linux-gnu.2.17
+	libc_notices=glibc/LICENSES
 	wheel_platforms="manylinux2014_$processor manylinux_2_17_$processor"
 	archive=shmetrics-$version-linux-$arch
 	;;
 musl)
 	zig_target=$processor-linux-musl
+	libc_notices=musl/COPYRIGHT
 	wheel_platforms=musllinux_1_2_$processor
 	archive=shmetrics-$version-linux-$arch-musl
 	;;
@@ -29,6 +31,8 @@ esac
 stage=build/dist-stage
 # What an archive holds. A package puts it under /usr.
 tree=$stage/$archive
+notices=$tree/share/shmetrics/THIRD-PARTY-NOTICES
+tools=$(dirname "$(command -v nfpm)")/..
 
 # With the commit's time on every file, one commit always gives the same packages.
 SOURCE_DATE_EPOCH=${SOURCE_DATE_EPOCH:-$(git log -1 --format=%ct 2>/dev/null || date +%s)}
@@ -70,6 +74,10 @@ build_tree() {
 	add deploy/shmetrics.tmpfiles lib/tmpfiles.d/shmetrics.conf
 	add deploy/alerts.yml share/shmetrics/alerts.yml
 	add deploy/grafana.json share/shmetrics/grafana.json
+
+	# The library loads the machine's libc, but zig links in what it needs of that libc's stubs and of its own runtime.
+	GOARCH=$arch packaging/notices.sh "The $libc C library" "$tools/lib/zig/libc/$libc_notices" \
+		"Zig's compiler runtime" "$tools/lib/zig/LICENSE" >"$notices"
 }
 
 pack_archive() {
@@ -77,7 +85,8 @@ pack_archive() {
 }
 
 pack_wheel() {
-	cross_make python PYTHON=python3 PYTHON_STAGE="$stage/python" PYTHON_OUT="$stage" WHEEL_PLATFORM="$wheel_platforms" >/dev/null
+	cross_make python PYTHON=python3 PYTHON_STAGE="$stage/python" PYTHON_OUT="$stage" WHEEL_PLATFORM="$wheel_platforms" \
+		PRINT_NOTICES="cat $notices" >/dev/null
 	mv "$stage"/*.whl "$out/"
 }
 

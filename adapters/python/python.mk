@@ -7,6 +7,8 @@ PYTHON_NEWEST ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/shmetrics-ci/python-1/bi
 PYTHON_STAGE = build/python-stage
 # A build for this machine promises no other. "make dist" gives manylinux and musllinux tags.
 WHEEL_PLATFORM = linux_$(shell uname -m)
+# "make dist" gives notices that also cover what its compiler links in.
+PRINT_NOTICES = packaging/notices.sh
 PYTHON_CFLAGS = -std=gnu11 -O2 -Wall -Wextra -Ilibshmetrics \
 	-isystem "$$($(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')"
 PYTEST = PYTHONDONTWRITEBYTECODE=1 SHMETRICS_WHEELS='$(abspath $(PYTHON_OUT))' '$(1)' -m pytest -q adapters/python -m 'not $(2)'
@@ -25,6 +27,7 @@ python:
 	mkdir -p $(PYTHON_STAGE)/wheel '$(PYTHON_OUT)'
 	cp -r adapters/python/src/* $(PYTHON_STAGE)/wheel/
 	cp $(PYTHON_STAGE)/lib/libshmetrics.so $(PYTHON_STAGE)/lib/privileged $(PYTHON_STAGE)/wheel/shmetrics/
+	$(PRINT_NOTICES) >$(PYTHON_STAGE)/wheel/shmetrics/THIRD-PARTY-NOTICES
 	$(CC) $(PYTHON_CFLAGS) -shared -fPIC -fvisibility=hidden -fno-plt -s adapters/python/core/*.c \
 		-L$(PYTHON_STAGE)/lib -lshmetrics -Wl,-rpath,'$$ORIGIN' -o $(PYTHON_STAGE)/wheel/shmetrics/_core.abi3.so
 	version=$$(packaging/spell-version.sh wheel '$(VERSION)') && \

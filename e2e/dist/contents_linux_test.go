@@ -68,6 +68,7 @@ func TestAPackageHoldsItsFiles(t *testing.T) {
 			"644 lib/tmpfiles.d/shmetrics.conf",
 			"644 share/lua/5.1/prometheus.lua",
 			"644 share/pkgconfig/shmetrics.pc",
+			"644 share/shmetrics/THIRD-PARTY-NOTICES",
 			"644 share/shmetrics/alerts.yml",
 			"644 share/shmetrics/grafana.json",
 		}

@@ -53,7 +53,8 @@ func mountCopy(t *testing.T, scratch string) {
 }
 
 // Debian's rpm keeps its database in the user's home, and knows none of the machine's packages.
-var rpmCommand = []string{"rpm", "--dbpath=/var/lib/rpm", "--nodeps"}
+// The macros are RPM 6's defaults: it wants a signature, and takes no MD5 or SHA-1 digest.
+var rpmCommand = []string{"rpm", "--dbpath=/var/lib/rpm", "--nodeps", "--define=_pkgverify_level all", "--define=_pkgverify_flags 0x20100"}
 
 // install installs or upgrades a package with its own tool, and returns the folder that has its bin and lib.
 func install(t *testing.T, file string) (prefix string) {
@@ -62,7 +63,7 @@ func install(t *testing.T, file string) (prefix string) {
 	case ".deb":
 		run(t, "dpkg", "--refuse-downgrade", "--install", file)
 	case ".rpm":
-		run(t, append(rpmCommand, "--upgrade", file)...)
+		run(t, append(rpmCommand, "--upgrade", "--nosignature", file)...)
 	default:
 		run(t, "tar", "-C", "/usr/local", "--strip-components=1", "--no-overwrite-dir", "-xf", file)
 		return "/usr/local"
