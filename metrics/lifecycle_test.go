@@ -185,7 +185,9 @@ func TestSettingsChangeWithoutANewFamily(t *testing.T) {
 	reg, exp := testseg.New(t)
 	var used []int64
 	for i, help := range []string{"One.", "Two.", "", "One."} {
-		counters(peer(t, reg), metrics.CounterOpts{Name: "c_total", Help: help, MaxSeries: i}).WithLabelValues().Inc()
+		worker := peer(t, reg)
+		counters(worker, metrics.CounterOpts{Name: "c_total", Help: help, MaxSeries: i}).WithLabelValues().Inc()
+		testseg.NoError(t, worker.Close())
 		exp.Want(float64(i+1), "c_total")
 		if exp.Page().Families["c_total"].GetHelp() != help {
 			t.Errorf("the help is not %q", help)

@@ -15,8 +15,8 @@ type Labels = map[string]string
 
 // Opts are what every kind of metric is registered with. Only Name is required.
 //
-// Registering the same metric again is normal, in any process. Help, TTL and
-// MaxSeries are then those of the latest registration.
+// Registering the same metric again is normal, in any process. Help is then the
+// latest registration's. Among live workers, the longest TTL and the lowest MaxSeries hold.
 type Opts struct {
 	// The metric's name is the non-empty ones of these three, joined by "_".
 	Namespace, Subsystem, Name string

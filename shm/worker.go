@@ -93,6 +93,14 @@ func (s *Segment) occupy(w Worker, flags slotFlags) {
 // WorkerAlive reports whether a worker is still attached. A stopped one is.
 func (s *Segment) WorkerAlive(id WorkerID) bool { return id != 0 && s.store.locked(workerLock(id)) }
 
+// LastInSlot returns the worker that took a slot last, without its PID. It may be dead.
+func (s *Segment) LastInSlot(slot int) (w Worker, used bool) {
+	if slot >= s.slotsUsed() {
+		return w, false
+	}
+	return Worker{ID: WorkerID(s.slot(slot)[slotID].Load()), Slot: slot}, true
+}
+
 // Workers lists the live workers in the order of their slots.
 func (s *Segment) Workers() []Worker {
 	var live []Worker

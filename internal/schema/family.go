@@ -128,7 +128,7 @@ func (update CellUpdater) CountDeletedSeries() {
 // A Family is what a segment says of one at some moment.
 type Family struct {
 	*Definition
-	// Settings are those in force: the Limit's where it has any, and otherwise the code's.
+	// Settings are those in force: the Limit's where it has any, and otherwise the live workers'.
 	Settings
 	Limit       Limit
 	limit       LimitRef
@@ -195,14 +195,16 @@ func (f *Family) RefreshCells(seg *shm.Segment) error {
 	f.SeriesCount = SeriesCount(cells[CellSeriesCount])
 	f.Bytes = cells[CellBytes]
 	f.BoundSpelling = BoundSpelling(cells[CellBoundSpelling])
-	f.TTL = min(max(time.Duration(cells[CellTTL]), 0), MaxTTL)
+	f.TTL = ttlOfCell(cells[CellTTL])
 	f.MaxSeries = int(int32(cells[CellMaxSeries]))
 	f.MaxBuckets = int(int32(cells[CellMaxBuckets]))
 	copy(f.Refusals[1:], cells[Reason(1).Cell():])
 	f.Limit = f.limit.Read(seg, f.Name)
-	f.Settings = f.Limit.Apply(f.Settings)
+	f.Settings = f.Limit.Apply(amongLiveWorkers(seg, f.Record, f.Settings))
 	return nil
 }
+
+func ttlOfCell(cell uint64) time.Duration { return min(max(time.Duration(cell), 0), MaxTTL) }
 
 // SameRegistration reports whether the family still has the stamp and the limits that were read.
 func (f *Family) SameRegistration(seg *shm.Segment) bool {

@@ -24,15 +24,14 @@ func userBit(slot int) (tag uint64, cell int, bit uint64) {
 
 // MarkUse records that this worker has registered a family. It fails if there is no room.
 func MarkUse(seg *shm.Segment, family shm.Record) error {
-	tag, cell, bit := userBit(seg.Self().Slot)
+	tag, _, _ := userBit(seg.Self().Slot)
 	e, _, err := seg.Extend(family, KindUsers, tag, shm.Spec{Cells: usersCells, Priority: shm.Essential})
 	if err != nil {
 		return err
 	}
 	// A death here or later leaves a bit that counts for nobody.
 	failpoint.Here("register/before-use")
-	cells := seg.CellsEvenIfIdle(family, e)
-	if e.Len() != usersCells || !cells.Update(cell, func(bits uint64) uint64 { return bits | bit }) {
+	if e.Len() != usersCells || !setUserBit(seg, family, e, true) {
 		return shm.ErrGone
 	}
 	return nil
@@ -40,15 +39,27 @@ func MarkUse(seg *shm.Segment, family shm.Record) error {
 
 // ClearUse records that this worker does not have a family.
 func ClearUse(seg *shm.Segment, family shm.Record) {
-	tag, cell, bit := userBit(seg.Self().Slot)
+	tag, _, _ := userBit(seg.Self().Slot)
 	var scratch [4]shm.Extension
 	exts, _ := seg.Extensions(family, scratch[:0])
 	for _, e := range exts {
 		if isUsers(e) && e.Tag() == tag {
-			cells := seg.CellsEvenIfIdle(family, e)
-			cells.Update(cell, func(bits uint64) uint64 { return bits &^ bit })
+			setUserBit(seg, family, e, false)
 		}
 	}
+	clearDeclared(seg, family, shm.Extension{})
+}
+
+// setUserBit sets or clears this worker's bit. It returns false if the extension is gone.
+func setUserBit(seg *shm.Segment, family shm.Record, e shm.Extension, set bool) bool {
+	_, cell, bit := userBit(seg.Self().Slot)
+	cells := seg.CellsEvenIfIdle(family, e)
+	return cells.Update(cell, func(bits uint64) uint64 {
+		if set {
+			return bits | bit
+		}
+		return bits &^ bit
+	})
 }
 
 func isUsers(e shm.Extension) bool { return e.Kind() == KindUsers && e.Len() == usersCells }

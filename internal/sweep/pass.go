@@ -88,6 +88,9 @@ func (p *pass) visit(r shm.Record) {
 	p.key, _ = p.seg.Key(r, p.key[:0])
 	if id, ok := schema.FamilyOfKey(p.key); ok && p.families[id] != nil {
 		p.dropUnused(r)
+		for _, e := range schema.OutdatedDeclared(p.seg, p.exts, p.workerAlive) {
+			p.Drop(r, e)
+		}
 	}
 	id, values, ok := schema.SplitKey(p.key)
 	if !ok || r.Len() == 0 || p.catalog.Unreadable[id] {

@@ -69,11 +69,7 @@ func (s *Series) findOrCreate(at *location) (r shm.Record, created bool, why sch
 	if s == f.overflow {
 		return at.insert(shm.Spec{Cells: f.ValueCells() + 1, Priority: shm.Essential})
 	}
-	limit := 0
-	if !s.exemptFromLimit {
-		limit = f.maxSeries(at.familyRecord)
-	}
-	if !at.countNewSeries(limit) {
+	if !s.countNewSeries(at.familyRecord) {
 		// The series that took the last place may be this very one.
 		if r, found := at.find(); found {
 			return r, false, schema.Accepted

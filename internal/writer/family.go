@@ -111,6 +111,9 @@ func (f *Family) registerIn(seg *attachment) (*familyRecord, error) {
 	if err := seg.markUse(p.record); err != nil {
 		return nil, err
 	}
+	if err := schema.MarkDeclared(seg.Segment, p.record, f.settings); err != nil {
+		return nil, err
+	}
 	// An earlier stamp may be from another file, under a clock that has since been put back.
 	stamp, err := seg.Stamp(f.stamp)
 	if err != nil {
@@ -166,7 +169,7 @@ func (f *Family) keepAlive() {
 		return
 	}
 	f.overflow.Revive()
-	if f.settingsOutdated(p) {
+	if f.settingsOutdated(p) || !schema.HasDeclared(p.Segment, p.record) {
 		_, _ = f.ensureRecord()
 	}
 }

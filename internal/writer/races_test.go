@@ -34,7 +34,9 @@ func TestAPausedRegistrationDoesNotOutlastALaterOne(t *testing.T) {
 		}
 		return nil
 	})
+	expect.NoError(t, early.Close()) // its limit holds while it lives
 	c.WithLabelValues("b").Inc()
+	expect.NoError(t, late.Close()) // so that the latest registration's TTL holds
 	testseg.Sweep(t, late.Path(), 0)
 	testseg.Sweep(t, late.Path(), time.Hour)
 	exp.Want(1, "c_total", "k", "b")

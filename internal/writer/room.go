@@ -15,8 +15,8 @@ func (p *familyRecord) countBytes(n int) {
 	p.update(schema.CellBytes, func(bytes uint64) uint64 { return bytes + uint64(n) })
 }
 
-// maxSeries returns the limit in force: the operator's, or else the code's.
-func (f *Family) maxSeries(p *familyRecord) int {
+// atLimit reports whether so many series reach the limit in force: the operator's, or else a live worker's.
+func (f *Family) atLimit(p *familyRecord, series int) bool {
 	ref := p.limit.Load()
 	if ref == nil || !ref.Current(p.Segment) {
 		ref = new(schema.LimitRef)
@@ -24,18 +24,17 @@ func (f *Family) maxSeries(p *familyRecord) int {
 		p.limit.Store(ref)
 	}
 	if limit := ref.Value(p.Segment); limit.HasMaxSeries {
-		return limit.MaxSeries
+		return limit.MaxSeries != 0 && series >= limit.MaxSeries
 	}
-	return p.setting(schema.CellMaxSeries)
+	return schema.AtMaxSeries(p.Segment, p.record, series)
 }
 
-// countNewSeries counts one more series, unless that would exceed a limit that is
-// not zero.
-func (p *familyRecord) countNewSeries(limit int) (admitted bool) {
+// countNewSeries counts one more series, unless the family is at its limit.
+func (s *Series) countNewSeries(p *familyRecord) (admitted bool) {
 	admitted = true
 	p.update(schema.CellSeriesCount, func(cell uint64) uint64 {
 		count := schema.SeriesCount(cell)
-		admitted = limit == 0 || count.Series() < limit
+		admitted = s.exemptFromLimit || !s.family.atLimit(p, count.Series())
 		if !admitted {
 			return cell
 		}

@@ -94,6 +94,7 @@ enum search_result {
 #define DEFAULT_MAX_BUCKETS 1024
 #define FLAG_MARKS_USE 1
 #define KIND_CARRIED 8
+#define KIND_DECLARED 11
 #define KIND_EXEMPLAR 5
 #define KIND_HELP 6
 #define KIND_SHARE 2
@@ -119,6 +120,10 @@ enum search_result {
 #define CELL_DEFINITION 16
 #define CELL_REFUSALS 5
 #define CLOCK_EPOCH INT64_C(1735689600000)
+#define DECLARED_CELLS 6
+#define DECLARED_GROUPS 255
+#define DECLARED_MAX_SERIES 5
+#define DECLARED_TTL 4
 #define DEFINITION_HEAD 14
 #define EXEMPLAR_HEAD 16
 #define LARGE_EXEMPLAR 67

@@ -80,14 +80,10 @@ struct extension latest_help(const struct segment *s, record r)
 	return latest;
 }
 
-static uint64_t users_tag(const struct segment *s) { return (uint64_t)s->self_slot / SLOTS_PER_EXTENSION; }
-
-static error_code set_user_bit(struct segment *s, struct extension users, bool used)
+error_code set_user_bit(struct segment *s, struct extension users, bool used)
 {
-	if (users.block.cells != USERS_CELLS)
-		return ERR_CORRUPT;
-	size_t cell = (size_t)s->self_slot % SLOTS_PER_EXTENSION / 64;
-	uint64_t bit = UINT64_C(1) << s->self_slot % 64;
+	size_t cell = users_cell(s);
+	uint64_t bit = users_bit(s);
 	struct cells cells = seg_cells_even_if_idle(s, users);
 	for (uint64_t bits; cells_load_checked(&cells, cell, &bits);) {
 		uint64_t next = used ? bits | bit : bits & ~bit;
@@ -106,15 +102,16 @@ error_code mark_use(struct segment *s, record family)
 		return err;
 	/* A death here or later leaves a bit that counts for nobody. */
 	FAILPOINT("register/before-use");
-	return set_user_bit(s, users, true);
+	return users.block.cells == USERS_CELLS ? set_user_bit(s, users, true) : ERR_CORRUPT;
 }
 
 void clear_use(struct segment *s, record family)
 {
 	struct extension users;
 	uint64_t seen;
-	if (!seg_find_extension(s, family, KIND_USERS, users_tag(s), &users, &seen))
+	if (!seg_find_extension(s, family, KIND_USERS, users_tag(s), &users, &seen) && users.block.cells == USERS_CELLS)
 		(void)set_user_bit(s, users, false);
+	clear_declared(s, family, (struct extension){0});
 }
 
 bool limit_max_series(const struct segment *s, struct limit_ref *ref, text name, int32_t *max_series)

@@ -92,6 +92,11 @@ error_code read_definition(const struct segment *s, record r, struct definition 
 /* Returns one of a family's cells, or zero if the record is gone. */
 uint64_t family_cell(const struct segment *s, record r, size_t cell);
 struct extension latest_help(const struct segment *s, record r);
+/* Where this worker's bit is in an extension that has one for each slot. */
+static inline uint64_t users_tag(const struct segment *s) { return (uint64_t)s->self_slot / SLOTS_PER_EXTENSION; }
+static inline size_t users_cell(const struct segment *s) { return (size_t)s->self_slot % SLOTS_PER_EXTENSION / 64; }
+static inline uint64_t users_bit(const struct segment *s) { return UINT64_C(1) << s->self_slot % 64; }
+error_code set_user_bit(struct segment *s, struct extension users, bool used);
 error_code mark_use(struct segment *s, record family);
 void clear_use(struct segment *s, record family);
 
@@ -103,6 +108,15 @@ struct limit_ref {
 
 /* Gives an operator's MaxSeries for a name. It returns false if there is none. */
 bool limit_max_series(const struct segment *s, struct limit_ref *ref, text name, int32_t *max_series);
+
+/* declared.c */
+
+/* Records this worker's TTL and MaxSeries, in place of any that it had. Without room it records none. It fails only with ERR_GONE. */
+error_code mark_declared(struct segment *s, record family, const uint64_t settings[SETTING_CELLS]);
+void clear_declared(struct segment *s, record family, struct extension except);
+bool has_declared(const struct segment *s, record family);
+/* Reports whether so many series reach a live worker's MaxSeries. */
+bool at_max_series(const struct segment *s, record family, int32_t series);
 
 /* exemplar.c */
 

@@ -302,6 +302,8 @@ void seg_set_flags(struct segment *s, uint32_t flags);
 /* Returns a number that changes whenever a worker takes a slot. */
 uint64_t seg_joins(const struct segment *s);
 bool worker_alive(int fd, uint64_t id);
+/* Reports whether a slot has a live worker with one of these flags. */
+bool seg_slot_alive_with(const struct segment *s, int fd, int slot, uint32_t flags);
 /* Reports whether another worker is alive that has none of these flags. */
 bool seg_any_worker_without(const struct segment *s, uint32_t flags);
 

@@ -80,6 +80,11 @@ uint64_t seg_joins(const struct segment *s)
 
 bool worker_alive(int fd, uint64_t id) { return id != 0 && locked(fd, worker_lock(id)); }
 
+bool seg_slot_alive_with(const struct segment *s, int fd, int slot, uint32_t flags)
+{
+	return slot < slots_used(s) && (load(&seg_slot(s, slot)[SLOT_PID]) >> 32 & flags) != 0 && worker_alive(fd, load(&seg_slot(s, slot)[SLOT_ID]));
+}
+
 bool seg_any_worker_without(const struct segment *s, uint32_t flags)
 {
 	int fd = seg_reopen(s);

@@ -18,7 +18,7 @@ static enum reason find_or_create(struct series *s, text key, record *r)
 		return ACCEPTED;
 	if (s == f->overflow)
 		return create_overflow(f, key, r);
-	if (!count_new_series(f, s->exempt_from_limit ? 0 : max_series(f)))
+	if (!count_new_series(f, s->exempt_from_limit))
 		return find(seg, key, r) ? ACCEPTED : MAX_SERIES; /* the series that took the last place may be this very one */
 	/* A death here leaves the series count high until the next sweep. */
 	FAILPOINT("create/admitted");

@@ -92,6 +92,8 @@ static error_code register_in_segment(struct family *f)
 	error_code err = insert_in_agreed_order(f, &agreed, &r);
 	if (!err)
 		err = check_and_mark(segment_of(f), &agreed, r);
+	if (!err)
+		err = mark_declared(segment_of(f), r, f->settings.cells);
 	if (!err && !new_label_order(&f->definition, &agreed, &order))
 		err = ERR_NO_MEMORY;
 	buffer_free(&agreed.encoded);
@@ -143,7 +145,7 @@ void keep_alive(struct family *f)
 	if (live_record(f))
 		return;
 	revive(f->overflow);
-	if (settings_outdated(f))
+	if (settings_outdated(f) || !has_declared(segment_of(f), f->record))
 		(void)ensure_record(f);
 }
 

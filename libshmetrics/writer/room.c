@@ -13,20 +13,20 @@ void add_to_cell(struct segment *s, record family, size_t cell, uint64_t n)
 	}
 }
 
-/* Returns the limit in force: the operator's, or else the code's. */
-int32_t max_series(struct family *f)
+/* Reports whether so many series reach the limit in force: the operator's, or else a live worker's. */
+static bool at_limit(struct family *f, int32_t series)
 {
 	int32_t limit;
 	if (limit_max_series(segment_of(f), &f->limit, f->definition.name, &limit))
-		return limit;
-	return (int32_t)family_cell(segment_of(f), f->record, CELL_MAX_SERIES);
+		return limit != 0 && series >= limit;
+	return at_max_series(segment_of(f), f->record, series);
 }
 
-bool count_new_series(struct family *f, int32_t limit)
+bool count_new_series(struct family *f, bool exempt_from_limit)
 {
 	struct cells cells = seg_cells(segment_of(f), f->record);
 	for (uint64_t old; seg_load_to_write(segment_of(f), f->record, &cells, CELL_SERIES_COUNT, &old);) {
-		if (limit != 0 && series_count(old) >= limit)
+		if (!exempt_from_limit && at_limit(f, series_count(old)))
 			return false;
 		if (cells_swap(&cells, CELL_SERIES_COUNT, old, series_count_added(old)))
 			break;

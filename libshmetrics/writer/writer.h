@@ -301,9 +301,8 @@ enum reason series_record(struct series *s, record *r);
 
 /* room.c */
 
-int32_t max_series(struct family *f);
-/* Counts one more series, unless that would exceed a limit that is not zero. */
-bool count_new_series(struct family *f, int32_t limit);
+/* Counts one more series, unless the family is at its limit. */
+bool count_new_series(struct family *f, bool exempt_from_limit);
 int32_t lower_series_count(struct segment *s, record family);
 void count_deleted_series(struct segment *s, record family);
 void add_to_cell(struct segment *s, record family, size_t cell, uint64_t n);
