@@ -18,6 +18,7 @@ import (
 type handlerConfig struct {
 	metrics           bool
 	segment           string
+	segmentGiven      bool
 	segmentOptions    metrics.Options
 	sizeGiven         bool
 	clearOnRestart    string // a key of clearByName

@@ -57,10 +57,20 @@ func main() {
 	}
 
 	config.Logger = promslog.New(logConfig)
-	if err := prefork.Run(config); err != nil {
+	if err := run(config, &handler); err != nil {
 		config.Logger.Error("Exiting", "pid", os.Getpid(), "err", err)
 		os.Exit(1)
 	}
+}
+
+func run(config prefork.Config, handler *handlerConfig) error {
+	onDefaultPath := handler.metrics && !handler.segmentGiven && handler.segment == flagvalue.UsualSegment
+	if onDefaultPath && prefork.IsMaster() {
+		if err := claimDefaultPath(handler.segment); err != nil {
+			return err
+		}
+	}
+	return prefork.Run(config)
 }
 
 func addMetricsFlags(app *kingpin.Application, handler *handlerConfig) {
@@ -74,7 +84,7 @@ func addMetricsFlags(app *kingpin.Application, handler *handlerConfig) {
 		return errors.Join(validateLimits(handler.middlewareOptions), handler.validateSizes())
 	})
 	flagvalue.Path.Var(app.Flag("segment", "Path of the shared segment. SHMETRICS_SEGMENT sets the default.").
-		Default(flagvalue.DefaultSegment()), &handler.segment)
+		Default(flagvalue.DefaultSegment()).IsSetByUser(&handler.segmentGiven), &handler.segment)
 	flagvalue.SegmentSize.Var(app.Flag("segment.size", "Room for series, such as 64m. A larger size than an existing segment's raises that, up to its max-size.").
 		Default("32MiB").IsSetByUser(&handler.sizeGiven), &handler.segmentOptions.Size)
 	flagvalue.SegmentSize.Var(app.Flag("segment.max-size", "The most that a new segment's size can later be raised to. The default is four times the size.").

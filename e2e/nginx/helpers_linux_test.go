@@ -24,6 +24,9 @@ const errorMetric = "nginx_metric_errors_total"
 type site struct {
 	init, initWorker   string // Lua
 	main, http, server string // directives
+
+	prefix  string   // as in nginxtest.Config
+	wrapper []string // likewise
 }
 
 // declaring returns a site whose workers have the global prometheus, and then run some Lua.
@@ -96,6 +99,8 @@ func (s *server) expand(text string) string {
 func (s *server) config(c site) nginxtest.Config {
 	config := nginxtest.WithLua(s.t, s.folder, s.expand(fmt.Sprintf(siteTemplate, c.http, c.init, c.initWorker, c.server)))
 	config.Main += s.expand(c.main)
+	config.Prefix = c.prefix
+	config.Wrapper = c.wrapper
 	return config
 }
 

@@ -1,5 +1,13 @@
 -- What kind of process and phase the caller is in.
 
+local ffi = require("ffi")
+local libc = require("libc")
+
+ffi.cdef([[
+  extern int shmetrics_ngx_argc asm("ngx_argc");
+  extern const char **shmetrics_ngx_argv asm("ngx_argv");
+]])
+
 local host = {
   -- Kong keeps the module under a name of its own.
   is_kong = ... == "kong.plugins.prometheus.prometheus",
@@ -45,6 +53,29 @@ end
 function host.is_kongs_stream(dict_name)
   local is_proxied = ngx.shared[dict_name] ~= nil and rawget(ngx.shared, dict_name) == nil
   return ngx.config.subsystem == "stream" and (host.is_kong or is_proxied)
+end
+
+-- nginx writes its title over the command line, but keeps a copy for a binary upgrade.
+local function config_argument()
+  local count, words = ffi.C.shmetrics_ngx_argc, ffi.C.shmetrics_ngx_argv
+  for i = count - 1, 1, -1 do
+    local attached = ffi.string(words[i]):match("^%-q?c(.*)")
+    if attached then
+      return attached == "" and i + 1 < count and ffi.string(words[i + 1]) or attached
+    end
+  end
+end
+
+local function resolve(path, folder)
+  return path:find("^/") and path or folder .. "/" .. path
+end
+
+---Returns the path of nginx.conf, which names an instance through reloads, binary upgrades and restarts.
+---@return string
+function host.config_file()
+  local file = config_argument() or ngx.config.nginx_configure():match("%-%-conf%-path=(%S+)") or "conf/nginx.conf"
+  local prefix = resolve(ngx.config.prefix(), libc.read_link("/proc/self/cwd"))
+  return (resolve(file, prefix):gsub("/+", "/"))
 end
 
 local function read_file(path)

@@ -1,5 +1,6 @@
 -- Opens the segment that the settings and the SHMETRICS_ variables name.
 
+local default_path = require("default_path")
 local ffi = require("ffi")
 local host = require("host")
 local libc = require("libc")
@@ -25,13 +26,21 @@ local function variable(name)
   return value ~= "" and value or nil
 end
 
--- Kong's stream subsystem gives one metric name other labels than http does, and so needs a file of its own.
+-- Returns "" to leave the path to SHMETRICS_SEGMENT.
 local function path_of(settings)
-  if settings.segment ~= "" or not settings.is_kongs_stream then
+  local named = variable("SHMETRICS_SEGMENT")
+  if settings.segment ~= "" or named and not settings.is_kongs_stream then
     return settings.segment
   end
-  local http_path = variable("SHMETRICS_SEGMENT") or settings.default_segment
-  return (http_path:gsub("[^/]*$", "stream_%0", 1))
+  local path = named or settings.default_segment
+  -- Kong's stream subsystem gives one metric name other labels than http does, and so needs a file of its own.
+  if settings.is_kongs_stream then
+    path = path:gsub("[^/]*$", "stream_%0", 1)
+  end
+  if named then
+    return path
+  end
+  return default_path(path)
 end
 
 -- People raise a full dictionary tenfold, which the library's ceiling of four times the size would not allow.
@@ -46,7 +55,6 @@ local function max_size_of(settings)
 end
 
 local function try_open(settings, registry)
-  settings.path = path_of(settings) -- keeps the string alive
   local config = library.new_struct("shmetrics_config", {
     options = {
       path = text(settings.path),
@@ -57,7 +65,6 @@ local function try_open(settings, registry)
       -- The workers could not open a file of root's.
       follow = host.in_privileged_agent() and 1 or 0,
     },
-    default_path = text(settings.default_segment),
     default_size = settings.dict_size,
     max_size = max_size_of(settings),
     error_help = text(segment.ERROR_HELP),
@@ -84,6 +91,10 @@ local patience_left = AGENT_PATIENCE
 ---@return string? problem
 function segment.open(settings)
   local problem = path_problem(settings) or library.load()
+  if problem then
+    return nil, problem
+  end
+  settings.path, problem = path_of(settings) -- keeps the string alive
   if problem then
     return nil, problem
   end

@@ -1,6 +1,7 @@
 package nginxtest
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -21,6 +22,11 @@ const workers = 2
 type Config struct {
 	Main string // directives of the main context
 	HTTP string // the inside of the http block
+
+	Prefix  string   // the folder of nginx.conf; a new one if empty
+	Wrapper []string // a command that runs nginx
+	// Daemon lets the master leave its parent, or it would ignore SIGUSR2. The Server's Process is then a shell.
+	Daemon bool
 }
 
 // A Server is nginx's master, with two workers. If the test runs as root, they run as nobody.
@@ -30,11 +36,21 @@ type Server struct {
 	dir string
 }
 
+// superviseDaemon starts nginx, and at SIGTERM ends every master that has a pid file in the folder $0.
+const superviseDaemon = `"$@" || exit
+sleep infinity &
+trap 'kill $! $(cat "$0"/pid*); while [ -e "$0/pid" ] || [ -e "$0/pid.oldbin" ]; do sleep 0.01; done; exit 0' TERM
+wait`
+
 // Launch runs nginx until the test ends, and does not wait for it. Its error log is the process's.
 func Launch(t testing.TB, config Config) *Server {
 	t.Helper()
-	s := &Server{t: t, dir: t.TempDir()}
-	cmd := exec.Command(proctest.Require(t, "nginx"), "-e", "stderr", "-p", s.dir, "-c", "nginx.conf")
+	s := &Server{t: t, dir: cmp.Or(config.Prefix, t.TempDir())}
+	words := slices.Concat(config.Wrapper, []string{proctest.Require(t, "nginx"), "-e", "stderr", "-p", s.dir, "-c", "nginx.conf"})
+	if config.Daemon {
+		words = slices.Concat([]string{"sh", "-c", superviseDaemon, s.dir}, words)
+	}
+	cmd := exec.Command(words[0], words[1:]...)
 	// A killed master would leave its workers behind.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
 	s.configure(config)
@@ -60,9 +76,21 @@ func (s *Server) configure(config Config) {
 	for _, kind := range []string{"client_body", "proxy", "fastcgi", "uwsgi", "scgi"} {
 		fmt.Fprintf(&tempPaths, "%s_temp_path %[1]s;", kind)
 	}
-	text := fmt.Sprintf("%s\ndaemon off; worker_processes %d; pid pid; error_log stderr notice; events {}\nhttp { access_log off; %s\n%s\n}\n",
+	if !config.Daemon {
+		config.Main += "\ndaemon off;"
+	}
+	text := fmt.Sprintf("%s\n worker_processes %d; pid pid; error_log stderr notice; events {}\nhttp { access_log off; %s\n%s\n}\n",
 		config.Main, workers, &tempPaths, config.HTTP)
 	must(s.t, os.WriteFile(filepath.Join(s.dir, "nginx.conf"), []byte(text), 0o600))
+}
+
+// Master returns the id of the newest master.
+func (s *Server) Master() int {
+	text, err := os.ReadFile(filepath.Join(s.dir, "pid"))
+	must(s.t, err)
+	pid, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	must(s.t, err)
+	return pid
 }
 
 var workerEvent = regexp.MustCompile(`(start )?worker process (\d+)( exited|\n)`)

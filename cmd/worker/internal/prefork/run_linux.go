@@ -7,10 +7,9 @@ import (
 
 // What a worker inherits from the master, and what it reports once it is ready.
 const (
-	generationEnv = "SHMETRICS_WORKER_GENERATION"
-	listenerFD    = 3
-	controlFD     = 4
-	readyReport   = "ready"
+	listenerFD  = 3
+	controlFD   = 4
+	readyReport = "ready"
 )
 
 // Run acts as the master or, in a process that the master started, as a
