@@ -54,7 +54,7 @@ func TestOptionsByName(t *testing.T) {
 	var log strings.Builder
 	m, err := mirror.Start(reg, local, mirror.Options{
 		GaugeModes:      map[string]metrics.GaugeMode{"db.open": metrics.LiveSum, "mode_typo": metrics.Shared},
-		TTLByName:       map[string]time.Duration{"b.total": time.Hour, "ttl_typo": time.Hour},
+		TTLByName:       map[string]time.Duration{"b.total": time.Minute, "ttl_typo": time.Hour},
 		MaxSeries:       1,
 		MaxSeriesByName: map[string]int{"a_total": 2, "limit_typo": 1},
 		Logger:          slog.New(slog.NewTextHandler(&log, nil)),
@@ -71,7 +71,7 @@ func TestOptionsByName(t *testing.T) {
 	}
 
 	testseg.Sweep(t, reg.Path(), 0)
-	testseg.Sweep(t, reg.Path(), 2*time.Hour)
+	testseg.Sweep(t, reg.Path(), 2*time.Minute) // after an hour, a_total would heal
 	exp.Want(1, "a_total", "k", "x")
 	if _, shown := exp.Page().Value("b_total", "k", "x"); shown {
 		t.Error("the TTL was not applied")

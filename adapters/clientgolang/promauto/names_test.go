@@ -78,7 +78,7 @@ func TestLabelsThatCollideAreRefused(t *testing.T) {
 func TestLimitsByNameAndByDefault(t *testing.T) {
 	w, exp := setup(t)
 	w.attachWith(Options{
-		TTL:             time.Hour,
+		TTL:             time.Minute,
 		TTLByName:       map[string]time.Duration{"a.total": 0},
 		MaxSeries:       1,
 		MaxSeriesByName: map[string]int{"a_total": 2},
@@ -93,7 +93,7 @@ func TestLimitsByNameAndByDefault(t *testing.T) {
 	exp.Want(2, "b_total", "shmetrics_overflow", "true")
 
 	testseg.Sweep(t, w.reg.Path(), 0)
-	testseg.Sweep(t, w.reg.Path(), 2*time.Hour)
+	testseg.Sweep(t, w.reg.Path(), 2*time.Minute) // after an hour, a_total would heal
 	exp.Want(1, "a_total", "k", "x")
 	if _, shown := exp.Page().Value("b_total", "k", "x"); shown {
 		t.Error("the default TTL was not applied")
