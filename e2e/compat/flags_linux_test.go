@@ -53,7 +53,7 @@ func flagFacts(t *testing.T, binary string) []string {
 				facts = append(facts, flag+" defaults to "+named)
 			}
 		} else if value != "" {
-			facts = append(facts, flag+" defaults to "+value)
+			facts = append(facts, flag+" defaults to "+strings.Trim(value, `"`))
 		}
 		if short != "" {
 			facts = append(facts, flag+" is also "+short)

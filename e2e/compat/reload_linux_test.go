@@ -2,6 +2,7 @@ package compat
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -27,6 +28,19 @@ func startLoad(t *testing.T, address string) *loadtest.Load {
 	t.Cleanup(func() { load.Stop() })
 	awaitMore(t, load.Finished)
 	return load
+}
+
+// startDraining begins a request that keeps an old worker counting. Once the test has ended it, counted reads its answer.
+func startDraining(t *testing.T, url string) (counted func() int) {
+	t.Helper()
+	response, err := http.Get(url)
+	expect.NoError(t, err)
+	t.Cleanup(func() { response.Body.Close() })
+	return func() (count int) {
+		_, err := fmt.Fscan(response.Body, &count)
+		expect.NoError(t, err)
+		return count
+	}
 }
 
 // awaitMore waits until a count has risen by 300.

@@ -1,8 +1,6 @@
 package compat
 
 import (
-	"fmt"
-	"net/http"
 	"syscall"
 	"testing"
 
@@ -21,9 +19,7 @@ func TestAReloadOfNginxLosesNoCount(t *testing.T) {
 	server := nginxtest.Start(t, nginxtest.WithLua(t, folder, httpBlock(t, "reload.conf", segment, address)))
 	get(t, url+"/set", "")
 	get(t, url+"/metrics", "") // starts the release's helper
-	draining, err := http.Get(url + "/draining")
-	expect.NoError(t, err)
-	defer draining.Body.Close()
+	countedWhileDraining := startDraining(t, url+"/draining")
 	load := startLoad(t, address)
 
 	current.installInto(t, folder)
@@ -33,13 +29,11 @@ func TestAReloadOfNginxLosesNoCount(t *testing.T) {
 	awaitMore(t, load.Finished)
 	result := load.Stop()
 	get(t, url+"/done", "")
-	var countedWhileDraining int
-	_, err = fmt.Fscan(draining.Body, &countedWhileDraining)
-	expect.NoError(t, err)
+	total := result.Sent + countedWhileDraining()
 
 	got := scrape(t, url+"/metrics")
 	expect.Empty(t, result.Errors)
-	got.wantSum(result.Sent+countedWhileDraining, "requests_total")
+	got.wantSum(total, "requests_total")
 	got.wantSum(result.Sent, "seconds_count")
 	got.want(7, "level")
 	got.want(0, "nginx_metric_errors_total")

@@ -1,8 +1,6 @@
 package compat
 
 import (
-	"fmt"
-	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -62,9 +60,7 @@ func TestAReloadOfGunicornLosesNoCount(t *testing.T) {
 	get(t, url+"/set", "")
 	get(t, url+"/metrics", "") // starts the release's helper
 	done := filepath.Join(t.TempDir(), "done")
-	draining, err := http.Get(url + "/draining?" + done)
-	expect.NoError(t, err)
-	defer draining.Body.Close()
+	countedWhileDraining := startDraining(t, url+"/draining?"+done)
 	load := startLoad(t, address)
 
 	current.pipInstall(t, environment)
@@ -73,13 +69,11 @@ func TestAReloadOfGunicornLosesNoCount(t *testing.T) {
 	awaitMore(t, load.Finished)
 	result := load.Stop()
 	expect.NoError(t, os.WriteFile(done, nil, 0o600))
-	var countedWhileDraining int
-	_, err = fmt.Fscan(draining.Body, &countedWhileDraining)
-	expect.NoError(t, err)
+	total := result.Sent + countedWhileDraining()
 
 	got := scrape(t, url+"/metrics")
 	expect.Empty(t, result.Errors)
-	got.wantSum(result.Sent+countedWhileDraining, "requests_total")
+	got.wantSum(total, "requests_total")
 	got.wantSum(result.Sent, "seconds_count")
 	got.want(1, "door", "name", "front", "door", "open")
 	got.want(0, "shmetrics_errors_total")
