@@ -71,7 +71,7 @@ typedef struct {
  */
 int shmetrics_open(const shmetrics_options *options, shmetrics_registry *registry, shmetrics_error *error);
 
-/* What a restart removes of what earlier runs left. Zero is not to say. */
+/* What a restart removes besides the program's default gauges. 0 means: use SHMETRICS_CLEAR_ON_RESTART. */
 enum { SHMETRICS_CLEAR_NOTHING = 1, SHMETRICS_CLEAR_GAUGES = 2, SHMETRICS_CLEAR_ALL = 3 };
 
 enum { SHMETRICS_LOG_INFO = 1, SHMETRICS_LOG_WARNING = 2, SHMETRICS_LOG_ERROR = 3 };
@@ -92,16 +92,22 @@ typedef struct {
 	shmetrics_text owner;        /* of a new segment: a user's name or number */
 	shmetrics_text error_help;   /* the help of the counter of refusals */
 	shmetrics_text helper;       /* the path of the program privileged */
-	uint64_t run;                /* names one run of the server, within which nothing is a restart; or zero */
+	uint64_t run;                /* names one run of the program, within which nothing is a restart; see program */
 	shmetrics_log log;           /* NULL writes to standard error */
 	void *log_context;
 	int clear_on_restart;
 	int keep_log;        /* lines wait for shmetrics_take_log, for a host that cannot be called back */
 	int return_refusals; /* a refusal is the call's result, and the host logs it instead of the library */
+	/*
+	 * Names the server or job. A restart is an open while no worker of the program is alive.
+	 * Empty means SHMETRICS_PROGRAM, or else the executable's base name and its arguments.
+	 * A run of zero means the parent process, if that has the same command line.
+	 */
+	shmetrics_text program;
 } shmetrics_config;
 
 /*
- * Is shmetrics_open with more options. Opening a registry again can raise its size,
+ * shmetrics_open_with is shmetrics_open with more options. Opening a registry again can raise its size,
  * and replaces its log, keep_log, return_refusals and helper.
  */
 int shmetrics_open_with(const shmetrics_config *config, shmetrics_registry *registry, shmetrics_error *error);
@@ -189,14 +195,15 @@ typedef struct {
 int shmetrics_register(shmetrics_registry registry, const shmetrics_definition *definition,
 	shmetrics_metric *metric, shmetrics_error *error);
 
-/* How a gauge combines what workers write. In all but the first, a worker's share ends with it. */
+/* How a gauge combines what workers write. In the live modes, 1 to 5, a worker's share ends with it. */
 enum {
-	SHMETRICS_SHARED = 0,
+	SHMETRICS_DEFAULT_MODE = 0, /* one value, which follows the program */
 	SHMETRICS_LIVE_SUM = 1,
 	SHMETRICS_LIVE_MAX = 2,
 	SHMETRICS_LIVE_MIN = 3,
 	SHMETRICS_PER_WORKER = 4,
-	SHMETRICS_PER_PROCESS = 5 /* as per worker, but the label is pid */
+	SHMETRICS_PER_PROCESS = 5, /* as per worker, but the label is pid */
+	SHMETRICS_SHARED = 6       /* one value, which outlives workers and restarts */
 };
 
 /* Whose spelling a histogram's le labels have. Zero leaves it as it is. */
@@ -222,6 +229,12 @@ int shmetrics_reset(shmetrics_metric metric);
 int shmetrics_delete_matching(shmetrics_metric metric, const shmetrics_text *names, const shmetrics_text *values,
 	size_t count, size_t *deleted);
 
+/*
+ * Ends this worker's share of a gauge in a live mode, and leaves the other workers' shares.
+ * The series goes with its last share. For any other metric this does nothing.
+ */
+int shmetrics_withdraw(shmetrics_metric metric, const shmetrics_text *values, size_t count);
+
 /* Empties only the overflow series, which shmetrics_reset does too. */
 int shmetrics_reset_overflow(shmetrics_metric metric);
 
@@ -239,7 +252,7 @@ typedef struct {
 	size_t struct_size;
 	uint64_t *buckets; /* NULL, or room for a count for each bound and for +Inf; not cumulative */
 	double value;      /* a counter; a gauge, in which per-worker shares are added up; or a sum */
-	double own;        /* this worker's share of a gauge, or else the same as value */
+	double own;        /* this worker's share of a gauge in a live mode, or else the same as value */
 	uint64_t count;    /* of observations */
 	int64_t created;   /* Unix milliseconds */
 } shmetrics_value;

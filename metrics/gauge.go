@@ -7,21 +7,25 @@ import (
 	"github.com/shmetrics/shmetrics/internal/writer"
 )
 
-// A GaugeMode says how a gauge combines what workers write. In every mode but
-// Shared each worker has a share of its own, which ends when the worker does.
+// A GaugeMode says how a gauge combines what workers write. In the live modes,
+// LiveSum to PerWorker, each worker has a share of its own, which ends when the worker does.
 type GaugeMode uint8
 
 const (
-	// Shared is one value that every worker writes, and that outlives them.
-	Shared GaugeMode = iota
+	// Default is one value that follows the program. What a worker sets stays until
+	// the program restarts. What a worker adds ends when another replaces it.
+	// docs/metrics.md has the exceptions, for queues, infos and timestamps.
+	Default = GaugeMode(writer.DefaultMode)
 	// LiveSum is the sum of the shares, and zero with none.
-	LiveSum
+	LiveSum = GaugeMode(schema.LiveSum)
 	// LiveMax is the greatest share. With none the series is not shown.
-	LiveMax
+	LiveMax = GaugeMode(schema.LiveMax)
 	// LiveMin is the least share. With none the series is not shown.
-	LiveMin
+	LiveMin = GaugeMode(schema.LiveMin)
 	// PerWorker shows each share, with the worker's slot number in the label "worker".
-	PerWorker
+	PerWorker = GaugeMode(schema.PerWorker)
+	// Shared is one value that every worker writes, and that outlives workers and restarts.
+	Shared = GaugeMode(writer.SharedMode)
 )
 
 // GaugeOpts describe a gauge. See Opts for the common fields.
@@ -47,7 +51,7 @@ type GaugeVec struct{ vec }
 func (r *Registry) NewGaugeVec(o GaugeOpts, labels []string) (*GaugeVec, error) {
 	v := new(GaugeVec)
 	common := Opts{o.Namespace, o.Subsystem, o.Name, o.Help, o.ConstLabels, o.TTL, o.MaxSeries}
-	if err := r.register(&v.vec, writer.Declaration{Type: schema.Gauge, Mode: schema.Mode(o.Mode)}, common, labels); err != nil {
+	if err := r.register(&v.vec, writer.Declaration{Type: schema.Gauge, Mode: writer.GaugeMode(o.Mode)}, common, labels); err != nil {
 		return nil, err
 	}
 	return v, nil
@@ -113,6 +117,10 @@ func (g *Gauge) Inc() { g.Add(1) }
 
 // Dec subtracts one.
 func (g *Gauge) Dec() { g.Add(-1) }
+
+// Withdraw ends this worker's share of a gauge in a live mode, and leaves the other
+// workers' shares. The series goes with its last share. In other modes Withdraw does nothing.
+func (g *Gauge) Withdraw() { (*writer.Series)(g).Withdraw() }
 
 // Value returns what a scrape would show (for PerWorker, the sum), or zero if that is nothing.
 // With more than 64 workers, it may still count one that ended in the last quarter of a second.

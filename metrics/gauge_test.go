@@ -179,3 +179,27 @@ func TestBusyPairsEndAtZeroThroughManyFiles(t *testing.T) {
 		})
 	}
 }
+
+func TestBusyPairsEndAtZeroThroughManyDeletions(t *testing.T) {
+	for _, mode := range []metrics.GaugeMode{metrics.Default, metrics.Shared, metrics.LiveSum} {
+		reg := metrics.Must(metrics.NewPrivate(metrics.Options{Size: 1 << 20}))
+		defer reg.Close()
+		g := metrics.Must(reg.NewGaugeVec(metrics.GaugeOpts{Name: "g", Mode: mode}, []string{"k"}))
+		var busy sync.WaitGroup
+		for worker := range 4 {
+			busy.Go(func() {
+				for i := range testseg.Scale(5000, 500_000) {
+					g.WithLabelValues("a").Inc()
+					if i%50 == worker {
+						g.DeleteLabelValues("a")
+					}
+					g.WithLabelValues("a").Dec()
+				}
+			})
+		}
+
+		busy.Wait()
+
+		expect.Equal(t, g.WithLabelValues("a").Value(), 0)
+	}
+}

@@ -48,8 +48,13 @@ type Options struct {
 	// means four times Size. About 8% of it is taken at once. If it equals Size,
 	// all is taken at once. A private registry ignores it.
 	MaxSize int64
-	// ClearOnRestart says what to remove of what earlier runs left, if no worker is
-	// alive when this one starts. A reload removes nothing.
+	// Program names the server or job. A restart is an Open while no worker of the
+	// program is alive. Empty means the executable's base name and its arguments.
+	Program string
+	// Run names one run of the program, within which no Open is a restart. Zero means
+	// the parent process if that has the same command line, as a prefork master does.
+	Run uint64
+	// ClearOnRestart says what a restart removes besides the program's default gauges.
 	ClearOnRestart Clear
 }
 
@@ -101,6 +106,8 @@ func open(opts Options, attach func(shm.Options) (*shm.Segment, error)) (*Regist
 	}
 	worker, err := writer.NewWorker(seg, writer.Options{
 		Create:         create,
+		Program:        opts.Program,
+		Run:            opts.Run,
 		ClearOnRestart: writer.Clear(opts.ClearOnRestart),
 		Prefix:         opts.Prefix,
 		LookupSize:     cmp.Or(opts.LookupMaxSize, defaultLookupSize),

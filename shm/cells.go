@@ -124,3 +124,8 @@ func (s *Segment) CellsEvenIfIdle(r Record, e Extension) Cells {
 	c.record = c.part
 	return c
 }
+
+// CellsWhile is like Cells, but the result is writable only while the first cell of an extension holds value.
+func (s *Segment) CellsWhile(r Record, e Extension, value uint64) Cells {
+	return s.writer(r, r.block, watch{&s.cellsOf(e.block)[0], value ^ e.salt()})
+}

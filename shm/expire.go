@@ -52,3 +52,30 @@ func (p *Pass) Expire(r Record) bool {
 	_, ok := p.f.markDead(r, phaseIdle)
 	return ok
 }
+
+// DeleteIf gives a record an idle mark, and deletes it if due says yes and the mark
+// is still there. So a write either comes before due, or saves the record.
+//
+// That is certain only within WithoutSweeps. Otherwise a sweeper can mark the
+// record again after such a write, while the caller is paused.
+func (s *Segment) DeleteIf(r Record, due func() bool) bool {
+	if !s.Touch(r) || !s.setPhase(r.block, phaseLive, phaseIdle) {
+		return false
+	}
+	// A death here leaves an idle mark, as a sweep does.
+	failpoint.Here("delete/marked")
+	if !due() {
+		s.Touch(r)
+		return false
+	}
+	_, deleted := s.markDead(r, phaseIdle)
+	return deleted
+}
+
+// WithoutSweeps runs fn under the sweep lock, or fails with ErrBusy.
+func (s *Segment) WithoutSweeps(fn func()) error {
+	return s.withSweepLock(func(*freer) error {
+		fn()
+		return nil
+	})
+}

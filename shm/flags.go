@@ -49,7 +49,7 @@ func (s *Segment) AnyWorker(match func(flags slotFlags) bool) bool {
 	return false
 }
 
-// SetFlags replaces this worker's flags. The meaning of the lowest bit is the caller's.
+// SetFlags replaces this worker's flags. All bits but those of flagJoining and flagOperator are the caller's.
 func (s *Segment) SetFlags(flags slotFlags) {
 	self := s.self
 	s.slot(self.Slot)[slotPID].Store(uint64(flags)<<32 | uint64(self.PID))
@@ -58,4 +58,12 @@ func (s *Segment) SetFlags(flags slotFlags) {
 // Flags returns the flags of a worker that Workers has listed.
 func (s *Segment) Flags(w Worker) slotFlags {
 	return slotFlags(s.slot(w.Slot)[slotPID].Load() >> 32)
+}
+
+// SlotsDigest returns a number that changes whenever a worker takes a slot or sets its flags.
+func (s *Segment) SlotsDigest() (sum uint64) {
+	for i := range s.slotsUsed() {
+		sum += s.slot(i)[slotID].Load() + s.slot(i)[slotPID].Load()
+	}
+	return sum
 }

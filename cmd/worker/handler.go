@@ -9,7 +9,6 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/shmetrics/shmetrics/adapters/fasthttpmetrics"
-	"github.com/shmetrics/shmetrics/cmd/worker/internal/prefork"
 	"github.com/shmetrics/shmetrics/cmd/worker/internal/proxy"
 	"github.com/shmetrics/shmetrics/metrics"
 )
@@ -42,10 +41,7 @@ func (c *handlerConfig) registryOptions(logger *slog.Logger) metrics.Options {
 	if !c.sizeGiven {
 		opts.Size = 0 // the default is for a new segment, and must not raise one that was made smaller
 	}
-	// A worker that replaces the only one also finds nobody alive, but that is no restart.
-	if prefork.StartedWithMaster() {
-		opts.ClearOnRestart = clearByName[c.clearOnRestart]
-	}
+	opts.ClearOnRestart = clearByName[c.clearOnRestart]
 	return opts
 }
 

@@ -2,7 +2,6 @@ package operator
 
 import (
 	"context"
-	"math"
 	"slices"
 
 	"github.com/shmetrics/shmetrics/internal/base/failpoint"
@@ -82,7 +81,7 @@ func (o *Operator) hasLiveShare(r shm.Record) bool {
 		if e.Kind() != schema.KindShare || o.ReadExtension(e, 0, share[:]) != nil {
 			return false
 		}
-		return math.Float64frombits(share[0]) != 0 && o.WorkerAlive(shm.WorkerID(e.Tag()))
+		return schema.HoldsValue(share[0]) && o.WorkerAlive(shm.WorkerID(e.Tag()))
 	})
 }
 

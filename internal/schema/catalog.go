@@ -18,6 +18,7 @@ type Catalog struct {
 	Unreadable map[ID]bool
 	// Limits has every limit that is set, by name. A name need not have a family.
 	Limits map[string]Limit
+	Runs   map[Program]shm.Record
 	Damage []error
 }
 
@@ -31,12 +32,17 @@ func ReadCatalog(ctx context.Context, seg *shm.Segment) (c Catalog, err error) {
 	}
 	c.Unreadable = map[ID]bool{}
 	c.Limits = map[string]Limit{}
+	c.Runs = map[Program]shm.Record{}
 	for _, r := range records {
 		key, _ := seg.Key(r, nil)
 		if name, isLimit := LimitOfKey(key); isLimit {
 			if limit := ReadLimit(seg, r); limit.IsSet() {
 				c.Limits[name] = limit
 			}
+			continue
+		}
+		if program, isRun := ProgramOfRunKey(key); isRun && r.Len() == runCells {
+			c.Runs[program] = r
 			continue
 		}
 		switch f, err := ReadFamily(seg, r); {

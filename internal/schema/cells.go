@@ -35,15 +35,17 @@ func ClockCell(r shm.Record) int { return r.Len() - 1 }
 
 // The kinds of extension. Readers skip those that they do not know.
 const (
-	KindStripe      = 1  // tag: a number. Padding, then value cells to add to the series' own.
-	KindShare       = 2  // tag: a worker's id. One float.
-	KindNative      = 3  // tag: a Chunk. Counts of native buckets.
-	KindNativeSpare = 4  // as KindNative; written only when there is no room for one of those
-	KindExemplar    = 5  // tag: bucket<<1 | large. Packed bytes.
-	KindHelp        = 6  // on a family; tag: its registration's stamp. Packed bytes.
-	KindUsers       = 7  // on a family; tag: slot/256. A bit for each slot whose worker has registered it.
-	KindCarried     = 8  // on a shared gauge; tag: an earlier file's lineage. The value last carried over from there.
-	KindDeclared    = 11 // on a family. A TTL, a MaxSeries and the workers that registered them; see declared.
+	KindStripe       = 1  // tag: a number. Padding, then value cells to add to the series' own.
+	KindShare        = 2  // on a live gauge; tag: a worker's id. One float, or Withdrawn.
+	KindNative       = 3  // tag: a Chunk. Counts of native buckets.
+	KindNativeSpare  = 4  // as KindNative; written only when there is no room for one of those
+	KindExemplar     = 5  // tag: bucket<<1 | large. Packed bytes.
+	KindHelp         = 6  // on a family; tag: its registration's stamp. Packed bytes.
+	KindUsers        = 7  // on a family; tag: slot/256. A bit for each slot whose worker has registered it.
+	KindCarried      = 8  // on a shared gauge; tag: an earlier file's lineage. The value last carried over from there.
+	KindClaim        = 9  // on a default gauge; tag: 0. A Claim, then the total of the retired shares.
+	KindDefaultShare = 10 // on a default gauge; tag: a worker's id. A float, then the worker's Program.
+	KindDeclared     = 11 // on a family. A TTL, a MaxSeries and the workers that registered them; see declared.
 )
 
 // A stripe's padding keeps its values out of any cache line that another block is in.

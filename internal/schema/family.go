@@ -38,6 +38,7 @@ const (
 	CellUnused        = 12 // an UnusedSince
 	CellBytes         = 13 // about how many bytes the family's series take
 	CellBoundSpelling = 14 // written only by a registration that names one
+	CellProgram       = 15 // the Program that registered the family last
 	cellDefinition    = 16
 )
 
@@ -135,6 +136,7 @@ type Family struct {
 	ID          ID
 	Record      shm.Record
 	Registered  uint64
+	Program     Program // that registered it last
 	SeriesCount SeriesCount
 	Bytes       uint64 // see CellBytes
 	Refusals    [Reasons]uint64
@@ -193,6 +195,7 @@ func (f *Family) RefreshCells(seg *shm.Segment) error {
 	}
 	f.Registered = cells[CellRegistered]
 	f.SeriesCount = SeriesCount(cells[CellSeriesCount])
+	f.Program = Program(cells[CellProgram])
 	f.Bytes = cells[CellBytes]
 	f.BoundSpelling = BoundSpelling(cells[CellBoundSpelling])
 	f.TTL = ttlOfCell(cells[CellTTL])

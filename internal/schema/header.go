@@ -4,8 +4,6 @@ package schema
 const (
 	// WordLimits rises whenever a limit's record may have been inserted.
 	WordLimits = 0
-	// WordStart orders workers' starts; see the package writer.
-	WordStart = 1
-	// WordRun names the last run of a server that knows its own, such as one master of nginx.
+	// WordRun stands in for the run record of a program that has none. Workers only read it.
 	WordRun = 2
 )

@@ -13,6 +13,7 @@ import (
 //
 //	family    00 'F' id
 //	limit     00 'L' name
+//	run       00 'R' program
 //	series    id (value FF)...
 //	overflow  id FE
 //
@@ -21,6 +22,7 @@ const (
 	Terminator   = 0xff
 	overflowMark = "\xfe"
 	limitMark    = "\x00L"
+	runMark      = "\x00R"
 	familyMark   = "\x00F"
 )
 

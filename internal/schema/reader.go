@@ -63,6 +63,9 @@ type Reader struct {
 	pairs [][2]uint64
 	exts  []shm.Extension
 	text  []byte
+	parts GaugeParts
+	// sawWithdrawn means that the series being read has a withdrawn share.
+	sawWithdrawn bool
 }
 
 func (r *Reader) buffer(n int) []uint64 {
@@ -126,6 +129,7 @@ func (r *Reader) read(f *Family, series shm.Record) (*Value, error) {
 	v.Shares = v.Shares[:0]
 	v.Exemplars = v.Exemplars[:0]
 	r.text = r.text[:0]
+	r.sawWithdrawn = false
 	v.Native = Native{Resolution: f.Resolution, Buckets: v.Native.Buckets[:0]}
 	if !v.add(f.Type, cells[:n]) {
 		return nil, errBadValue
@@ -137,6 +141,7 @@ func (r *Reader) read(f *Family, series shm.Record) (*Value, error) {
 	}
 	if f.Mode != Shared {
 		v.combineShares(f.Mode)
+		v.Hidden = v.Hidden || r.sawWithdrawn && len(v.Shares) == 0
 	} else if len(v.Counts) > 0 {
 		v.accumulate(f, f.Native && r.Detail&WithNative != 0)
 	}
@@ -180,6 +185,9 @@ func (r *Reader) readExtensions(f *Family, series shm.Record) (err error) {
 	if err != nil {
 		return err
 	}
+	if f.Type == Gauge && f.Mode == Shared {
+		return r.addDefaultShares(series)
+	}
 	// The list's order never changes. In another order a float total could
 	// fall by one ulp, which a scraper takes for a reset.
 	for _, e := range r.exts {
@@ -202,13 +210,24 @@ func (r *Reader) readExtensions(f *Family, series shm.Record) (err error) {
 	return nil
 }
 
+func (r *Reader) addDefaultShares(series shm.Record) error {
+	r.parts.Read(r.Segment, r.exts)
+	if !r.Segment.Alive(series) {
+		return shm.ErrGone // some parts may be missing
+	}
+	if added := r.parts.Added(liveOwners(r.Workers)); added != 0 { // -0 stays as it is
+		r.value.Number += added
+	}
+	r.value.Hidden = r.value.Hidden || r.parts.InfoEnded(liveOwners(r.Workers))
+	return nil
+}
+
 func (r *Reader) wants(f *Family, e shm.Extension) bool {
 	switch e.Kind() {
 	case KindStripe:
 		return f.Type != Gauge
 	case KindShare:
-		_, live := r.Workers[shm.WorkerID(e.Tag())]
-		return live && f.Mode != Shared
+		return f.Mode != Shared
 	case KindNative, KindNativeSpare:
 		return f.Native && r.Detail&WithNative != 0
 	case KindExemplar:
@@ -227,7 +246,11 @@ func (r *Reader) addExtension(f *Family, e shm.Extension, cells []uint64) (sound
 		if len(cells) == 0 {
 			return false
 		}
-		v.Shares = append(v.Shares, Share{r.Workers[shm.WorkerID(e.Tag())], math.Float64frombits(cells[0])})
+		if cells[0] == Withdrawn {
+			r.sawWithdrawn = true
+		} else if owner, live := r.Workers[shm.WorkerID(e.Tag())]; live {
+			v.Shares = append(v.Shares, Share{owner, math.Float64frombits(cells[0])})
+		}
 	case KindExemplar:
 		var x Exemplar
 		x, r.text, sound = unpackExemplar(r.text, e.Tag(), cells)

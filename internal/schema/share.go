@@ -1,10 +1,14 @@
 package schema
 
 import (
+	"math"
 	"strconv"
 
 	"github.com/shmetrics/shmetrics/shm"
 )
+
+// Withdrawn is the cell of a share that its worker has withdrawn. It is a NaN that no arithmetic gives.
+const Withdrawn uint64 = 0x7ff8_0000_0057_4448
 
 // A Share is one live worker's part of a gauge.
 type Share struct {
@@ -14,8 +18,9 @@ type Share struct {
 
 // An Owner is the live worker that a share belongs to.
 type Owner struct {
-	Slot int
-	pid  uint32 // in the worker's own PID namespace
+	Slot    int
+	Program Program
+	pid     uint32 // in the worker's own PID namespace
 	// pidRepeats says that a worker in a lower slot has the same pid, as one in another container may.
 	pidRepeats bool
 }
@@ -26,7 +31,7 @@ func Owners(seg *shm.Segment, workers []shm.Worker) map[shm.WorkerID]Owner {
 	seen := make(map[uint32]bool, len(workers))
 	for _, w := range workers {
 		pid := seg.OwnPID(w)
-		owners[w.ID] = Owner{Slot: w.Slot, pid: pid, pidRepeats: seen[pid]}
+		owners[w.ID] = Owner{Slot: w.Slot, Program: ProgramOfFlags(seg.Flags(w)), pid: pid, pidRepeats: seen[pid]}
 		seen[pid] = true
 	}
 	return owners
@@ -46,3 +51,40 @@ func (m Mode) ShareLabel(o Owner) (name, value string) {
 	}
 	return ProcessLabel, value
 }
+
+// liveOwners is the Liveness of what Owners returned.
+type liveOwners map[shm.WorkerID]Owner
+
+func (l liveOwners) WorkerAlive(id shm.WorkerID) bool {
+	_, alive := l[id]
+	return alive
+}
+
+func (l liveOwners) ProgramAlive(p Program) bool {
+	for _, owner := range l {
+		if owner.Program == p {
+			return true
+		}
+	}
+	return false
+}
+
+// AllWithdrawn reports whether a live gauge's series has a withdrawn share, and no live worker's other share.
+func AllWithdrawn(seg *shm.Segment, series shm.Record) bool {
+	exts, _ := seg.Extensions(series, nil)
+	withdrawn := false
+	for _, e := range exts {
+		var share [1]uint64
+		switch {
+		case e.Kind() != KindShare || seg.ReadExtension(e, 0, share[:]) != nil:
+		case share[0] == Withdrawn:
+			withdrawn = true
+		case seg.WorkerAlive(shm.WorkerID(e.Tag())):
+			return false
+		}
+	}
+	return withdrawn
+}
+
+// HoldsValue reports whether a live gauge's share is neither zero nor withdrawn.
+func HoldsValue(share uint64) bool { return share != Withdrawn && math.Float64frombits(share) != 0 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"math"
 	"time"
 
 	"github.com/shmetrics/shmetrics/internal/base/failpoint"
@@ -19,17 +18,18 @@ type pass struct {
 	now      func() time.Time
 	catalog  schema.Catalog
 	families map[schema.ID]*family
-	alive    map[shm.WorkerID]bool
+	live     liveness
 	anyTTL   bool // some family has one
 	renamed  bool // a family has been given its name back
 	// expiring has the buckets of the visited series that time alone may expire.
 	expiring []uint32
 
-	key  []byte
-	exts []shm.Extension // of the record being visited
+	key   []byte
+	exts  []shm.Extension   // of the record being visited
+	parts schema.GaugeParts // likewise
 }
 
-func (s *Sweeper) newPass(ctx context.Context, locked *shm.Pass) (*pass, error) {
+func (s *Sweeper) newPass(ctx context.Context, locked *shm.Pass, workers []shm.Worker) (*pass, error) {
 	catalog, same, err := s.catalog.Read(ctx, s.seg)
 	if err != nil {
 		return nil, err
@@ -43,7 +43,7 @@ func (s *Sweeper) newPass(ctx context.Context, locked *shm.Pass) (*pass, error) 
 		}
 		s.families = families
 	}
-	return &pass{Pass: locked, seg: s.seg, now: s.Now, catalog: catalog, families: s.families, alive: map[shm.WorkerID]bool{}}, nil
+	return &pass{Pass: locked, seg: s.seg, now: s.Now, catalog: catalog, families: s.families, live: newLiveness(s.seg, workers)}, nil
 }
 
 // visitAgain has the next sweep visit the current record's chain, even if it makes no whole walk.
@@ -87,8 +87,8 @@ func (p *pass) cell(r shm.Record, i int) uint64 {
 func (p *pass) visit(r shm.Record) {
 	p.key, _ = p.seg.Key(r, p.key[:0])
 	if id, ok := schema.FamilyOfKey(p.key); ok && p.families[id] != nil {
-		p.dropUnused(r)
-		for _, e := range schema.OutdatedDeclared(p.seg, p.exts, p.workerAlive) {
+		p.dropOutdatedHelp(r)
+		for _, e := range schema.OutdatedDeclared(p.seg, p.exts, p.live.WorkerAlive) {
 			p.Drop(r, e)
 		}
 	}
@@ -96,8 +96,15 @@ func (p *pass) visit(r shm.Record) {
 	if !ok || r.Len() == 0 || p.catalog.Unreadable[id] {
 		return // what this version does not understand stays as it is
 	}
-	hasLiveShare := p.dropUnused(r)
+	p.readExtensions(r)
 	f := p.families[id]
+	if p.expireEndedGauge(r) {
+		if f != nil && !schema.IsOverflow(values) {
+			p.uncount(f, r.Size())
+		}
+		return
+	}
+	hasLiveShare := p.dropEndedShares(r)
 	switch {
 	case f == nil:
 		p.expireOrphan(id, r, hasLiveShare)
@@ -120,6 +127,11 @@ func (p *pass) visitSeries(f *family, r shm.Record, hasLiveShare bool) {
 		f.bytes += bytes
 		return
 	}
+	p.uncount(f, bytes)
+}
+
+// uncount counts a series that this pass has deleted.
+func (p *pass) uncount(f *family, bytes int) {
 	// A death here leaves the series count high until the next walk.
 	failpoint.Here("expire/before-count")
 	p.Set(f.Record, schema.CellSeriesCount, func(c uint64) uint64 { return uint64(schema.SeriesCount(c).Plus(0, 1)) })
@@ -161,37 +173,20 @@ func (p *pass) expireOrphan(id schema.ID, r shm.Record, hasLiveShare bool) {
 	}
 }
 
-// dropUnused frees dead workers' shares and outdated help. It reports whether a
-// live worker has a share that is not zero.
-func (p *pass) dropUnused(r shm.Record) (hasLiveShare bool) {
+// readExtensions lists the extensions of the record being visited.
+func (p *pass) readExtensions(r shm.Record) {
 	p.exts = p.exts[:0]
-	if !p.seg.Extended(r) {
-		return false
+	if p.seg.Extended(r) {
+		p.exts, _ = p.seg.Extensions(r, p.exts)
 	}
-	p.exts, _ = p.seg.Extensions(r, p.exts)
-	help, _ := schema.LatestHelp(p.exts)
-	for _, e := range p.exts {
-		var share [1]uint64
-		switch {
-		case e.Kind() == schema.KindHelp && e != help:
-			p.Drop(r, e)
-		case e.Kind() != schema.KindShare:
-		case !p.workerAlive(shm.WorkerID(e.Tag())):
-			p.Drop(r, e)
-		case p.seg.ReadExtension(e, 0, share[:]) == nil:
-			hasLiveShare = hasLiveShare || math.Float64frombits(share[0]) != 0
-		}
-	}
-	return hasLiveShare
 }
 
-// workerAlive asks only after the worker's share was seen: a list taken
-// earlier would lack a worker that has joined since.
-func (p *pass) workerAlive(id shm.WorkerID) bool {
-	alive, asked := p.alive[id]
-	if !asked {
-		alive = p.seg.WorkerAlive(id)
-		p.alive[id] = alive
+func (p *pass) dropOutdatedHelp(family shm.Record) {
+	p.readExtensions(family)
+	latest, _ := schema.LatestHelp(p.exts)
+	for _, e := range p.exts {
+		if e.Kind() == schema.KindHelp && e != latest {
+			p.Drop(family, e)
+		}
 	}
-	return alive
 }

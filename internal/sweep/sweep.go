@@ -116,12 +116,12 @@ func (s *Sweeper) sweep(ctx context.Context, checkActivity bool) (damaged int, e
 // since the last whole walk is a reason.
 func (s *Sweeper) run(ctx context.Context, locked *shm.Pass, checkActivity bool) (damaged int, err error) {
 	// joins is read before the workers. A worker that it counts is then listed or dead.
-	now := activity{joins: s.seg.Joins(), workers: s.seg.Workers()}
+	now := activity{joins: s.seg.SlotsDigest(), workers: s.seg.Workers()}
 	now.keys, now.deletes = s.seg.Counts()
 	// Whatever ends this pass early, the next one walks everything.
 	last := s.lastWalk
 	s.lastWalk = walk{}
-	p, err := s.newPass(ctx, locked)
+	p, err := s.newPass(ctx, locked, now.workers)
 	if err != nil {
 		return 0, err
 	}
@@ -131,6 +131,7 @@ func (s *Sweeper) run(ctx context.Context, locked *shm.Pass, checkActivity bool)
 		now.seriesCounts += f.SeriesCount
 	}
 	whole := p.reviewFamilies(schema.UsersAmong(s.seg, now.workers), s.RetireAfter)
+	p.expireRuns()
 	if p.renamed {
 		s.catalog.Forget()
 	}

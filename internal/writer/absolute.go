@@ -1,7 +1,6 @@
 package writer
 
 import (
-	"hash/maphash"
 	"math"
 
 	"github.com/shmetrics/shmetrics/internal/schema"
@@ -9,11 +8,6 @@ import (
 
 // This file serves adapters that keep a gauge's value themselves, and write the
 // whole of it at each update.
-
-// TrySet is Set, except that it returns a refusal instead of counting it.
-func (s *Series) TrySet(v float64) schema.Reason {
-	return s.tryGauge(gaugeUpdate{v, true})
-}
 
 // SetOverflowPart replaces the steps that count in the overflow series on behalf
 // of a live gauge's series. They leave it when a Set finds room.
@@ -25,16 +19,16 @@ func (s *Series) SetOverflowPart(part float64) {
 	f.gauge.mu.Lock()
 	defer f.gauge.mu.Unlock()
 	steps := &f.gauge.overflowed
-	steps.forgetIfDeleted(f.worker.current.Load())
+	f.noticeDeletedOverflow()
 	earlier, _ := steps.of(s.key)
 	if part == earlier {
 		return
 	}
 	// The key is tracked even beyond maxTrackedKeys, since the caller keeps more than this for each series.
 	if steps.byKey == nil {
-		steps.byKey = map[uint64]float64{}
+		steps.byKey = map[keyHash]float64{}
 	}
-	steps.byKey[maphash.Bytes(keySeed, s.key)] = earlier
+	steps.byKey[hashOf(s.key)] = earlier
 	f.addToOverflow(s.key, part-earlier)
 }
 

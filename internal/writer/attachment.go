@@ -21,7 +21,8 @@ type attachment struct {
 	sweeper *sweep.Sweeper // the background goroutine's
 }
 
-func newAttachment(seg *shm.Segment, onRestart Clear) *attachment {
+// newAttachment is for a worker that has not started yet.
+func newAttachment(seg *shm.Segment) *attachment {
 	// The slot's last worker has left its marks on the families that it had.
 	families, _ := seg.Catalog(context.Background())
 	for _, r := range families {
@@ -31,7 +32,6 @@ func newAttachment(seg *shm.Segment, onRestart Clear) *attachment {
 	}
 	// A death until here leaves marks that count for nobody.
 	failpoint.Here("join/before-flags")
-	start(seg, onRestart)
 	return &attachment{Segment: seg, index: keyindex.New(seg, keyindex.Options{}), sweeper: sweep.New(seg)}
 }
 
@@ -40,7 +40,7 @@ func (a *attachment) markUse(family shm.Record) error {
 	err := schema.MarkUse(a.Segment, family)
 	if errors.Is(err, shm.ErrFull) {
 		// Sweepers then keep every family for as long as this worker lives.
-		a.SetFlags(0)
+		a.SetFlags(a.Flags(a.Self()) &^ schema.FlagMarksUse)
 		return nil
 	}
 	return err

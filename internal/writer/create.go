@@ -82,6 +82,10 @@ func (s *Series) findOrCreate(at *location) (r shm.Record, created bool, why sch
 	r, created, why = at.insert(f.seriesSpec(at.familyRecord, scratch[:0]))
 	if created {
 		at.countBytes(r.Size())
+		if f.gauge.isDefault.Load() {
+			// A death here leaves a series at zero that no restart deletes until it is written.
+			_, _ = s.claim(&binding{attachment: at.attachment, record: r}, 0)
+		}
 	} else {
 		at.cancelNewSeries()
 	}

@@ -15,7 +15,7 @@ import (
 type Declaration struct {
 	Name      string // without the worker's prefix
 	Type      schema.Type
-	Mode      schema.Mode
+	Mode      GaugeMode
 	Labels    []string
 	Help      string
 	TTL       time.Duration
@@ -23,6 +23,22 @@ type Declaration struct {
 	Buckets   BucketOptions // of a histogram
 	// Source has the names from before an adapter escaped them. It is nil if nothing was escaped.
 	Source *SourceNames
+}
+
+// A GaugeMode is a metrics.GaugeMode. The live modes have schema.Mode's numbers.
+type GaugeMode uint8
+
+const (
+	DefaultMode GaugeMode = 0
+	SharedMode  GaugeMode = 6
+)
+
+// Stored returns the mode in the gauge's definition.
+func (m GaugeMode) Stored() schema.Mode {
+	if m == SharedMode {
+		return schema.Shared
+	}
+	return schema.Mode(m)
 }
 
 // BucketOptions describe a histogram's buckets. metrics.HistogramOpts explains them.
@@ -50,7 +66,7 @@ func (w *Worker) Declare(m Declaration) (*Family, error) {
 
 func (w *Worker) declare(m Declaration) (*Family, error) {
 	// The texts are copied, since the caller may overwrite their bytes.
-	d := schema.Definition{Name: strings.Clone(w.options.Prefix + m.Name), Type: m.Type, Mode: m.Mode}
+	d := schema.Definition{Name: strings.Clone(w.options.Prefix + m.Name), Type: m.Type, Mode: m.Mode.Stored()}
 	for _, label := range m.Labels {
 		d.Labels = append(d.Labels, strings.Clone(label))
 	}
@@ -66,7 +82,11 @@ func (w *Worker) declare(m Declaration) (*Family, error) {
 		m.Buckets.addTo(&d)
 		settings.MaxBuckets = int(min(cmp.Or(m.Buckets.NativeMaxBuckets, schema.DefaultMaxBuckets), schema.MostBuckets))
 	}
-	return w.Register(d, settings)
+	f, err := w.Register(d, settings)
+	if err == nil && m.Type == schema.Gauge {
+		f.gauge.isDefault.Store(m.Mode == DefaultMode && !strings.HasSuffix(d.Name, timestampSuffix))
+	}
+	return f, err
 }
 
 // ValidateName says why a program may not give a metric this name.
@@ -79,7 +99,7 @@ func ValidateName(name string) error {
 
 func (m *Declaration) validate() error {
 	switch {
-	case m.Mode > schema.PerWorker: // later modes are for other languages' adapters
+	case m.Mode.Stored() > schema.PerWorker: // later modes are for other languages' adapters
 		return fmt.Errorf("mode %d is unknown", m.Mode)
 	case m.Name == "":
 		return errors.New("the name is empty")

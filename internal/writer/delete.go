@@ -6,6 +6,7 @@ import (
 	"github.com/shmetrics/shmetrics/internal/base/failpoint"
 	"github.com/shmetrics/shmetrics/internal/base/yield"
 	"github.com/shmetrics/shmetrics/internal/schema"
+	"github.com/shmetrics/shmetrics/shm"
 )
 
 // Delete removes one series, and reports whether it existed.
@@ -53,4 +54,13 @@ func (f *Family) ResetOverflow() {
 		b.attachment.Delete(b.record)
 		f.overflow.Revive()
 	}
+}
+
+// deleteIf is shm's DeleteIf for a series or a family.
+func deleteIf(seg *shm.Segment, r shm.Record, due func() bool) bool {
+	// The time of an earlier idle mark would make a sweeper take the record for long idle.
+	cells := seg.Cells(r)
+	for seg.Touch(r) && !cells.Update(schema.ClockCell(r), func(c uint64) uint64 { return uint64(schema.Clock(c).WithoutIdle()) }) {
+	}
+	return seg.DeleteIf(r, due)
 }

@@ -152,6 +152,7 @@ func (f *Family) writeSettings(p *familyRecord, oldHelp string) {
 			return v
 		})
 	}
+	p.update(schema.CellProgram, func(uint64) uint64 { return uint64(f.worker.identity.program) })
 	if oldHelp != f.settings.Help {
 		help, created, err := p.Extend(p.record, schema.KindHelp, f.stamp, schema.HelpSpec(f.settings.Help))
 		p.helpPending = err != nil

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 	"sync"
+	"sync/atomic"
 
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/shm"
@@ -13,55 +14,89 @@ import (
 type gaugeUpdate struct {
 	value float64
 	isSet bool
+	// isCarried marks a step that comes from a replaced file, and that the holding has noted already.
+	isCarried bool
 }
 
-func (u gaugeUpdate) apply(cell uint64) uint64 {
-	if u.isSet {
-		return math.Float64bits(u.value)
-	}
-	return math.Float64bits(math.Float64frombits(cell) + u.value)
+func replaceFloat(value float64) func(uint64) uint64 {
+	return func(uint64) uint64 { return math.Float64bits(value) }
 }
 
 func plusFloat(step float64) func(uint64) uint64 {
 	return func(old uint64) uint64 { return math.Float64bits(math.Float64frombits(old) + step) }
 }
 
+// A gaugeAccess says which update may write a binding's cell without the lock.
+type gaugeAccess uint8
+
+const (
+	setsCell gaugeAccess = iota + 1
+	stepsCell
+	// stepsDefaultShare is stepsCell, unless the cell would go below zero.
+	stepsDefaultShare
+)
+
 // gaugeState is what a worker remembers of its own writes to a gauge family.
 //
-// A gauge's handle becomes writable at its first update, and able to add at its
-// first step. Those take mu. Other updates take no lock.
+// A gauge's handle becomes writable at its first update, which takes mu. Later
+// updates of the same kind take no lock.
 type gaugeState struct {
+	isDefault atomic.Bool // the family is a default gauge, and no plain shared one
+
 	mu         sync.Mutex
-	written    writtenGauges // in the current file
+	holdings   holdings
 	overflowed overflowedSteps
 }
 
-// Set sets a gauge, or this worker's share of it.
-func (s *Series) Set(v float64) { s.updateGauge(gaugeUpdate{v, true}) }
-
-// AddGauge adds to a gauge, or to this worker's share of it.
-func (s *Series) AddGauge(step float64) { s.updateGauge(gaugeUpdate{step, false}) }
-
-func (s *Series) updateGauge(u gaugeUpdate) {
-	if why := s.tryGauge(u); why != schema.Accepted {
+// Set sets a gauge, or this worker's share of a live gauge.
+func (s *Series) Set(v float64) {
+	if why := s.TrySet(v); why != schema.Accepted {
 		s.family.Refuse(why)
 	}
 }
 
-// tryGauge makes an update, and returns why it did not reach its own series.
-func (s *Series) tryGauge(u gaugeUpdate) schema.Reason {
+// TrySet is Set, except that it returns a refusal instead of counting it.
+func (s *Series) TrySet(v float64) schema.Reason {
 	b := s.bound.Load()
-	if b.allows(u) && b.Update(0, u.apply) && (b.RecordLive() || s.keptUpdate(b)) {
+	if b.gauge == setsCell && !b.holding.hasSteps.Load() && b.Update(0, replaceFloat(v)) && (b.RecordLive() || s.keptUpdate(b)) {
 		return schema.Accepted
 	}
-	state := s.family.gauge
-	state.mu.Lock()
-	defer state.mu.Unlock()
-	return s.writeGauge(u)
+	return s.lockAndWrite(gaugeUpdate{value: v, isSet: true})
 }
 
-// allows reports whether the worker has noted that it makes such updates to the series.
-func (b *binding) allows(u gaugeUpdate) bool { return u.isSet || b.adds }
+// AddGauge adds to a gauge.
+func (s *Series) AddGauge(step float64) {
+	if s.tryStep(s.bound.Load(), step) {
+		return
+	}
+	if why := s.lockAndWrite(gaugeUpdate{value: step}); why != schema.Accepted {
+		s.family.Refuse(why)
+	}
+}
+
+// tryStep makes a step without the lock, and reports whether it could.
+func (s *Series) tryStep(b *binding, step float64) bool {
+	if b.gauge < stepsCell {
+		return false
+	}
+	h := b.holding
+	isAlone, swapped := h.swapStep(b, step)
+	if !swapped {
+		return false
+	}
+	// A rise is noted before the look at the record, and a fall after it. So
+	// whoever finds the record deleted never finds too little in the holding.
+	if step > 0 {
+		h.note(step, isAlone)
+	}
+	kept := b.RecordLive() || s.keptUpdate(b)
+	if kept && step < 0 {
+		h.note(step, isAlone)
+	} else if !kept && step > 0 {
+		h.note(-step, false)
+	}
+	return kept
+}
 
 // keptUpdate clears any idle mark after a write, and reports whether the write
 // counts. It does not if the record expired while the writer was paused.
@@ -70,15 +105,22 @@ func (s *Series) keptUpdate(b *binding) bool {
 	return b.attachment.Touch(b.record) || !s.family.worker.isCurrent(b.attachment)
 }
 
+func (s *Series) lockAndWrite(u gaugeUpdate) schema.Reason {
+	state := s.family.gauge
+	state.mu.Lock()
+	defer state.mu.Unlock()
+	return s.writeGauge(u)
+}
+
 // writeGauge applies an update to the series, or else to the overflow series.
-// The caller holds the gauge's lock.
+// The caller holds the gauge's lock, as do those of all functions below.
 func (s *Series) writeGauge(u gaugeUpdate) schema.Reason {
 	if s.refusal != schema.Accepted {
 		return s.refusal
 	}
 	f := s.family
 	steps := &f.gauge.overflowed
-	steps.forgetIfDeleted(f.worker.current.Load())
+	f.noticeDeletedOverflow()
 	earlier, tracked := steps.of(s.key)
 	why := steps.reason
 	if tracked || u.isSet || steps.untracked == 0 || s.wasWritten() {
@@ -94,7 +136,7 @@ func (s *Series) writeGauge(u gaugeUpdate) schema.Reason {
 		f.addToOverflow(s.key, -earlier)
 	case why != schema.Accepted && !u.isSet:
 		steps.reason = why
-		f.addToOverflow(s.key, u.value)
+		s.overflowStep(u, earlier)
 	}
 	return why
 }
@@ -102,55 +144,144 @@ func (s *Series) writeGauge(u gaugeUpdate) schema.Reason {
 // wasWritten reports whether this worker has written the series in its present life.
 func (s *Series) wasWritten() bool {
 	s.Revive()
-	return s.family.gauge.written.has(s.bound.Load().record)
+	h := s.family.gauge.holdings.byKey[hashOf(s.key)]
+	return h != nil && h.isAlive(s.family.worker.current.Load())
 }
+
+// enterRecord binds the handle to a live record, and returns the worker's holding in it.
+func (s *Series) enterRecord() (*binding, *holding, schema.Reason) {
+	for {
+		b := s.bound.Load()
+		if s.family.worker.isCurrent(b.attachment) && b.attachment.Touch(b.record) {
+			h := s.family.gauge.holdings.of(hashOf(s.key), b.attachment)
+			h.enter(b)
+			return b, h, schema.Accepted
+		}
+		if why := s.rebind(b); why != schema.Accepted {
+			return nil, nil, why
+		}
+	}
+}
+
+// errTryAgain says that a gauge's record has changed under an update, which has had no effect.
+var errTryAgain = shm.ErrGone
 
 // writeOwnGauge applies an update to the series itself, and makes the handle writable.
 func (s *Series) writeOwnGauge(u gaugeUpdate) schema.Reason {
+	write := (*Series).step
+	if u.isSet {
+		write = (*Series).set
+	}
 	for {
-		b := s.bound.Load()
-		if !s.family.worker.isCurrent(b.attachment) || !b.attachment.Touch(b.record) {
-			if why := s.rebind(b); why != schema.Accepted {
-				return why
-			}
-			continue
+		b, h, why := s.enterRecord()
+		if why != schema.Accepted {
+			return why
 		}
-		applied := false
-		if !b.Writable() || !b.allows(u) {
-			cells, created, err := s.gaugeCells(b, u)
-			if errors.Is(err, shm.ErrGone) {
-				continue
-			}
-			if err != nil {
-				return schema.SegmentFull
-			}
-			b = &binding{writeTarget: writeTarget{Cells: cells, adds: !u.isSet}, attachment: b.attachment, record: b.record}
-			s.bound.Store(b)
-			s.family.gauge.written.add(b.attachment.Segment, b.record, b.adds)
-			applied = created
+		next := &binding{attachment: b.attachment, record: b.record, holding: h}
+		if b.gauge >= stepsCell && !u.isSet && b.holding == h && b.Writable() {
+			next = b
 		}
-		if (applied || b.Update(0, u.apply)) && b.attachment.Touch(b.record) {
+		switch err := write(s, next, u); {
+		case err == nil:
 			return schema.Accepted
+		case !errors.Is(err, errTryAgain):
+			return schema.SegmentFull
 		}
 	}
 }
 
-// gaugeCells returns the cell that this worker writes: the record's, or its share.
-// A share that it creates has the update applied already, so that no scrape takes
-// a passing zero for the minimum.
-func (s *Series) gaugeCells(b *binding, u gaugeUpdate) (cells shm.Cells, created bool, err error) {
-	seg := b.attachment
+// set makes a Set through a new binding.
+func (s *Series) set(b *binding, u gaugeUpdate) (err error) {
+	h := b.holding
+	if h.hasSteps.Load() {
+		h.overlapped.Store(true)
+	}
 	if s.family.Mode == schema.Shared {
-		return seg.Cells(b.record), false, nil
+		err = s.setBase(b, u.value)
+	} else {
+		err = s.setLiveShare(b, u.value)
 	}
-	// Urgent, or after a reload a full segment would have no room for the new workers.
-	spec := shm.Spec{Cells: 1, Init: []uint64{u.apply(0)}, Priority: shm.Urgent}
-	if s == s.family.overflow {
-		spec.Priority = shm.Critical // it takes what found no room as Urgent
-	}
-	share, created, err := s.family.extend(b, schema.KindShare, uint64(seg.Self().ID), spec, forExactness)
 	if err != nil {
-		return cells, false, err
+		return err
 	}
-	return seg.ExtensionCells(b.record, share), created, nil
+	if !b.attachment.Touch(b.record) {
+		return errTryAgain
+	}
+	if h.hasSteps.Load() {
+		h.noteSet(u.value)
+	} else {
+		s.bound.Store(b)
+	}
+	return nil
+}
+
+// step makes a step through a binding that is new, or that can make steps already.
+func (s *Series) step(b *binding, u gaugeUpdate) error {
+	h := b.holding
+	part := u.value
+	if !u.isCarried {
+		part = h.unpaired(u.value)
+	}
+	applied := false
+	if b.gauge == 0 {
+		var err error
+		if applied, err = s.bindForSteps(b, part); err != nil {
+			return err
+		}
+	}
+	isFirst := !h.hasSteps.Swap(true)
+	if !applied && !u.isCarried && s.tryStep(b, u.value) {
+		s.bound.Store(b)
+		return nil
+	}
+	isAlone := applied && isFirst && !u.isCarried
+	if !isAlone {
+		h.overlapped.Store(true)
+	}
+	if !applied && !s.addToCell(b, part) || !b.attachment.Touch(b.record) {
+		h.overlapped.Store(true)
+		return errTryAgain
+	}
+	if isAlone {
+		h.note(u.value, true)
+	} else if !u.isCarried {
+		h.noteLocked(u.value, part)
+	}
+	s.bound.Store(b) // only now is the holding ready for other goroutines
+	return nil
+}
+
+// bindForSteps gives a new binding the cell that takes this worker's steps. A share
+// that it creates has the first step applied already.
+func (s *Series) bindForSteps(b *binding, step float64) (applied bool, err error) {
+	if s.family.Mode == schema.Shared {
+		return s.bindDefaultSteps(b, step)
+	}
+	b.gauge = stepsCell
+	return s.bindShare(b, schema.KindShare, math.Float64bits(step))
+}
+
+// addToCell makes a step that tryStep could not. It returns false if the step needs another binding.
+func (s *Series) addToCell(b *binding, step float64) bool {
+	goesBelowZero := false
+	written := b.Update(0, func(old uint64) uint64 {
+		if old == schema.Withdrawn {
+			return math.Float64bits(step)
+		}
+		sum := math.Float64frombits(old) + step
+		goesBelowZero = false
+		if sum >= 0 || b.gauge != stepsDefaultShare {
+			return math.Float64bits(sum)
+		}
+		if goesBelowZero = plusWithoutRemainder(math.Float64frombits(old), step) < 0; goesBelowZero {
+			return old
+		}
+		return math.Float64bits(max(sum, 0))
+	})
+	if written && goesBelowZero {
+		// A death here leaves the series lasting, without the step.
+		_, _ = s.claim(b, schema.ClaimLasting)
+		s.bound.Store(&binding{writeTarget: unbound.writeTarget, attachment: b.attachment, record: b.record})
+	}
+	return written && !goesBelowZero
 }

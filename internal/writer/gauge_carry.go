@@ -9,47 +9,40 @@ import (
 	"github.com/shmetrics/shmetrics/shm"
 )
 
-// writtenGauges are the series that a worker has written. The set forgets deleted ones whenever it has doubled.
-type writtenGauges struct {
-	// added says for each whether the worker has added to it, or only set it.
-	added   map[shm.Record]bool
-	pruneAt int
-}
-
-func (w *writtenGauges) has(r shm.Record) bool {
-	_, found := w.added[r]
-	return found
-}
-
-func (w *writtenGauges) add(seg *shm.Segment, r shm.Record, added bool) {
-	if len(w.added) >= w.pruneAt {
-		alive := map[shm.Record]bool{} // a new map, since a map never shrinks
-		for r, added := range w.added {
-			if seg.Alive(r) {
-				alive[r] = added
-			}
-		}
-		w.added = alive
-		w.pruneAt = max(2*len(alive), 8)
-	}
-	w.added[r] = w.added[r] || added
+// A source is a gauge's series in a replaced file.
+type source struct {
+	*shm.Segment
+	record   shm.Record
+	hasSteps bool // this worker has added to it, and not only set it
 }
 
 // carryGauges copies the gauges that this worker has written from a replaced
 // file to the current one. A gauge is a state and not a count of events: starting
 // it from zero would be wrong for good.
 //
-// order is the old file's. The caller holds the gauge's lock.
-func (f *Family) carryGauges(old *shm.Segment, order labelOrder) {
-	written := f.gauge.written
-	f.gauge.written = writtenGauges{}
+// old reads the file of the attachment left, and order is that file's. The caller holds the gauge's lock.
+func (f *Family) carryGauges(old *shm.Segment, left *attachment, order labelOrder) {
 	steps := &f.gauge.overflowed
-	if !old.Alive(steps.record) && steps.record != (shm.Record{}) {
-		*steps = overflowedSteps{}
-	}
+	overflowWasDeleted := steps.record != (shm.Record{}) && !old.Alive(steps.record)
 	steps.record = shm.Record{}
+	written := map[shm.Record]bool{}
+	for _, h := range f.gauge.holdings.byKey {
+		switch {
+		case h.seg == nil:
+		case h.seg == left && old.Alive(h.record):
+			written[h.record] = written[h.record] || h.hasSteps.Load()
+			h.overlapped.Store(true)
+			h.isMoving = true
+			h.seg = nil // it has lost nothing
+		default:
+			h.lose()
+		}
+	}
+	if overflowWasDeleted {
+		f.loseOverflowedSteps()
+	}
 
-	for r, added := range written.added {
+	for r, hasSteps := range written {
 		key, err := old.Key(r, nil)
 		if err != nil {
 			continue
@@ -61,68 +54,97 @@ func (f *Family) carryGauges(old *shm.Segment, order labelOrder) {
 			s.exemptFromLimit = true // others may have taken its place in the new file
 		}
 		if f.Mode == schema.Shared {
-			s.carrySharedGauge(old, r, added)
+			s.carrySharedGauge(source{old, r, hasSteps})
 		} else {
-			s.carryShare(old, r, added)
+			s.carryLiveShare(source{old, r, hasSteps})
 		}
 	}
 }
 
-// carryShare copies this worker's share of a record in the old file.
-func (s *Series) carryShare(old *shm.Segment, r shm.Record, added bool) {
+// carryLiveShare copies this worker's share of a live gauge.
+func (s *Series) carryLiveShare(from source) {
 	f := s.family
-	exts, _ := old.Extensions(r, nil)
+	exts, _ := from.Extensions(from.record, nil)
 	for _, e := range exts {
 		var cell [1]uint64
-		if e.Kind() != schema.KindShare || e.Tag() != uint64(old.Self().ID) || old.ReadExtension(e, 0, cell[:]) != nil {
+		if e.Kind() != schema.KindShare || e.Tag() != uint64(from.Self().ID) || from.ReadExtension(e, 0, cell[:]) != nil {
 			continue
 		}
 		share := math.Float64frombits(cell[0])
-		if s == f.overflow {
+		switch {
+		case cell[0] == schema.Withdrawn:
+		case s == f.overflow:
 			f.gauge.overflowed.unwritten += share
 			f.flushOverflowedSteps()
-		} else {
-			s.writeGauge(gaugeUpdate{share, !added})
+		default:
+			s.writeGauge(gaugeUpdate{value: share, isSet: !from.hasSteps, isCarried: true})
 		}
 	}
 }
 
-// carrySharedGauge copies a value that all workers write.
+// carrySharedGauge copies a default or a plain shared gauge.
+func (s *Series) carrySharedGauge(from source) {
+	b, _, why := s.enterRecord()
+	if why != schema.Accepted {
+		return
+	}
+	parts := schema.GaugePartsOf(from.Segment, from.record)
+	if _, err := s.claim(b, parts.Claim&schema.ClaimLasting); err != nil {
+		return
+	}
+	// A new file that is a copy has its own value, in which this worker's share has ended.
+	isCopy := from.Lineage() == b.attachment.Lineage()
+	if !isCopy {
+		b.carryBase(from, parts)
+	}
+	own := slices.IndexFunc(parts.Shares, func(share schema.DefaultShare) bool { return share.Worker() == from.Self().ID })
+	if own >= 0 && !parts.Claim.Has(schema.ClaimLasting) {
+		share := parts.Shares[own].Number
+		if moved, err := b.note(movedSharesTag(from.Lineage()), 0); err == nil {
+			b.finishInExtension(moved, 0, plusFloat(share))
+		}
+		// A death here loses the share, as any death does.
+		failpoint.Here("carry/before-share")
+		s.writeOwnGauge(gaugeUpdate{value: share, isCarried: true})
+	}
+	if s == s.family.overflow && !isCopy {
+		s.family.gauge.overflowed.record = b.record
+		s.markWritten()
+	}
+}
+
+// movedSharesTag names the note of the shares that workers have carried from one file by themselves.
+func movedSharesTag(lineage uint64) uint64 { return lineage + 1 }
+
+// carryBase copies the value that all workers write. In a lasting series that includes the shares.
 //
 // Workers move one by one, and those that have not moved yet still write the old
 // file. So the new record notes which value was carried last, and each worker
 // carries only the change since.
-func (s *Series) carrySharedGauge(old *shm.Segment, r shm.Record, added bool) {
-	f := s.family
-	lineage := old.Lineage()
-	if lineage == f.worker.Segment().Lineage() {
-		return // the new file is a copy, and has its own value
-	}
-	if s.writeOwnGauge(gaugeUpdate{}) != schema.Accepted {
-		return
-	}
-	b := s.bound.Load()
-	f.gauge.written.added[b.record] = added
-	b.copyNotes(old, r)
-	note, err := b.note(lineage, 0)
+func (b *binding) carryBase(from source, parts schema.GaugeParts) {
+	b.copyNotes(from.Segment, from.record)
+	note, err := b.note(from.Lineage(), 0)
 	if err != nil {
 		return
 	}
 	oldValue := func(unknown uint64) uint64 {
-		var cell [1]uint64
-		if old.Read(r, 0, cell[:]) != nil {
+		var base, movedShares [1]uint64
+		if from.Read(from.record, 0, base[:]) != nil {
 			return unknown
 		}
-		return cell[0]
+		now := schema.GaugePartsOf(from.Segment, from.record)
+		if !now.Claim.Has(schema.ClaimLasting) {
+			return base[0]
+		}
+		if moved, err := b.note(movedSharesTag(from.Lineage()), 0); err == nil {
+			_ = b.attachment.ReadExtension(moved, 0, movedShares[:])
+		}
+		return plusFloat(now.Added(nil) - math.Float64frombits(movedShares[0]))(base[0])
 	}
-	if added {
+	if from.hasSteps && (parts.Claim == 0 || parts.Claim.Has(schema.ClaimLasting)) {
 		b.carrySteps(note, oldValue)
 	} else {
 		b.carrySetValue(note, oldValue)
-	}
-	if s == f.overflow {
-		f.gauge.overflowed.record = b.record
-		s.markWritten()
 	}
 }
 
@@ -133,15 +155,16 @@ func (b *binding) note(lineage, value uint64) (shm.Extension, error) {
 	return e, err
 }
 
-// maxNotes is how many files a stopped worker may miss.
-const maxNotes = 8
+// maxNotes lets a stopped worker miss eight files.
+const maxNotes = 16
 
 // copyNotes keeps the notes on still earlier files, where a stopped worker may yet be.
 func (b *binding) copyNotes(old *shm.Segment, r shm.Record) {
 	exts, _ := old.Extensions(r, nil)
+	exts = slices.DeleteFunc(exts, func(e shm.Extension) bool { return e.Kind() != schema.KindCarried })
 	for _, e := range slices.Backward(exts[:min(len(exts), maxNotes)]) {
 		var value [1]uint64
-		if e.Kind() == schema.KindCarried && old.ReadExtension(e, 0, value[:]) == nil {
+		if old.ReadExtension(e, 0, value[:]) == nil {
 			_, _ = b.note(e.Tag(), value[0])
 		}
 	}

@@ -18,7 +18,7 @@ const maxTrackedKeys = 1 << 17
 // in the overflow series and -1 in the other, for good. So when a series does get
 // room, its earlier steps move there with it.
 type overflowedSteps struct {
-	byKey map[uint64]float64 // by the key's hash; none is zero
+	byKey map[keyHash]float64 // none is zero
 	// untracked is the total of the steps that byKey had no place for. Nobody knows
 	// whose they are. Until it is zero again, this worker's steps for series that it
 	// has not written go to the overflow series too, so that pairs stay together.
@@ -30,18 +30,23 @@ type overflowedSteps struct {
 	record    shm.Record // of the overflow series that holds the steps
 }
 
+// A keyHash stands for a series' key in what a worker remembers of its gauges.
+type keyHash uint64
+
 var keySeed = maphash.MakeSeed()
+
+func hashOf(key []byte) keyHash { return keyHash(maphash.Bytes(keySeed, key)) }
 
 // of returns the total of a series' steps in the overflow series.
 func (o *overflowedSteps) of(key []byte) (total float64, tracked bool) {
 	if len(o.byKey) > 0 {
-		total, tracked = o.byKey[maphash.Bytes(keySeed, key)]
+		total, tracked = o.byKey[hashOf(key)]
 	}
 	return total, tracked
 }
 
 func (o *overflowedSteps) add(key []byte, step float64) {
-	hash := maphash.Bytes(keySeed, key)
+	hash := hashOf(key)
 	total, tracked := o.byKey[hash]
 	switch {
 	case !tracked && (o.untracked != 0 || len(o.byKey) >= maxTrackedKeys):
@@ -49,7 +54,7 @@ func (o *overflowedSteps) add(key []byte, step float64) {
 	case plusWithoutRemainder(total, step) == 0:
 		delete(o.byKey, hash)
 	case o.byKey == nil:
-		o.byKey = map[uint64]float64{hash: step}
+		o.byKey = map[keyHash]float64{hash: step}
 	default:
 		o.byKey[hash] = total + step
 	}
@@ -63,10 +68,58 @@ func plusWithoutRemainder(total, step float64) float64 {
 	return 0 // for NaN too, which no later step could cancel
 }
 
-// forgetIfDeleted starts over if the overflow series is gone, and the steps with it.
-func (o *overflowedSteps) forgetIfDeleted(seg *attachment) {
-	if o.record != (shm.Record{}) && !seg.Alive(o.record) {
-		*o = overflowedSteps{}
+// noticeDeletedOverflow calls loseOverflowedSteps if the overflow series is gone.
+func (f *Family) noticeDeletedOverflow() {
+	if r := f.gauge.overflowed.record; r != (shm.Record{}) && !f.worker.current.Load().Alive(r) {
+		f.loseOverflowedSteps()
+	}
+}
+
+// loseOverflowedSteps tells each series' holding that its steps went with the overflow series.
+func (f *Family) loseOverflowedSteps() {
+	steps := &f.gauge.overflowed
+	for key, total := range steps.byKey {
+		f.loseSteps(key, total)
+	}
+	*steps = overflowedSteps{}
+}
+
+func (f *Family) loseSteps(key keyHash, total float64) {
+	h := f.gauge.holdings.of(key, f.worker.current.Load())
+	h.hasSteps.Store(true)
+	h.note(total, false)
+	h.lose()
+}
+
+// withdrawOverflowedSteps takes a series' steps out of the overflow series.
+func (f *Family) withdrawOverflowedSteps(key []byte) {
+	f.noticeDeletedOverflow()
+	if total, tracked := f.gauge.overflowed.of(key); tracked {
+		f.addToOverflow(key, -total)
+		f.loseSteps(hashOf(key), total)
+	}
+}
+
+// overflowStep makes a step that its own series has no room for. earlier is what the overflow series has for it already.
+func (s *Series) overflowStep(u gaugeUpdate, earlier float64) {
+	f := s.family
+	h := f.gauge.holdings.byKey[hashOf(s.key)]
+	if h != nil && h.seg != nil && !h.isAlive(f.worker.current.Load()) {
+		h.lose()
+	}
+	step := u.value
+	switch {
+	case h == nil:
+	case u.isCarried:
+		h.noteLocked(-step, 0) // it is noted again when it leaves the overflow series
+	case earlier+step < 0:
+		own := earlier + step
+		dropped := own - h.unpaired(own)
+		h.noteLocked(dropped, 0)
+		step -= dropped
+	}
+	if step != 0 || u.value == 0 {
+		f.addToOverflow(s.key, step)
 	}
 }
 
@@ -78,7 +131,7 @@ func (f *Family) addToOverflow(key []byte, step float64) {
 	f.flushOverflowedSteps()
 	// Adding fractions and taking them away again can leave a remainder.
 	if f.Mode != schema.Shared && len(steps.byKey) == 0 && steps.untracked == 0 {
-		f.overflow.writeOwnGauge(gaugeUpdate{0, true})
+		f.overflow.writeOwnGauge(gaugeUpdate{isSet: true})
 	}
 }
 

@@ -15,7 +15,8 @@ func (w *Worker) move() bool {
 	}
 	w.report.log.Warn("The metrics segment was removed or replaced; continuing in the new one", "path", seg.Path())
 	w.report.size(seg, w.options.Create)
-	next := newAttachment(seg, ClearNothing)
+	next := newAttachment(seg)
+	w.identity.start(seg)
 	// Gauge updates wait until the values that they build on have been carried over.
 	orders := map[*Family]labelOrder{}
 	for name, f := range w.owners {
@@ -29,7 +30,7 @@ func (w *Worker) move() bool {
 	// Handles of the old file then read as deleted, and bind again.
 	err = old.CloseAfterReading(func(final *shm.Segment) {
 		for f, order := range orders {
-			f.carryGauges(final, order)
+			f.carryGauges(final, old, order)
 		}
 	})
 	if err != nil {

@@ -2,6 +2,9 @@ package writer
 
 import (
 	"context"
+	"errors"
+	"math"
+	"time"
 
 	"github.com/shmetrics/shmetrics/internal/base/failpoint"
 	"github.com/shmetrics/shmetrics/internal/base/yield"
@@ -9,7 +12,7 @@ import (
 	"github.com/shmetrics/shmetrics/shm"
 )
 
-// A Clear says what a restart removes of what earlier runs left.
+// A Clear says what a restart removes besides the program's default gauges.
 type Clear uint8
 
 const (
@@ -18,92 +21,166 @@ const (
 	ClearAll
 )
 
-// A startWord is the header word that orders workers' starts: starts<<2 | pending.
-//
-// A worker that asks to clear, and finds nobody running, sets pending. Every worker
-// that starts while it is set does the whole clearing itself before it counts
-// anything. So nobody waits, a killed worker's job is finished by the next, and
-// nothing that is written in the new run exists while pending is set.
-//
-// Each start changes the word. So a worker that found nobody running, and was then
-// paused, fails to set pending if another has started since.
-type startWord uint64
-
-// maxStartWord leaves the top bits zero, so that garbage in the word does not clear a running server.
-const maxStartWord = 1<<48 - 1
-
-func (w startWord) pending() Clear {
-	if w > maxStartWord || Clear(w&3) > ClearAll {
-		return ClearNothing
-	}
-	return Clear(w & 3)
+// An identity says who a worker is.
+type identity struct {
+	program schema.Program
+	run     uint64 // zero if the program does not name its runs
 }
 
-func (w startWord) next(pending Clear) startWord {
-	return (w>>2+1)<<2&maxStartWord | startWord(pending)
-}
-
-// start makes an attachment a running worker. It clears first if this is a restart.
-func start(seg *shm.Segment, onRestart Clear) {
-	word := seg.SharedWord(schema.WordStart)
-	running := func(flags uint32) bool { return !seg.Joining(flags) }
-	for onRestart != ClearNothing {
-		seen := startWord(word.Load())
-		if seen.pending() >= onRestart || seg.AnyWorker(running) {
-			break
-		}
-		// A death here changes nothing.
-		failpoint.Here("start/before-pending")
-		if word.CompareAndSwap(uint64(seen), uint64(seen.next(onRestart))) {
-			break
-		}
+// start makes an attachment a running worker.
+func (who identity) start(seg *shm.Segment) {
+	// A death until here leaves the clearing to the program's next worker.
+	failpoint.Here("start/before-run")
+	if who.run != 0 {
+		who.program.SetLatestRun(seg, who.run)
 	}
-	// A death here leaves the clearing to the next worker.
 	failpoint.Here("start/before-running")
-	seg.SetFlags(schema.FlagMarksUse)
-	for {
-		seen := startWord(word.Load())
-		if seen.pending() != ClearNothing {
-			clearEarlierRuns(seg, seen.pending(), func() bool { return startWord(word.Load()) == seen })
-		}
-		failpoint.Here("start/before-done")
-		if word.CompareAndSwap(uint64(seen), uint64(seen.next(ClearNothing))) {
-			return
-		}
-	}
+	seg.SetFlags(who.program.Flags())
 }
 
-// clearEarlierRuns deletes series and their families. Operators' limits stay.
-// It stops once stillPending says no: what it has listed since may be the new run's.
-func clearEarlierRuns(seg *shm.Segment, what Clear, stillPending func() bool) {
-	ctx := context.Background()
-	catalog, _ := schema.ReadCatalog(ctx, seg)
-	gauges := map[schema.ID]bool{}
-	for _, f := range catalog.Families {
-		gauges[f.ID] = f.Type == schema.Gauge
+// isRestart is the one definition of a restart: none of the program's workers is
+// running, and this run is new. A worker of an unknown program may be one of them.
+func (who identity) isRestart(seg *shm.Segment) bool {
+	isSibling := func(flags uint32) bool {
+		program := schema.ProgramOfFlags(flags)
+		return !seg.Joining(flags) && (program == who.program || program == 0)
 	}
-	// A kill can leave series that have no family.
-	doomed := func(id schema.ID) bool { return gauges[id] || what == ClearAll && !catalog.Unreadable[id] }
-	loop := yield.New(ctx)
-	var chain []shm.Record
-	var key []byte
-	for bucket := range seg.Buckets() {
-		chain, _ = seg.Chain(bucket, chain[:0])
-		for _, r := range chain {
-			key, _ = seg.Key(r, key[:0])
-			if id, _, isSeries := schema.SplitKey(key); isSeries && doomed(id) {
-				if !stillPending() {
-					return
-				}
-				seg.Delete(r)
-			}
-			_ = loop.Step() // the context never ends
-		}
+	return !seg.AnyWorker(isSibling) && !who.program.IsLatestRun(seg, who.run)
+}
+
+// A clearing removes what a program's earlier runs left.
+//
+// A worker clears before it counts as running. So workers that start together each
+// do the whole clearing, nobody waits, and a killed worker's job is finished by the
+// next. A slow one stops as soon as another is running: what it finds from then
+// on may be the new run's.
+type clearing struct {
+	identity
+	seg      *shm.Segment
+	what     Clear
+	families map[schema.ID]*clearedFamily
+
+	slots   uint64 // the SlotsDigest for which restart holds
+	restart bool
+}
+
+// A clearedFamily is a family whose series a clearing looks at.
+type clearedFamily struct {
+	*schema.Family
+	// whole means that ClearOnRestart takes the family. Otherwise only the program's default gauges go.
+	whole      bool
+	keptSeries bool
+}
+
+// clearIfRestart is for a worker that has not started yet.
+func (who identity) clearIfRestart(seg *shm.Segment, what Clear) {
+	c := clearing{identity: who, seg: seg, what: what, slots: seg.SlotsDigest()}
+	if c.restart = who.isRestart(seg); !c.restart {
+		return
+	}
+	c.chooseFamilies()
+	if len(c.families) > 0 || what == ClearAll {
+		c.deleteSeries()
 	}
 	// The families go last, since whoever takes over needs their types.
-	for _, f := range catalog.Families {
-		if doomed(f.ID) && stillPending() {
-			seg.Delete(f.Record)
+	for _, f := range c.families {
+		if f.whole && !f.keptSeries {
+			c.deleteIf(f.Record, func() bool { return f.SameRegistration(seg) })
 		}
 	}
+}
+
+func (c *clearing) stillRestart() bool {
+	if slots := c.seg.SlotsDigest(); c.restart && slots != c.slots {
+		c.slots = slots
+		c.restart = c.isRestart(c.seg)
+	}
+	return c.restart
+}
+
+func (c *clearing) chooseFamilies() {
+	catalog, _ := schema.ReadCatalog(context.Background(), c.seg)
+	users := schema.UsersAmong(c.seg, c.seg.Workers())
+	c.families = map[schema.ID]*clearedFamily{}
+	for _, f := range catalog.Families {
+		asked := c.what == ClearAll || c.what == ClearGauges && f.Type == schema.Gauge
+		whole := asked && (f.Program == c.program || f.Program == 0) && !users.Have(f.Record)
+		if whole || f.Type == schema.Gauge && f.Mode == schema.Shared {
+			c.families[f.ID] = &clearedFamily{Family: f, whole: whole}
+		}
+	}
+}
+
+func (c *clearing) deleteSeries() {
+	loop := yield.New(context.Background())
+	var chain []shm.Record
+	var key []byte
+	for batch := range c.seg.BucketBatches() {
+		for _, bucket := range batch.Used {
+			chain, _ = c.seg.Chain(bucket, chain[:0])
+			for _, r := range chain {
+				key, _ = c.seg.Key(r, key[:0])
+				if id, values, isSeries := schema.SplitKey(key); isSeries && r.Len() > 0 {
+					c.visit(r, id, values)
+				}
+				_ = loop.Step() // the context never ends
+			}
+		}
+	}
+}
+
+func (c *clearing) visit(r shm.Record, id schema.ID, values []byte) {
+	f := c.families[id]
+	switch {
+	case f == nil && c.what == ClearAll: // a kill can leave series that have no family
+		c.deleteIf(r, func() bool {
+			_, err := c.seg.Lookup(id.FamilyKey())
+			return errors.Is(err, shm.ErrGone)
+		})
+	case f == nil:
+	case !c.deleteIf(r, func() bool { return c.isStale(f, r) }):
+		f.keptSeries = f.keptSeries || c.seg.Alive(r)
+	case !schema.IsOverflow(values):
+		// A death here leaves the series count high until the next sweep.
+		failpoint.Here("delete/before-count")
+		family := familyRecord{attachment: &attachment{Segment: c.seg}, record: f.Record, cells: c.seg.Cells(f.Record)}
+		family.uncountSeries()
+	}
+}
+
+func (c *clearing) deleteIf(r shm.Record, isStale func() bool) bool {
+	due := func() bool { return isStale() && c.stillRestart() }
+	return due() && deleteIf(c.seg, r, due)
+}
+
+// isStale reports whether an earlier run of this program left a series, and nobody else holds a part of it.
+func (c *clearing) isStale(f *clearedFamily, r shm.Record) bool {
+	parts := schema.GaugePartsOf(c.seg, r)
+	if parts.Claim != 0 && parts.Claim.Program() != c.program && !parts.Claim.Has(schema.ClaimLasting) {
+		return false
+	}
+	for _, share := range parts.Shares {
+		if share.Program != c.program && (share.Number != 0 || c.seg.WorkerAlive(share.Worker())) {
+			return false
+		}
+	}
+	if f.whole {
+		return f.SameRegistration(c.seg)
+	}
+	return parts.Claim != 0 && !parts.Claim.Has(schema.ClaimLasting) && !holdsTimeOfWrite(c.seg, r)
+}
+
+// clockSlack allows for a time that was taken before its series was created, as at the start of a long job.
+const clockSlack = 24 * 60 * 60 // seconds
+
+// holdsTimeOfWrite reports whether a gauge's value is a Unix time within the series'
+// life, as after SetToCurrentTime. Alerts measure the age of such a value, so it must stay.
+func holdsTimeOfWrite(seg *shm.Segment, r shm.Record) bool {
+	var cells [2]uint64
+	if seg.Read(r, 0, cells[:]) != nil {
+		return false
+	}
+	value := math.Float64frombits(cells[0])
+	created := schema.Clock(cells[1]).Created() / 1000
+	return value >= float64(created-clockSlack) && value <= float64(time.Now().Unix()+clockSlack)
 }

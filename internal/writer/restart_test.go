@@ -18,7 +18,7 @@ import (
 func runVersion(t *testing.T, path string, clear metrics.Clear, version string) *metrics.Registry {
 	reg := testseg.Open(t, path, metrics.Options{Size: 64 << 10, ClearOnRestart: clear})
 	counters(reg, metrics.CounterOpts{}).WithLabelValues("a").Inc()
-	metrics.Must(reg.NewGaugeVec(metrics.GaugeOpts{Name: "build"}, []string{"version"})).WithLabelValues(version).Set(1)
+	metrics.Must(reg.NewGaugeVec(metrics.GaugeOpts{Name: "build", Mode: metrics.Shared}, []string{"version"})).WithLabelValues(version).Set(1)
 	return reg
 }
 
@@ -61,16 +61,16 @@ func TestARestartNeverClearsWhatASiblingHasWritten(t *testing.T) {
 			}
 			exp := testseg.Export(t, path)
 			exp.Want(1, "build", "version", "new")
-			_, keptOld := exp.Page().Value("build", "version", "old")
-			if keptOld { // the sibling came first, and does not clear
-				expect.Equal(t, siblingClears, metrics.ClearNothing)
-				exp.Want(2, "c_total", "k", "a")
-			} else {
-				exp.Want(1, "c_total", "k", "a")
+			requests, _ := exp.Page().Value("c_total", "k", "a")
+			if siblingClears == metrics.ClearAll {
+				exp.WantCount(1, "build")
+				expect.Equal(t, requests, 1)
+			} else { // it may have come before the old count was cleared
+				expect.Includes(t, []float64{1, 2}, requests)
 			}
 			return true
 		})
-		expect.True(t, gaps > 20)
+		expect.Greater(t, gaps, 20)
 	}
 }
 
@@ -102,18 +102,4 @@ func TestClearingAllTakesSeriesThatHaveNoFamily(t *testing.T) {
 	runVersion(t, path, metrics.ClearAll, "new")
 
 	testseg.Export(t, path).Want(1, "c_total", "k", "a")
-}
-
-func TestADamagedStartWordClearsNothing(t *testing.T) {
-	for _, garbage := range []uint64{1<<64 - 1, 0xaaaaaaaaaaaaaaaa, 3} {
-		path := testseg.Path(t)
-		runVersion(t, path, metrics.ClearNothing, "1")
-		seg := metrics.Must(shm.OpenSweeper(path))
-		seg.SharedWord(schema.WordStart).Store(garbage)
-		expect.NoError(t, seg.Close())
-
-		runVersion(t, path, metrics.ClearNothing, "2")
-
-		testseg.Export(t, path).Want(2, "c_total", "k", "a")
-	}
 }

@@ -56,6 +56,7 @@ type binding struct {
 	native       *[]chunk          // or nil; few series pay for a slice
 	attachment   *attachment       // nil if unbound
 	record       shm.Record
+	holding      *holding // of a gauge that is writable
 }
 
 var unbound = &binding{writeTarget: writeTarget{Cells: shm.Unwritable(shm.MaxCells)}}
@@ -245,7 +246,7 @@ func (s *Series) Read(detail schema.Detail) *schema.Value {
 		return nil
 	}
 	reader := schema.Reader{Segment: p.Segment, Detail: detail}
-	if f.Mode != schema.Shared {
+	if f.Mode != schema.Shared || f.Type == schema.Gauge && len(schema.GaugePartsOf(p.Segment, r).Shares) > 0 {
 		reader.Workers = p.workers.slots(p.Segment)
 	}
 	v, _ := reader.Read(&schema.Family{Definition: f.Definition, Settings: schema.Settings{MaxBuckets: p.setting(schema.CellMaxBuckets)}}, r)

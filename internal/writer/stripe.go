@@ -15,7 +15,7 @@ import (
 type writeTarget struct {
 	shm.Cells
 	stripe uint8 // one more than the stripe's tag; zero if the target is no stripe
-	adds   bool  // the target is a gauge's, and gaugeState knows that this worker adds to it
+	gauge  gaugeAccess
 	// The rest are hints. Goroutines read and write them without synchronizing,
 	// in functions marked norace. That is safe, since a stale value only costs time.
 	misses           uint8
@@ -152,7 +152,7 @@ func (s *Series) noteLostSwap(b *binding, target *writeTarget) {
 
 // splitPerProcessor gives each processor a target of its own, all on the binding's stripe at first.
 func (s *Series) splitPerProcessor(b *binding) {
-	s.bound.CompareAndSwap(b, &binding{writeTarget{Cells: b.Cells, stripe: b.stripe}, new(processorTargets), b.native, b.attachment, b.record})
+	s.bound.CompareAndSwap(b, &binding{writeTarget{Cells: b.Cells, stripe: b.stripe}, new(processorTargets), b.native, b.attachment, b.record, nil})
 }
 
 // switchStripe moves the caller to another stripe that exists, or to one more. With
@@ -169,7 +169,7 @@ func (s *Series) switchStripe(b *binding, from *writeTarget) {
 	switch {
 	case err != nil:
 	case from == &b.writeTarget:
-		s.bound.CompareAndSwap(b, &binding{b.targetOf(stripe), nil, b.native, b.attachment, b.record})
+		s.bound.CompareAndSwap(b, &binding{b.targetOf(stripe), nil, b.native, b.attachment, b.record, nil})
 	default:
 		b.perProcessor.of(processor.ID()).Store(&paddedTarget{writeTarget: b.targetOf(stripe)})
 	}

@@ -1,10 +1,12 @@
 package writer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,10 +18,11 @@ import (
 
 // A Worker is one process's attachment to a segment, with the families that it has registered.
 type Worker struct {
-	current atomic.Pointer[attachment]
-	options Options
-	names   nameOwners
-	report  *reporter
+	current  atomic.Pointer[attachment]
+	options  Options
+	identity identity
+	names    nameOwners
+	report   *reporter
 	// foundNoRoom means that a series found no room since the last tick. A sweep may
 	// free what an insertion could not: leaks, and deletions that the ring has forgotten.
 	foundNoRoom atomic.Bool
@@ -41,6 +44,8 @@ type Worker struct {
 // Options configure a Worker.
 type Options struct {
 	Create         shm.Options // what the segment was opened with, for a file that has to be made again
+	Program        string      // empty means the executable's base name and its arguments
+	Run            uint64      // zero means the master's, if there is one
 	ClearOnRestart Clear
 	Prefix         string // of the name of every declared metric
 	LookupSize     int    // how many handles a vector keeps
@@ -55,7 +60,10 @@ func NewWorker(seg *shm.Segment, opts Options) (*Worker, error) {
 		wake: make(chan struct{}, 1)}
 	w.report = newReporter(opts.Log)
 	w.report.size(seg, opts.Create)
-	w.current.Store(newAttachment(seg, opts.ClearOnRestart))
+	w.identity = identity{schema.ProgramNamed(cmp.Or(opts.Program, programName(os.Args))), cmp.Or(opts.Run, masterRun())}
+	w.current.Store(newAttachment(seg))
+	w.identity.clearIfRestart(seg, opts.ClearOnRestart)
+	w.identity.start(seg)
 	w.deletions.tell(w.current.Load())
 	f, err := w.Register(schema.Definition{Name: opts.ErrorCounter, Type: schema.Counter},
 		schema.Settings{Help: "Updates and registrations that workers refused."})

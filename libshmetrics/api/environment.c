@@ -100,6 +100,8 @@ error_code read_environment(shmetrics_config *config, shmetrics_error *error)
 		return fail(error, "no segment is named: give a path, or set SHMETRICS_SEGMENT");
 	if (o->group.len == 0)
 		o->group = variable("SHMETRICS_GROUP");
+	if (config->program.len == 0)
+		config->program = variable("SHMETRICS_PROGRAM");
 	if (config->owner.len == 0)
 		config->owner = variable("SHMETRICS_OWNER");
 	text size = variable("SHMETRICS_SIZE");

@@ -27,11 +27,14 @@ error_code register_metric(struct worker *w, const shmetrics_metric_config *conf
 {
 	struct definition d = {0};
 	struct settings settings = {0};
-	error_code err = new_definition(&config->definition, config->gauge_mode, &d, error);
+	int stored_mode = config->gauge_mode == SHMETRICS_SHARED ? SHARED : config->gauge_mode;
+	error_code err = new_definition(&config->definition, stored_mode, &d, error);
 	if (!err)
 		err = new_settings(config, &settings, error);
 	if (!err)
 		err = worker_register(w, &d, &settings, config->replace != 0, f, error);
+	if (!err)
+		choose_default(*f, config->gauge_mode == SHMETRICS_DEFAULT_MODE);
 	buffer_free(&d.encoded);
 	buffer_free(&settings.help);
 	return err;
@@ -75,17 +78,20 @@ enum reason encode_values(const struct family *f, const text *values, size_t cou
 	return ACCEPTED;
 }
 
-int shmetrics_delete(shmetrics_metric metric, const shmetrics_text *values, size_t count)
+static int call_on_series(void (*call)(struct family *, text), shmetrics_metric metric, const text *values, size_t count)
 {
 	struct family *f = family_of(metric);
 	struct buffer list = {0};
 	enum reason why = encode_values(f, values, count, &list);
 	enter();
 	if (why == ACCEPTED)
-		delete_series(f, buffer_text(&list));
+		call(f, buffer_text(&list));
 	buffer_free(&list);
 	return leave_with(f->worker, why == WRONG_LABELS ? refuse(f, why) : ACCEPTED);
 }
+
+int shmetrics_delete(shmetrics_metric metric, const shmetrics_text *values, size_t count) { return call_on_series(delete_series, metric, values, count); }
+int shmetrics_withdraw(shmetrics_metric metric, const shmetrics_text *values, size_t count) { return call_on_series(withdraw, metric, values, count); }
 
 /* Gives the wanted value of each declared label, which lies in repaired. It returns false if no series can match. */
 static bool values_by_label(const struct family *f, const text *names, const text *values, size_t count, struct buffer *repaired, text *wanted)

@@ -124,7 +124,9 @@ static error_code start_worker(struct worker *w, const shmetrics_config *c, shme
 		return ERR_NOT_EXIST;
 	struct segment none;
 	int on_restart = c->clear_on_restart == 0 ? CLEAR_NOTHING : c->clear_on_restart - SHMETRICS_CLEAR_NOTHING;
-	if (worker_attach(w, on_restart, c->run, &none))
+	w->identity = identify(c->program, c->run);
+	w->key_seed = process->seed;
+	if (worker_attach(w, &on_restart, &none))
 		return fail(error, "%s", w->failure.text);
 	report_size(w);
 	return register_error_counter(w, c, error);

@@ -13,7 +13,7 @@
 #define GET(field) __atomic_load_n(&(field), __ATOMIC_RELAXED)
 #define PUT(field, value) __atomic_store_n(&(field), value, __ATOMIC_RELAXED)
 
-enum update { COUNTER_ADD, GAUGE_ADD, GAUGE_SET, OBSERVE, REVIVE };
+enum update { COUNTER_ADD, GAUGE_ADD, GAUGE_SET, OBSERVE, GAUGE_BELOW_ZERO, REVIVE };
 
 #define ALLOWS(update) (UINT64_C(1) << (update))
 #define NEXT_VERSION (ALLOWS(REVIVE) << 1)
@@ -29,10 +29,16 @@ static bool suits(const struct family *f, enum update update)
 
 static uint64_t allowed_updates(const struct series *handle)
 {
-	uint64_t allowed = ALLOWS(REVIVE);
-	for (enum update update = COUNTER_ADD; update <= OBSERVE; update++)
-		if (suits(handle->family, update) && (update != GAUGE_ADD || handle->adds))
-			allowed |= ALLOWS(update);
+	static const uint64_t by_gauge_access[] = {
+		[SETS_CELL] = ALLOWS(GAUGE_SET),
+		[STEPS_CELL] = ALLOWS(GAUGE_ADD) | ALLOWS(GAUGE_BELOW_ZERO),
+		[STEPS_DEFAULT_SHARE] = ALLOWS(GAUGE_ADD),
+	};
+	uint64_t allowed = ALLOWS(REVIVE) | by_gauge_access[handle->gauge_access];
+	if (suits(handle->family, COUNTER_ADD))
+		allowed |= ALLOWS(COUNTER_ADD);
+	if (suits(handle->family, OBSERVE))
+		allowed |= ALLOWS(OBSERVE);
 	return allowed;
 }
 
@@ -141,7 +147,7 @@ static enum reason apply(struct series *handle, enum update update, double opera
 		return add_count(handle, operand);
 	if (update == OBSERVE)
 		return observe(handle, operand);
-	enum reason why = write_gauge(handle, (struct gauge_update){operand, update == GAUGE_SET});
+	enum reason why = write_gauge(handle, (struct gauge_update){.value = operand, .is_set = update == GAUGE_SET});
 	return why == ACCEPTED ? why : refuse(handle->family, why);
 }
 
@@ -189,14 +195,52 @@ INLINE int increment(struct bound *b)
 	return USUALLY(watch_holds(state)) ? SHMETRICS_OK : clear_idle_mark(b, state);
 }
 
-INLINE int update_gauge(struct bound *b, enum update update, cell_change *change, double operand)
+INLINE bool is_kept(const struct bound *b, const struct cells *c) { return cells_record_live(c) || kept_update(b, c->record); }
+
+INLINE int set_gauge(struct bound *b, double value)
 {
 	bool lost = false; /* a gauge is one cell however contended, or setting it would have no meaning */
 	struct cells c;
-	bool written = borrow(b, update, &c) && write_cell(&c, 0, change, operand, &lost);
-	if (written && (cells_record_live(&c) || kept_update(b, c.record)))
+	bool written = borrow(b, GAUGE_SET, &c) && !GET(b->handle->holding->has_steps) && write_cell(&c, 0, replace, value, &lost);
+	return written && is_kept(b, &c) ? SHMETRICS_OK : update_locked(b, GAUGE_SET, value, NULL);
+}
+
+/* Returns false, having changed nothing, if the step needs the lock. */
+INLINE bool swap_step(const struct bound *b, struct cells *c, double step)
+{
+	if (!borrow(b, GAUGE_ADD, c))
+		return false;
+	for (uint64_t old; cells_load_checked(c, 0, &old);) {
+		double sum = float_from_bits(old) + step;
+		if (SELDOM(old == WITHDRAWN || GET(b->handle->holding->has_lost)))
+			return false;
+		/* This borrows again, since the permission must belong to the same cells. */
+		struct cells again;
+		if (SELDOM(sum < 0) && !(borrow(b, GAUGE_BELOW_ZERO, &again) && again.cells == c->cells))
+			return false;
+		if (USUALLY(cells_swap(c, 0, old, float_bits(sum))))
+			return true;
+	}
+	return false;
+}
+
+INLINE int add_to_gauge(struct bound *b, double step)
+{
+	struct cells c;
+	if (!swap_step(b, &c, step))
+		return update_locked(b, GAUGE_ADD, step, NULL);
+	/* A rise is noted before the look at the record, and a fall after it. So whoever finds the record deleted never finds too little in the holding. */
+	struct holding *h = b->handle->holding;
+	if (step > 0)
+		holding_note(h, step);
+	if (USUALLY(is_kept(b, &c))) {
+		if (step < 0)
+			holding_note(h, step);
 		return SHMETRICS_OK;
-	return update_locked(b, update, operand, NULL);
+	}
+	if (step > 0)
+		holding_note(h, -step);
+	return update_locked(b, GAUGE_ADD, step, NULL);
 }
 
 INLINE int add_observation(struct bound *b, double value)
@@ -222,7 +266,7 @@ INLINE int update_unlocked(struct bound *b, enum update update, double operand)
 		return USUALLY(float_bits(operand) == float_bits(1)) ? increment(b) : add_to_counter(b, operand, false);
 	if (update == OBSERVE)
 		return add_observation(b, operand);
-	return update == GAUGE_ADD ? update_gauge(b, GAUGE_ADD, float_plus, operand) : update_gauge(b, GAUGE_SET, replace, operand);
+	return update == GAUGE_ADD ? add_to_gauge(b, operand) : set_gauge(b, operand);
 }
 
 /* A forked child finds both words zero. So it has no timer, and its duties are due. */
@@ -288,7 +332,7 @@ int shmetrics_revive(shmetrics_series *s)
 
 int shmetrics_release(shmetrics_series *s)
 {
-	free(bound_of(s)->handle);
+	free_series(bound_of(s)->handle);
 	*bound_of(s) = (struct bound){0};
 	return SHMETRICS_OK;
 }

@@ -88,6 +88,8 @@ static inline bool has_prefix(text t, text prefix)
 
 static inline bool text_equal(text a, text b) { return a.len == b.len && has_prefix(a, b); }
 
+static inline bool has_suffix(text t, text suffix) { return t.len >= suffix.len && text_equal(text_after(t, t.len - suffix.len), suffix); }
+
 /* Returns a copy that ends with NUL, or NULL if there is no memory. */
 char *text_copy(text t);
 

@@ -94,11 +94,11 @@ func writeConstants(out *strings.Builder, scope *types.Scope, mentioned map[stri
 	members := map[string]string{} // by enum
 	for _, goName := range scope.Names() {
 		c, isConstant := scope.Lookup(goName).(*types.Const)
-		if !isConstant || c.Val().Kind() != constant.Int {
+		if !isConstant {
 			continue
 		}
 		name := strings.ToUpper(withUnderscores(goName))
-		value, _ := constant.Uint64Val(c.Val())
+		value, _ := constant.Uint64Val(constant.ToInt(c.Val()))
 		typeName := types.TypeString(c.Type(), func(*types.Package) string { return "" })
 		if typeName == "Duration" {
 			value /= 1000
@@ -110,6 +110,8 @@ func writeConstants(out *strings.Builder, scope *types.Scope, mentioned map[stri
 			}
 			members[enum] += fmt.Sprintf("\t%s = %d,\n", name, value)
 		case !mentioned[name]:
+		case c.Val().Kind() != constant.Int:
+			fmt.Fprintf(out, "#define %s %s\n", name, c.Val().ExactString())
 		case value > math.MaxInt64>>8: // a pattern of bits, and no quantity
 			fmt.Fprintf(out, "#define %s UINT64_C(%#x)\n", name, value)
 		case value > math.MaxInt32:

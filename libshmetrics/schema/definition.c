@@ -73,7 +73,7 @@ static error_code validate(const shmetrics_definition *d, int mode, shmetrics_er
 		return ERR_OTHER;
 	if (d->type < SHMETRICS_COUNTER || d->type > SHMETRICS_SUMMARY)
 		return fail(error, "type %d is unknown", d->type);
-	if (mode < SHMETRICS_SHARED || mode > SHMETRICS_PER_PROCESS || (mode != SHMETRICS_SHARED && d->type != SHMETRICS_GAUGE))
+	if (mode < SHARED || mode > SHMETRICS_PER_PROCESS || (mode != SHARED && d->type != SHMETRICS_GAUGE))
 		return fail(error, "mode %d is unknown", mode);
 	if (d->label_count > MAX_LABELS)
 		return fail(error, "there are more than %d labels", MAX_LABELS);
@@ -143,7 +143,7 @@ size_t value_cells(const struct definition *d)
 {
 	if (d->type == SHMETRICS_HISTOGRAM || d->type == SHMETRICS_SUMMARY)
 		return CELL_FIRST_BUCKET + d->bound_count + 1;
-	return d->mode == SHMETRICS_SHARED ? 1 : 0;
+	return d->mode == SHARED ? 1 : 0;
 }
 
 static text before_labels(const struct definition *d) { return (text){d->encoded.data, d->encoded.len - d->labels.len}; }

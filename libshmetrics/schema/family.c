@@ -114,6 +114,25 @@ void clear_use(struct segment *s, record family)
 	clear_declared(s, family, (struct extension){0});
 }
 
+struct family_ref {
+	const struct segment *seg;
+	record record;
+};
+
+static bool may_have_family(int slot, uint32_t flags, const void *wanted)
+{
+	const struct family_ref *family = wanted;
+	if ((flags & FLAG_MARKS_USE) == 0)
+		return (flags & FLAG_JOINING) == 0;
+	struct extension users;
+	uint64_t seen;
+	if (seg_find_extension(family->seg, family->record, KIND_USERS, (uint64_t)slot / SLOTS_PER_EXTENSION, &users, &seen))
+		return false;
+	return (family_cell(family->seg, users.block, (size_t)slot % SLOTS_PER_EXTENSION / 64) >> slot % 64 & 1) != 0;
+}
+
+bool others_have(const struct segment *s, record family) { return seg_any_worker(s, may_have_family, &(struct family_ref){s, family}); }
+
 bool limit_max_series(const struct segment *s, struct limit_ref *ref, text name, int32_t *max_series)
 {
 	uint64_t now = load(seg_shared_word(s, WORD_LIMITS));

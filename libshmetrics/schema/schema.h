@@ -100,6 +100,9 @@ error_code set_user_bit(struct segment *s, struct extension users, bool used);
 error_code mark_use(struct segment *s, record family);
 void clear_use(struct segment *s, record family);
 
+/* Reports whether another live worker may have a family. */
+bool others_have(const struct segment *s, record family);
+
 /* Where one name's limit is, or that it has none. It starts as all zeros. */
 struct limit_ref {
 	uint64_t checked; /* WORD_LIMITS when the key was looked up */
@@ -117,6 +120,40 @@ void clear_declared(struct segment *s, record family, struct extension except);
 bool has_declared(const struct segment *s, record family);
 /* Reports whether so many series reach a live worker's MaxSeries. */
 bool at_max_series(const struct segment *s, record family, int32_t series);
+
+/* program.c */
+
+/* Names the workers of one server, or all the runs of one job. Zero is an unknown program. */
+typedef uint32_t program_id;
+
+program_id program_named(text name);
+static inline uint32_t program_flags(program_id p) { return p << FLAG_PROGRAM_SHIFT | FLAG_MARKS_USE; }
+static inline program_id program_of_flags(uint32_t flags) { return flags >> FLAG_PROGRAM_SHIFT; }
+/* Reports whether a worker of this run has started before. Zero names no run. */
+bool is_latest_run(const struct segment *s, program_id p, uint64_t run);
+void set_latest_run(struct segment *s, program_id p, uint64_t run);
+
+/* default_gauge.c */
+
+static inline program_id claim_program(uint64_t claim) { return (program_id)(claim >> CLAIM_PROGRAM_SHIFT); }
+static inline uint64_t claim_with_program(uint64_t claim, program_id p) { return (uint64_t)p << CLAIM_PROGRAM_SHIFT | claim % (1 << CLAIM_PROGRAM_SHIFT); }
+
+/* The extensions of a default gauge's series, as they were at about one moment. */
+struct gauge_parts {
+	uint64_t claim; /* zero if the series has none */
+	struct extension claimed;
+	double retired;
+	struct default_share { struct extension e; double number; program_id program; } *shares; /* the caller frees these */
+	size_t len, capacity;
+};
+
+static inline bool is_lasting(uint64_t claim) { return (claim & CLAIM_LASTING) != 0; }
+struct gauge_parts gauge_parts_of(const struct segment *s, record series);
+uint64_t claim_of(const struct segment *s, record series);
+/* Returns what the shares add to the base. */
+double parts_added(const struct segment *s, const struct gauge_parts *g);
+/* Reports whether the series is an info whose workers have all been replaced. */
+bool info_ended(const struct segment *s, const struct gauge_parts *g);
 
 /* exemplar.c */
 

@@ -25,6 +25,11 @@ struct cells seg_cells_until_extended(const struct segment *s, record r)
 	return writer(s, r, r, (struct watch){link, load(link)});
 }
 
+struct cells seg_cells_while(const struct segment *s, record r, struct extension e, uint64_t value)
+{
+	return writer(s, r, r, (struct watch){&s->words[e.block.at + BLOCK_CELLS], value ^ e.block.incarnation});
+}
+
 struct cells seg_cells_even_if_idle(const struct segment *s, struct extension e) { return seg_cells(s, e.block); }
 
 bool seg_load_to_write(struct segment *s, record r, const struct cells *c, size_t i, uint64_t *old)

@@ -91,20 +91,42 @@ bool seg_touch(struct segment *s, record r)
 	return false;
 }
 
+/* Deletes a record if it is in the given phase, and gives the new delete_count. */
+static bool mark_dead(struct segment *s, record r, uint64_t from, uint64_t *deletes)
+{
+	uint32_t bucket = seg_bucket_of_record(s, r);
+	FAILPOINT("delete/before-kill");
+	if (!seg_set_phase(s, r, from, PHASE_DEAD))
+		return false;
+	/* A death here leaves the deletion out of the ring. Readers see the dead state all the same. */
+	FAILPOINT("delete/before-log");
+	*deletes = seg_log_deletion(s, bucket);
+	return true;
+}
+
 bool seg_delete(struct segment *s, record r)
 {
-	while (seg_touch(s, r)) {
-		uint32_t bucket = seg_bucket_of_record(s, r);
-		FAILPOINT("delete/before-kill");
-		if (!seg_set_phase(s, r, PHASE_LIVE, PHASE_DEAD))
+	for (uint64_t deletes; seg_touch(s, r);) {
+		if (!mark_dead(s, r, PHASE_LIVE, &deletes))
 			continue;
-		/* A death here leaves the deletion out of the ring. Readers see the dead state all the same. */
-		FAILPOINT("delete/before-log");
 		/* Otherwise a loop of insertions and deletions would fill the segment between two sweeps. */
-		if (seg_log_deletion(s, bucket) % RECLAIM_EVERY == 0)
+		if (deletes % RECLAIM_EVERY == 0)
 			seg_reclaim(s);
 		return true;
 	}
+	return false;
+}
+
+bool seg_delete_if(struct segment *s, record r, record_test *is_due, void *context)
+{
+	if (!seg_touch(s, r) || !seg_set_phase(s, r, PHASE_LIVE, PHASE_IDLE))
+		return false;
+	/* A death here leaves an idle mark, as a sweep does. */
+	FAILPOINT("delete/marked");
+	uint64_t deletes;
+	if (is_due(context, r))
+		return mark_dead(s, r, PHASE_IDLE, &deletes);
+	seg_touch(s, r);
 	return false;
 }
 

@@ -132,6 +132,9 @@ error_code seg_insert(struct segment *s, text key, const struct spec *spec, reco
 bool seg_touch(struct segment *s, record r);
 /* Reports whether this call was the one to delete the record. */
 bool seg_delete(struct segment *s, record r);
+typedef bool record_test(void *context, record r);
+/* Marks a record idle, and deletes it if is_due says yes and the mark is still there. See DeleteIf in Go. */
+bool seg_delete_if(struct segment *s, record r, record_test *is_due, void *context);
 /* Touches the records that a sweeper is about to expire, if their keys start with this word. */
 void seg_cancel_expiry(struct segment *s, uint64_t key_start);
 /* Returns the time in Unix microseconds, raised if need be above after and every stamp given before. */
@@ -166,6 +169,8 @@ struct cells seg_cells(const struct segment *s, record r);
 struct cells seg_extension_cells(const struct segment *s, record r, struct extension e);
 /* These stop being writable once the record's extensions change. */
 struct cells seg_cells_until_extended(const struct segment *s, record r);
+/* These are writable only while the first cell of an extension holds value. */
+struct cells seg_cells_while(const struct segment *s, record r, struct extension e, uint64_t value);
 /* Writing these needs no touch, and so leaves an idle mark. */
 struct cells seg_cells_even_if_idle(const struct segment *s, struct extension e);
 /* Is cells_load_checked, but clears an idle mark. It returns false if the record or the extension is gone. */
@@ -299,13 +304,16 @@ static inline uint64_t *seg_slot(const struct segment *s, int i) { return &s->wo
 /* Takes an id and a slot, whose locks holder then has. */
 error_code seg_join(struct segment *s, int holder, shmetrics_error *error);
 void seg_set_flags(struct segment *s, uint32_t flags);
-/* Returns a number that changes whenever a worker takes a slot. */
-uint64_t seg_joins(const struct segment *s);
+static inline uint32_t seg_flags(const struct segment *s, int slot) { return (uint32_t)(load(&seg_slot(s, slot)[SLOT_PID]) >> 32); }
+/* Returns a number that changes whenever a worker takes a slot or sets its flags. */
+uint64_t seg_slots_digest(const struct segment *s);
 bool worker_alive(int fd, uint64_t id);
 /* Reports whether a slot has a live worker with one of these flags. */
 bool seg_slot_alive_with(const struct segment *s, int fd, int slot, uint32_t flags);
-/* Reports whether another worker is alive that has none of these flags. */
-bool seg_any_worker_without(const struct segment *s, uint32_t flags);
+bool seg_worker_alive(const struct segment *s, uint64_t id);
+typedef bool worker_match(int slot, uint32_t flags, const void *wanted);
+/* Reports whether another worker is alive that matches. */
+bool seg_any_worker(const struct segment *s, worker_match *match, const void *wanted);
 
 /* create.c and draft.c */
 

@@ -70,11 +70,11 @@ static int slots_used(const struct segment *s)
 	return (int)MIN(used, (uint64_t)slots(s));
 }
 
-uint64_t seg_joins(const struct segment *s)
+uint64_t seg_slots_digest(const struct segment *s)
 {
 	uint64_t sum = 0;
 	for (int i = 0; i < slots_used(s); i++)
-		sum += load(&seg_slot(s, i)[SLOT_ID]);
+		sum += load(&seg_slot(s, i)[SLOT_ID]) + load(&seg_slot(s, i)[SLOT_PID]);
 	return sum;
 }
 
@@ -85,16 +85,23 @@ bool seg_slot_alive_with(const struct segment *s, int fd, int slot, uint32_t fla
 	return slot < slots_used(s) && (load(&seg_slot(s, slot)[SLOT_PID]) >> 32 & flags) != 0 && worker_alive(fd, load(&seg_slot(s, slot)[SLOT_ID]));
 }
 
-bool seg_any_worker_without(const struct segment *s, uint32_t flags)
+bool seg_worker_alive(const struct segment *s, uint64_t id)
 {
+	if (id == s->self_id)
+		return true;
 	int fd = seg_reopen(s);
-	bool found = false;
-	for (int i = 0; !found && i < slots_used(s); i++) {
-		uint64_t id = load(&seg_slot(s, i)[SLOT_ID]);
-		uint64_t its_flags = load(&seg_slot(s, i)[SLOT_PID]) >> 32;
-		found = id != s->self_id && (its_flags & flags) == 0 && worker_alive(fd, id);
-	}
+	bool alive = worker_alive(fd, id);
 	if (fd >= 0)
 		close(fd);
-	return found;
+	return alive;
+}
+
+bool seg_any_worker(const struct segment *s, worker_match *match, const void *wanted)
+{
+	for (int i = 0; i < slots_used(s); i++) {
+		uint64_t id = load(&seg_slot(s, i)[SLOT_ID]);
+		if (id != s->self_id && match(i, seg_flags(s, i), wanted) && seg_worker_alive(s, id))
+			return true;
+	}
+	return false;
 }

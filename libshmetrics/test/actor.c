@@ -146,6 +146,7 @@ static void run_open(char **words)
 		.helper = decoded(option(words, "helper=", "")),
 		.clear_on_restart = (int)number(option(words, "clear=", "0")),
 		.run = (uint64_t)number(option(words, "run=", "0")),
+		.program = decoded(option(words, "program=", "")),
 		.keep_log = !option(words, "callback", NULL),
 		.log = option(words, "callback", NULL) ? answer_line : NULL,
 		.log_context = &registry,
@@ -230,6 +231,12 @@ static void run_delete(char **words)
 	answer_result(shmetrics_delete(metric_named(words[0])->handle, values.items, values.len));
 }
 
+static void run_withdraw(char **words)
+{
+	struct list values = split(words[1]);
+	answer_result(shmetrics_withdraw(metric_named(words[0])->handle, values.items, values.len));
+}
+
 static void run_match(char **words)
 {
 	struct list names = split(words[1]);
@@ -310,7 +317,7 @@ static void run_at(char **words) { (void)snprintf(pause_at, sizeof pause_at, "%s
 static const struct { const char *name; void (*run)(char **words); } commands[] = {
 	{"open", run_open}, {"close", run_close}, {"keepup", run_keep_up}, {"timer", run_timer}, {"declare", run_declare},
 	{"bind", run_bind}, {"add", run_add}, {"set", run_set}, {"exemplar", run_exemplar}, {"flood", run_flood}, {"stripe", run_stripe},
-	{"delete", run_delete}, {"match", run_match}, {"reset", run_reset}, {"list", run_list}, {"read", run_read},
+	{"delete", run_delete}, {"withdraw", run_withdraw}, {"match", run_match}, {"reset", run_reset}, {"list", run_list}, {"read", run_read},
 	{"page", run_page}, {"log", run_log}, {"size", run_size}, {"trace", run_trace}, {"at", run_at},
 	{"fork", run_fork}, {"close-descriptors", run_close_descriptors}, {"watch-children", run_watch_children},
 	{"children", run_children}, {"threads", run_threads}, {"load", run_load}, {"forbid-tmpfile", run_forbid_tmpfile},

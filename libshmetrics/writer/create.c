@@ -31,11 +31,15 @@ static enum reason find_or_create(struct series *s, text key, record *r)
 		spec.leave_free = room_for_others(f);
 	bool created;
 	error_code err = seg_insert(seg, key, &spec, r, &created);
-	if (created)
-		add_to_cell(seg, f->record, CELL_BYTES, (uint64_t)record_span(*r).length * WORD_SIZE);
-	else
+	if (!created) {
 		lower_series_count(seg, f->record);
-	return err ? SEGMENT_FULL : ACCEPTED;
+		return err ? SEGMENT_FULL : ACCEPTED;
+	}
+	add_to_cell(seg, f->record, CELL_BYTES, (uint64_t)record_span(*r).length * WORD_SIZE);
+	/* A death here leaves a series at zero that no restart deletes until it is written. */
+	if (f->gauge->is_default)
+		(void)claim(&(struct series){.family = f, .record = *r}, 0, &(struct claimed_base){0});
+	return ACCEPTED;
 }
 
 /* Finds or creates the record of a handle's series. */

@@ -10,6 +10,15 @@ static bool delete_record(struct segment *s, record family, record r)
 	return true;
 }
 
+static uint64_t without_idle(uint64_t clock, double unused) { return (void)unused, clock & ~(uint64_t)IDLE_MASK; }
+
+bool delete_if(struct segment *s, record r, record_test *is_due, void *context)
+{
+	/* The time of an earlier idle mark would make a sweeper take the record for long idle. */
+	finish_in_record(s, r, r.cells - 1U, without_idle, 0);
+	return seg_delete_if(s, r, is_due, context);
+}
+
 void delete_series(struct family *f, text values)
 {
 	if (live_record(f))
@@ -43,7 +52,7 @@ size_t delete_matching(struct family *f, const text *wanted)
 	struct buffer key = {0};
 	size_t deleted = 0;
 	for (size_t i = 0; i < records->capacity; i++) {
-		record r = records->entries[i].record;
+		record r = records->entries[i];
 		family_id id;
 		text values;
 		if (seg_key(s, r, &key) && split_key(buffer_text(&key), &id, &values) && !is_overflow(values) && matches(f, values, wanted))

@@ -45,6 +45,7 @@ static void write_settings(struct family *f)
 	if (family_cell(segment_of(f), f->record, CELL_REGISTERED) <= stamp_of(f)) {
 		for (size_t cell = 0; cell < SETTING_CELLS; cell++)
 			write_setting(f, cell, f->settings.cells[cell]);
+		write_setting(f, CELL_PROGRAM, f->worker->identity.program);
 		write_help(f);
 	}
 	if (f->settings.bound_spelling != 0)
@@ -63,7 +64,7 @@ static error_code check_and_mark(struct segment *s, const struct definition *d, 
 		err = mark_use(s, r);
 	if (err != ERR_FULL)
 		return err;
-	seg_set_flags(s, 0); /* sweepers then keep every family for as long as this worker lives */
+	seg_set_flags(s, seg_flags(s, s->self_slot) & ~(uint32_t)FLAG_MARKS_USE); /* sweepers then keep every family for as long as this worker lives */
 	return ERR_NONE;
 }
 

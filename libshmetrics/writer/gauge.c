@@ -1,77 +1,125 @@
 #include "writer.h"
 
-static uint64_t apply(struct gauge_update u, uint64_t cell) { return u.is_set ? float_bits(u.value) : float_plus(cell, u.value); }
-
-/*
- * Points the handle at the cell that this worker writes: the record's, or its share. A share
- * that it creates has the update applied already, so that no scrape takes a passing zero for the minimum.
- */
-static error_code find_gauge_cell(struct series *s, struct gauge_update u, bool *applied)
+bool change_cell(const struct cells *c, size_t i, cell_change *change, double operand)
 {
-	struct family *f = s->family;
-	struct segment *seg = segment_of(f);
-	if (f->definition.mode == SHMETRICS_SHARED) {
-		s->target = seg_cells(seg, s->record);
-		return ERR_NONE;
-	}
-	uint64_t first = apply(u, 0);
-	/* Urgent, or after a reload a full segment would have no room for the new workers. The overflow series takes what finds none even so. */
-	struct spec spec = {.cells = 1, .init = &first, .init_len = 1, .priority = s == f->overflow ? CRITICAL : URGENT};
-	struct extension share;
-	error_code err = extend(s, KIND_SHARE, seg->self_id, spec, FOR_EXACTNESS, &share, applied);
-	if (!err)
-		s->target = seg_extension_cells(seg, s->record, share);
-	return err;
-}
-
-static void note_written(struct series *s, struct gauge_update u)
-{
-	struct set_entry *entry = set_add(&s->family->gauge->written, segment_of(s->family), s->record);
-	s->adds = !u.is_set;
-	if (entry && s->adds)
-		entry->marked = true;
-}
-
-static bool write_target(const struct series *s, struct gauge_update u)
-{
-	for (uint64_t old; cells_load_checked(&s->target, 0, &old);) {
-		if (apply(u, old) == old || cells_swap(&s->target, 0, old, apply(u, old)))
+	for (uint64_t old; cells_load_checked(c, i, &old);) {
+		if (change(old, operand) == old || cells_swap(c, i, old, change(old, operand)))
 			return true;
 	}
 	return false;
 }
 
+enum reason enter_record(struct series *s)
+{
+	struct family *f = s->family;
+	while (!series_current(s) || !seg_touch(segment_of(f), s->record)) {
+		enum reason why = rebind(s);
+		if (why != ACCEPTED)
+			return why;
+	}
+	if (!s->holding) {
+		s->holding = add_holding(f, key_hash(f, series_values(s)));
+		if (!s->holding)
+			return SEGMENT_FULL;
+		__atomic_add_fetch(&s->holding->handles, 1, __ATOMIC_RELAXED);
+	}
+	holding_enter(s->holding, s->attachment, s->record);
+	return ACCEPTED;
+}
+
+static error_code set(struct series *s, double value)
+{
+	struct claimed_base written = {0};
+	error_code err;
+	if (s->family->definition.mode == SHARED) {
+		err = set_base(s, value, &written);
+	} else {
+		bool created;
+		err = find_share(s, KIND_SHARE, float_bits(value), &written.cells, &created);
+		if (!err && !created && !change_cell(&written.cells, 0, replace, value))
+			err = ERR_GONE;
+	}
+	/* The write does not count if the record expired while this writer was paused. */
+	if (err || !seg_touch(segment_of(s->family), s->record))
+		return err ? err : ERR_GONE;
+	if (s->holding->has_steps) {
+		holding_note_set(s->holding, value);
+	} else {
+		s->target = written.cells;
+		s->gauge_access = (written.claim & CLAIM_HAS_SHARES) != 0 ? 0 : SETS_CELL;
+	}
+	return ERR_NONE;
+}
+
+/* Returns false if the step needs another target. */
+static bool add_to_target(struct series *s, double step)
+{
+	for (uint64_t old; cells_load_checked(&s->target, 0, &old);) {
+		double before = old == WITHDRAWN ? 0 : float_from_bits(old);
+		double sum = before + step;
+		if (sum < 0 && s->gauge_access == STEPS_DEFAULT_SHARE) {
+			if (plus_without_remainder(before, step) < 0) {
+				/* A death here leaves the series lasting, without the step. */
+				(void)claim(s, CLAIM_LASTING, &(struct claimed_base){0});
+				s->gauge_access = 0;
+				return false;
+			}
+			sum = 0;
+		}
+		if (float_bits(sum) == old || cells_swap(&s->target, 0, old, float_bits(sum)))
+			return true;
+	}
+	return false;
+}
+
+static error_code bind_for_steps(struct series *s, double step, bool *applied)
+{
+	s->gauge_access = 0;
+	if (s->family->definition.mode == SHARED)
+		return bind_default_steps(s, step, applied);
+	error_code err = find_share(s, KIND_SHARE, float_bits(step), &s->target, applied);
+	if (!err)
+		s->gauge_access = STEPS_CELL;
+	return err;
+}
+
+static error_code step(struct series *s, struct gauge_update u)
+{
+	struct holding *h = s->holding;
+	double part = u.is_carried ? u.value : holding_unpaired(h, u.value);
+	bool applied = false;
+	if (s->gauge_access < STEPS_CELL || !cells_writable(&s->target)) {
+		error_code err = bind_for_steps(s, part, &applied);
+		if (err)
+			return err;
+	}
+	__atomic_store_n(&h->has_steps, true, __ATOMIC_SEQ_CST);
+	if (!(applied || add_to_target(s, part)) || !seg_touch(segment_of(s->family), s->record))
+		return ERR_GONE;
+	if (!u.is_carried)
+		holding_note_locked(h, u.value, part);
+	return ERR_NONE;
+}
+
 /* Applies an update to the series itself, and makes the handle writable. */
 enum reason write_own_gauge(struct series *s, struct gauge_update u)
 {
-	struct segment *seg = segment_of(s->family);
-	for (;;) {
-		if (!series_current(s) || !seg_touch(seg, s->record)) {
-			enum reason why = rebind(s);
-			if (why != ACCEPTED)
-				return why;
-			continue;
-		}
-		bool applied = false;
-		if (!cells_writable(&s->target) || !(u.is_set || s->adds)) {
-			error_code err = find_gauge_cell(s, u, &applied);
-			if (err == ERR_GONE)
-				continue;
-			if (err)
-				return SEGMENT_FULL;
-			note_written(s, u);
-		}
-		/* The write does not count if the record expired while this writer was paused. */
-		if ((applied || write_target(s, u)) && seg_touch(seg, s->record))
-			return ACCEPTED;
+	error_code err = ERR_GONE;
+	while (err == ERR_GONE) {
+		enum reason why = enter_record(s);
+		if (why != ACCEPTED)
+			return why;
+		err = u.is_set ? set(s, u.value) : step(s, u);
 	}
+	return err ? SEGMENT_FULL : ACCEPTED;
 }
 
 /* Reports whether this worker has written the series in its present life. */
 static bool was_written(struct series *s)
 {
 	revive(s);
-	return set_find(&s->family->gauge->written, s->record) != NULL;
+	const struct holding *h = find_holding(s->family, key_hash(s->family, series_values(s)));
+	return h && holding_alive(s->family->worker, h);
 }
 
 enum reason write_gauge(struct series *s, struct gauge_update u)
@@ -82,17 +130,17 @@ enum reason write_gauge(struct series *s, struct gauge_update u)
 	if (!segment_of(f)->words)
 		return SEGMENT_FULL;
 	struct overflowed_steps *steps = &f->gauge->overflowed;
-	steps_forget_if_deleted(steps, segment_of(f));
-	double earlier = steps_of(steps, series_values(s));
+	notice_deleted_overflow(f, segment_of(f));
+	double earlier = steps_of(f, series_values(s));
 	enum reason why = steps->reason;
 	if (earlier != 0 || u.is_set || steps->untracked == 0 || was_written(s))
-		why = write_own_gauge(s, (struct gauge_update){u.is_set ? u.value : u.value + earlier, u.is_set});
+		why = write_own_gauge(s, (struct gauge_update){u.is_set ? u.value : u.value + earlier, u.is_set, u.is_carried});
 	if (why == ACCEPTED && earlier != 0) {
 		/* Until this is done a scrape finds the earlier steps in both series. */
 		add_to_overflow(f, series_values(s), -earlier);
 	} else if (why != ACCEPTED && !u.is_set) {
 		steps->reason = why;
-		add_to_overflow(f, series_values(s), u.value);
+		overflow_step(s, u, earlier);
 	}
 	return why;
 }

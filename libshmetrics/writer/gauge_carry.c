@@ -8,18 +8,12 @@
 struct source {
 	const struct segment *seg;
 	record record;
-	bool added; /* the worker has added to it, and not only set it */
+	bool has_steps; /* the worker has added to it, and not only set it */
 };
 
 static uint64_t lineage(const struct segment *s) { return hash_sum(s->hash_key, text_of("")); }
 
-static uint64_t old_value(struct source from, uint64_t unknown)
-{
-	uint64_t value;
-	return seg_read(from.seg, from.record, 0, &value, 1) ? unknown : value;
-}
-
-static void carry_share(struct series *s, struct source from)
+static void carry_live_share(struct series *s, struct source from)
 {
 	struct family *f = s->family;
 	struct extension share;
@@ -27,11 +21,13 @@ static void carry_share(struct series *s, struct source from)
 	uint64_t cell;
 	if (seg_find_extension(from.seg, from.record, KIND_SHARE, from.seg->self_id, &share, &seen) || seg_read(from.seg, share.block, 0, &cell, 1))
 		return;
+	if (cell == WITHDRAWN)
+		return;
 	if (s == f->overflow) {
 		f->gauge->overflowed.unwritten += float_from_bits(cell);
 		flush_overflowed_steps(f);
 	} else {
-		(void)write_gauge(s, (struct gauge_update){float_from_bits(cell), !from.added});
+		(void)write_gauge(s, (struct gauge_update){float_from_bits(cell), !from.has_steps, true});
 	}
 }
 
@@ -48,13 +44,37 @@ static void copy_notes(struct series *s, struct source from)
 {
 	struct extensions list = {0};
 	(void)seg_extensions(from.seg, from.record, &list);
-	for (size_t i = MIN(list.len, MAX_NOTES); i > 0; i--) {
-		struct extension e = list.items[i - 1];
+	size_t notes = 0;
+	for (size_t i = 0; i < list.len && notes < MAX_NOTES; i++) {
+		if (extension_kind(list.items[i]) == KIND_CARRIED)
+			list.items[notes++] = list.items[i];
+	}
+	while (notes > 0) {
+		struct extension e = list.items[--notes];
 		uint64_t value;
-		if (extension_kind(e) == KIND_CARRIED && !seg_read(from.seg, e.block, 0, &value, 1))
+		if (!seg_read(from.seg, e.block, 0, &value, 1))
 			(void)find_note(s, e.tag, value, &e);
 	}
 	free(list.items);
+}
+
+/* Finds or adds the note of the shares that workers have carried from one file by themselves. */
+static bool find_moved_shares(struct series *s, struct source from, struct extension *note) { return find_note(s, lineage(from.seg) + 1, 0, note); }
+
+/* Returns the value that all workers write. In a lasting series that includes the shares. */
+static uint64_t old_value(struct series *s, struct source from, uint64_t unknown)
+{
+	uint64_t value;
+	if (seg_read(from.seg, from.record, 0, &value, 1))
+		return unknown;
+	struct gauge_parts parts = gauge_parts_of(from.seg, from.record);
+	if (is_lasting(parts.claim)) {
+		struct extension note;
+		uint64_t moved = find_moved_shares(s, from, &note) ? family_cell(segment_of(s->family), note.block, 0) : 0;
+		value = float_plus(value, parts_added(from.seg, &parts) - float_from_bits(moved));
+	}
+	free(parts.shares);
+	return value;
 }
 
 /* Adds the change. The note comes first, so that no two workers add the same change. */
@@ -67,7 +87,7 @@ static void carry_steps(struct series *s, struct extension note, struct source f
 	do {
 		if (!seg_load_to_write(seg, s->record, &noted, 0, &before))
 			return;
-		now = old_value(from, before);
+		now = old_value(s, from, before);
 		if (now == before)
 			return;
 	} while (!cells_swap(&noted, 0, before, now));
@@ -89,7 +109,7 @@ static void carry_set_value(struct series *s, struct extension note, struct sour
 	uint64_t before;
 	if (seg_read(seg, note.block, 0, &before, 1))
 		return;
-	uint64_t now = old_value(from, before);
+	uint64_t now = old_value(s, from, before);
 	uint64_t value;
 	do {
 		if (!seg_load_to_write(seg, s->record, &own, 0, &value) || value != before)
@@ -101,25 +121,49 @@ static void carry_set_value(struct series *s, struct extension note, struct sour
 }
 
 /* Workers move one by one, and the rest still write the old file. So each carries only the change since the last note. */
-static void carry_shared_gauge(struct series *s, struct source from)
+static void carry_base(struct series *s, struct source from, uint64_t old_claim)
 {
-	struct family *f = s->family;
-	if (lineage(from.seg) == lineage(segment_of(f)))
-		return; /* the new file is a copy, and has its own value */
-	if (write_own_gauge(s, (struct gauge_update){0, false}) != ACCEPTED)
-		return;
-	struct set_entry *written = set_find(&f->gauge->written, s->record);
-	if (written)
-		written->marked = from.added;
 	copy_notes(s, from);
 	struct extension note;
 	if (!find_note(s, lineage(from.seg), 0, &note))
 		return;
-	if (from.added)
+	if (from.has_steps && (old_claim == 0 || is_lasting(old_claim)))
 		carry_steps(s, note, from);
 	else
 		carry_set_value(s, note, from);
-	if (s == f->overflow) {
+}
+
+static void carry_default_share(struct series *s, struct source from)
+{
+	struct extension share;
+	uint64_t seen;
+	if (seg_find_extension(from.seg, from.record, KIND_DEFAULT_SHARE, from.seg->self_id, &share, &seen) || share.block.at == 0)
+		return;
+	double number = float_from_bits(family_cell(from.seg, share.block, CELL_SHARE_VALUE));
+	struct extension note;
+	if (find_moved_shares(s, from, &note)) {
+		struct cells moved = seg_cells_even_if_idle(segment_of(s->family), note);
+		(void)change_cell(&moved, 0, float_plus, number);
+	}
+	/* A death here loses the share, as any death does. */
+	FAILPOINT("carry/before-share");
+	(void)write_own_gauge(s, (struct gauge_update){.value = number, .is_carried = true});
+}
+
+/* Copies a default or a plain shared gauge. */
+static void carry_shared_gauge(struct series *s, struct source from)
+{
+	struct family *f = s->family;
+	uint64_t old_claim = claim_of(from.seg, from.record);
+	if (enter_record(s) != ACCEPTED || claim(s, old_claim & CLAIM_LASTING, &(struct claimed_base){0}))
+		return;
+	/* A new file that is a copy has its own value, in which this worker's share has ended. */
+	bool is_copy = lineage(from.seg) == lineage(segment_of(f));
+	if (!is_copy)
+		carry_base(s, from, old_claim);
+	if (!is_lasting(old_claim))
+		carry_default_share(s, from);
+	if (s == f->overflow && !is_copy) {
 		f->gauge->overflowed.record = s->record;
 		mark_written(s);
 	}
@@ -145,27 +189,61 @@ static struct series *successor(struct family *f, struct source from, struct lab
 	return s;
 }
 
+/* Returns the records of the old file that this worker has written. The caller frees them. */
+static struct source *list_written(struct family *f, const struct segment *old, size_t *count)
+{
+	struct holdings *all = &f->gauge->holdings;
+	struct source *written = calloc(all->len + 1, sizeof *written);
+	*count = 0;
+	for (size_t i = 0; written && i < all->capacity; i++) {
+		struct holding *h = all->by_key[i];
+		if (!h || h->attachment == 0)
+			continue;
+		if (h->attachment + 1 != f->worker->attachment || !seg_alive(old, h->record)) {
+			holding_lose(h);
+			continue;
+		}
+		written[(*count)++] = (struct source){old, h->record, h->has_steps};
+		h->is_moving = true;
+		h->attachment = 0; /* it has lost nothing */
+	}
+	return written;
+}
+
+/* Puts one record's sources together, those with steps first. */
+static int compare_sources(const void *a, const void *b)
+{
+	const struct source *first = a;
+	const struct source *second = b;
+	if (first->record.at != second->record.at)
+		return first->record.at < second->record.at ? -1 : 1;
+	return second->has_steps - first->has_steps;
+}
+
 void carry_gauges(struct family *f, const struct segment *old)
 {
 	/* The first write in the new file replaces f's order. */
 	uint8_t declared[MAX_LABELS];
 	struct label_order order = {f->order.stored_id, f->order.declared ? memcpy(declared, f->order.declared, sizeof declared) : NULL};
-	struct record_set written = f->gauge->written;
-	f->gauge->written = (struct record_set){0};
-	steps_forget_if_deleted(&f->gauge->overflowed, old);
+	size_t count;
+	struct source *written = list_written(f, old, &count);
+	notice_deleted_overflow(f, old);
 	f->gauge->overflowed.record = (record){0};
-
-	for (size_t i = 0; i < written.capacity; i++) {
-		struct source from = {old, written.entries[i].record, written.entries[i].marked};
-		struct series *s = from.record.at != 0 ? successor(f, from, order) : NULL;
+	if (!written)
+		return;
+	/* A worker that declares two orders of labels has two holdings in a series. */
+	qsort(written, count, sizeof *written, compare_sources);
+	for (size_t i = 0; i < count; i++) {
+		bool is_repeat = i > 0 && record_equal(written[i].record, written[i - 1].record);
+		struct series *s = is_repeat ? NULL : successor(f, written[i], order);
 		if (!s)
 			continue;
-		if (f->definition.mode == SHMETRICS_SHARED)
-			carry_shared_gauge(s, from);
+		if (f->definition.mode == SHARED)
+			carry_shared_gauge(s, written[i]);
 		else
-			carry_share(s, from);
+			carry_live_share(s, written[i]);
 		if (s != f->overflow)
-			free(s);
+			free_series(s);
 	}
-	set_free(&written);
+	free(written);
 }

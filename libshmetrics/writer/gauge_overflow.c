@@ -3,12 +3,9 @@
  * the overflow series and -1 in the other. So when a series does get room, its earlier steps move with it.
  */
 
-#include <math.h>
 #include <stdlib.h>
 
 #include "writer.h"
-
-static uint64_t hash_of(text values) { return hash_sum(process->seed, values); }
 
 static struct step *place_of(const struct overflowed_steps *o, uint64_t hash)
 {
@@ -18,7 +15,11 @@ static struct step *place_of(const struct overflowed_steps *o, uint64_t hash)
 	return &o->by_key[i];
 }
 
-double steps_of(const struct overflowed_steps *o, text values) { return o->len > 0 ? place_of(o, hash_of(values))->total : 0; }
+double steps_of(const struct family *f, text values)
+{
+	const struct overflowed_steps *o = &f->gauge->overflowed;
+	return o->len > 0 ? place_of(o, key_hash(f, values))->total : 0;
+}
 
 static bool make_place(struct overflowed_steps *o)
 {
@@ -49,21 +50,15 @@ static void close_gap(struct overflowed_steps *o, const struct step *emptied)
 	}
 }
 
-/* Takes what is only a rounding error for zero. NaN too, which no later step could cancel. */
-static double plus_without_remainder(double total, double step)
+static void steps_add(struct family *f, text values, double step)
 {
-	double sum = total + step;
-	return fabs(sum) > 1e-9 * fabs(step) || isinf(sum) ? sum : 0;
-}
-
-static void steps_add(struct overflowed_steps *o, text values, double step)
-{
-	bool tracked = steps_of(o, values) != 0;
+	struct overflowed_steps *o = &f->gauge->overflowed;
+	bool tracked = steps_of(f, values) != 0;
 	if (!tracked && (o->untracked != 0 || !make_place(o))) {
 		o->untracked = plus_without_remainder(o->untracked, step);
 		return;
 	}
-	uint64_t hash = hash_of(values);
+	uint64_t hash = key_hash(f, values);
 	struct step *place = place_of(o, hash);
 	*place = (struct step){hash, plus_without_remainder(place->total, step)};
 	if (!tracked && place->total != 0)
@@ -80,29 +75,72 @@ void steps_forget(struct overflowed_steps *o)
 	*o = (struct overflowed_steps){0};
 }
 
-/* Starts over if the overflow series is gone, and the steps with it. */
-void steps_forget_if_deleted(struct overflowed_steps *o, const struct segment *s)
+static void lose_steps(struct family *f, uint64_t key, double total)
 {
-	if (o->record.at != 0 && !seg_alive(s, o->record))
-		steps_forget(o);
+	struct holding *h = add_holding(f, key);
+	if (!h)
+		return;
+	__atomic_store_n(&h->has_steps, true, __ATOMIC_SEQ_CST);
+	holding_note(h, total);
+	holding_lose(h);
+}
+
+void notice_deleted_overflow(struct family *f, const struct segment *s)
+{
+	struct overflowed_steps *o = &f->gauge->overflowed;
+	if (o->record.at == 0 || seg_alive(s, o->record))
+		return;
+	for (size_t i = 0; i < o->capacity; i++) {
+		if (o->by_key[i].total != 0)
+			lose_steps(f, o->by_key[i].hash, o->by_key[i].total);
+	}
+	steps_forget(o);
+}
+
+void withdraw_overflowed_steps(struct family *f, text values)
+{
+	notice_deleted_overflow(f, segment_of(f));
+	double total = steps_of(f, values);
+	if (total == 0)
+		return;
+	add_to_overflow(f, values, -total);
+	lose_steps(f, key_hash(f, values), total);
+}
+
+void overflow_step(struct series *s, struct gauge_update u, double earlier)
+{
+	struct family *f = s->family;
+	struct holding *h = find_holding(f, key_hash(f, series_values(s)));
+	if (h && h->attachment != 0 && !holding_alive(f->worker, h))
+		holding_lose(h);
+	double step = u.value;
+	if (h && u.is_carried) {
+		holding_note_locked(h, -step, 0); /* it is noted again when it leaves the overflow series */
+	} else if (h && earlier + step < 0) {
+		double dropped = earlier + step - holding_unpaired(h, earlier + step);
+		holding_note_locked(h, dropped, 0);
+		step -= dropped;
+	}
+	if (step != 0 || u.value == 0)
+		add_to_overflow(f, series_values(s), step);
 }
 
 void add_to_overflow(struct family *f, text values, double step)
 {
 	struct overflowed_steps *steps = &f->gauge->overflowed;
-	steps_add(steps, values, step);
+	steps_add(f, values, step);
 	steps->unwritten += step;
 	flush_overflowed_steps(f);
 	/* Adding fractions and taking them away again can leave a remainder. */
-	if (f->definition.mode != SHMETRICS_SHARED && steps->len == 0 && steps->untracked == 0)
-		(void)write_own_gauge(f->overflow, (struct gauge_update){0, true});
+	if (f->definition.mode != SHARED && steps->len == 0 && steps->untracked == 0)
+		(void)write_own_gauge(f->overflow, (struct gauge_update){.is_set = true});
 }
 
 /* Gives the overflow series what it lacks, if there is room for that. */
 void flush_overflowed_steps(struct family *f)
 {
 	struct overflowed_steps *steps = &f->gauge->overflowed;
-	if (write_own_gauge(f->overflow, (struct gauge_update){steps->unwritten, false}) != ACCEPTED)
+	if (write_own_gauge(f->overflow, (struct gauge_update){.value = steps->unwritten}) != ACCEPTED)
 		return;
 	steps->unwritten = 0;
 	steps->record = f->overflow->record;

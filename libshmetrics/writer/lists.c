@@ -8,6 +8,8 @@ void visit_buckets(const struct segment *s, uint32_t first, uint32_t end, record
 {
 	struct records chain = {0};
 	for (uint32_t bucket = first; bucket < end; bucket++) {
+		if (link_head(load(seg_bucket(s, bucket))) == 0)
+			continue;
 		seg_live_members(s, bucket, &chain);
 		for (size_t i = 0; i < chain.len; i++)
 			visit(context, chain.items[i]);

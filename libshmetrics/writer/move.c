@@ -5,7 +5,7 @@
 void forget_gauges(struct worker *w)
 {
 	for (struct family *f = w->families; f; f = f->next) {
-		set_free(&f->own_gauge.written);
+		holdings_clear(&f->own_gauge.holdings);
 		steps_forget(&f->own_gauge.overflowed);
 	}
 }
@@ -21,7 +21,7 @@ static bool move(struct worker *w)
 		report(w, SHMETRICS_LOG_WARNING, "The metrics segment %s was truncated or overwritten; leaving it", w->path);
 	}
 	struct segment old;
-	if (worker_attach(w, CLEAR_NOTHING, 0, &old)) {
+	if (worker_attach(w, NULL, &old)) {
 		const char *what = w->seg.words ? "The metrics segment was removed, and cannot be opened again" : "The metrics segment cannot be opened, so updates are dropped";
 		report_warning(w, SHMETRICS_LOG_ERROR, what, w->failure.text);
 		return false;

@@ -77,7 +77,7 @@ static void index_family(void *context, record r)
 	struct worker *w = context;
 	struct order_index *x = &w->orders;
 	struct definition d = {0};
-	bool is_new = !set_find(&x->seen, r) && set_add(&x->seen, &w->seg, r);
+	bool is_new = !set_has(&x->seen, r) && set_add(&x->seen, &w->seg, r);
 	if (is_new && !read_definition(&w->seg, r, &d) && d.label_count > 1 && make_room_in_index(x, &w->seg))
 		x->entries[x->len++] = (struct order_entry){unordered_id(&d), r};
 	buffer_free(&d.encoded);

@@ -34,10 +34,14 @@ static bool read_shares(const struct family *f, const struct extensions *list, s
 	const struct segment *s = segment_of(f);
 	int fd = seg_reopen(s);
 	bool any = false;
+	bool withdrawn = false;
 	for (size_t i = 0; i < list->len; i++) {
 		struct extension e = list->items[i];
 		uint64_t cell;
-		if (extension_kind(e) != KIND_SHARE || !worker_alive(fd, e.tag) || seg_read(s, e.block, 0, &cell, 1))
+		if (extension_kind(e) != KIND_SHARE || seg_read(s, e.block, 0, &cell, 1))
+			continue;
+		withdrawn |= cell == WITHDRAWN;
+		if (cell == WITHDRAWN || !worker_alive(fd, e.tag))
 			continue;
 		double share = float_from_bits(cell);
 		v->value = any ? combine(f->definition.mode, v->value, share) : share;
@@ -47,7 +51,18 @@ static bool read_shares(const struct family *f, const struct extensions *list, s
 	}
 	if (fd >= 0)
 		close(fd);
-	return any || f->definition.mode == SHMETRICS_LIVE_SUM;
+	return any || (f->definition.mode == SHMETRICS_LIVE_SUM && !withdrawn);
+}
+
+/* Adds a default gauge's shares to its base, and reports whether a page would show the result. */
+static bool read_default_shares(const struct segment *s, record r, shmetrics_value *v)
+{
+	struct gauge_parts parts = gauge_parts_of(s, r);
+	v->value += parts_added(s, &parts);
+	v->own = v->value;
+	bool shown = !info_ended(s, &parts);
+	free(parts.shares);
+	return shown;
 }
 
 static bool read_record(const struct family *f, record r, shmetrics_value *v)
@@ -55,8 +70,10 @@ static bool read_record(const struct family *f, record r, shmetrics_value *v)
 	const struct segment *s = segment_of(f);
 	struct extensions list = {0};
 	bool shown = !seg_extensions(s, r, &list) && add_cells(f, r, 0, v);
-	if (f->definition.mode != SHMETRICS_SHARED) {
+	if (f->definition.mode != SHARED) {
 		shown = shown && read_shares(f, &list, v);
+	} else if (f->definition.type == SHMETRICS_GAUGE) {
+		shown = shown && read_default_shares(s, r, v);
 	} else {
 		for (size_t i = 0; i < list.len; i++) {
 			if (extension_kind(list.items[i]) == KIND_STRIPE)
@@ -89,7 +106,7 @@ size_t append_all_values(struct family *f, struct buffer *b)
 	for (size_t i = 0; !b->failed && i < f->list.records.capacity; i++) {
 		family_id id;
 		text values;
-		if (seg_key(segment_of(f), f->list.records.entries[i].record, &key) && split_key(buffer_text(&key), &id, &values) && !is_overflow(values)) {
+		if (seg_key(segment_of(f), f->list.records.entries[i], &key) && split_key(buffer_text(&key), &id, &values) && !is_overflow(values)) {
 			append_declared_values(b, f->order, f->definition.label_count, values);
 			count++;
 		}

@@ -3,25 +3,25 @@
 #include "writer.h"
 
 /* Returns the record's entry, or the empty one where it belongs. An incarnation is random, and so is its own hash. */
-static struct set_entry *place_of(const struct record_set *set, record r)
+static record *place_of(const struct record_set *set, record r)
 {
 	size_t i = (r.incarnation >> 2) & (set->capacity - 1);
-	while (set->entries[i].record.at != 0 && !record_equal(set->entries[i].record, r))
+	while (set->entries[i].at != 0 && !record_equal(set->entries[i], r))
 		i = (i + 1) & (set->capacity - 1);
 	return &set->entries[i];
 }
 
-struct set_entry *set_find(const struct record_set *set, record r)
+bool set_has(const struct record_set *set, record r)
 {
-	struct set_entry *entry = set->capacity > 0 ? place_of(set, r) : NULL;
-	return entry && entry->record.at != 0 ? entry : NULL;
+	record *entry = set->capacity > 0 ? place_of(set, r) : NULL;
+	return entry && entry->at != 0;
 }
 
 bool set_prune(struct record_set *set, const struct segment *s)
 {
 	size_t alive = 0;
 	for (size_t i = 0; i < set->capacity; i++)
-		alive += seg_alive(s, set->entries[i].record);
+		alive += seg_alive(s, set->entries[i]);
 	struct record_set pruned = {.capacity = 8};
 	while (pruned.capacity < 2 * alive)
 		pruned.capacity *= 2;
@@ -29,8 +29,8 @@ bool set_prune(struct record_set *set, const struct segment *s)
 	if (!pruned.entries)
 		return false;
 	for (size_t i = 0; i < set->capacity; i++) {
-		if (seg_alive(s, set->entries[i].record)) {
-			*place_of(&pruned, set->entries[i].record) = set->entries[i];
+		if (seg_alive(s, set->entries[i])) {
+			*place_of(&pruned, set->entries[i]) = set->entries[i];
 			pruned.len++;
 		}
 	}
@@ -39,14 +39,14 @@ bool set_prune(struct record_set *set, const struct segment *s)
 	return true;
 }
 
-struct set_entry *set_add(struct record_set *set, const struct segment *s, record r)
+bool set_add(struct record_set *set, const struct segment *s, record r)
 {
 	if (4 * set->len >= 3 * set->capacity && !set_prune(set, s))
-		return NULL;
-	struct set_entry *entry = place_of(set, r);
-	set->len += entry->record.at == 0;
-	entry->record = r;
-	return entry;
+		return false;
+	record *entry = place_of(set, r);
+	set->len += entry->at == 0;
+	*entry = r;
+	return true;
 }
 
 void set_free(struct record_set *set)

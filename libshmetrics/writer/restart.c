@@ -1,111 +1,179 @@
 /*
- * The start word is starts<<2 | pending. A worker that asks to clear, and finds nobody
- * running, sets pending. Every worker that starts while it is set does the whole
- * clearing itself. So nobody waits, and a killed worker's job is finished by the next.
+ * A worker clears before it counts as running. So workers that start together each do the whole
+ * clearing, nobody waits, and a killed worker's job is finished by the next. A slow one stops as
+ * soon as another is running: what it finds from then on may be the new run's.
  */
 
 #include <stdlib.h>
 
 #include "writer.h"
 
-static int start_pending(uint64_t word) { return word > MAX_START_WORD || (word & 3) > CLEAR_ALL ? CLEAR_NOTHING : (int)(word & 3); }
-static uint64_t start_next(uint64_t word, int pending) { return (((word >> 2) + 1) << 2 & MAX_START_WORD) | (uint64_t)pending; }
+void start(struct segment *s, struct identity who)
+{
+	/* A death until here leaves the clearing to the program's next worker. */
+	FAILPOINT("start/before-run");
+	if (who.run != 0)
+		set_latest_run(s, who.program, who.run);
+	FAILPOINT("start/before-running");
+	seg_set_flags(s, program_flags(who.program));
+}
+
+/* A worker of an unknown program may be a sibling. */
+static bool is_sibling(int slot, uint32_t flags, const void *own_program)
+{
+	(void)slot;
+	program_id program = program_of_flags(flags);
+	return (flags & FLAG_JOINING) == 0 && (program == *(const program_id *)own_program || program == 0);
+}
+
+/* The one definition of a restart: none of the program's workers is running, and this run is new. */
+static bool is_restart(const struct segment *s, struct identity who)
+{
+	return !seg_any_worker(s, is_sibling, &who.program) && !is_latest_run(s, who.program, who.run);
+}
+
+/* A family whose series a clearing looks at. */
+struct cleared_family {
+	family_id id;
+	record record;
+	uint64_t stamp;
+	bool whole; /* clear_on_restart takes the family; otherwise only the program's default gauges go */
+	bool kept_series;
+};
 
 struct clearing {
 	struct segment *seg;
-	uint64_t word; /* the start word for which it is done */
-	struct known_family { family_id id; record record; bool doomed; } *families;
+	struct identity who;
+	int what;
+	struct cleared_family *families; /* by id */
 	size_t len, capacity;
-	uint64_t joins;
-	bool stopped;
+	uint64_t slots; /* the digest for which restart holds */
+	bool restart;
+	/* The family of the record that is being looked at. family is NULL if the clearing does not know it. */
+	family_id id;
+	struct cleared_family *family;
 };
 
-/* What is listed after the word has changed may be the new run's. */
-static bool still_pending(const struct clearing *c) { return !c->stopped && load(seg_shared_word(c->seg, WORD_START)) == c->word; }
+static bool still_restart(struct clearing *c)
+{
+	uint64_t slots = seg_slots_digest(c->seg);
+	if (c->restart && slots != c->slots) {
+		c->slots = slots;
+		c->restart = is_restart(c->seg, c->who);
+	}
+	return c->restart;
+}
 
-static void note_family(void *context, record r)
+static void choose_family(void *context, record r)
 {
 	struct clearing *c = context;
-	family_id id;
-	if (!family_of_record(c->seg, r, &id))
-		return;
 	struct definition d = {0};
-	bool doomed = !read_definition(c->seg, r, &d) && (start_pending(c->word) == CLEAR_ALL || d.type == SHMETRICS_GAUGE);
+	bool known = !read_definition(c->seg, r, &d);
 	buffer_free(&d.encoded);
-	struct known_family *families = make_room(c->families, c->len, &c->capacity, sizeof *families);
-	if (!families) {
-		c->stopped = true;
+	if (!known)
 		return;
-	}
+	uint64_t stamp = family_cell(c->seg, r, CELL_REGISTERED);
+	uint64_t program = family_cell(c->seg, r, CELL_PROGRAM);
+	bool asked = c->what == CLEAR_ALL || (c->what == CLEAR_GAUGES && d.type == SHMETRICS_GAUGE);
+	bool whole = asked && (program == c->who.program || program == 0) && !others_have(c->seg, r);
+	if (!whole && (d.type != SHMETRICS_GAUGE || d.mode != SHARED))
+		return;
+	struct cleared_family *families = make_room(c->families, c->len, &c->capacity, sizeof *families);
+	if (!families)
+		return;
 	c->families = families;
-	c->families[c->len++] = (struct known_family){id, r, doomed};
+	c->families[c->len++] = (struct cleared_family){d.id, r, stamp, whole, false};
 }
 
-static bool is_doomed(const struct clearing *c, family_id id)
+static int compare_ids(const void *a, const void *b)
 {
-	for (size_t i = 0; i < c->len; i++) {
-		if (c->families[i].id == id)
-			return c->families[i].doomed;
-	}
-	return start_pending(c->word) == CLEAR_ALL; /* a kill can leave series that have no family */
+	family_id first = ((const struct cleared_family *)a)->id;
+	family_id second = ((const struct cleared_family *)b)->id;
+	return (first > second) - (first < second);
 }
 
-static void delete_if_doomed(void *context, record r)
+static bool same_registration(const struct clearing *c)
+{
+	return seg_alive(c->seg, c->family->record) && family_cell(c->seg, c->family->record, CELL_REGISTERED) == c->family->stamp;
+}
+
+/* Reports whether a gauge's value is a Unix time within the series' life. Alerts measure the age of such a value, so it must stay. */
+static bool holds_time_of_write(const struct segment *s, record r)
+{
+	double value = float_from_bits(family_cell(s, r, 0));
+	int64_t earliest = clock_created(family_cell(s, r, 1)) / 1000 - CLOCK_SLACK;
+	int64_t latest = unix_micros() / SECOND + CLOCK_SLACK;
+	return value >= (double)earliest && value <= (double)latest;
+}
+
+static bool others_hold_a_part(const struct clearing *c, const struct gauge_parts *g)
+{
+	bool held = g->claim != 0 && claim_program(g->claim) != c->who.program && !is_lasting(g->claim);
+	for (size_t i = 0; !held && i < g->len; i++) {
+		const struct default_share *share = &g->shares[i];
+		held = share->program != c->who.program && (share->number != 0 || seg_worker_alive(c->seg, share->e.tag));
+	}
+	return held;
+}
+
+/* Reports whether an earlier run of this program left a series, and nobody else holds a part of it. */
+static bool is_stale(const struct clearing *c, record r)
+{
+	if (!c->family) /* a kill can leave series that have no family */
+		return c->what == CLEAR_ALL && find_family(c->seg, c->id).at == 0;
+	struct gauge_parts parts = gauge_parts_of(c->seg, r);
+	bool held = others_hold_a_part(c, &parts);
+	free(parts.shares);
+	if (held)
+		return false;
+	if (c->family->whole)
+		return same_registration(c);
+	return parts.claim != 0 && !is_lasting(parts.claim) && !holds_time_of_write(c->seg, r);
+}
+
+static bool series_is_due(void *context, record r) { return is_stale(context, r) && still_restart(context); }
+static bool family_is_due(void *context, record r) { return (void)r, same_registration(context) && still_restart(context); }
+
+static void visit(void *context, record r)
 {
 	struct clearing *c = context;
+	/* Only a series' key starts with an id, and so has the first byte's top bit set. */
+	c->id = seg_key_start(c->seg, r);
+	if (r.cells == 0 || r.detail < sizeof c->id || (c->id & 0x80) == 0)
+		return;
+	c->family = c->len > 0 ? bsearch(&(struct cleared_family){.id = c->id}, c->families, c->len, sizeof *c->families, compare_ids) : NULL;
+	if (!c->family && c->what != CLEAR_ALL)
+		return;
 	struct buffer key = {0};
-	family_id id;
 	text values;
-	if (seg_key(c->seg, r, &key) && split_key(buffer_text(&key), &id, &values) && is_doomed(c, id) && still_pending(c))
-		seg_delete(c->seg, r);
+	bool is_series = seg_key(c->seg, r, &key) && split_key(buffer_text(&key), &c->id, &values);
+	bool deleted = is_series && series_is_due(c, r) && delete_if(c->seg, r, series_is_due, c);
+	if (c->family && deleted && !is_overflow(values)) {
+		/* A death here leaves the series count high until the next sweep. */
+		FAILPOINT("delete/before-count");
+		count_deleted_series(c->seg, c->family->record);
+	}
+	if (c->family && seg_alive(c->seg, r))
+		c->family->kept_series = true;
 	buffer_free(&key);
 }
 
-/* Deletes series and their families. Operators' limits stay. */
-static void clear_earlier_runs(struct segment *s, uint64_t word)
+void clear_if_restart(struct segment *s, struct identity who, int what)
 {
-	struct clearing c = {.seg = s, .word = word};
-	visit_buckets(s, 0, catalog_buckets(&s->layout), note_family, &c);
-	if (load(&s->words[H_KEY_COUNT]) != 0) /* spares a new segment's buckets the walk */
-		visit_buckets(s, catalog_buckets(&s->layout), s->layout.buckets.length, delete_if_doomed, &c);
+	struct clearing c = {.seg = s, .who = who, .what = what, .slots = seg_slots_digest(s)};
+	c.restart = load(&s->words[H_KEY_COUNT]) != 0 && is_restart(s, who); /* a new segment's buckets are spared the walk */
+	if (!c.restart)
+		return;
+	visit_buckets(s, 0, catalog_buckets(&s->layout), choose_family, &c);
+	if (c.len > 0)
+		qsort(c.families, c.len, sizeof *c.families, compare_ids);
+	if (c.len > 0 || what == CLEAR_ALL)
+		visit_buckets(s, catalog_buckets(&s->layout), s->layout.buckets.length, visit, &c);
 	/* The families go last, since whoever takes over needs their types. */
 	for (size_t i = 0; i < c.len; i++) {
-		if (c.families[i].doomed && still_pending(&c))
-			seg_delete(s, c.families[i].record);
+		c.family = &c.families[i];
+		if (c.family->whole && !c.family->kept_series && family_is_due(&c, c.family->record))
+			(void)delete_if(s, c.family->record, family_is_due, &c);
 	}
 	free(c.families);
-}
-
-static void ask_to_clear(struct segment *s, int what, uint64_t run)
-{
-	for (;;) {
-		uint64_t seen = load(seg_shared_word(s, WORD_START));
-		bool same_run = run != 0 && load(seg_shared_word(s, WORD_RUN)) == run;
-		if (same_run || start_pending(seen) >= what || seg_any_worker_without(s, FLAG_JOINING))
-			return;
-		/* A death here changes nothing. */
-		FAILPOINT("start/before-pending");
-		if (compare_and_swap(seg_shared_word(s, WORD_START), seen, start_next(seen, what)))
-			return;
-	}
-}
-
-void start(struct segment *s, int on_restart, uint64_t run)
-{
-	if (on_restart != CLEAR_NOTHING)
-		ask_to_clear(s, on_restart, run);
-	/* After pending is set, or a death in between would leave this run uncleared. */
-	if (run != 0)
-		store(seg_shared_word(s, WORD_RUN), run);
-	/* A death here leaves the clearing to the next worker. */
-	FAILPOINT("start/before-running");
-	seg_set_flags(s, FLAG_MARKS_USE);
-	for (;;) {
-		uint64_t seen = load(seg_shared_word(s, WORD_START));
-		if (start_pending(seen) != CLEAR_NOTHING)
-			clear_earlier_runs(s, seen);
-		FAILPOINT("start/before-done");
-		if (compare_and_swap(seg_shared_word(s, WORD_START), seen, start_next(seen, CLEAR_NOTHING)))
-			return;
-	}
 }

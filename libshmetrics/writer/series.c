@@ -16,6 +16,13 @@ struct series *new_series(struct family *f, text values)
 	return s;
 }
 
+void free_series(struct series *s)
+{
+	if (s && s->holding)
+		__atomic_sub_fetch(&s->holding->handles, 1, __ATOMIC_RELEASE);
+	free(s);
+}
+
 /* Replaces a binding that could not be written. */
 enum reason rebind(struct series *s)
 {
@@ -24,7 +31,7 @@ enum reason rebind(struct series *s)
 	struct segment *seg = segment_of(s->family);
 	uint8_t old_stripe = s->stripe;
 	s->stripe = 0;
-	s->adds = false;
+	s->gauge_access = 0;
 	s->target = (struct cells){0};
 	if (!series_current(s) || !seg_touch(seg, s->record)) {
 		record r;

@@ -24,7 +24,7 @@ static void clear_use_if_family(void *context, record r)
 		clear_use(context, r);
 }
 
-error_code worker_attach(struct worker *w, int on_restart, uint64_t run, struct segment *old)
+error_code worker_attach(struct worker *w, const int *on_restart, struct segment *old)
 {
 	struct segment next;
 	if (seg_open(&next, w->path, &w->create, (struct after_reboot){check_after_reboot, report_unchecked, w}, &w->failure))
@@ -34,7 +34,9 @@ error_code worker_attach(struct worker *w, int on_restart, uint64_t run, struct 
 	follow_additions(&next, &from_the_start, 0, catalog_buckets(&next.layout), clear_use_if_family, &next);
 	/* A death until here leaves marks that count for nobody. */
 	FAILPOINT("join/before-flags");
-	start(&next, on_restart, run);
+	if (on_restart)
+		clear_if_restart(&next, w->identity, *on_restart);
+	start(&next, w->identity);
 	*old = w->seg;
 	w->seg = next;
 	w->attachment++;

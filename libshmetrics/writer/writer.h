@@ -14,20 +14,15 @@
 
 /* record_set.c */
 
-struct set_entry {
-	record record; /* all zeros in an empty place */
-	bool marked;
-};
-
 /* A set of records that forgets its deleted ones whenever it has doubled. It starts as all zeros. */
 struct record_set {
-	struct set_entry *entries;
+	record *entries; /* all zeros in an empty place */
 	size_t len, capacity;
 };
 
-struct set_entry *set_find(const struct record_set *set, record r);
-/* Returns NULL if there is no memory. */
-struct set_entry *set_add(struct record_set *set, const struct segment *s, record r);
+bool set_has(const struct record_set *set, record r);
+/* Returns false if there is no memory. */
+bool set_add(struct record_set *set, const struct segment *s, record r);
 bool set_prune(struct record_set *set, const struct segment *s);
 void set_free(struct record_set *set);
 
@@ -71,11 +66,19 @@ struct reporter {
 	int64_t last_refusal[REASONS], last_warning;
 };
 
+/* Who a worker is. */
+struct identity {
+	program_id program;
+	uint64_t run; /* zero if the program does not name its runs */
+};
+
 /* One worker. It lasts as long as the process. */
 struct worker {
 	struct worker *next;
 	char *path, *error_metric;
 	struct options create; /* for a file that has to be made again */
+	struct identity identity;
+	struct hash_key key_seed; /* for key_hash; it stays the same after a fork */
 	struct segment seg;
 	uint64_t attachment; /* rises whenever seg is another; what was found in an earlier one is void */
 	bool closed;
@@ -101,8 +104,11 @@ struct settings {
 	struct buffer help;
 };
 
-/* Attaches to the file at the path. The old attachment, if any, is left to the caller in old. */
-error_code worker_attach(struct worker *w, int on_restart, uint64_t run, struct segment *old);
+/*
+ * Attaches to the file at the path. The old attachment, if any, is left to the caller in old.
+ * on_restart is NULL unless this is the process's first attachment.
+ */
+error_code worker_attach(struct worker *w, const int *on_restart, struct segment *old);
 /* Takes over d and settings. */
 error_code worker_register(struct worker *w, struct definition *d, struct settings *settings, bool may_hide, struct family **f, shmetrics_error *error);
 
@@ -142,10 +148,60 @@ void give_up_kept_lines(struct worker *w);
 struct log_line *take_pending_lines(void);
 void deliver_lines(struct log_line *lines);
 
-/* restart.c */
+/* program.c and restart.c */
 
-/* Makes an attachment a running worker. It clears first if this is a restart. */
-void start(struct segment *s, int on_restart, uint64_t run);
+/* Fills in an empty name and a run of zero from the command lines of this process and its parent. */
+struct identity identify(text program_name, uint64_t run);
+/* Removes what the program's earlier runs left, if this is a restart. The worker must not have started yet. */
+void clear_if_restart(struct segment *s, struct identity who, int what);
+/* Makes an attachment a running worker. */
+void start(struct segment *s, struct identity who);
+
+/* holding.c */
+
+/* What a worker remembers of its writes to one gauge series. It outlives the series' record. */
+struct holding {
+	uint64_t net;   /* a float: the worker's net steps since its last set; any thread changes it without the lock */
+	bool has_steps; /* the worker has added to the series, and not only set it */
+	bool has_lost;  /* a deletion may have taken some of the net steps, so steps take the lock */
+	bool is_moving; /* the series is about to be carried to a new file */
+	double kept;    /* the part of the net steps that the series has, while has_lost */
+	uint64_t key;
+	uint32_t handles;    /* that point to it; a release lowers this without the lock */
+	uint64_t attachment; /* zero if the worker has written no record since its last loss */
+	record record;
+};
+
+/* A hash table of a worker's holdings in one family. It starts as all zeros. */
+struct holdings {
+	struct holding **by_key;
+	size_t len, capacity;
+};
+
+static inline void holding_note(struct holding *h, double step)
+{
+	for (uint64_t old = load(&h->net); !compare_and_swap(&h->net, old, float_plus(old, step));)
+		old = load(&h->net);
+}
+
+uint64_t key_hash(const struct family *f, text values);
+/* These return NULL if there is none, or no memory. */
+struct holding *find_holding(const struct family *f, uint64_t key);
+struct holding *add_holding(struct family *f, uint64_t key);
+bool holding_alive(const struct worker *w, const struct holding *h);
+/* Notes that the series has none of the worker's steps any more. */
+void holding_lose(struct holding *h);
+/* Makes a record the one that the worker writes. */
+void holding_enter(struct holding *h, uint64_t attachment, record r);
+/* Returns the part of a step that reaches the series. The rest takes back steps that a deletion has taken already. */
+double holding_unpaired(const struct holding *h, double step);
+/* Notes a step of which only a part has reached the series. */
+void holding_note_locked(struct holding *h, double step, double part);
+void holding_note_set(struct holding *h, double value);
+/* Forgets all that a parent process has written. */
+void holdings_clear(struct holdings *all);
+/* Adds a step, and takes what is only a rounding error for zero. NaN too, which no later step could cancel. */
+double plus_without_remainder(double total, double step);
 
 /* gauge_overflow.c */
 
@@ -159,11 +215,14 @@ struct overflowed_steps {
 	record record;      /* of the overflow series that holds the steps */
 };
 
-double steps_of(const struct overflowed_steps *o, text values);
+double steps_of(const struct family *f, text values);
 void steps_forget(struct overflowed_steps *o);
-void steps_forget_if_deleted(struct overflowed_steps *o, const struct segment *s);
+/* If the overflow series is gone from this segment, tells each series' holding that its steps went with it. */
+void notice_deleted_overflow(struct family *f, const struct segment *s);
 void add_to_overflow(struct family *f, text values, double step);
 void flush_overflowed_steps(struct family *f);
+/* Takes a series' steps out of the overflow series. */
+void withdraw_overflowed_steps(struct family *f, text values);
 
 /* buckets.c */
 
@@ -202,7 +261,8 @@ static inline size_t bucket_of(const struct bucket_index *x, double value)
 
 /* What a worker remembers of its own writes to a gauge family. */
 struct gauge_state {
-	struct record_set written; /* in the current file; marked if the worker has added to it, and not only set it */
+	bool is_default; /* the family is a default gauge, and no plain shared one */
+	struct holdings holdings;
 	struct overflowed_steps overflowed;
 };
 
@@ -261,7 +321,8 @@ struct series {
 	record record;
 	struct cells target; /* the record's own cells, a stripe, or this worker's share */
 	enum reason refusal; /* why it can never be bound */
-	bool adds;           /* the worker has noted that it adds to this gauge */
+	uint8_t gauge_access;    /* which update of a gauge may write the target without the lock */
+	struct holding *holding; /* of a gauge, from its first update on */
 	bool exempt_from_limit, has_lost;
 	uint8_t stripe; /* one more than the stripe's tag; zero if the target is no stripe */
 	uint32_t misses; /* lost swaps; any thread changes it without the lock */
@@ -281,6 +342,7 @@ static inline bool series_current(const struct series *s) { return is_current(s-
 
 /* Returns an unbound handle, or NULL if there is no memory. */
 struct series *new_series(struct family *f, text values);
+void free_series(struct series *s);
 enum reason rebind(struct series *s);
 void revive(struct series *s);
 /* Makes a later write of one update. If the record is gone, the first write went with it, and this one is dropped too. */
@@ -316,21 +378,52 @@ void choose_stripe(struct series *s, uint8_t old_stripe);
 void note_lost_swaps(struct series *s);
 void switch_stripe(struct series *s);
 
-/* gauge.c and gauge_carry.c */
+/* gauge.c, gauge_overflow.c and gauge_carry.c */
 
 struct gauge_update {
 	double value;
 	bool is_set;
+	bool is_carried; /* the step comes from a replaced file, and the holding has noted it already */
 };
 
 /* Applies an update to the series, or else to the overflow series. It counts no refusal. */
 enum reason write_gauge(struct series *s, struct gauge_update u);
 enum reason write_own_gauge(struct series *s, struct gauge_update u);
+/* Binds a handle to a live record, and to the worker's holding in it. */
+enum reason enter_record(struct series *s);
+/* Returns false, having changed nothing, if the cell is not writable. */
+bool change_cell(const struct cells *c, size_t i, cell_change *change, double operand);
+/* Makes a step that its own series has no room for. earlier is what the overflow series has for it already. */
+void overflow_step(struct series *s, struct gauge_update u, double earlier);
 /* Copies the gauges that this worker has written from a replaced file. f's order is still that file's. */
 void carry_gauges(struct family *f, const struct segment *old);
 
+/* gauge_share.c and gauge_default.c. In these, ERR_GONE means that the update has had no effect, and must be tried again. */
+
+/* Finds or adds a share or a claim, which starts with these cells. */
+error_code extend_gauge(struct series *s, uint8_t kind, uint64_t tag, const uint64_t *cells, size_t count, struct extension *e, bool *created);
+/* Gives the cells of this worker's share. A new share starts with first, so that no scrape takes a passing zero for the minimum. */
+error_code find_share(struct series *s, uint8_t kind, uint64_t first, struct cells *cells, bool *created);
+void withdraw(struct family *f, text values);
+
+/* A series' base, writable for as long as its claim stays as it is. */
+struct claimed_base {
+	struct cells cells;
+	uint64_t claim; /* zero if the series has none */
+};
+
+void choose_default(struct family *f, bool has_no_mode);
+/* Makes this worker's program the series' last writer, and sets flags in its claim. */
+error_code claim(struct series *s, uint64_t flags, struct claimed_base *base);
+/* Makes the page show value. */
+error_code set_base(struct series *s, double value, struct claimed_base *base);
+/* Points a handle at the cell that takes this worker's steps. A share that it creates has the step applied already. */
+error_code bind_default_steps(struct series *s, double step, bool *applied);
+
 /* delete.c */
 
+/* Is seg_delete_if for a series or a family. */
+bool delete_if(struct segment *s, record r, record_test *is_due, void *context);
 void delete_series(struct family *f, text values);
 /* wanted has a value for each declared label, with NULL data for any. NULL matches all. */
 size_t delete_matching(struct family *f, const text *wanted);

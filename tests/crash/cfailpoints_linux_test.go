@@ -39,7 +39,7 @@ var cSteps = map[string]cStep{
 			staging := filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".rebuilt")
 			expect.NoError(t, os.WriteFile(staging, nil, 0o600))
 		}},
-	"restart": {prepare: "open path=PATH.own; declare g gauge k; set g a 1; close", act: "open path=PATH.own clear=3"},
+	"restart": {prepare: "open path=PATH.own; declare g gauge k; set g a 1; close", act: "open path=PATH.own clear=3 run=1"},
 	"grow":    {prepare: "open path=PATH size=1048576", act: "flood c_total 40 8000"},
 	"move": {prepare: "open path=PATH.own; " + declareInC + "; " + writeVictimInC + "; set g set 1", act: "keepup",
 		between: func(t *testing.T, path string) {
@@ -48,6 +48,9 @@ var cSteps = map[string]cStep{
 		}},
 	"create":    {act: "add c_total victim 1", sample: "c_total"},
 	"share":     {act: "add live victim 1", sample: "live"},
+	"step":      {act: "add g victim 1", sample: "g"},
+	"level":     {prepare: writeVictimInC, act: "add g victim -3"},
+	"withdraw":  {prepare: writeVictimInC, act: "withdraw live victim"},
 	"increment": {prepare: writeVictimInC, act: "add t_total victim 1", sample: "t_total", before: 1},
 	"observe":   {prepare: writeVictimInC, act: "add h victim 1", sample: "h_count", before: 1},
 	"exemplar":  {prepare: writeVictimInC, act: "exemplar c_total victim 1 of,second victim,one", sample: "c_total", before: 1},

@@ -111,7 +111,7 @@ var steps = map[string]step{
 		// A file of its own, since the others are alive in theirs.
 		path := w.reg.Path() + ".own"
 		metrics.Must(0, open(path, shm.MinSize).Close())
-		metrics.Must(metrics.Open(path, metrics.Options{ClearOnRestart: metrics.ClearAll}))
+		metrics.Must(metrics.Open(path, metrics.Options{ClearOnRestart: metrics.ClearAll, Run: 1}))
 	}},
 	"limit": {act: func(w *world) {
 		seg := testseg.FamilyOf(w.counter).Worker().Segment()
@@ -161,6 +161,9 @@ var steps = map[string]step{
 	}, act: func(w *world) { testseg.FamilyOf(w.gauge).Worker().KeepUp() }},
 	"create":    {act: func(w *world) { w.counter.WithLabelValues("victim").Inc() }, sample: "c_total"},
 	"share":     {act: func(w *world) { w.live.WithLabelValues("victim").Inc() }, sample: "live"},
+	"step":      {act: func(w *world) { w.gauge.WithLabelValues("victim").Inc() }, sample: "g"},
+	"level":     {prepare: writeVictim, act: func(w *world) { w.gauge.WithLabelValues("victim").Sub(3) }},
+	"withdraw":  {prepare: writeVictim, act: func(w *world) { w.live.WithLabelValues("victim").Withdraw() }},
 	"chunk":     {act: func(w *world) { w.native.WithLabelValues("victim").Observe(1) }, sample: "n_count"},
 	"increment": {writeVictim, func(w *world) { w.expiring.WithLabelValues("victim").Inc() }, "t_total", 1},
 	"observe":   {writeVictim, func(w *world) { w.classic.WithLabelValues("victim").Observe(1) }, "h_count", 1},

@@ -45,6 +45,7 @@ const (
 // A family is one metric, as an actor writes it.
 type family struct {
 	add    func(key string, step float64)
+	set    func(key string, value float64) // of a gauge
 	delete func(key string) bool
 	reset  func()
 }
@@ -59,6 +60,7 @@ type actorState struct {
 	swept    *shm.Segment
 	sweeper  *sweep.Sweeper
 
+	program        string
 	clearOnRestart metrics.Clear
 }
 
@@ -90,12 +92,13 @@ func (a *actorState) readCommand() []string {
 func (a *actorState) run(words []string) {
 	switch words[0] {
 	case "register":
-		if len(words) > 3 {
-			a.clearOnRestart = metrics.Clear(metrics.Must(strconv.Atoi(words[3])))
-		}
+		a.program = words[3]
+		a.clearOnRestart = metrics.Clear(metrics.Must(strconv.Atoi(words[4])))
 		a.register(words[1] == "1", words[2] == "1")
 	case "add":
 		a.families[words[1]].add(words[2], metrics.Must(strconv.ParseFloat(words[3], 64)))
+	case "set":
+		a.families[words[1]].set(words[2], metrics.Must(strconv.ParseFloat(words[3], 64)))
 	case "delete":
 		a.families[words[1]].delete(words[2])
 	case "reset":
@@ -128,7 +131,7 @@ func (a *actorState) declare(v vector, values func(key string) []string, add fun
 // register opens the segment and declares every family. Each has the label k.
 func (a *actorState) register(newDefinition, swapLabels bool) {
 	writer.Background = false // the driver says when to keep up and to sweep
-	reg := metrics.Must(metrics.Open(a.path, metrics.Options{Size: segmentSize, Logger: testseg.Quiet, ClearOnRestart: a.clearOnRestart}))
+	reg := metrics.Must(metrics.Open(a.path, metrics.Options{Size: segmentSize, Logger: testseg.Quiet, Program: a.program, ClearOnRestart: a.clearOnRestart}))
 	one := []string{"k"}
 	oneValue := func(key string) []string { return []string{key} }
 	two := []string{"k", "other"}
@@ -145,6 +148,9 @@ func (a *actorState) register(newDefinition, swapLabels bool) {
 	gauge := func(opts metrics.GaugeOpts) {
 		v := metrics.Must(reg.NewGaugeVec(opts, two))
 		a.declare(v, twoValues, func(values []string, step float64) { v.WithLabelValues(values...).Add(step) })
+		f := a.families[opts.Name]
+		f.set = func(key string, value float64) { v.WithLabelValues(twoValues(key)...).Set(value) }
+		a.families[opts.Name] = f
 	}
 	counter(metrics.CounterOpts{Name: plain}, two, twoValues)
 	counter(metrics.CounterOpts{Name: expiring, TTL: ttl}, one, oneValue)
@@ -153,9 +159,12 @@ func (a *actorState) register(newDefinition, swapLabels bool) {
 	} else {
 		counter(metrics.CounterOpts{Name: redefined}, one, oneValue)
 	}
-	gauge(metrics.GaugeOpts{Name: shared})
+	gauge(metrics.GaugeOpts{Name: shared, Mode: metrics.Shared})
+	gauge(metrics.GaugeOpts{Name: followed})
 	gauge(metrics.GaugeOpts{Name: live, Mode: metrics.LiveSum, TTL: ttl})
 	gauge(metrics.GaugeOpts{Name: paired, Mode: metrics.LiveSum, TTL: ttl, MaxSeries: 2})
+	gauge(metrics.GaugeOpts{Name: pairedDefault, TTL: ttl, MaxSeries: 2})
+	gauge(metrics.GaugeOpts{Name: pairedShared, Mode: metrics.Shared, MaxSeries: 2})
 	h := metrics.Must(reg.NewHistogramVec(metrics.HistogramOpts{Name: histogram, Buckets: []float64{1}}, one))
 	a.declare(h, oneValue, func(values []string, v float64) { h.WithLabelValues(values...).Observe(v) })
 	// Having written them, this worker carries the shared gauges to a new file.

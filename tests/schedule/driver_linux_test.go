@@ -45,7 +45,9 @@ type actor struct {
 
 	newDefinition bool
 	registered    bool
-	inFlight      []string // the keys of paired whose Dec is still to come
+	program       int
+	inFlight      []pair
+	mayHaveLost   map[string]bool // by family: a deletion may have taken one of its Incs
 }
 
 // A driver runs one schedule.
@@ -57,6 +59,10 @@ type driver struct {
 	model   *model
 	actors  [maxActors]*actor
 	history []string
+	// programs is how many the actors belong to.
+	programs int
+	// abandoned counts the Incs of killed actors, by family and program.
+	abandoned map[string]*[maxPrograms]int
 
 	// latest is the actor whose definition the page must show, or nil if that is open.
 	latest *actor
@@ -68,6 +74,8 @@ type driver struct {
 
 func newDriver(t *testing.T, seed uint64) *driver {
 	d := &driver{t: t, random: rand.New(rand.NewPCG(seed, 0)), path: testseg.Path(t)}
+	d.programs = 1 + int(seed%maxPrograms)
+	d.abandoned = map[string]*[maxPrograms]int{paired: {}, pairedDefault: {}, pairedShared: {}}
 	d.model = newModel(d.isRegistered)
 	d.exp = testseg.Export(t, d.path)
 	t.Cleanup(func() {
@@ -103,7 +111,11 @@ func (d *driver) isPaused(a *actor) bool { return d.model.running[a.index] != ni
 
 // start starts an actor, and has it begin to register.
 func (d *driver) start(index, pause int) {
-	a := &actor{index: index, spelling: cActor{path: d.path}}
+	a := &actor{index: index, spelling: cActor{path: d.path}, program: index % d.programs, mayHaveLost: map[string]bool{}}
+	d.model.followed.programs[index] = a.program
+	if !slices.ContainsFunc(d.liveActors(), func(other *actor) bool { return other.program == a.program }) {
+		d.model.followed.restart(a.program)
+	}
 	if d.random.IntN(2) == 0 {
 		d.history = append(d.history, fmt.Sprintf("actor %d is in C", index))
 		a.inC = d.startProcess(ctest.Command(d.t))
@@ -119,11 +131,7 @@ func (d *driver) start(index, pause int) {
 	d.actors[index] = a
 	definition := d.random.IntN(2)
 	a.newDefinition = definition == 1
-	arguments := []any{definition, d.random.IntN(2)}
-	if d.clearOnStart != metrics.ClearNothing {
-		arguments = append(arguments, d.clearOnStart)
-	}
-	d.begin(a, pause, command{verb: "register"}, arguments...)
+	d.begin(a, pause, command{verb: "register"}, definition, d.random.IntN(2), a.program, d.clearOnStart)
 }
 
 // begin gives an actor a command. It returns when that is done, or paused at the given failpoint.
@@ -146,6 +154,7 @@ func (d *driver) resume(a *actor, pause int) { d.send(a, pause, "resume\n") }
 
 func (d *driver) send(a *actor, pause int, line string) {
 	d.model.advance()
+	d.noteLosses()
 	line = fmt.Sprint(pause, int(d.model.now.Seconds()), " ", line)
 	metrics.Must(io.WriteString(a.busy.input, line))
 	answered := a.busy.output.Scan()
@@ -172,6 +181,7 @@ func (d *driver) kill(a *actor) {
 			_ = p.cmd.Wait() // it reports the kill
 		}
 	}
+	d.abandonPairs(a)
 	d.actors[a.index] = nil
 	d.model.kill(a.index)
 	if d.latest == a {

@@ -14,8 +14,12 @@ const (
 	redefined = "redefined_total" // has an old and a new definition
 	histogram = "histogram"
 	shared    = "shared"
-	live      = "live"   // LiveSum, with a TTL
-	paired    = "paired" // LiveSum, with a TTL and MaxSeries; every Inc gets its Dec
+	live      = "live"     // LiveSum, with a TTL
+	followed  = "followed" // a default gauge
+	// In these three every Inc gets its Dec. They have a MaxSeries.
+	paired        = "paired"         // LiveSum, with a TTL
+	pairedDefault = "paired_default" // with a TTL
+	pairedShared  = "paired_shared"
 )
 
 var keys = []string{"a", "b", "c"}
@@ -63,10 +67,12 @@ type model struct {
 	lastWrite map[seriesID]time.Duration // when the latest finished write began
 	// isRegistered reports whether a live actor has finished registering this definition.
 	isRegistered func(newDefinition bool) bool
+	followed     followedModel
 }
 
 func newModel(isRegistered func(newDefinition bool) bool) *model {
 	m := &model{outcomes: map[seriesID]map[outcome]bool{}, lastWrite: map[seriesID]time.Duration{}, isRegistered: isRegistered}
+	m.followed = newFollowedModel(&m.running)
 	for _, key := range keys {
 		for _, family := range []string{plain, expiring, redefined, histogram, shared, live} {
 			m.outcomes[seriesID{family, key, false}] = map[outcome]bool{{}: true}
@@ -111,6 +117,8 @@ func (m *model) successors(id seriesID, o outcome, actor int) []outcome {
 	}
 	o.applied[actor] = true
 	switch {
+	case c.verb == "set" && id.family == live:
+		o.byActor[actor] = c.step
 	case c.verb != "add":
 		return m.deleted(id, o)
 	case id.family == live:
@@ -126,7 +134,7 @@ func (m *model) successors(id seriesID, o outcome, actor int) []outcome {
 func (m *model) deleted(id seriesID, o outcome) []outcome {
 	states := []outcome{{applied: o.applied}}
 	for actor, c := range m.running {
-		if id.family != live || c == nil || c.verb != "add" {
+		if id.family != live || c == nil || c.verb != "add" && c.verb != "set" {
 			continue
 		}
 		for _, again := range states {
@@ -139,6 +147,7 @@ func (m *model) deleted(id seriesID, o outcome) []outcome {
 
 // advance adds every state that the running commands can lead to.
 func (m *model) advance() {
+	m.followed.advance()
 	for id, outcomes := range m.outcomes {
 		for before := 0; before != len(outcomes); {
 			before = len(outcomes)
@@ -167,6 +176,7 @@ func (m *model) change(fn func(seriesID, *outcome) bool) {
 
 // finish ends an actor's command.
 func (m *model) finish(actor int) {
+	m.followed.finish(actor)
 	c := m.running[actor]
 	m.change(func(id seriesID, o *outcome) bool {
 		possible := o.applied[actor] || !c.mustApply(id)
@@ -181,6 +191,7 @@ func (m *model) finish(actor int) {
 
 // kill ends an actor, and its shares with it.
 func (m *model) kill(actor int) {
+	m.followed.kill(actor)
 	m.running[actor] = nil
 	m.change(func(id seriesID, o *outcome) bool {
 		o.applied[actor] = false

@@ -66,7 +66,7 @@ func (d *driver) beginOperating(a *actor, id seriesID) {
 	case "unused":
 		d.begin(a, d.pause(), command{verb: verb})
 	case "limit":
-		d.begin(a, d.pause(), command{verb: verb}, paired, d.random.IntN(5))
+		d.begin(a, d.pause(), command{verb: verb}, pick(d, pairedFamilies...), d.random.IntN(5))
 	case "resize":
 		d.begin(a, d.pause(), command{verb: verb}, pick(d, 3, 4)*segmentSize)
 	}
@@ -106,6 +106,7 @@ func (d *driver) restart() {
 
 // clear starts the gauges, or everything, from zero.
 func (m *model) clear(what metrics.Clear) {
+	m.followed.clear()
 	m.change(func(id seriesID, o *outcome) bool {
 		if what == metrics.ClearAll || id.family == shared {
 			*o = outcome{}

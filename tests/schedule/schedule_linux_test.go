@@ -23,7 +23,7 @@ func TestRandomSchedulesAgreeWithTheModel(t *testing.T) {
 		t.Run(fmt.Sprint("seed_", seed), func(t *testing.T) {
 			t.Parallel()
 			d := newDriver(t, seed)
-			for range 300 {
+			for range 400 {
 				d.step()
 				d.checkPage()
 			}
@@ -46,8 +46,10 @@ func (d *driver) step() {
 	switch {
 	case a == nil:
 		d.start(index, d.pause())
-	case chance < 1 && d.random.IntN(3) == 0:
+	case chance < 1 && d.random.IntN(3) == 0 && d.programs == 1:
 		d.restart()
+	case chance == 99 && d.programs > 1:
+		d.restartProgram(a.program)
 	case chance < 1:
 		d.replaceFile()
 	case chance < 3, chance < 15 && d.isPaused(a):
@@ -62,7 +64,13 @@ func (d *driver) step() {
 func (d *driver) beginAny(a *actor) {
 	family := pick(d, plain, expiring, redefined, histogram, live)
 	id := seriesID{family, pick(d, keys...), family == redefined && a.newDefinition}
-	switch chance := d.random.IntN(112); {
+	switch chance := d.random.IntN(150); {
+	case chance >= 120:
+		d.beginFollowedUpdate(a)
+	case chance >= 115:
+		d.beginDeletingPairs(a)
+	case chance >= 112:
+		d.beginSet(a, seriesID{family: live, key: id.key})
 	case chance >= 100:
 		d.beginOperating(a, id)
 	case chance < 35:
@@ -90,6 +98,11 @@ func (d *driver) beginAdd(a *actor, id seriesID) {
 	d.begin(a, d.pause(), command{verb: "add", series: id, step: step}, id.family, id.key, step)
 }
 
+func (d *driver) beginSet(a *actor, id seriesID) {
+	value := pick(d, 0.0, 10, 20)
+	d.begin(a, d.pause(), command{verb: "set", series: id, step: value}, id.family, id.key, value)
+}
+
 func (d *driver) beginGaugeUpdate(a *actor) {
 	switch chance := d.random.IntN(100); {
 	case chance < 30:
@@ -97,23 +110,16 @@ func (d *driver) beginGaugeUpdate(a *actor) {
 	case chance < 70 && len(a.inFlight) > 0:
 		d.beginDec(a, d.pause())
 	default:
-		key := fmt.Sprint("host", d.random.IntN(8))
-		a.inFlight = append(a.inFlight, key)
-		d.begin(a, d.pause(), command{verb: "add", series: seriesID{family: paired}}, paired, key, 1)
+		d.beginInc(a)
 	}
-}
-
-func (d *driver) beginDec(a *actor, pause int) {
-	i := d.random.IntN(len(a.inFlight))
-	key := a.inFlight[i]
-	a.inFlight = slices.Delete(a.inFlight, i, i+1)
-	d.begin(a, pause, command{verb: "add", series: seriesID{family: paired}}, paired, key, -1)
 }
 
 // replaceFile removes the segment. The actors move to the new one by turns,
 // and update gauges in whichever file they have.
 func (d *driver) replaceFile() {
 	d.finishAll()
+	// Only a live worker carries a value, and the model does not say who has written which.
+	d.begin(d.liveActors()[0], never, command{verb: "reset", series: seriesID{family: followed}}, followed)
 	d.history = append(d.history, "the file is removed")
 	expect.NoError(d.t, os.Remove(d.path))
 	d.model.replaceFile()
@@ -149,7 +155,10 @@ func (d *driver) checkPage() pagetest.Page {
 			d.checkSeries(page, id)
 		}
 	}
-	d.checkPairs(page)
+	d.checkFollowed(page)
+	for _, family := range pairedFamilies {
+		d.checkPairs(page, family)
+	}
 	return page
 }
 
@@ -167,22 +176,6 @@ func (d *driver) checkSeries(page pagetest.Page, id seriesID) {
 	if !d.model.observe(id, value) {
 		d.t.Fatalf("%+v is %v, but can only be one of %+v", id, value, d.model.outcomes[id])
 	}
-}
-
-func (d *driver) checkPairs(page pagetest.Page) {
-	for _, s := range page.Samples(paired) {
-		if s.Value < 0 {
-			d.t.Fatalf("a gauge is negative: %v", page.Samples(paired))
-		}
-	}
-	inFlight := 0
-	for _, a := range d.liveActors() {
-		if d.isPaused(a) && d.model.running[a.index].series.family == paired {
-			return
-		}
-		inFlight += len(a.inFlight)
-	}
-	expect.Equal(d.t, page.Sum(paired), float64(inFlight))
 }
 
 // checkAtRest checks what must hold once every command has ended and a sweep has followed.

@@ -40,25 +40,27 @@ local function checked_option_table(typ, options)
   local max_series = tonumber(options.max_series or 0)
   check(max_series and max_series >= 0 and max_series <= MOST_SERIES and max_series % 1 == 0,
     "max_series is ", log.quote(options.max_series), ", and must be a whole number from 0")
-  local mode = MODES[options.mode or "shared"]
+  local mode = options.mode == nil and C.SHMETRICS_DEFAULT_MODE or MODES[options.mode]
   check(mode, "mode is ", log.quote(options.mode), ", and must be shared, live_sum, live_max, live_min or per_worker")
   check(not options.mode or typ == C.SHMETRICS_GAUGE, "only a gauge has a mode")
   return { ttl = ttl, max_series = max_series, mode = mode }
 end
 
 -- given is a table of options, APISIX's exptime, or Kong's LOCAL_STORAGE.
-local function checked_options(prometheus, typ, given)
+local function checked_options(prometheus, typ, name, given)
   local exptime = tonumber(given) or 0
   local options = checked_option_table(typ, type(given) == "table" and given or { exptime = exptime > 0 and exptime })
   local is_gauge = typ == C.SHMETRICS_GAUGE
   local wants_local = is_gauge and given == prometheus.LOCAL_STORAGE
   options.is_local = wants_local and prometheus._has_dict
+  local is_live = options.mode ~= C.SHMETRICS_DEFAULT_MODE and options.mode ~= C.SHMETRICS_SHARED
+  local is_info = options.mode == C.SHMETRICS_DEFAULT_MODE and name:find("_info$") ~= nil
   -- A live gauge's reset also removes other workers' shares, which a series that stayed would keep.
-  options.is_refreshed = is_gauge and options.mode == C.SHMETRICS_SHARED
+  options.is_refreshed = is_gauge and not is_live
   if wants_local and not options.is_local then
     options.mode = C.SHMETRICS_LIVE_MAX
   end
-  options.ends_with_worker = wants_local or options.mode ~= C.SHMETRICS_SHARED
+  options.ends_with_worker = wants_local or is_live or is_info
   return options
 end
 
@@ -107,7 +109,7 @@ local function checked_definition(prometheus, given)
   local name = given.name
   check(type(name) == "string" and name ~= "" and names.is_metric(prometheus.prefix .. name),
     "the name is invalid or reserved")
-  local options = checked_options(prometheus, given.typ, given.options)
+  local options = checked_options(prometheus, given.typ, name, given.options)
   local definition = {
     typ = given.typ,
     name = name,

@@ -88,11 +88,25 @@ local function read_file(path)
   return content or ""
 end
 
+local function master_pid()
+  local ok, pid = pcall(function() return require("ngx.process").get_master_pid() end)
+  return ok and pid or nil
+end
+
+---Names this nginx by its configuration file. Its workers' command lines are those of every other nginx.
+---@return string
+function host.program()
+  local prefix = ngx.config.prefix()
+  local command = read_file("/proc/" .. (master_pid() or "self") .. "/cmdline"):gsub("%z", " ")
+  local file = command:match(" %-c *(%S+)") or ""
+  return "nginx " .. (file:find("^/") and file or prefix .. file)
+end
+
 ---Returns a number that names this worker's master, through all its reloads.
 ---@return ffi.cdata* a uint64_t
 function host.run_id()
-  local ok, master = pcall(function() return require("ngx.process").get_master_pid() end)
-  if not ok or not master then
+  local master = master_pid()
+  if not master then
     return 0ULL -- the library then goes by whether any worker is alive
   end
   -- The pid alone repeats, above all in containers. The start time is the 20th field after the name.

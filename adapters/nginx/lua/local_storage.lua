@@ -1,6 +1,6 @@
 -- Kong's LOCAL_STORAGE gauges. Kong sets them in whichever worker answers a
 -- scrape, so the latest value is the right one, and none of the live modes shows
--- that. They are shared gauges, whose series go once their last writer has ended.
+-- that. They are default gauges, whose series go once their last writer has ended.
 --
 -- The lua_shared_dict holds each series' last value, with its writer's pid as the flags.
 

@@ -32,17 +32,16 @@ local function refuse(metric, reason, value, labels)
 end
 
 local function write(metric, method, value, keys)
-  local update = method.update
   if metric._is_refreshing or metric._options.is_local then
     local id = series.id(metric, keys)
-    if refresh.keep(metric, id) then
-      update = library.calls.shmetrics_gauge_set -- a step after a reset starts from zero
+    if refresh.keep(metric, id) and not method.is_set then
+      series.delete(metric, keys) -- a step after a reset starts from zero
     end
     if metric._options.is_local then
       local_storage.claim(metric, id, method.is_set and value or false)
     end
   end
-  local status = series.update(metric, update, value, keys)
+  local status = series.update(metric, method.update, value, keys)
   return report(metric, status, value, metric.label_count > 0 and keys or nil)
 end
 

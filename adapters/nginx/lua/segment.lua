@@ -55,6 +55,7 @@ local function max_size_of(settings)
 end
 
 local function try_open(settings, registry)
+  settings.program = variable("SHMETRICS_PROGRAM") or host.program() -- keeps the string alive
   local config = library.new_struct("shmetrics_config", {
     options = {
       path = text(settings.path),
@@ -68,6 +69,7 @@ local function try_open(settings, registry)
     default_size = settings.dict_size,
     max_size = max_size_of(settings),
     error_help = text(segment.ERROR_HELP),
+    program = text(settings.program),
     run = host.run_id(),
     clear_on_restart = settings.clear_on_restart,
     keep_log = 1,

@@ -52,21 +52,21 @@ func Register(reg *metrics.Registry, spec Spec, settings *Settings) (*writer.Fam
 	if m.Type == schema.Gauge {
 		m.Mode = settings.gaugeModeOf(name, m.Labels)
 	}
-	if m.Mode != schema.Shared {
+	if m.Mode.Stored() != schema.Shared {
 		m.TTL = cmp.Or(m.TTL, liveGaugeTTL)
 	}
 	return (*writer.Worker)(reg).Declare(m)
 }
 
-func (s *Settings) gaugeModeOf(name string, labels []string) schema.Mode {
+func (s *Settings) gaugeModeOf(name string, labels []string) writer.GaugeMode {
 	if mode, chosen := s.GaugeModes[name]; chosen {
-		return schema.Mode(mode)
+		return writer.GaugeMode(mode)
 	}
 	if slices.Contains(labels, schema.WorkerLabel) {
-		return schema.LiveSum
+		return writer.GaugeMode(schema.LiveSum)
 	}
 	// PerWorker is the default because it is the one mode that is never a wrong number.
-	return schema.PerWorker
+	return writer.GaugeMode(schema.PerWorker)
 }
 
 // Bind returns the series with these values, in the order of the family's labels.

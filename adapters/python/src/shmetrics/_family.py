@@ -19,11 +19,11 @@ Values = tuple[str, ...]
 class Mode(enum.IntEnum):
     """shmetrics.h's gauge modes."""
 
-    SHARED = 0
     LIVE_SUM = 1
     LIVE_MAX = 2
     LIVE_MIN = 3
     PER_PROCESS = 5
+    SHARED = 6
 
 
 # Each also has a form that starts with "live".

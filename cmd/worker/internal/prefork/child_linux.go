@@ -27,7 +27,7 @@ type child struct {
 	failures   int // how many workers before it, in its place, failed in a row
 }
 
-func startChild(g *generation, listener *os.File, withMaster bool) (*child, error) {
+func startChild(g *generation, listener *os.File) (*child, error) {
 	control, workerEnd, err := controlPair()
 	if err != nil {
 		return nil, err
@@ -36,7 +36,7 @@ func startChild(g *generation, listener *os.File, withMaster bool) (*child, erro
 	cmd := &exec.Cmd{
 		Path:       g.binary.execPath(),
 		Args:       os.Args,
-		Env:        append(os.Environ(), generationEnv+"="+strconv.Itoa(g.id), withMasterEnv+"="+strconv.FormatBool(withMaster)),
+		Env:        append(os.Environ(), generationEnv+"="+strconv.Itoa(g.id)),
 		Stdout:     os.Stdout,
 		Stderr:     os.Stderr,
 		ExtraFiles: []*os.File{listenerFD - 3: listener, controlFD - 3: workerEnd},

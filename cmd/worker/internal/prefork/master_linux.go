@@ -121,7 +121,7 @@ func (m *master) startWorkers(g *generation) (err error) {
 }
 
 func (m *master) startWorker(g *generation, failures int) error {
-	c, err := startChild(g, m.listener, m.serving == nil)
+	c, err := startChild(g, m.listener)
 	if err != nil {
 		return err
 	}

@@ -23,20 +23,13 @@ import (
 	"github.com/valyala/fasthttp"
 )
 
-const (
-	generationEnv = "SHMETRICS_WORKER_GENERATION"
-	withMasterEnv = "SHMETRICS_WORKER_WITH_MASTER"
-)
+const generationEnv = "SHMETRICS_WORKER_GENERATION"
 
 // IsMaster reports whether Run will act as the master.
 func IsMaster() bool {
 	_, isWorker := os.LookupEnv(generationEnv)
 	return !isWorker
 }
-
-// StartedWithMaster reports whether this worker is one of those that a new master
-// started. The workers of a reload are not, and neither is one that replaces another.
-func StartedWithMaster() bool { return os.Getenv(withMasterEnv) == "true" }
 
 // Config describes the server. Every field is required.
 type Config struct {

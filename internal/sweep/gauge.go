@@ -1,0 +1,85 @@
+package sweep
+
+import (
+	"math"
+	"slices"
+
+	"github.com/shmetrics/shmetrics/internal/base/failpoint"
+	"github.com/shmetrics/shmetrics/internal/schema"
+	"github.com/shmetrics/shmetrics/shm"
+)
+
+// expireEndedGauge deletes a series that no page shows any more: an info whose
+// workers have been replaced, or a live gauge whose shares have all been withdrawn.
+func (p *pass) expireEndedGauge(r shm.Record) bool {
+	p.parts.Read(p.seg, p.exts)
+	hasEnded := func() bool {
+		parts := schema.GaugePartsOf(p.seg, r)
+		return parts.InfoEnded(&p.live) || schema.AllWithdrawn(p.seg, r)
+	}
+	if !p.parts.InfoEnded(&p.live) && !slices.ContainsFunc(p.exts, p.isWithdrawn) || !hasEnded() {
+		return false
+	}
+	// The second look comes after the idle mark. So a worker that writes the series is seen, or clears the mark.
+	p.idleFor(r, 0)
+	return hasEnded() && p.Expire(r)
+}
+
+func (p *pass) isWithdrawn(e shm.Extension) bool {
+	var share [1]uint64
+	return e.Kind() == schema.KindShare && p.seg.ReadExtension(e, 0, share[:]) == nil && share[0] == schema.Withdrawn
+}
+
+// dropEndedShares frees the shares that count no more. It reports whether a live
+// worker has a share that is not zero, which keeps the series from expiring.
+func (p *pass) dropEndedShares(r shm.Record) (hasLiveShare bool) {
+	for _, e := range p.exts {
+		var share [1]uint64
+		switch {
+		case e.Kind() != schema.KindShare:
+		case !p.live.WorkerAlive(shm.WorkerID(e.Tag())):
+			p.Drop(r, e)
+		case p.seg.ReadExtension(e, 0, share[:]) == nil:
+			hasLiveShare = hasLiveShare || schema.HoldsValue(share[0])
+		}
+	}
+	for _, share := range p.parts.Shares {
+		if p.live.WorkerAlive(share.Worker()) {
+			hasLiveShare = hasLiveShare || share.Number != 0 && !p.parts.Claim.Has(schema.ClaimLasting)
+		} else {
+			p.retire(r, share)
+		}
+	}
+	return hasLiveShare
+}
+
+// retire frees a dead worker's share of a default gauge, unless it still counts.
+//
+// The value of a share that has ended moves to the series' retired total. That
+// counts again if the series turns out to be a level between workers.
+func (p *pass) retire(r shm.Record, share schema.DefaultShare) {
+	ended := p.parts.Ended(share, &p.live)
+	if !ended && p.parts.Claim.Has(schema.ClaimInfo) {
+		return
+	}
+	// The worker may have written its share between the reading and its death.
+	var value float64
+	cells := p.seg.CellsEvenIfIdle(r, share.Extension)
+	read := cells.Update(schema.CellShareValue, func(old uint64) uint64 {
+		value = math.Float64frombits(old)
+		if ended {
+			return 0
+		}
+		return old
+	})
+	if !read || value != 0 && !ended {
+		return
+	}
+	if value != 0 && p.parts.Claim != 0 {
+		// A death here loses the value, which had stopped counting.
+		failpoint.Here("sweep/before-retired")
+		total := p.seg.CellsEvenIfIdle(r, p.parts.Claimed)
+		total.Update(schema.CellRetired, func(old uint64) uint64 { return math.Float64bits(math.Float64frombits(old) + value) })
+	}
+	p.Drop(r, share.Extension)
+}

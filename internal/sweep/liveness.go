@@ -1,0 +1,55 @@
+package sweep
+
+import (
+	"slices"
+	"time"
+
+	"github.com/shmetrics/shmetrics/internal/schema"
+	"github.com/shmetrics/shmetrics/shm"
+)
+
+// liveness is a pass's schema.Liveness.
+type liveness struct {
+	seg      *shm.Segment
+	workers  map[shm.WorkerID]bool             // those that the pass has asked about
+	programs map[schema.Program][]shm.WorkerID // the workers that were alive when the pass began
+}
+
+func newLiveness(seg *shm.Segment, workers []shm.Worker) liveness {
+	l := liveness{seg, map[shm.WorkerID]bool{}, map[schema.Program][]shm.WorkerID{}}
+	for _, w := range workers {
+		program := schema.ProgramOfFlags(seg.Flags(w))
+		l.programs[program] = append(l.programs[program], w.ID)
+	}
+	return l
+}
+
+// WorkerAlive asks only after the worker's share was seen: a list taken
+// earlier would lack a worker that has joined since.
+func (l *liveness) WorkerAlive(id shm.WorkerID) bool {
+	alive, asked := l.workers[id]
+	if !asked {
+		alive = l.seg.WorkerAlive(id)
+		l.workers[id] = alive
+	}
+	return alive
+}
+
+// ProgramAlive agrees with WorkerAlive, so a job that ends during the pass does not end its own share.
+func (l *liveness) ProgramAlive(p schema.Program) bool {
+	return slices.ContainsFunc(l.programs[p], l.WorkerAlive)
+}
+
+// runLife is how long a run is remembered after its program's last worker has gone.
+const runLife = time.Hour
+
+// expireRuns removes the run records of programs that are gone.
+func (p *pass) expireRuns() {
+	for program, r := range p.catalog.Runs {
+		if p.live.ProgramAlive(program) {
+			p.seg.Touch(r)
+		} else if p.idleFor(r, runLife) >= runLife {
+			p.Expire(r)
+		}
+	}
+}

@@ -1,0 +1,136 @@
+package gauge
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
+	"github.com/shmetrics/shmetrics/metrics"
+)
+
+func inEveryMode(t *testing.T, maxSeries int, test func(t *testing.T, s *server)) {
+	for _, mode := range []metrics.GaugeMode{metrics.Default, metrics.Shared, metrics.LiveSum, metrics.LiveMax, metrics.LiveMin, metrics.PerWorker} {
+		t.Run(fmt.Sprint("mode_", mode), func(t *testing.T) {
+			inEveryHost(t, metrics.GaugeOpts{Name: "g", Mode: mode, MaxSeries: maxSeries}, test)
+		})
+	}
+}
+
+// wantAll checks that the page has the gauge, and that every sample of it has this value.
+func (s *server) wantAll(value float64) {
+	s.t.Helper()
+	samples := s.Page().Samples(s.gauge.Name)
+	expect.NotEqual(s.t, len(samples), 0)
+	for _, sample := range samples {
+		expect.Equal(s.t, sample.Value, value)
+	}
+}
+
+func TestADeletionBetweenIncAndDecEndsAtZero(t *testing.T) {
+	inEveryMode(t, 0, func(t *testing.T, s *server) {
+		busy := s.start("shop")
+		other := s.start("shop")
+		busy.add("a", 1)
+		busy.add("a", 1)
+
+		other.reset()
+		busy.add("a", 1)
+		s.wantAll(1)
+		busy.add("a", -1)
+		other.delete("a")
+		s.sweep()
+		busy.add("a", -1)
+		busy.add("a", -1)
+
+		s.wantAll(0)
+		busy.add("a", -1)
+		s.wantAll(-1)
+	})
+}
+
+func TestADeletionForgetsPairsThatHadEnded(t *testing.T) {
+	inEveryMode(t, 0, func(t *testing.T, s *server) {
+		w := s.start("shop")
+		w.add("a", 1)
+		w.add("a", -1)
+
+		w.delete("a")
+		w.add("a", -5)
+
+		s.wantAll(-5)
+	})
+}
+
+func TestDeclaringADeletedSeriesKeepsItsPairs(t *testing.T) {
+	inEveryMode(t, 0, func(t *testing.T, s *server) {
+		w := s.start("shop")
+		w.add("a", 1)
+
+		w.reset()
+		w.set("a", 0)
+		w.add("a", -1)
+
+		s.wantAll(0)
+	})
+}
+
+func TestAResetOfTheOverflowSeriesEndsAtZero(t *testing.T) {
+	inEveryMode(t, 1, func(t *testing.T, s *server) {
+		w := s.start("shop")
+		w.add("in", 1)
+		w.add("out", 1)
+
+		s.start("shop").reset()
+		w.add("out", -1)
+		w.add("in", -1)
+
+		s.wantAll(0)
+	})
+}
+
+func TestWithdrawingLeavesTheOthersShares(t *testing.T) {
+	inEveryHost(t, metrics.GaugeOpts{Name: "g", Mode: metrics.LiveMin}, func(t *testing.T, s *server) {
+		leaving := s.start("shop")
+		staying := s.start("shop")
+		leaving.set("a", 1)
+		staying.set("a", 5)
+
+		leaving.withdraw("a")
+
+		s.want(5, "a")
+		expect.Equal(t, leaving.value("a"), 5)
+		leaving.add("a", 2)
+		s.want(2, "a")
+	})
+}
+
+func TestASeriesGoesWithItsLastWithdrawnShare(t *testing.T) {
+	inEveryHost(t, metrics.GaugeOpts{Name: "g", Mode: metrics.LiveSum}, func(t *testing.T, s *server) {
+		first := s.start("shop")
+		second := s.start("shop")
+		first.add("a", 1)
+		second.add("a", 2)
+		first.withdraw("a")
+
+		second.withdraw("a")
+
+		s.Want(0, "shmetrics_family_series", "family", "g")
+		s.wantSeries(0)
+		first.add("a", -1)
+		s.want(0, "a")
+	})
+}
+
+func TestTheSweeperDeletesASeriesWhoseOtherWorkerHasDied(t *testing.T) {
+	inEveryHost(t, metrics.GaugeOpts{Name: "g", Mode: metrics.LiveSum}, func(t *testing.T, s *server) {
+		leaving := s.start("shop")
+		killed := s.start("shop")
+		leaving.add("a", 1)
+		killed.add("a", 2)
+		leaving.withdraw("a")
+
+		killed.kill()
+
+		s.wantSeries(0)
+	})
+}
