@@ -188,7 +188,7 @@ typedef struct {
 	size_t label_count;
 	const double *bounds; /* of a histogram's buckets, ascending; +Inf is implied */
 	size_t bound_count;
-	double ttl; /* seconds after its last write at which a series goes; zero is never */
+	double ttl; /* seconds after its last write at which a series goes; zero is never, except in a flood */
 } shmetrics_definition;
 
 /* The metric is valid until the process ends. The same definition gives the same metric. */

@@ -26,7 +26,7 @@ type Options struct {
 	// MaxSeries limits each metric, as in metrics.Opts. Zero means 10,000.
 	MaxSeries int
 	// TTL removes a series that no request has written for so long. Zero keeps
-	// series for ever. It does not apply to http_requests_in_flight.
+	// series while there is room. It does not apply to http_requests_in_flight.
 	TTL time.Duration
 	// Route gives Wrap the label "route" once the handler has returned. It must
 	// be a pattern, never the path. Nil leaves the label empty.

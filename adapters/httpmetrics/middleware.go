@@ -25,7 +25,7 @@ type Options struct {
 	// MaxSeries limits each metric, as in metrics.Opts. Zero means 10,000.
 	MaxSeries int
 	// TTL removes a series that no request has written for so long. Zero keeps
-	// series for ever. It does not apply to http_requests_in_flight.
+	// series while there is room. It does not apply to http_requests_in_flight.
 	TTL time.Duration
 	// Route gives the label "route" as the response ends. It must be a pattern,
 	// never the path. Nil means the request's Pattern, less its method.

@@ -76,7 +76,7 @@ func run(config prefork.Config, handler *handlerConfig) error {
 func addMetricsFlags(app *kingpin.Application, handler *handlerConfig) {
 	app.Flag("metrics", "Count requests. With --no-metrics, no segment is opened.").
 		Default("true").BoolVar(&handler.metrics)
-	flagvalue.Duration.Var(app.Flag("metrics.ttl", "Remove a series that no request has written for so long. With 0, series stay for ever.").
+	flagvalue.Duration.Var(app.Flag("metrics.ttl", "Remove a series that no request has written for so long. With 0, series stay while there is room.").
 		Default("0s"), &handler.middlewareOptions.TTL)
 	flagvalue.Count.Var(app.Flag("metrics.max-series", "Most series of each request metric. More go to its overflow series.").
 		Default("10000"), &handler.middlewareOptions.MaxSeries)

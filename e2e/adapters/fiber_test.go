@@ -3,6 +3,7 @@ package adapters
 
 import (
 	"errors"
+	"net"
 	"net/http/httptest"
 	"strings"
 	"testing"
@@ -74,6 +75,25 @@ func TestFiberRoutesAndStatuses(t *testing.T) {
 	}
 	exp.WantCount(len(cases), "http_requests_total")
 	exp.Want(0, "http_requests_in_flight")
+}
+
+func TestFiberCountsAClientThatLeavesAs499(t *testing.T) {
+	app, exp := instrumented(t, fiber.Config{})
+	app.Get("/users/:id", func(c fiber.Ctx) error {
+		_, _ = c.RequestCtx().Conn().Read(make([]byte, 1)) // returns once the client has left
+		time.Sleep(time.Millisecond)
+		return nil
+	})
+	app.Handler() // builds the routing tree
+	ln := metrics.Must(net.Listen("tcp", "127.0.0.1:0"))
+	defer ln.Close()
+	client := metrics.Must(net.Dial("tcp", ln.Addr().String()))
+	metrics.Must(client.Write([]byte("GET /users/7 HTTP/1.1\r\nHost: test\r\n\r\n")))
+	testseg.NoError(t, client.Close())
+
+	_ = app.Server().ServeConn(metrics.Must(ln.Accept())) // may fail to answer
+
+	exp.Want(1, "http_requests_total", "method", "GET", "route", "/users/:id", "code", "499")
 }
 
 func TestFiberRequestsDoNotAllocate(t *testing.T) {

@@ -17,6 +17,24 @@ import (
 	"github.com/shmetrics/shmetrics/metrics"
 )
 
+func TestALimitHoldsThoughASweeperDropsItDuringTheRegistration(t *testing.T) {
+	testseg.StopBackground(t)
+	loose, exp := testseg.New(t)
+	c := counters(loose, metrics.CounterOpts{})
+	gone := testseg.Open(t, loose.Path(), metrics.Options{})
+	counters(gone, metrics.CounterOpts{MaxSeries: 1})
+	expect.NoError(t, gone.Close())
+	strict := testseg.Open(t, loose.Path(), metrics.Options{})
+	fired := failpoint.Once("register/before-declared", func() { testseg.Sweep(t, loose.Path(), 0) })
+
+	counters(strict, metrics.CounterOpts{MaxSeries: 1})
+	c.WithLabelValues("a").Inc()
+	c.WithLabelValues("b").Inc()
+
+	expect.True(t, fired())
+	exp.Want(1, "c_total", "shmetrics_overflow", "true")
+}
+
 func TestAPausedRegistrationDoesNotOutlastALaterOne(t *testing.T) {
 	early, exp := testseg.New(t)
 	late := testseg.Open(t, early.Path(), metrics.Options{})
