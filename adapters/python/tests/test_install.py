@@ -201,3 +201,9 @@ def test_the_wheels_privileged_serves_the_segment(segment):
             assert parse(eventually(page))["h_bucket{le=1.0}"] == 1
         finally:
             p.terminate()
+
+
+def test_the_launcher_reads_a_tilde_as_the_home_folder(segment):
+    home, name = os.path.split(segment)
+    printed = output(run("shmetrics-run", f"--segment=~/{name}", "printenv", "SHMETRICS_SEGMENT", HOME=home))
+    assert printed.strip() == segment
