@@ -215,7 +215,7 @@ typedef struct {
 	int64_t max_series; /* any more go to the overflow series; zero is no limit */
 	int gauge_mode;
 	int le_spelling;
-	int replace; /* another metric of this registry that has the name is hidden, instead of an error */
+	int replace; /* another metric of this registry that has the name is replaced, instead of an error */
 } shmetrics_metric_config;
 
 int shmetrics_register_with(shmetrics_registry registry, const shmetrics_metric_config *config,

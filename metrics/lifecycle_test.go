@@ -159,8 +159,8 @@ func TestDefinitionsChangeAndChangeBackUnderOldWorkers(t *testing.T) {
 		"buckets": {func(r *metrics.Registry) {
 			histograms(r, metrics.HistogramOpts{Name: "x", Buckets: []float64{2}}, "a").WithLabelValues("1").Observe(7)
 		}, "x_sum"},
-		"labels": {func(r *metrics.Registry) {
-			histograms(r, metrics.HistogramOpts{Name: "x", Buckets: []float64{1}}, "b").WithLabelValues("1").Observe(7)
+		"labels and buckets": {func(r *metrics.Registry) {
+			histograms(r, metrics.HistogramOpts{Name: "x", Buckets: []float64{2}}, "b").WithLabelValues("1").Observe(7)
 		}, "x_sum"},
 		"type":   {func(r *metrics.Registry) { gauges(r, metrics.GaugeOpts{Name: "x"}).WithLabelValues().Set(7) }, "x"},
 		"suffix": {func(r *metrics.Registry) { gauges(r, metrics.GaugeOpts{Name: "x_count"}).WithLabelValues().Set(7) }, "x_count"},

@@ -17,7 +17,7 @@ func TestNoJSONFieldIsGoneOrChanged(t *testing.T) {
 func jsonFacts(t *testing.T, v *version) []string {
 	// A segment with a conflict, a limit, a refusal and an unused family.
 	segment := testseg.Path(t)
-	startWorker(t, v, segment, "register c_total counter other", "add c_total a 1").Kill()
+	startWorker(t, v, segment, "register c_total gauge other", "add c_total a 1").Kill()
 	w := startWorker(t, v, segment, "register c_total counter id", "add c_total a 1")
 	v.operate(t, segment, "limit", "c_total", "--max-series", "1", "--ttl", "1h")
 	w.do("add c_total b 1")

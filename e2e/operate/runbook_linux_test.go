@@ -147,7 +147,7 @@ func TestTheRunbookUnderLoad(t *testing.T) {
 
 	// Two programs disagree on a family.
 	outdated := testseg.Open(t, segment, metrics.Options{})
-	metrics.Must(outdated.NewGauge(metrics.GaugeOpts{Name: "queue"})).Set(1)
+	metrics.Must(outdated.NewCounter(metrics.CounterOpts{Name: "queue"})).Inc()
 	metrics.Must(app.NewGaugeVec(metrics.GaugeOpts{Name: "queue"}, []string{"name"})).WithLabelValues("mail").Set(2)
 	r.awaitFiring("ShmetricsFamilyConflict")
 	expect.NoError(t, outdated.Close())

@@ -52,12 +52,17 @@ func newPlanner(v *view.View, opts Options) *planner {
 	return &planner{view: v, shards: uint64(opts.Shards), external: opts.Labels, unhashed: unhashed, lock: make(chan struct{}, 1)}
 }
 
-// canMerge reports whether the external labels can make two of a family's series
-// the same. Nothing else can: a snapshot gives a name to one family of each
-// segment, and the segment, worker and le labels are on all of a name's series or none.
+// canMerge reports whether the external labels can make two series of a family or
+// its variants the same. Nothing else can: a snapshot merges twins, and the
+// segment, worker and le labels are on all of a name's series or none.
 func (p *planner) canMerge(f *schema.Family) bool {
 	isExternal := func(name string) bool { return p.external[name] != "" }
-	return slices.ContainsFunc(f.Labels, isExternal) || isExternal(schema.OverflowLabel)
+	for variant := range f.WithVariants {
+		if slices.ContainsFunc(variant.Labels, isExternal) {
+			return true
+		}
+	}
+	return isExternal(schema.OverflowLabel)
 }
 
 // acquire returns a plan that has every series made before the task's last trigger. The caller must release it.

@@ -107,3 +107,21 @@ func TestSeriesThatChangeDuringAPush(t *testing.T) {
 		})
 	}
 }
+
+func TestTwoSetsOfLabelsRepeatNoSeries(t *testing.T) {
+	withFixture(t, func(r *fixture) {
+		other := testseg.Open(r, r.reg.Path(), metrics.Options{})
+		wide := metrics.Must(other.NewCounterVec(metrics.CounterOpts{Name: "c"}, []string{"kind", "zone"}))
+		r.counters("c", "kind").WithLabelValues("twin").Add(1)
+		wide.WithLabelValues("twin", "").Add(2)
+		wide.WithLabelValues("twin", "us").Add(4)
+		// The external label makes these two the same.
+		r.counters("c", "kind").WithLabelValues("same").Add(8)
+		wide.WithLabelValues("same", "eu").Add(8)
+		rc := &receiver{}
+
+		r.start(Options{Labels: map[string]string{"job": "", "instance": "", "zone": "eu"}}, rc)
+
+		rc.want("c kind=same zone=eu 8", "c kind=twin zone=eu 3", "c kind=twin zone=us 4")
+	})
+}

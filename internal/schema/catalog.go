@@ -59,24 +59,36 @@ func ReadCatalog(ctx context.Context, seg *shm.Segment) (c Catalog, err error) {
 	return c, nil
 }
 
-// ResolveConflicts sorts families, latest registration first, and sets HiddenBy
-// in each one that wants a name which a later one has.
+// ResolveConflicts sorts families, latest registration first. It sets HiddenBy in
+// each one that wants a name which a later one has, unless the two differ only
+// in their labels. It sets Variants in those.
 func ResolveConflicts(families []*Family) {
 	slices.SortFunc(families, func(a, b *Family) int {
 		return cmp.Or(cmp.Compare(b.Registered, a.Registered), bytes.Compare(a.ID[:], b.ID[:]))
 	})
 	owners := make(map[string]*Family, len(families))
+	earlierVariants := map[*Family][]*Family{}
 	for _, f := range families {
 		names := Names(f.Name, f.Type)
 		f.HiddenBy = nil
+		f.Variants = nil
+		var owner *Family
 		for _, name := range names {
-			f.HiddenBy = cmp.Or(f.HiddenBy, owners[name])
+			owner = cmp.Or(owner, owners[name])
 		}
-		if f.HiddenBy == nil {
+		switch {
+		case owner == nil:
 			for _, name := range names {
 				owners[name] = f
 			}
+		case f.IsVariantOf(owner.Definition):
+			earlierVariants[owner] = append(earlierVariants[owner], f)
+		default:
+			f.HiddenBy = owner
 		}
+	}
+	for owner, earlier := range earlierVariants {
+		linkVariants(append(earlier, owner))
 	}
 }
 

@@ -46,6 +46,7 @@ const (
 	KindClaim        = 9  // on a default gauge; tag: 0. A Claim, then the total of the retired shares.
 	KindDefaultShare = 10 // on a default gauge; tag: a worker's id. A float, then the worker's Program.
 	KindDeclared     = 11 // on a family. A TTL, a MaxSeries and the workers that registered them; see declared.
+	KindLabelsVary   = 12 // on a family; tag: 0. One unused cell. See MarkLabelsVary.
 )
 
 // A stripe's padding keeps its values out of any cache line that another block is in.

@@ -133,6 +133,21 @@ func (d *Definition) validateBounds() error {
 	return nil
 }
 
+// Describe spells the definition for a log, as in "histogram wait{queue}, buckets 1 2".
+func (d *Definition) Describe() string {
+	text := fmt.Sprintf("%v %s{%s}", d.Type, d.Name, strings.Join(d.Labels, ","))
+	if d.Type == Gauge {
+		text += ", mode " + [...]string{"shared", "sum", "max", "min", "per worker", "per process"}[d.Mode]
+	}
+	if d.Native {
+		text += fmt.Sprintf(", native with schema %d and zero threshold %g", d.Resolution, d.ZeroThreshold)
+	}
+	if len(d.Bounds) > 0 {
+		text += ", buckets " + strings.Trim(fmt.Sprint(d.Bounds), "[]")
+	}
+	return text
+}
+
 // Names returns the names that a family takes on a page.
 func Names(name string, t Type) []string {
 	switch t {
@@ -147,6 +162,15 @@ func Names(name string, t Type) []string {
 // An ID names a family by a hash of its definition. Its first byte is never
 // zero, which keeps series out of the catalog.
 type ID [8]byte
+
+// Word returns the ID as a cell holds it.
+func (id ID) Word() uint64 { return binary.LittleEndian.Uint64(id[:]) }
+
+// IDOfWord undoes Word.
+func IDOfWord(word uint64) (id ID) {
+	binary.LittleEndian.PutUint64(id[:], word)
+	return id
+}
 
 // ID returns the family's id, which is the same in every segment.
 func (d *Definition) ID() ID { return idOf(d.encode()) }

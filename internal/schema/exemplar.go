@@ -2,9 +2,11 @@ package schema
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"iter"
 	"math"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -42,6 +44,14 @@ func (e *Exemplar) Labels() iter.Seq2[[]byte, []byte] {
 			}
 		}
 	}
+}
+
+// keepLatestExemplars sorts the exemplars by bucket, and leaves one for each.
+func (v *Value) keepLatestExemplars() {
+	slices.SortFunc(v.Exemplars, func(a, b Exemplar) int {
+		return cmp.Or(cmp.Compare(a.Bucket, b.Bucket), cmp.Compare(b.Time, a.Time))
+	})
+	v.Exemplars = slices.CompactFunc(v.Exemplars, func(a, b Exemplar) bool { return a.Bucket == b.Bucket })
 }
 
 // valid reports whether a page may show the labels, whose names must ascend.

@@ -27,7 +27,6 @@ func (r Reason) String() string {
 }
 
 // The cells of a family's record. The packed definition follows, then a Clock.
-// Cell 11 means nothing, and need not be zero.
 const (
 	CellRegistered    = 0 // the latest registration's stamp
 	CellTTL           = 1 // nanoseconds
@@ -35,6 +34,7 @@ const (
 	CellMaxBuckets    = 3
 	CellSeriesCount   = 4
 	cellRefusals      = 5  // the first of one for each Reason
+	CellHiddenBy      = 11 // the sweeper's: the ID of the family that hides this one, as a word. Any other value means none.
 	CellUnused        = 12 // an UnusedSince
 	CellBytes         = 13 // about how many bytes the family's series take
 	CellBoundSpelling = 14 // written only by a registration that names one
@@ -59,6 +59,8 @@ type Settings struct {
 	TTL        time.Duration
 	MaxSeries  int
 	MaxBuckets int // of a native histogram's series
+	// LabelsVary has the registration call MarkLabelsVary. It is never read back.
+	LabelsVary bool
 }
 
 // Cells returns the settings by their cells' numbers, with the registration's stamp.
@@ -144,6 +146,9 @@ type Family struct {
 	BoundSpelling BoundSpelling
 	// HiddenBy is the later family that has one of this one's names, and hides it.
 	HiddenBy *Family
+	// Variants are the shown families that have this one's name, this one included, with
+	// the fewest labels first. It is nil if there is no other.
+	Variants []*Family
 }
 
 // ErrForeign means a sound record that this version does not understand.

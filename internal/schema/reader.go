@@ -30,6 +30,9 @@ type Value struct {
 	Hidden    bool
 	Native    Native
 	Exemplars []Exemplar // by bucket
+
+	// base and added make a default gauge's Number: what Set wrote, and the workers' shares.
+	base, added float64
 }
 
 // IsScalar reports whether the value is one number: a counter's or a gauge's.
@@ -123,6 +126,7 @@ func (r *Reader) read(f *Family, series shm.Record) (*Value, error) {
 	}
 	v := &r.value
 	v.Number = 0
+	v.added = 0
 	v.Created = Clock(cells[n]).Created()
 	v.Hidden = v.Created == 0
 	v.Counts = v.Counts[:0]
@@ -157,6 +161,7 @@ func (v *Value) add(t Type, cells []uint64) bool {
 		return v.Number >= 0
 	case t == Gauge:
 		v.Number = math.Float64frombits(cells[0])
+		v.base = v.Number
 	default:
 		v.Number += math.Float64frombits(cells[CellSum])
 		counts := cells[CellFirstBucket:]
@@ -203,10 +208,7 @@ func (r *Reader) readExtensions(f *Family, series shm.Record) (err error) {
 			return err
 		}
 	}
-	slices.SortFunc(r.value.Exemplars, func(a, b Exemplar) int {
-		return cmp.Or(cmp.Compare(a.Bucket, b.Bucket), cmp.Compare(b.Time, a.Time))
-	})
-	r.value.Exemplars = slices.CompactFunc(r.value.Exemplars, func(a, b Exemplar) bool { return a.Bucket == b.Bucket })
+	r.value.keepLatestExemplars()
 	return nil
 }
 
@@ -217,6 +219,7 @@ func (r *Reader) addDefaultShares(series shm.Record) error {
 	}
 	if added := r.parts.Added(liveOwners(r.Workers)); added != 0 { // -0 stays as it is
 		r.value.Number += added
+		r.value.added = added
 	}
 	r.value.Hidden = r.value.Hidden || r.parts.InfoEnded(liveOwners(r.Workers))
 	return nil

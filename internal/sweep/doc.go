@@ -10,7 +10,8 @@
 //  2. The sweeper reads the catalog, which has every family and its settings.
 //  3. reviewFamilies finds out how long each family has gone without a worker.
 //     If the family that holds a name has lost its workers, an earlier family
-//     that still has some gets the name back.
+//     that still has some gets the name back. A family whose program has changed
+//     its labels is discarded.
 //  4. The sweeper chooses what to walk. It takes the whole dictionary if anything has
 //     changed since the last whole walk, but not more often than every few seconds.
 //     Otherwise it takes only the chains that have series with a TTL, if any.

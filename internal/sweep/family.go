@@ -11,9 +11,11 @@ import (
 // A family is what a sweeper knows of one.
 type family struct {
 	*schema.Family
+	inUse     bool          // a live worker has it
 	unusedFor time.Duration // since a live worker last had it
-	// discarded means that no worker has the family, and that it is hidden or retired. Its series go at once.
+	// discarded means that no worker has the family, and that it is hidden, replaced or retired. Its series go at once.
 	discarded bool
+	replaced  bool          // by a variant; see isReplaced
 	ttl       time.Duration // by which its series expire; see ttlOf
 
 	series      int  // that the walk met and kept
@@ -27,7 +29,8 @@ func (p *pass) reviewFamilies(users schema.Users, retireAfter time.Duration) (ne
 	for _, read := range p.catalog.Families {
 		f := p.families[read.ID]
 		f.unusedFor = 0
-		if users.Have(f.Record) {
+		f.inUse = users.Have(f.Record)
+		if f.inUse {
 			p.seg.Touch(f.Record)
 		} else {
 			f.unusedFor = p.unusedFor(f)
@@ -39,13 +42,17 @@ func (p *pass) reviewFamilies(users schema.Users, retireAfter time.Duration) (ne
 		if f.HiddenBy != nil && f.unusedFor < Abandoned/2 {
 			p.giveNameBack(f, p.families[f.HiddenBy.ID])
 		}
+		p.noteConflict(f)
 		unused := f.unusedFor >= Grace
 		retired := retireAfter != 0 && f.unusedFor >= retireAfter
-		f.discarded = retired || unused && f.HiddenBy != nil
+		// What is left of a variant that was discarded before is series with twins, whose chains are known.
+		onlyTwinsLeft := f.discarded && f.Variants != nil
+		f.replaced = p.isReplaced(f)
+		f.discarded = retired || unused && f.HiddenBy != nil || f.replaced
 		empty := f.SeriesCount.Series() <= 0 && !f.hasOverflow
 		ttl := ttlOf(p.seg, f.Family)
 		newTTL := ttl != 0 && f.ttl == 0 // where its series are is not known yet
-		needsWalk = needsWalk || newTTL || f.discarded || unused && empty
+		needsWalk = needsWalk || newTTL || f.discarded && !onlyTwinsLeft || unused && empty
 		p.anyTTL = p.anyTTL || ttl != 0
 		f.ttl = ttl
 	}
@@ -70,8 +77,10 @@ func (p *pass) unusedFor(f *family) time.Duration {
 // giveNameBack shows f again if the later family that hides it has lost its
 // workers. The reload that brought the later one has then failed or been undone.
 func (p *pass) giveNameBack(f, later *family) {
-	if later.unusedFor < Abandoned {
-		return
+	for variant := range later.WithVariants {
+		if p.families[variant.ID].unusedFor < Abandoned {
+			return
+		}
 	}
 	// The stamp comes before the last look at the idle mark. A worker that registers
 	// the later family clears the mark before it takes its own stamp, and so wins.
@@ -86,6 +95,18 @@ func (p *pass) giveNameBack(f, later *family) {
 	f.Registered = stamp
 	f.HiddenBy = nil
 	p.renamed = true
+}
+
+// noteConflict tells f's workers which family hides f, if any.
+func (p *pass) noteConflict(f *family) {
+	var hiddenBy uint64
+	if f.HiddenBy != nil {
+		hiddenBy = f.HiddenBy.ID.Word()
+	}
+	if p.cell(f.Record, schema.CellHiddenBy) != hiddenBy {
+		// A death here leaves the note to the next sweep.
+		p.Set(f.Record, schema.CellHiddenBy, func(uint64) uint64 { return hiddenBy })
+	}
 }
 
 // unchanged reports whether nobody has registered f since the catalog was read.

@@ -41,7 +41,7 @@ func TestAnOperatorsLimitWinsAndOutlastsADefinition(t *testing.T) {
 	expect.NoError(t, schema.SetLimit(operator, "c_total", schema.Limit{TTL: time.Hour, HasTTL: true}))
 	next := testseg.Open(t, reg.Path(), metrics.Options{})
 	offer(next, "new")
-	exp.Want(2, "shmetrics_family_series", "family", "c_total")
+	exp.Want(10+2, "shmetrics_family_series", "family", "c_total")
 	testseg.Sweep(t, reg.Path(), 0)
 	testseg.Sweep(t, reg.Path(), 2*time.Hour)
 	exp.WantCount(0, "c_total")

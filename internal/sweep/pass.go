@@ -143,19 +143,26 @@ func (p *pass) uncount(f *family, bytes int) {
 
 // expire deletes a series if its time is over, and reports whether it did.
 func (p *pass) expire(f *family, r shm.Record, hasLiveShare bool) bool {
-	ttl := f.ttl
-	if f.discarded {
-		ttl = 0
-	} else if ttl == 0 {
+	if !f.discarded && f.ttl == 0 {
 		return false
 	}
 	// The catalog was read before the walk. A registration since may have changed the answer.
 	stillDue := func() bool { return p.unchanged(f) }
-	if p.idleFor(r, ttl) >= ttl && !hasLiveShare && p.ExpireIf(r, stillDue) {
+	isHeld := hasLiveShare && !f.replaced // a live worker may have replaced its own definition
+	if p.isOver(f, r) && !isHeld && !p.hasLastingTwin(f) && p.ExpireIf(r, stillDue) {
 		return true
 	}
 	p.visitAgain()
 	return false
+}
+
+// isOver reports whether a series' time is over. A series that can expire is left with an idle mark.
+func (p *pass) isOver(f *family, r shm.Record) bool {
+	if f.discarded {
+		p.idleFor(r, 0)
+		return true
+	}
+	return f.ttl != 0 && p.idleFor(r, f.ttl) >= f.ttl
 }
 
 // expireOrphan handles a series whose family is not in the catalog. That family

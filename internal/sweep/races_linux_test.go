@@ -17,9 +17,14 @@ import (
 	"github.com/shmetrics/shmetrics/shm"
 )
 
-func counters(reg *metrics.Registry, opts metrics.CounterOpts, moreLabels ...string) *metrics.CounterVec {
+func counters(reg *metrics.Registry, opts metrics.CounterOpts) *metrics.CounterVec {
 	opts.Name = "c_total"
-	return metrics.Must(reg.NewCounterVec(opts, append([]string{"k"}, moreLabels...)))
+	return metrics.Must(reg.NewCounterVec(opts, []string{"k"}))
+}
+
+// conflicting registers a definition that hides that of counters.
+func conflicting(reg *metrics.Registry) *metrics.GaugeVec {
+	return metrics.Must(reg.NewGaugeVec(metrics.GaugeOpts{Name: "c_total", Mode: metrics.Shared}, []string{"k", "new"}))
 }
 
 // killDeleter has a new worker begin to delete the series "a", and end at a failpoint.
@@ -83,7 +88,7 @@ func TestARollbackDuringASweepKeepsItsSeries(t *testing.T) {
 		t.Run(pause, func(t *testing.T) {
 			old, exp := testseg.New(t)
 			counters(old, metrics.CounterOpts{}).WithLabelValues("a").Add(100)
-			counters(testseg.Open(t, old.Path(), metrics.Options{}), metrics.CounterOpts{}, "new")
+			conflicting(testseg.Open(t, old.Path(), metrics.Options{}))
 			expect.NoError(t, old.Close())
 			testseg.Sweep(t, old.Path(), 0)
 			back := testseg.Open(t, old.Path(), metrics.Options{})
@@ -118,7 +123,7 @@ func TestASilentWorkerKeepsItsDefinition(t *testing.T) {
 	old, exp := testseg.New(t)
 	serving := counters(old, metrics.CounterOpts{})
 	next := testseg.Open(t, old.Path(), metrics.Options{})
-	counters(next, metrics.CounterOpts{}, "new").WithLabelValues("a", "x").Add(7)
+	conflicting(next).WithLabelValues("a", "x").Add(7)
 	for i := range 10 {
 		serving.WithLabelValues(strconv.Itoa(i)).Inc()
 		testseg.Sweep(t, old.Path(), time.Duration(i)*sweep.Grace)
@@ -136,7 +141,7 @@ func TestTheNextWorkerInASlotDoesNotInheritItsFamilies(t *testing.T) {
 	old, exp := testseg.New(t)
 	counters(old, metrics.CounterOpts{}).WithLabelValues("a").Inc()
 	failed := testseg.Open(t, old.Path(), metrics.Options{})
-	counters(failed, metrics.CounterOpts{}, "new")
+	conflicting(failed)
 	expect.NoError(t, failed.Close())
 	testseg.Open(t, old.Path(), metrics.Options{})
 
@@ -156,11 +161,11 @@ func registerDuringHandback(t *testing.T, pause string) {
 	old, exp := testseg.New(t)
 	counters(old, metrics.CounterOpts{}).WithLabelValues("a").Inc()
 	failed := testseg.Open(t, old.Path(), metrics.Options{})
-	counters(failed, metrics.CounterOpts{}, "new").WithLabelValues("a", "x").Add(7)
+	conflicting(failed).WithLabelValues("a", "x").Add(7)
 	expect.NoError(t, failed.Close())
 	testseg.Sweep(t, old.Path(), 0)
 	retried := testseg.Open(t, old.Path(), metrics.Options{})
-	fired := failpoint.Once(pause, func() { counters(retried, metrics.CounterOpts{}, "new") })
+	fired := failpoint.Once(pause, func() { conflicting(retried) })
 
 	testseg.Sweep(t, old.Path(), 2*sweep.Abandoned)
 

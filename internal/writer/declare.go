@@ -21,6 +21,8 @@ type Declaration struct {
 	TTL       time.Duration
 	MaxSeries int
 	Buckets   BucketOptions // of a histogram
+	// LabelsVary means that the metric's series have several sets of label names, each declared by itself.
+	LabelsVary bool
 	// Source has the names from before an adapter escaped them. It is nil if nothing was escaped.
 	Source *SourceNames
 }
@@ -78,6 +80,7 @@ func (w *Worker) declare(m Declaration) (*Family, error) {
 		return nil, err
 	}
 	settings := schema.Settings{Help: strings.Clone(schema.RepairUTF8(m.Help)), TTL: m.TTL, MaxSeries: min(m.MaxSeries, math.MaxInt32)}
+	settings.LabelsVary = m.LabelsVary
 	if m.Type == schema.Histogram {
 		m.Buckets.addTo(&d)
 		settings.MaxBuckets = int(min(cmp.Or(m.Buckets.NativeMaxBuckets, schema.DefaultMaxBuckets), schema.MostBuckets))

@@ -27,6 +27,8 @@ type Family struct {
 	settings schema.Settings
 	stamp    uint64 // of the registration; zero until ensureRecord has taken one
 
+	loggedHiddenBy uint64 // CellHiddenBy, once logConflict has dealt with it; under the worker's mu
+
 	overflow *Series
 	gauge    *gaugeState // shared by a worker's families that differ only in the order of labels
 }
@@ -114,6 +116,11 @@ func (f *Family) registerIn(seg *attachment) (*familyRecord, error) {
 	if err := schema.MarkDeclared(seg.Segment, p.record, f.settings); err != nil {
 		return nil, err
 	}
+	if f.settings.LabelsVary {
+		if err := schema.MarkLabelsVary(seg.Segment, p.record); err != nil {
+			return nil, err
+		}
+	}
 	// An earlier stamp may be from another file, under a clock that has since been put back.
 	stamp, err := seg.Stamp(f.stamp)
 	if err != nil {
@@ -170,6 +177,7 @@ func (f *Family) keepAlive() {
 		return
 	}
 	f.overflow.Revive()
+	f.logConflict(p)
 	if f.settingsOutdated(p) || !schema.HasDeclared(p.Segment, p.record) {
 		_, _ = f.ensureRecord()
 	}

@@ -34,9 +34,7 @@ func (w *Worker) keepFamiliesAlive(moved bool) {
 		n = min(n, familiesPerSecond)
 	}
 	for _, f := range w.inTurn[:n] {
-		if w.registered[f.id] == f {
-			f.keepAlive()
-		}
+		f.keepAlive()
 	}
 	w.inTurn = w.inTurn[n:]
 }

@@ -1,7 +1,6 @@
 package writer_test
 
 import (
-	"math"
 	"strconv"
 	"testing"
 
@@ -35,14 +34,4 @@ func TestAMergeThatFindsNoRoomGoesWholeToTheOverflow(t *testing.T) {
 	expect.Equal(t, sum, 7)
 	expect.Equal(t, page.Sum("n_count"), 5)
 	expect.Equal(t, page.Sum("n_sum"), 7)
-}
-
-func TestWideningKeepsAHistogramWhoseSumIsNaN(t *testing.T) {
-	reg, exp := testseg.New(t)
-	h := natives(reg).WithLabelValues("a")
-	h.Observe(math.Inf(1))
-	h.Observe(math.Inf(-1))
-	f := (*writer.Series)(h).Family()
-	metrics.Must(f.Widen([]string{"more"}, f.Catalog()[f.Name]))
-	exp.Want(2, "n_count", "k", "a", "more", "")
 }

@@ -19,8 +19,10 @@ func (w *Worker) move() bool {
 	w.identity.start(seg)
 	// Gauge updates wait until the values that they build on have been carried over.
 	orders := map[*Family]labelOrder{}
-	for name, f := range w.owners {
-		if name == f.Name && f.Type == schema.Gauge {
+	locked := map[*gaugeState]bool{} // families that differ only in the order of labels share one
+	for _, f := range w.registered {
+		if f.Type == schema.Gauge && !locked[f.gauge] {
+			locked[f.gauge] = true
 			f.gauge.mu.Lock()
 			defer f.gauge.mu.Unlock()
 			orders[f] = f.stored.Load().labelOrder

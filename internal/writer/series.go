@@ -84,6 +84,9 @@ func (f *Family) Series(key []byte) *Series {
 	return s
 }
 
+// Handle is Series, but leaves the series as it is until the handle's first update.
+func (f *Family) Handle(key []byte) *Series { return f.unboundSeries(key, schema.Accepted) }
+
 // Created reports whether Family.Series created the series for this handle.
 func (s *Series) Created() bool { return s.created }
 

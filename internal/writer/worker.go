@@ -97,7 +97,7 @@ func (w *Worker) Register(d schema.Definition, settings schema.Settings) (*Famil
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	f, err := w.familyFor(&d)
+	f, err := w.familyFor(&d, settings.LabelsVary)
 	if err != nil {
 		return nil, err
 	}
@@ -116,8 +116,8 @@ func (w *Worker) Register(d schema.Definition, settings schema.Settings) (*Famil
 }
 
 // familyFor returns the registered family that is d, or a new one. It fails if
-// another family of this worker has one of d's names.
-func (w *Worker) familyFor(d *schema.Definition) (*Family, error) {
+// another family of this worker has one of d's names, unless the two are variants and labelsVary.
+func (w *Worker) familyFor(d *schema.Definition, labelsVary bool) (*Family, error) {
 	if f := w.registered[d.ID()]; f != nil && f.Equal(d) {
 		return f, nil
 	}
@@ -127,6 +127,7 @@ func (w *Worker) familyFor(d *schema.Definition) (*Family, error) {
 		case other == nil:
 		case other.EqualButForOrder(d):
 			f.gauge = other.gauge
+		case labelsVary && other.IsVariantOf(d):
 		case other.Name == d.Name:
 			return nil, fmt.Errorf("this registry has it already, as a %v with another type, labels, buckets or mode", other.Type)
 		default:

@@ -86,6 +86,7 @@ enum search_result {
 #define CELL_BYTES 13
 #define CELL_CLAIM 0
 #define CELL_FIRST_BUCKET 1
+#define CELL_HIDDEN_BY 11
 #define CELL_MAX_BUCKETS 3
 #define CELL_MAX_SERIES 2
 #define CELL_PROGRAM 15

@@ -134,6 +134,8 @@ bool decode_definition(struct definition *d)
 	return rest.len == 0 && d->type >= SHMETRICS_COUNTER && d->type <= SHMETRICS_SUMMARY && d->mode <= SHMETRICS_PER_PROCESS;
 }
 
+bool definition_is_native(const struct definition *d) { return d->encoded.data[2] != 0; }
+
 double definition_bound(const struct definition *d, size_t i)
 {
 	return float_from_bits(first_word(text_after(buffer_text(&d->encoded), DEFINITION_HEAD + i * sizeof(double))));

@@ -73,6 +73,7 @@ error_code validate_name(text name, shmetrics_error *error);
 error_code new_definition(const shmetrics_definition *given, int mode, struct definition *d, shmetrics_error *error);
 /* Fills in the rest from encoded. It returns false for a form that this version does not know. */
 bool decode_definition(struct definition *d);
+bool definition_is_native(const struct definition *d);
 double definition_bound(const struct definition *d, size_t i);
 size_t value_cells(const struct definition *d);
 /* Returns an id that is the same for every order of the labels. */

@@ -176,6 +176,7 @@ static void run_declare(char **words)
 		.max_series = (int64_t)number(option(words, "max=", "0")),
 		.gauge_mode = (int)number(option(words, "mode=", "0")),
 		.le_spelling = (int)number(option(words, "le=", "0")),
+		.replace = (int)number(option(words, "replace=", "0")),
 	};
 	answer_failure(shmetrics_register_with(registry, &config, &m->handle, &error));
 }

@@ -143,9 +143,10 @@ static bool settings_outdated(const struct family *f)
 /* Puts back what the family needs in the segment: its record, its settings and its overflow series' room. */
 void keep_alive(struct family *f)
 {
-	if (live_record(f))
+	if (f->is_replaced || live_record(f))
 		return;
 	revive(f->overflow);
+	log_conflict(f);
 	if (settings_outdated(f) || !has_declared(segment_of(f), f->record))
 		(void)ensure_record(f);
 }

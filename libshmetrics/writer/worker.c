@@ -113,6 +113,19 @@ static void shorten_sweep_interval(struct worker *w, uint64_t ttl)
 		w->sweep_interval = interval;
 }
 
+/* Gives up the worker's other families that have one of f's names, so that the sweeper removes them. */
+static void replace_others(const struct family *f)
+{
+	for (struct family *other = f->worker->families; other; other = other->next) {
+		if (!share_a_name(&f->definition, &other->definition) || equal_but_for_order(&f->definition, &other->definition))
+			continue;
+		other->is_replaced = true;
+		/* A death before this ends the worker's use just as well. */
+		if (is_current(other->worker, other->attachment))
+			clear_use(segment_of(other), other->record);
+	}
+}
+
 error_code worker_register(struct worker *w, struct definition *d, struct settings *settings, bool may_hide, struct family **f, shmetrics_error *error)
 {
 	struct family *related;
@@ -134,6 +147,9 @@ error_code worker_register(struct worker *w, struct definition *d, struct settin
 		(*f)->next = w->families;
 		w->families = *f;
 	}
+	(*f)->is_replaced = false;
+	if (may_hide)
+		replace_others(*f);
 	shorten_sweep_interval(w, (*f)->settings.cells[CELL_TTL]);
 	return ERR_NONE;
 }

@@ -290,6 +290,8 @@ struct family {
 	struct extension help; /* the latest when the settings were last written */
 	bool help_pending;     /* the help found no room, so the old one stays for now */
 	struct series_list list;
+	bool is_replaced; /* by a later registration of this worker */
+	family_id logged_hidden_by; /* CELL_HIDDEN_BY, once log_conflict has dealt with it */
 };
 
 static inline struct segment *segment_of(const struct family *f) { return &f->worker->seg; }
@@ -298,6 +300,8 @@ error_code ensure_record(struct family *f);
 /* Clears the record's idle mark, or puts the record back if it is gone. */
 error_code live_record(struct family *f);
 void keep_alive(struct family *f);
+/* Tells the log, once, that a later definition hides the family. */
+void log_conflict(struct family *f);
 /* Counts an update that did not reach its own series. It returns why, or DETACHED. */
 enum reason refuse(struct family *f, enum reason why);
 /* Brings f->list up to date. It returns false if there is no memory. */

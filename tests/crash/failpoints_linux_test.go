@@ -184,11 +184,9 @@ var steps = map[string]step{
 	"merge": {writeVictim, func(w *world) {
 		(*writer.Series)(w.native.WithLabelValues("victim")).Merge([]uint64{1}, 1, []writer.NativeCount{{Value: 1, Count: 1}})
 	}, "n_count", 1},
-	"widen": {act: func(w *world) {
-		narrow := metrics.Must(w.reg.NewCounterVec(metrics.CounterOpts{Name: "w_total", TTL: time.Minute}, []string{"k"})).WithLabelValues("victim")
-		narrow.Inc()
-		f := (*writer.Series)(narrow).Family()
-		metrics.Must(f.Widen([]string{"more"}, f.Catalog()[f.Name]))
+	"labels vary": {act: func(w *world) {
+		d := writer.Declaration{Name: "w_total", Type: schema.Counter, Labels: []string{"k"}, LabelsVary: true}
+		metrics.Must((*writer.Worker)(w.reg).Declare(d))
 	}},
 	"set":    {prepare: writeVictim, act: func(w *world) { w.gauge.WithLabelValues("victim").Set(77) }},
 	"delete": {prepare: writeVictim, act: func(w *world) { w.counter.DeleteLabelValues("victim") }},

@@ -60,3 +60,32 @@ func TestEveryFamilyIsInANewFileAtOnce(t *testing.T) {
 
 	expect.Equal(t, w.Ask("missing-families"), "0")
 }
+
+func TestTheLoserOfAConflictLogsBothDefinitionsOnce(t *testing.T) {
+	path := testseg.Path(t)
+	w := open(t, path, "")
+	w.Do("declare x histogram a,b bounds=0.5,2")
+	metrics.Must(testseg.Open(t, path, metrics.Options{}).NewGauge(metrics.GaugeOpts{Name: "x", Mode: metrics.LiveMax}))
+
+	testseg.Sweep(t, path, 0)
+
+	expect.Contains(t, w.Ask("keepup; log"), `hidden="histogram x{a,b}, buckets 0.5 2" shown="gauge x{}, mode max"`)
+	expect.Equal(t, w.Ask("keepup; log"), "")
+}
+
+func TestAReplacedDefinitionGoesWhileItsWorkerLives(t *testing.T) {
+	path := testseg.Path(t)
+	w := open(t, path, "")
+	w.Do("add live a 5; add c_total a 1")
+	w.Do("declare live gauge k,more mode=1 replace=1; add live a,b 2; declare c_total gauge k replace=1")
+
+	for _, later := range []time.Duration{0, time.Hour} {
+		testseg.Sweep(t, path, later)
+		expect.Equal(t, w.Ask("keepup; log"), "")
+	}
+
+	exp := testseg.Export(t, path)
+	exp.WantCount(1, "live")
+	exp.Want(2, "live", "k", "a", "more", "b")
+	exp.Want(0, "shmetrics_conflicts")
+}

@@ -155,7 +155,8 @@ func (a *actorState) register(newDefinition, swapLabels bool) {
 	counter(metrics.CounterOpts{Name: plain}, two, twoValues)
 	counter(metrics.CounterOpts{Name: expiring, TTL: ttl}, one, oneValue)
 	if newDefinition {
-		counter(metrics.CounterOpts{Name: redefined}, two, twoValues)
+		s := metrics.Must(reg.NewSummaryVec(metrics.SummaryOpts{Name: redefined}, two))
+		a.declare(s, twoValues, func(values []string, v float64) { s.WithLabelValues(values...).Observe(v) })
 	} else {
 		counter(metrics.CounterOpts{Name: redefined}, one, oneValue)
 	}

@@ -34,8 +34,10 @@ func (c *cActor) register(newDefinition, swapLabels bool, program int, onRestart
 	if swapLabels {
 		two = "other,k"
 	}
+	redefinedKind := "counter"
 	redefinedLabels := "k"
 	if newDefinition {
+		redefinedKind = "summary"
 		redefinedLabels = two
 	}
 	c.values = map[string]string{}
@@ -47,7 +49,7 @@ func (c *cActor) register(newDefinition, swapLabels bool, program int, onRestart
 	expires := fmt.Sprint("ttl=", ttl.Seconds())
 	declare(plain, "counter", two, "")
 	declare(expiring, "counter", "k", expires)
-	declare(redefined, "counter", redefinedLabels, "")
+	declare(redefined, redefinedKind, redefinedLabels, "")
 	declare(shared, "gauge", two, "mode=6")
 	declare(followed, "gauge", two, "")
 	declare(live, "gauge", two, "mode=1 "+expires)

@@ -11,7 +11,7 @@ import (
 const (
 	plain     = "plain_total"     // two labels, in either order
 	expiring  = "expiring_total"  // has a TTL
-	redefined = "redefined_total" // has an old and a new definition
+	redefined = "redefined_total" // a counter in its old definition, and a summary in its new one
 	histogram = "histogram"
 	shared    = "shared"
 	live      = "live"     // LiveSum, with a TTL

@@ -141,8 +141,8 @@ func (d *driver) replaceFile() {
 
 func (d *driver) checkPage() pagetest.Page {
 	page := d.exp.Page()
-	showsNew := slices.ContainsFunc(page.Samples(redefined), func(s pagetest.Sample) bool { return s.Labels["other"] != "" })
-	shown := page.Count(redefined) > 0
+	showsNew := page.Count(redefined+"_sum") > 0
+	shown := showsNew || page.Count(redefined) > 0
 	if d.latest != nil {
 		if shown && showsNew != d.latest.newDefinition {
 			d.t.Fatalf("the page lacks the definition of actor %d: %v", d.latest.index, page.Samples(redefined))
@@ -166,6 +166,9 @@ func (d *driver) checkSeries(page pagetest.Page, id seriesID) {
 	name := id.family
 	if name == histogram {
 		name += "_count"
+	}
+	if id.newDefinition {
+		name += "_sum"
 	}
 	value := 0.0
 	for _, s := range page.Samples(name) {

@@ -1,16 +1,15 @@
 package mirror
 
 import (
-	"cmp"
+	"context"
 	"errors"
 	"fmt"
-	"math"
+	"log/slog"
 	"slices"
 
 	dto "github.com/prometheus/client_model/go"
 
 	"github.com/shmetrics/shmetrics/adapters/clientgolang/internal/bridge"
-	"github.com/shmetrics/shmetrics/internal/base/legacyname"
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/metrics"
 )
@@ -34,147 +33,80 @@ type copier struct {
 	opts     Options
 	settings *bridge.Settings
 	families map[string]*family // by the source's name
+	logged   map[logLine]bool
 }
 
-// A batch is one family's part of a gathering.
-type batch struct {
-	*family
-	gathered []*dto.Metric
-	labels   []string // escaped and sorted
+type logLine struct{ message, metric string }
+
+func (c *copier) logOnce(level slog.Level, message, metric string, details ...slog.Attr) {
+	if line := (logLine{message, metric}); !c.logged[line] {
+		c.logged[line] = true
+		c.opts.Logger.LogAttrs(context.Background(), level, message, append([]slog.Attr{slog.String("metric", metric)}, details...)...)
+	}
 }
 
-func (c *copier) copy(gathered []*dto.MetricFamily, now *gathering) error {
+// copySource gathers and copies one source. It has logged what copyErr says.
+func (c *copier) copySource(from source, now *gathering) (gatherErr, copyErr error) {
+	from.mu.Lock()
+	defer from.mu.Unlock()
+	gathered, gatherErr := from.Gather()
 	if slices.ContainsFunc(gathered, func(f *dto.MetricFamily) bool { return f.GetName() == "shmetrics_segment_up" }) {
-		return errFeedback
+		return errFeedback, nil
 	}
-	var batches []batch
-	var errs []error
-	for _, source := range gathered {
-		b, err := c.prepare(source)
-		if err != nil {
-			errs = append(errs, fmt.Errorf("mirror %q: %w", source.GetName(), err))
-		}
-		if b.family != nil {
-			batches = append(batches, b)
+	for _, metric := range gathered {
+		if err := c.copyFamily(metric, from.ledger, now); err != nil {
+			c.logOnce(slog.LevelWarn, "The mirror leaves out a metric, or some of its series", metric.GetName(), slog.Any("err", err))
+			copyErr = errors.Join(copyErr, fmt.Errorf("mirror %q: %w", metric.GetName(), err))
 		}
 	}
-	batches = append(batches, c.vanishedSharedGauges(batches)...)
-	var catalog map[string][]*schema.Family
-	for _, b := range batches {
-		if catalog == nil {
-			catalog = b.target.Catalog() // after the registrations, which it must show
-		}
-		if err := b.copy(catalog[b.target.Name], now); err != nil {
-			errs = append(errs, fmt.Errorf("mirror %q: %w", b.target.Name, err))
-		}
-		c.logIgnoredZero(b.family)
-	}
-	for _, f := range c.families {
-		f.forgetVanished(now)
-	}
-	return errors.Join(errs...)
+	return gatherErr, copyErr
 }
 
-// vanishedSharedGauges returns an empty batch for each Shared gauge that has none.
-// Another worker may have added labels, and so have moved the values that are to be removed.
-func (c *copier) vanishedSharedGauges(gathered []batch) (vanished []batch) {
-	for _, f := range c.families {
-		hasSharedValues := f.target.Type == schema.Gauge && f.target.Mode == schema.Shared && len(f.series) > 0
-		if hasSharedValues && !slices.ContainsFunc(gathered, func(b batch) bool { return b.family == f }) {
-			vanished = append(vanished, batch{family: f})
-		}
+// copyFamily copies all the series that it can, and returns the first error.
+func (c *copier) copyFamily(metric *dto.MetricFamily, from *ledger, now *gathering) error {
+	name := metric.GetName()
+	if c.opts.Filter != nil && !c.opts.Filter(name) {
+		return nil
 	}
-	return vanished
-}
-
-func (c *copier) logIgnoredZero(f *family) {
-	if f.zeroIgnored && !f.zeroLogged {
-		f.zeroLogged = true
-		c.opts.Logger.Warn("A gauge that has only ever been 0 in this worker is taken as not set, and is left out of the minimum or maximum; see Options.ZeroIsSet",
-			"metric", f.target.Name)
-	}
-}
-
-func (c *copier) wants(name string) bool {
 	if slices.Contains(machineWide, name) {
-		return false
+		c.logOnce(slog.LevelInfo, "The mirror leaves out a metric that every worker would count again", name)
+		return nil
 	}
-	return c.opts.Filter == nil || c.opts.Filter(name)
-}
-
-// prepare chooses the series to copy, and registers the family if it is new.
-// If there is nothing to copy, the batch has no family. An error may concern
-// only some of the series.
-func (c *copier) prepare(source *dto.MetricFamily) (batch, error) {
-	if !c.wants(source.GetName()) {
-		return batch{}, nil
-	}
-	spec := bridge.Spec{Type: segmentTypes[source.GetType()]}
-	spec.Opts = metrics.HistogramOpts{Name: source.GetName(), Help: source.GetHelp()}
-	unclaimed, claimErr := bridge.Unclaimed(source)
-	gathered, spec, spellingErr := c.reserveNames(unclaimed, spec)
-	namesErr := errors.Join(claimErr, spellingErr)
+	gathered, err := bridge.Unclaimed(metric)
 	if len(gathered) == 0 {
-		return batch{}, namesErr
+		return err
 	}
-	if spec.Type == 0 {
-		return batch{}, fmt.Errorf("a segment cannot hold the type %v", source.GetType())
+	f, typeErr := c.familyOf(metric, gathered)
+	if typeErr != nil {
+		return typeErr
 	}
-	f := c.families[source.GetName()]
-	if f == nil {
-		var err error
-		f, err = c.register(spec, gathered[0].Histogram)
-		if err != nil {
-			return batch{}, err
-		}
-	}
-	if f.target.Type != spec.Type {
-		return batch{}, fmt.Errorf("it was a %v, and has changed its type", f.target.Type)
-	}
-	b := batch{family: f, gathered: gathered}
-	for _, name := range spec.Labels {
-		b.labels = append(b.labels, legacyname.Label(name))
-	}
-	return b, namesErr
-}
-
-// reserveNames returns the series whose names collide with no others once they
-// are escaped, the spec with those series' labels, and the first collision.
-func (c *copier) reserveNames(gathered []*dto.Metric, spec bridge.Spec) (accepted []*dto.Metric, _ bridge.Spec, err error) {
 	for _, m := range gathered {
-		wider := spec
-		for _, pair := range m.Label {
-			if !slices.Contains(wider.Labels, pair.GetName()) {
-				wider.Labels = append(wider.Labels, pair.GetName())
-			}
+		if seriesErr := f.copySeries(m, from, now); seriesErr != nil && err == nil {
+			err = fmt.Errorf("the series %v is left out: %w", bridge.LabelsOf(m.Label), seriesErr)
 		}
-		if len(accepted) == 0 || len(wider.Labels) > len(spec.Labels) {
-			if collision := bridge.ReserveNames(c.reg, wider); collision != nil {
-				err = cmp.Or(err, collision)
-				continue
-			}
-		}
-		spec = wider
-		accepted = append(accepted, m)
 	}
-	slices.SortFunc(spec.Labels, func(a, b string) int { return cmp.Compare(legacyname.Label(a), legacyname.Label(b)) })
-	return accepted, spec, err
+	if slices.ContainsFunc(gathered, func(m *dto.Metric) bool { return len(m.Summary.GetQuantile()) > 0 }) {
+		c.logOnce(slog.LevelInfo, "The mirror leaves out a summary's quantiles, since those of several workers cannot be combined", name)
+	}
+	if f.zeroIgnored {
+		c.logOnce(slog.LevelWarn, "A gauge that has only ever been 0 in this worker is taken as not set, and is left out of the minimum or maximum; see Options.ZeroIsSet", name)
+	}
+	return err
 }
 
-// register adds a family. A histogram gets the buckets of its first series.
-func (c *copier) register(spec bridge.Spec, first *dto.Histogram) (*family, error) {
-	if first != nil {
-		spec.Opts.Buckets = append(bridge.Bounds(first), math.Inf(1)) // so that none does not mean the default
-		if first.Schema != nil {
-			spec.Opts.NativeHistogramBucketFactor = c.opts.NativeHistogramBucketFactor
-		}
+// familyOf returns what the copier remembers of a gathered family.
+func (c *copier) familyOf(metric *dto.MetricFamily, gathered []*dto.Metric) (*family, error) {
+	kind := segmentTypes[metric.GetType()]
+	if kind == 0 {
+		return nil, fmt.Errorf("a segment cannot hold the type %v", metric.GetType())
 	}
-	target, err := bridge.Register(c.reg, spec, c.settings)
-	if err != nil {
-		return nil, err
+	f := c.families[metric.GetName()]
+	if f == nil {
+		f = newFamily(c, kind, metric, gathered)
+		c.families[metric.GetName()] = f
 	}
-	f := &family{target: target, series: map[string]*series{}}
-	f.zeroIsSet = c.opts.ZeroIsSet != nil && c.opts.ZeroIsSet(spec.Opts.Name)
-	c.families[spec.Opts.Name] = f
+	if f.spec.Type != kind {
+		return nil, fmt.Errorf("it was a %v, and has changed its type", f.spec.Type)
+	}
 	return f, nil
 }

@@ -1,9 +1,9 @@
 package mirror
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -11,56 +11,63 @@ import (
 	dto "github.com/prometheus/client_model/go"
 
 	"github.com/shmetrics/shmetrics/adapters/clientgolang/internal/bridge"
-	"github.com/shmetrics/shmetrics/internal/base/legacyname"
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/internal/writer"
+	"github.com/shmetrics/shmetrics/metrics"
 )
 
-// remembered is how long the last reading of a vanished series is kept. Without
-// it, a collector that failed for a while would have its total added again.
+// remembered is the least time for which the last reading of a vanished series is
+// kept. Without it, a collector that failed for a while would have its total added again.
 const remembered = time.Hour
 
 // A family is what the copier remembers of one gathered family.
 type family struct {
-	target *writer.Family
-	series map[string]*series // by the source's labels
+	copier   *copier
+	spec     bridge.Spec         // without labels
+	variants map[string]*variant // by label names
+	first    *variant            // that was registered
+	series   map[string]*series  // by seriesKey
 	// zeroIsSet means that a gauge counts as set from its first reading.
 	zeroIsSet bool
 	// zeroIgnored means that a gauge's zero was left out although it would have changed the page.
 	zeroIgnored bool
-	zeroLogged  bool
 }
 
 type series struct {
-	labels []*dto.LabelPair
 	handle *writer.Series
 	seen   *gathering // the last that had the series
-	copied bridge.Totals
-	gauge  gaugeState
+	ledger *ledger
+	to     destination
 }
 
-// A gathering is one call of Gather.
+// A gathering is one copy of all a mirror's sources.
 type gathering struct {
 	time   time.Time
 	failed bool // so a series that it lacks may still exist
 }
 
-// copy returns the first error, and copies all the series that it can.
-func (b batch) copy(namesakes []*schema.Family, now *gathering) (err error) {
-	b.target, err = b.target.Widen(b.labels, namesakes)
-	for _, m := range b.gathered {
-		if seriesErr := b.copySeries(m, now); seriesErr != nil {
-			err = cmp.Or(err, fmt.Errorf("the series %v is left out: %w", bridge.LabelsOf(m.Label), seriesErr))
+// newFamily gives a histogram the buckets of its first series.
+func newFamily(c *copier, kind schema.Type, metric *dto.MetricFamily, gathered []*dto.Metric) *family {
+	spec := bridge.Spec{Type: kind, Opts: metrics.HistogramOpts{Name: metric.GetName(), Help: metric.GetHelp()}}
+	if first := gathered[0].Histogram; first != nil {
+		spec.Opts.Buckets = append(bridge.Bounds(first), math.Inf(1)) // so that none does not mean the default
+		if first.Schema != nil {
+			spec.Opts.NativeHistogramBucketFactor = c.opts.NativeHistogramBucketFactor
 		}
 	}
-	return err
+	spec.HasWorkerLabel = slices.ContainsFunc(gathered, func(m *dto.Metric) bool {
+		return slices.ContainsFunc(m.Label, func(pair *dto.LabelPair) bool { return pair.GetName() == schema.WorkerLabel })
+	})
+	f := &family{copier: c, spec: spec, variants: map[string]*variant{}, series: map[string]*series{}}
+	f.zeroIsSet = c.opts.ZeroIsSet != nil && c.opts.ZeroIsSet(spec.Opts.Name)
+	return f
 }
 
 // copySeries checks a reading before it creates the series, so that one which
 // cannot be copied does not appear as a zero.
-func (f *family) copySeries(m *dto.Metric, now *gathering) error {
-	if f.target.Type == schema.Gauge {
-		return f.copyGauge(m, now)
+func (f *family) copySeries(m *dto.Metric, from *ledger, now *gathering) error {
+	if f.spec.Type == schema.Gauge {
+		return f.copyGauge(m, from, now)
 	}
 	if err := f.checkBuckets(m.Histogram); err != nil {
 		return err
@@ -69,12 +76,13 @@ func (f *family) copySeries(m *dto.Metric, now *gathering) error {
 	if err != nil {
 		return err
 	}
-	s, err := f.find(m.Label, now)
+	s, err := f.find(m.Label, from, now)
 	if err != nil {
 		return err
 	}
-	totals.AddTo(s.handle, s.copied)
-	s.copied = totals
+	last := from.lastCopyTo(s.to)
+	totals.AddTo(s.handle, last.totals)
+	last.totals = totals
 	return nil
 }
 
@@ -82,54 +90,35 @@ func (f *family) checkBuckets(h *dto.Histogram) error {
 	if h == nil {
 		return nil
 	}
-	if bounds := bridge.Bounds(h); !slices.Equal(bounds, f.target.Bounds) {
-		return fmt.Errorf("its buckets are %v, and its family's are %v", bounds, f.target.Bounds)
+	wanted := f.spec.Opts
+	if bounds := append(bridge.Bounds(h), math.Inf(1)); !slices.Equal(bounds, wanted.Buckets) {
+		return fmt.Errorf("its buckets are %v, and its family's are %v", bounds, wanted.Buckets)
 	}
-	if isNative := h.Schema != nil; isNative != f.target.Native {
+	if isNative := h.Schema != nil; isNative != (wanted.NativeHistogramBucketFactor != 0) {
 		return errors.New("only some series of its family have native buckets")
 	}
 	return nil
 }
 
-// find returns the series with these labels, bound to the family's present target.
-func (f *family) find(labels []*dto.LabelPair, now *gathering) (*series, error) {
+// find returns the series with these labels.
+func (f *family) find(labels []*dto.LabelPair, from *ledger, now *gathering) (*series, error) {
 	key := seriesKey(labels)
-	s := cmp.Or(f.series[key], new(series))
+	s := f.series[key]
+	if s == nil {
+		handle, err := f.bind(labels, now)
+		if err != nil {
+			return nil, err
+		}
+		s = &series{handle: handle, to: destination{f.copier.reg.Path(), handle.Family().Name, key}}
+		f.series[key] = s
+	}
 	if s.seen == now {
 		// Each reading would be taken for a reset of the other, and be added at every copy.
 		return nil, errors.New("it was gathered twice, and an empty label is the same as none")
 	}
-	if s.handle == nil {
-		s.labels = cloneLabels(labels)
-	}
-	if err := f.bind(s); err != nil {
-		return nil, err
-	}
 	s.seen = now
-	f.series[key] = s
+	s.ledger = from
 	return s, nil
-}
-
-// cloneLabels guards against a Gatherer that reuses its objects.
-func cloneLabels(labels []*dto.LabelPair) []*dto.LabelPair {
-	clones := make([]*dto.LabelPair, len(labels))
-	for i, pair := range labels {
-		clones[i] = &dto.LabelPair{Name: new(pair.GetName()), Value: new(pair.GetValue())}
-	}
-	return clones
-}
-
-// bind points a series at the family's present target, which changes when labels are added.
-func (f *family) bind(s *series) error {
-	if s.handle != nil && s.handle.Family() == f.target {
-		return nil
-	}
-	values, err := f.labelValues(s.labels)
-	if err != nil {
-		return err
-	}
-	s.handle = bridge.Bind(f.target, values)
-	return nil
 }
 
 // seriesKey is equal for two sets of labels that are one series to Prometheus.
@@ -147,36 +136,32 @@ func seriesKey(labels []*dto.LabelPair) string {
 	return string(key)
 }
 
-func (f *family) labelValues(labels []*dto.LabelPair) ([]string, error) {
-	values := make([]string, len(f.target.Labels))
-	for _, pair := range labels {
-		i := slices.Index(f.target.Labels, legacyname.Label(pair.GetName()))
-		if i < 0 {
-			return nil, fmt.Errorf("its label %q could not be added to the family", pair.GetName())
-		}
-		values[i] = pair.GetValue()
-	}
-	return values, nil
-}
-
 // forgetVanished removes the gauges that the latest gathering lacked. Totals
 // stay on the page, since other workers' counts are in them.
 func (f *family) forgetVanished(now *gathering) {
 	for key, s := range f.series {
-		switch {
-		case s.seen == now:
-		case f.target.Type != schema.Gauge:
-			if now.time.Sub(s.seen.time) > remembered {
-				delete(f.series, key)
-			}
-		case f.target.Mode == schema.Shared && now.failed:
-			// The value outlives workers, and must outlive a collector's failure too.
-		default:
-			if f.target.Mode == schema.Shared {
-				_ = f.bind(s) // its value may have moved; labels are only added, so this cannot fail
-			}
-			s.removeGauge()
+		if s.seen != now && !s.mayReturn(now) {
+			s.forget()
 			delete(f.series, key)
 		}
 	}
+}
+
+// mayReturn reports whether a series that has vanished is still to be remembered.
+func (s *series) mayReturn(now *gathering) bool {
+	target := s.handle.Family()
+	if target.Type != schema.Gauge {
+		return s.handle.Exists() || now.time.Sub(s.seen.time) <= remembered
+	}
+	// A Shared value outlives workers, and must outlive a collector's failure too.
+	return target.Mode == schema.Shared && now.failed
+}
+
+func (s *series) forget() {
+	s.ledger.mu.Lock()
+	defer s.ledger.mu.Unlock()
+	if s.handle.Family().Type == schema.Gauge {
+		gauge{s.handle, &s.ledger.lastCopyTo(s.to).gauge}.remove()
+	}
+	delete(s.ledger.copied, s.to)
 }

@@ -3,11 +3,13 @@ package mirror
 import (
 	"cmp"
 	"math"
+	"slices"
 
 	dto "github.com/prometheus/client_model/go"
 
 	"github.com/shmetrics/shmetrics/adapters/clientgolang/internal/bridge"
 	"github.com/shmetrics/shmetrics/internal/schema"
+	"github.com/shmetrics/shmetrics/internal/writer"
 )
 
 // gaugeState is what the copier remembers of a gauge.
@@ -24,28 +26,38 @@ type gaugeState struct {
 	showsZero bool
 }
 
-func (f *family) copyGauge(m *dto.Metric, now *gathering) error {
-	s, err := f.find(m.Label, now)
+// A gauge is a gauge's series in the segment, with what the copier remembers of it.
+type gauge struct {
+	handle *writer.Series
+	*gaugeState
+}
+
+func (f *family) copyGauge(m *dto.Metric, from *ledger, now *gathering) error {
+	if m.Gauge == nil && m.Untyped == nil {
+		return bridge.ErrNoValue
+	}
+	s, err := f.find(m.Label, from, now)
 	if err != nil {
 		return err
 	}
+	g := gauge{s.handle, &from.lastCopyTo(s.to).gauge}
 	value := cmp.Or(m.Gauge.GetValue(), m.Untyped.GetValue())
-	switch mode := f.target.Mode; {
+	switch mode := g.handle.Family().Mode; {
 	case mode == schema.Shared:
-		s.copyShared(value, f.zeroIsSet && !s.gauge.wasSet)
+		g.copyShared(value, f.zeroIsSet && !g.wasSet)
 	case f.zeroIsSet:
-		s.handle.Set(value)
-	case bridge.IsExtreme(mode) && !s.gauge.wasSet && value == 0:
-		if s.copyUnsetExtreme() {
+		g.handle.Set(value)
+	case bridge.IsExtreme(mode) && !g.wasSet && value == 0:
+		if g.copyUnsetExtreme() {
 			f.zeroIgnored = true
 		}
-	case bridge.IsExtreme(mode) && !s.gauge.wasSet:
-		s.copyFirstExtreme(value)
+	case bridge.IsExtreme(mode) && !g.wasSet:
+		g.copyFirstExtreme(value)
 	default:
-		s.handle.Set(value)
+		g.handle.Set(value)
 	}
-	s.gauge.wasSet = s.gauge.wasSet || f.zeroIsSet || value != 0
-	s.gauge.last = value
+	g.wasSet = g.wasSet || f.zeroIsSet || value != 0
+	g.last = value
 	return nil
 }
 
@@ -54,62 +66,62 @@ func sameNumber(a, b float64) bool { return a == b || math.IsNaN(a) && math.IsNa
 
 // copyShared writes a value only when it has changed. Writing it at every copy
 // would undo what other workers have set since.
-func (s *series) copyShared(value float64, isFirstSet bool) {
-	shown := s.handle.Read(0)
-	lost := shown == nil || shown.Created != s.gauge.created && shown.Number == 0
-	if isFirstSet || !sameNumber(value, s.gauge.last) || lost && value != 0 {
-		s.handle.Set(value)
+func (g gauge) copyShared(value float64, isFirstSet bool) {
+	shown := g.handle.Read(0)
+	lost := shown == nil || shown.Created != g.created && shown.Number == 0
+	if isFirstSet || !sameNumber(value, g.last) || lost && value != 0 {
+		g.handle.Set(value)
 	} else {
-		s.handle.KeepAlive()
+		g.handle.KeepAlive()
 	}
-	if shown = s.handle.Read(0); shown != nil {
-		s.gauge.created = shown.Created
+	if shown = g.handle.Read(0); shown != nil {
+		g.created = shown.Created
 	}
 }
 
 // copyUnsetExtreme shows a zero only while no worker has another value. It
 // reports whether the zero, had it counted, would have changed the page.
-func (s *series) copyUnsetExtreme() (ignored bool) {
-	shown := s.handle.Read(0)
-	if !bridge.HasNonZeroShare(shown) {
-		if shown == nil || len(shown.Shares) == 0 || s.gauge.showsZero {
-			s.handle.Set(0)
-			s.gauge.showsZero = true
+func (g gauge) copyUnsetExtreme() (ignored bool) {
+	shown := g.handle.Read(0)
+	if !hasNonZeroShare(shown) {
+		if shown == nil || len(shown.Shares) == 0 || g.showsZero {
+			g.handle.Set(0)
+			g.showsZero = true
 		}
 		return false
 	}
-	if s.gauge.showsZero && s.handle.Exists() {
-		bridge.Remove(s.handle) // the other workers' values are back at their next copy
+	if g.showsZero {
+		g.handle.Withdraw()
 	}
-	s.gauge.showsZero = false
-	if s.handle.Family().Mode == schema.LiveMin {
+	g.showsZero = false
+	if g.handle.Family().Mode == schema.LiveMin {
 		return shown.Number > 0
 	}
 	return shown.Number < 0
 }
 
-// copyFirstExtreme clears the zeros of copyUnsetExtreme before it writes.
-func (s *series) copyFirstExtreme(value float64) {
-	shown := s.handle.Read(0)
-	if shown != nil && len(shown.Shares) > 0 && !bridge.HasNonZeroShare(shown) {
-		bridge.Remove(s.handle)
-	}
-	s.gauge.showsZero = false
-	s.handle.Set(value)
+// hasNonZeroShare reports whether any live worker's value of a live gauge is not zero.
+func hasNonZeroShare(v *schema.Value) bool {
+	return v != nil && slices.ContainsFunc(v.Shares, func(s schema.Share) bool { return s.Number != 0 })
 }
 
-// removeGauge withdraws what this worker has put on the page, and nothing else.
-func (s *series) removeGauge() {
-	mode := s.handle.Family().Mode
-	if mode == schema.Shared {
-		shown := s.handle.Read(0)
-		if shown == nil || !sameNumber(shown.Number, s.gauge.last) {
+// copyFirstExtreme clears all workers' zeros of copyUnsetExtreme before it writes.
+func (g gauge) copyFirstExtreme(value float64) {
+	shown := g.handle.Read(0)
+	if shown != nil && len(shown.Shares) > 0 && !hasNonZeroShare(shown) {
+		g.handle.Family().Delete(g.handle.Key())
+	}
+	g.showsZero = false
+	g.handle.Set(value)
+}
+
+// remove withdraws what this worker has put on the page, and nothing else.
+func (g gauge) remove() {
+	if g.handle.Family().Mode == schema.Shared {
+		shown := g.handle.Read(0)
+		if shown == nil || !sameNumber(shown.Number, g.last) {
 			return // the value is another worker's
 		}
 	}
-	hasShare := s.gauge.wasSet || s.gauge.showsZero && s.handle.Exists()
-	if bridge.IsExtreme(mode) && !hasShare {
-		return
-	}
-	bridge.Remove(s.handle)
+	bridge.Remove(g.handle)
 }

@@ -88,8 +88,7 @@ func TestADeclaredGaugeChangesNoValue(t *testing.T) {
 				func() error { return idle("") },
 			} {
 				testseg.NoError(t, copyOnce())
-				removalTakesAllShares := mode == metrics.PerWorker && i == 2
-				if got := exp.Page().Sum("g"); got != value && !removalTakesAllShares {
+				if got := exp.Page().Sum("g"); got != value {
 					t.Errorf("in mode %d, after copy %d, the gauge is %v, want %v", mode, i, got, value)
 				}
 			}
@@ -127,7 +126,7 @@ func TestASharedValueOutlivesItsWorkerWhenLabelsAreAdded(t *testing.T) {
 	testseg.Export(t, path).Want(1700, "g", "a", "x")
 }
 
-func TestASharedValueThatHasMovedIsRemovedWhenItVanishes(t *testing.T) {
+func TestASharedValueIsRemovedWhenItVanishesBesideOtherLabels(t *testing.T) {
 	for _, next := range []string{"", `g{b="z"} 5`} {
 		path := testseg.Path(t)
 		owner := scripted(t, path, inMode(metrics.Shared))
@@ -158,4 +157,17 @@ func TestClosingTheRegistryCopiesTheFirstMetric(t *testing.T) {
 	promauto.With(local).NewCounter(prometheus.CounterOpts{Name: "c_total"}).Inc()
 	testseg.NoError(t, reg.Close())
 	testseg.Export(t, path).Want(1, "c_total")
+}
+
+func TestATimestampOutlivesItsWorkerAndHasNoFalseZero(t *testing.T) {
+	const name = "backup_timestamp_seconds"
+	path := testseg.Path(t)
+	local := prometheus.NewRegistry()
+	promauto.With(local).NewGauge(prometheus.GaugeOpts{Name: name}).Set(1700)
+	_, setter := start(t, path, local, mirror.Options{})
+	testseg.NoError(t, setter.Close())
+	testseg.NoError(t, scripted(t, path, mirror.Options{})(name+" 0"))
+	exp := testseg.Export(t, path)
+	exp.WantCount(1, name)
+	exp.Want(1700, name)
 }

@@ -32,8 +32,9 @@ type Options struct {
 	Interval time.Duration
 	// Filter, if not nil, says which families to copy.
 	Filter func(name string) bool
-	// GaugeModes says how workers' gauges combine. The others are
-	// metrics.PerWorker, or metrics.LiveSum if they have a label "worker" already.
+	// GaugeModes says how workers' gauges combine. The others are metrics.Shared
+	// if their name ends in _timestamp_seconds, metrics.LiveSum if they have a
+	// label "worker", and otherwise metrics.PerWorker.
 	GaugeModes map[string]metrics.GaugeMode
 	// ZeroIsSet, if not nil, says which gauges every worker sets before their
 	// first copy, so that a zero is a value. A Gatherer does not tell such a zero
@@ -51,8 +52,8 @@ type Options struct {
 	// NativeHistogramBucketFactor is the resolution at which native histograms
 	// are kept, whatever their source's. Zero means 1.1.
 	NativeHistogramBucketFactor float64
-	// Logger is told of unused keys, and at most once a minute of what the timer
-	// could not copy. Nil means slog.Default.
+	// Logger is told once of each metric that is left out and of each unused key,
+	// and at most once a minute of a Gatherer's error. Nil means slog.Default.
 	Logger *slog.Logger
 }
 
@@ -75,19 +76,21 @@ func (o Options) validate() error {
 
 // A Mirror is safe for concurrent use.
 type Mirror struct {
-	gatherer prometheus.Gatherer
+	sources  []source
 	stop     chan struct{}
 	done     chan struct{}
 	stopping sync.Once
 	logLimit rate.Sometimes
 
-	mu     sync.Mutex // held from gathering to writing, so that readings apply in order
+	mu     sync.Mutex
 	copier copier
 	copies int
+	// detached means that the registry is closed. A copy would be recorded as made, and reach no segment.
+	detached bool
 }
 
-// Start copies g into reg now, and then on a timer until Close. Its first copy
-// adds all that g has counted so far, so start one mirror of g in a process's life.
+// Start copies g into reg now, and then on a timer until Close. It adds only what
+// no other mirror of g has added to that segment.
 func Start(reg *metrics.Registry, g prometheus.Gatherer, opts Options) (*Mirror, error) {
 	opts.Interval = cmp.Or(opts.Interval, 5*time.Second)
 	opts.NativeHistogramBucketFactor = cmp.Or(opts.NativeHistogramBucketFactor, 1.1)
@@ -107,16 +110,16 @@ func Start(reg *metrics.Registry, g prometheus.Gatherer, opts Options) (*Mirror,
 		return nil, fmt.Errorf("start a mirror: %w", err)
 	}
 	m := &Mirror{
-		gatherer: g,
+		sources:  sourcesOf(g),
 		stop:     make(chan struct{}),
 		done:     make(chan struct{}),
 		logLimit: rate.Sometimes{Interval: time.Minute},
-		copier:   copier{reg: reg, opts: opts, settings: settings, families: map[string]*family{}},
+		copier:   copier{reg: reg, opts: opts, settings: settings, families: map[string]*family{}, logged: map[logLine]bool{}},
 	}
-	m.logError(m.Flush())
+	m.flushAndLog()
 	go m.flushEvery(opts.Interval)
 	// A program that closes only the registry must not lose its last counts and deletions.
-	(*writer.Worker)(reg).BeforeClose(func() { m.logError(m.Close()) })
+	(*writer.Worker)(reg).BeforeClose(m.detach)
 	return m, nil
 }
 
@@ -126,39 +129,64 @@ func (m *Mirror) flushEvery(interval time.Duration) {
 	for {
 		select {
 		case <-ticks:
-			m.logError(m.Flush())
+			m.flushAndLog()
 		case <-m.stop:
 			return
 		}
 	}
 }
 
-func (m *Mirror) logError(err error) {
-	if err != nil {
-		m.logLimit.Do(func() { m.copier.opts.Logger.Warn("Some metrics could not be mirrored", "err", err) })
+// flushAndLog is Flush for when nobody takes the error.
+func (m *Mirror) flushAndLog() {
+	if gatherErr, _ := m.flush(); gatherErr != nil {
+		m.logLimit.Do(func() { m.copier.opts.Logger.Warn("Some metrics could not be mirrored", "err", gatherErr) })
 	}
 }
 
 // Flush copies now. An error says what was left out; the rest was copied.
-func (m *Mirror) Flush() error {
+func (m *Mirror) Flush() error { return errors.Join(m.flush()) }
+
+func (m *Mirror) flush() (gatherErr, copyErr error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if m.detached {
+		return nil, nil
+	}
 	c := &m.copier
-	gathered, gatherErr := m.gatherer.Gather()
-	copyErr := c.copy(gathered, &gathering{time: time.Now(), failed: gatherErr != nil})
+	now := &gathering{time: time.Now()}
+	for _, from := range m.sources {
+		failure, leftOut := c.copySource(from, now)
+		gatherErr = errors.Join(gatherErr, failure)
+		copyErr = errors.Join(copyErr, leftOut)
+	}
+	now.failed = gatherErr != nil
+	for _, f := range c.families {
+		f.forgetVanished(now)
+	}
 	m.copies++
 	if m.copies == 2 { // the first is during start-up, when many metrics do not exist yet
 		c.settings.LogUnusedNames(c.reg, c.opts.Logger)
 	}
-	return errors.Join(gatherErr, copyErr)
+	return gatherErr, copyErr
 }
 
 // Close stops the timer and copies a last time. Closing the registry does so too.
 func (m *Mirror) Close() (err error) {
+	m.closeWith(func() { err = m.Flush() })
+	return err
+}
+
+func (m *Mirror) detach() {
+	m.closeWith(m.flushAndLog)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.detached = true
+}
+
+func (m *Mirror) closeWith(lastCopy func()) {
 	m.stopping.Do(func() {
 		close(m.stop)
 		<-m.done
-		err = m.Flush()
+		lastCopy()
 	})
-	return err
 }

@@ -319,8 +319,10 @@ func TestOverflowKeepsTotalsWhenLabelsAreAdded(t *testing.T) {
 	}
 	start(t, path, local, mirror.Options{MaxSeries: 2})
 	local = prometheus.NewRegistry()
-	promauto.With(local).NewHistogramVec(opts, []string{"b"}).WithLabelValues("x").Observe(4)
-	start(t, path, local, mirror.Options{MaxSeries: 2})
+	other := promauto.With(local).NewHistogramVec(opts, []string{"b"})
+	other.WithLabelValues("x")
+	other.WithLabelValues("y").Observe(4)
+	start(t, path, local, mirror.Options{MaxSeries: 1})
 
 	exp := testseg.Export(t, path)
 	exp.Want(2, "h_count", "shmetrics_overflow", "true")

@@ -21,8 +21,9 @@ import (
 // The maps' keys are metrics' full names, as the code or as the page spells
 // them. A key that names no metric a second after Attach is logged.
 type Options struct {
-	// GaugeModes says how workers' gauges combine. The others are
-	// metrics.PerWorker, or metrics.LiveSum if they have a label "worker" already.
+	// GaugeModes says how workers' gauges combine. The others are metrics.Shared
+	// if their name ends in _timestamp_seconds, metrics.LiveSum if they have a
+	// label "worker", and otherwise metrics.PerWorker.
 	GaugeModes map[string]metrics.GaugeMode
 	// Logger is told of unused keys, and of a metric made after Attach that the
 	// segment refuses. Nil means slog.Default.
@@ -156,6 +157,7 @@ func (p *process) reconcile() {
 	for _, v := range p.attachedVecs() {
 		v.reconcile(nil)
 		v.maintainLiveGauges()
+		v.adoptSeries()
 	}
 	p.logUnusedNames.Do(func() { p.settings.LogUnusedNames(p.reg, p.log) })
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/shmetrics/shmetrics/adapters/clientgolang/internal/bridge"
 	"github.com/shmetrics/shmetrics/internal/schema"
 )
 
@@ -20,7 +19,7 @@ type Vector interface {
 
 // DeletePartialMatch removes every series of vec that has all the given labels,
 // and returns how many. Unlike the method of that name, it acts at once, and
-// also removes series that only other workers, or earlier ones, have written.
+// also reaches series that other workers have made within the last second.
 // Of a live gauge it leaves the series that only other live workers have.
 //
 // It takes time in proportion to the segment's series. For a vector that is not
@@ -102,7 +101,7 @@ func (v *vec) deletePartialMatch(labels prometheus.Labels) (deleted int) {
 		// The children become dormant, since another goroutine may just have made one.
 		v.release(s, nil)
 		if v.destination.Load().isLiveGauge() {
-			bridge.Remove(s.handle)
+			s.handle.Withdraw()
 			deleted++
 		}
 	}

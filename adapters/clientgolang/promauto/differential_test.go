@@ -184,6 +184,8 @@ func (s *simulation) update(w *simulatedWorker, name string, values []string) {
 	// A mirror cannot tell a minimum or maximum that has always been zero from one that was never set.
 	number := []float64{-3, -0.5, 1, 2, 7}[s.random.IntN(5)]
 	isSet := s.random.IntN(2) == 0 || name == "min" || name == "max"
+	// Unlike client_golang's, a shared gauge drops a step down whose step up was deleted.
+	isSet = isSet || name == "shared" && number < 0
 	s.note("update %s%q by %v, set %v", name, values, number, isSet)
 	reused := []string{s.buffers[0].string(values[0]), s.buffers[1].string(values[1])}
 	w.direct.update(name, reused, number, isSet)
@@ -205,11 +207,7 @@ func (s *simulation) delete(w *simulatedWorker, name string, values []string) {
 			vec.Reset()
 		}
 	case "DeleteLabelValues":
-		// The method reaches only a series that this worker has used.
-		if direct.DeleteLabelValues(values...) {
-			everyWorkers.DeleteLabelValues(values...)
-		}
-		for _, vec := range local {
+		for _, vec := range append(local, direct, everyWorkers) {
 			vec.DeleteLabelValues(values...)
 		}
 	default:
@@ -254,12 +252,12 @@ func nameOf(key string) string { return key[:strings.IndexByte(key, '{')] }
 // want takes totals from a reference, and combines the live workers' gauges.
 func (s *simulation) want(totals reference) samples {
 	want := s.samplesOf(totals.registry, "")
-	maps.DeleteFunc(want, func(key string, _ float64) bool { return liveModes[nameOf(key)] != metrics.Shared })
+	maps.DeleteFunc(want, func(key string, _ float64) bool { return liveModes[nameOf(key)] != 0 })
 	for _, w := range s.workers {
 		for key, value := range s.samplesOf(w.own.registry, "") {
 			others, hasOthers := want[key]
 			switch mode := liveModes[nameOf(key)]; {
-			case mode == metrics.Shared:
+			case mode == 0: // not a live gauge
 			case mode == metrics.LiveSum, !hasOthers:
 				want[key] += value
 			case mode == metrics.LiveMin:
@@ -273,12 +271,9 @@ func (s *simulation) want(totals reference) samples {
 }
 
 func (s *simulation) compare() {
-	// The second pass puts back the gauge values that left with a deletion in the first.
-	for range 2 {
-		for _, w := range s.workers {
-			w.process.reconcile()
-			testseg.NoError(s.t, w.mirror.Flush())
-		}
+	for _, w := range s.workers {
+		w.process.reconcile()
+		testseg.NoError(s.t, w.mirror.Flush())
 	}
 	families, err := gatherer.New(s.exp.Exporter).Gather()
 	page := prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) { return families, err })

@@ -78,7 +78,6 @@ type gaugeValue struct {
 	wasSet     bool
 	wasUpdated bool // by Set or by Add
 
-	hasShare bool // the last write to the share found room
 	// idle is about how long there has been no update. restore counts it, so that updates read no clock.
 	idle time.Duration
 }
@@ -109,17 +108,7 @@ func (g *gaugeValue) isShown() bool { return g.wasUpdated || !bridge.IsExtreme(g
 func (g *gaugeValue) detach() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.series != nil && !g.isShared() {
-		g.series.SetOverflowPart(0)
-	}
 	g.series = nil
-}
-
-// inheritShare notes that the share of a deleted value is still in the segment.
-func (g *gaugeValue) inheritShare(deleted *gaugeValue) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.hasShare = g.hasShare || deleted.hasShare // which does not change once detached
 }
 
 func (g *gaugeValue) set(value float64) {
@@ -161,7 +150,6 @@ func (g *gaugeValue) updated() {
 // steps since the last Set count in the overflow series, as in the package metrics.
 func (g *gaugeValue) writeShare() schema.Reason {
 	why := g.series.TrySet(g.number)
-	g.hasShare = why == schema.Accepted
 	if why == schema.MaxSeries || why == schema.SegmentFull {
 		g.series.SetOverflowPart(g.number - g.lastSet)
 	}
@@ -172,16 +160,11 @@ func (g *gaugeValue) writeShare() schema.Reason {
 func (g *gaugeValue) restore() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.series == nil {
+	if g.series == nil || !g.isShown() {
 		return
 	}
 	ttl := g.destination.ttl
 	switch {
-	case !g.isShown():
-		if g.hasShare {
-			bridge.Remove(g.series)
-			g.hasShare = false
-		}
 	case ttl == 0 || g.number != 0:
 		g.writeShare()
 	case g.idle+reconcileInterval < ttl && !g.series.Exists():

@@ -1,12 +1,14 @@
 package promauto
 
 import (
+	"fmt"
 	"os"
 	"testing"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/metrics"
@@ -44,7 +46,6 @@ func TestAZeroThatWasSetIsTheMinimumUntilItIsDeleted(t *testing.T) {
 	hosts.Reset()
 	hosts.WithLabelValues("x")
 	b.process.reconcile()
-	a.process.reconcile()
 	exp.Want(50, "g", "host", "x")
 }
 
@@ -129,4 +130,39 @@ func TestTheOverflowSeriesIsSharedWithThePackageMetrics(t *testing.T) {
 	hosts.WithLabelValues("third").Dec()
 	direct.WithLabelValues("second").Sub(2)
 	exp.Want(0, "g", "shmetrics_overflow", "true")
+}
+
+func TestATimestampOutlivesItsWorkerAndHasNoFalseZero(t *testing.T) {
+	opts := prometheus.GaugeOpts{Name: "backup_timestamp_seconds"}
+	setter, exp := setup(t)
+	setter.attach(nil).NewGauge(opts).Set(1700)
+	testseg.NoError(t, setter.reg.Close())
+	idle := newWorker(t, setter.reg.Path())
+	idle.NewGauge(opts)
+	idle.attach(nil).process.reconcile()
+	exp.WantCount(1, opts.Name)
+	exp.Want(1700, opts.Name)
+}
+
+func TestADeletionBetweenAnotherWorkersIncAndDecEndsAtZero(t *testing.T) {
+	for _, mode := range []metrics.GaugeMode{metrics.Shared, metrics.LiveSum, metrics.LiveMax, metrics.LiveMin, metrics.PerWorker} {
+		t.Run(fmt.Sprint("mode ", mode), func(t *testing.T) {
+			modes := map[string]metrics.GaugeMode{"g": mode}
+			a, exp := setup(t)
+			b := newWorker(t, a.reg.Path())
+			busy := a.attach(modes).hosts()
+			deleting := b.attach(modes).hosts()
+			busy.WithLabelValues("x").Inc()
+			deleting.WithLabelValues("x").Inc()
+
+			deleting.DeleteLabelValues("x")
+			b.process.reconcile()
+			if mode != metrics.Shared {
+				expect.Equal(t, exp.Page().Sum("g"), 1)
+			}
+
+			busy.WithLabelValues("x").Dec()
+			expect.Equal(t, exp.Page().Sum("g"), 0)
+		})
+	}
 }

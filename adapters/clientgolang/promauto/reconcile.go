@@ -121,7 +121,7 @@ func (v *vec) applyReset(f *front) {
 }
 
 // maintainLiveGauges finishes a Reset, and puts back the values that left the
-// segment with another worker's deletion or with a replaced file.
+// segment with an operator's deletion, or that found no room.
 func (v *vec) maintainLiveGauges() {
 	d := v.destination.Load()
 	if !d.isLiveGauge() {

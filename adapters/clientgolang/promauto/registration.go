@@ -2,7 +2,6 @@ package promauto
 
 import (
 	"errors"
-	"reflect"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -94,8 +93,7 @@ func (r *registration) registered() prometheus.Collector {
 // registerStandIn puts a new, empty stand-in in the Registerer. It needs v.reconciling.
 func (v *vec) registerStandIn() {
 	r := &v.registration
-	registered := r.registered()
-	if registered == nil || !reflect.ValueOf(registered).Comparable() || registered != r.current {
+	if !sameCollector(r.registered(), r.current) {
 		return // the program has unregistered the vector
 	}
 	if r.standIns == maxStandIns || !r.registerer.Unregister(r.probe) {

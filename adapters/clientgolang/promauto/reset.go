@@ -2,7 +2,6 @@ package promauto
 
 import (
 	"errors"
-	"reflect"
 	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -17,13 +16,7 @@ import (
 // The map and its lock are private to client_golang. For a version in which
 // they differ there is no detector, and Attach returns errResetUnnoticed.
 // The methods accept nil.
-type resetDetector struct {
-	mu      *sync.RWMutex // the MetricVec's
-	buckets reflect.Value
-}
-
-// markerHash is arbitrary. A child that hashes to it is no more likely than any other collision.
-var markerHash = reflect.ValueOf(uint64(0x73686d6574726963))
+type resetDetector struct{ buckets vecBuckets }
 
 func newResetDetector(vec *prometheus.MetricVec) *resetDetector {
 	if !canNoticeReset() {
@@ -43,8 +36,8 @@ var canNoticeReset = sync.OnceValue(func() bool {
 	madeUnlocked := false
 	desc := prometheus.NewDesc("trial", "", []string{"label"}, nil)
 	vec := prometheus.NewMetricVec(desc, func(...string) prometheus.Metric {
-		if detector.mu.TryRLock() {
-			detector.mu.RUnlock()
+		if detector.buckets.TryRLock() {
+			detector.buckets.RUnlock()
 			madeUnlocked = true
 		}
 		return nil
@@ -67,26 +60,13 @@ var canNoticeReset = sync.OnceValue(func() bool {
 })
 
 func markVec(vec *prometheus.MetricVec) *resetDetector {
-	lock := privateField(vec, "mtx")
-	buckets := privateField(vec, "metrics")
-	if lock.Kind() != reflect.Struct || lock.Type() != reflect.TypeFor[sync.RWMutex]() {
+	buckets, found := bucketsOf(vec)
+	if !found {
 		return nil
 	}
-	if buckets.Kind() != reflect.Map || buckets.Type().Key() != markerHash.Type() || buckets.Type().Elem().Kind() != reflect.Slice {
-		return nil
-	}
-	d := &resetDetector{mu: lock.Addr().Interface().(*sync.RWMutex), buckets: buckets}
+	d := &resetDetector{buckets}
 	d.take(func() {}) // adds the first marker
 	return d
-}
-
-// privateField returns a field that can be written, or the zero Value.
-func privateField(vec *prometheus.MetricVec, name string) reflect.Value {
-	field := reflect.ValueOf(vec).Elem().FieldByName(name)
-	if !field.IsValid() {
-		return field
-	}
-	return reflect.NewAt(field.Type(), field.Addr().UnsafePointer()).Elem()
 }
 
 // take calls apply, with the MetricVec locked, if there was a Reset since the last call.
@@ -94,8 +74,8 @@ func (d *resetDetector) take(apply func()) {
 	if d == nil {
 		return
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
+	d.buckets.Lock()
+	defer d.buckets.Unlock()
 	if d.takeLocked() {
 		apply()
 	}
@@ -103,9 +83,5 @@ func (d *resetDetector) take(apply func()) {
 
 // takeLocked reports whether there was a Reset since the last call. The MetricVec must be locked.
 func (d *resetDetector) takeLocked() bool {
-	if d == nil || d.buckets.MapIndex(markerHash).IsValid() {
-		return false
-	}
-	d.buckets.SetMapIndex(markerHash, reflect.Zero(d.buckets.Type().Elem()))
-	return true
+	return d != nil && d.buckets.addMarker()
 }

@@ -29,6 +29,7 @@ type vec struct {
 
 	// The order of the locks is reconciling, a MetricVec's own, mu, a child's.
 	reconciling sync.Mutex
+	adoption    adoption // under reconciling
 
 	mu     sync.Mutex
 	fronts []*front
@@ -36,6 +37,8 @@ type vec struct {
 	round  uint64             // counts the calls of reconcile
 	// wasReset means that a live gauge's Reset has yet to reach earlier workers' series.
 	wasReset bool
+	// adopting is the key of the child that adopt is making, or empty.
+	adopting string
 }
 
 // A destination is where an attached vector writes.
@@ -65,6 +68,8 @@ type series struct {
 	handle   *writer.Series
 	gauge    *gaugeValue // nil for the other types
 	children []child
+	// isAdopted means that the series came from the segment. Its handle is bound at the first update.
+	isAdopted bool
 }
 
 // A child is what a MetricVec holds for one set of label values.
@@ -169,8 +174,9 @@ func (v *vec) attach(d *destination) {
 	v.destination.Store(d)
 	v.reconcile(nil)
 	v.reconciling.Lock()
-	defer v.reconciling.Unlock()
 	v.registerStandIn()
+	v.reconciling.Unlock()
+	v.adoptSeries()
 }
 
 // newChild is called by the front's MetricVec, which holds its own lock meanwhile.
@@ -241,7 +247,7 @@ func (v *vec) bind(c child) {
 	key := c.base().key()
 	s := v.series[key]
 	if s == nil {
-		s = &series{handle: bridge.Bind(v.destination.Load().Family, slices.Concat(v.constValues, c.base().values))}
+		s = v.newSeries(key)
 		v.series[key] = s
 	}
 	s.children = append(s.children, c)
@@ -249,13 +255,22 @@ func (v *vec) bind(c child) {
 	c.base().setState(childBound)
 }
 
-// restartLiveGauge gives a series to the child that replaces a deleted one. The
-// series stays in the segment, so other workers' values never leave the page.
-// It needs v.mu.
+// newSeries needs v.mu.
+func (v *vec) newSeries(key string) *series {
+	d := v.destination.Load()
+	whole := append(schema.AppendValues(d.Key(nil), v.constValues...), key...)
+	if key != "" && key == v.adopting {
+		return &series{handle: d.Handle(whole), isAdopted: true} // the series may have been deleted since it was listed
+	}
+	return &series{handle: d.Series(whole)}
+}
+
+// restartLiveGauge gives a series to the child that replaces a deleted one. A
+// wrong guess costs only this worker's value, so it need not wait for reconcile. It needs v.mu.
 func (v *vec) restartLiveGauge(old *series, c child) {
 	v.release(old, c.base().front)
+	old.handle.Withdraw()
 	v.bind(c)
-	v.series[c.base().key()].gauge.inheritShare(old.gauge)
 }
 
 // release forgets a series, and leaves it in the segment. The children of the

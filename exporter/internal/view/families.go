@@ -36,7 +36,7 @@ func (idx *segmentIndex) readFamilies(ctx context.Context, stems []string) ([]*s
 		}
 	}
 	schema.ResolveConflicts(families)
-	return families, nil
+	return families, idx.findTwins(ctx, families)
 }
 
 // sweepInterval returns how often the shortest TTL wants a sweep. It runs every

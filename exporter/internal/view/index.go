@@ -46,7 +46,12 @@ type family struct {
 	series, overflow tree.Tree
 	backlog          backlog // series for the tree, if that was empty
 	changed          bool
+	changes          uint64     // counts what was put in the trees, and their prunings
+	twins            *twinTable // as of the last page; nil if the family had no variants
 }
+
+// leaves returns the leaves of the series, and then that of the overflow series.
+func (f *family) leaves() []*tree.Leaf { return f.overflow.Leaves(f.series.Leaves(nil)) }
 
 func newSegmentIndex(seg *shm.Segment, label string, reportDamage func(error)) *segmentIndex {
 	idx := &segmentIndex{seg: seg, label: label, reportDamage: reportDamage}
@@ -160,6 +165,7 @@ func (idx *segmentIndex) prune(loop *yield.Loop) error {
 	}()
 	series := 0
 	for id, f := range idx.families {
+		f.changes++
 		if err := errors.Join(f.series.Prune(loop, idx.seg.Alive), f.overflow.Prune(loop, idx.seg.Alive)); err != nil {
 			return err
 		}
@@ -208,6 +214,7 @@ func (idx *segmentIndex) add(r shm.Record) {
 		f.series.Put(idx.render(f, values), r)
 	}
 	idx.series++
+	f.changes++
 	if !f.changed {
 		f.changed = true
 		idx.changed = append(idx.changed, f)

@@ -112,13 +112,32 @@ func (p ownPage) addSegment(st *segmentStatus) {
 	// Of the families with one name, the latest stays first and speaks for it.
 	slices.SortStableFunc(st.parts, func(a, b Part) int { return strings.Compare(a.Name, b.Name) })
 	for _, f := range slices.CompactFunc(st.parts, func(a, b Part) bool { return a.Name == b.Name }) {
-		add(ownSeries, float64(max(f.SeriesCount.Series(), 0)), "family", f.Name)
+		totals := totalsOf(f.Family)
+		add(ownSeries, float64(totals.series), "family", f.Name)
 		for why := schema.Accepted + 1; why < schema.Reasons; why++ {
-			// An alert on the increase needs the zero that came before.
-			expected := why == schema.SegmentFull && len(f.Labels) > 0 || why == schema.MaxSeries && f.MaxSeries > 0
-			if n := f.Refusals[why]; n > 0 || expected {
+			if n := totals.refusals[why]; n > 0 || totals.expected[why] {
 				add(ownRefusals, float64(n), "family", f.Name, "reason", why.String())
 			}
 		}
 	}
+}
+
+// metricTotals add up a family and its variants.
+type metricTotals struct {
+	series   int
+	refusals [schema.Reasons]uint64
+	// expected has the reasons that are shown at zero, since an alert on the increase needs the zero that came before.
+	expected [schema.Reasons]bool
+}
+
+func totalsOf(f *schema.Family) (t metricTotals) {
+	for variant := range f.WithVariants {
+		t.series += max(variant.SeriesCount.Series(), 0)
+		for why, n := range variant.Refusals {
+			t.refusals[why] += n
+		}
+		t.expected[schema.SegmentFull] = t.expected[schema.SegmentFull] || len(variant.Labels) > 0
+		t.expected[schema.MaxSeries] = t.expected[schema.MaxSeries] || variant.MaxSeries > 0
+	}
+	return t
 }

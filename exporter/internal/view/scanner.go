@@ -15,6 +15,7 @@ import (
 // A Scanner reads the values of a snapshot's series. It is for one goroutine.
 type Scanner struct {
 	reader schema.Reader
+	merger schema.Merger
 	loop   yield.Loop
 
 	// These are scratch space for Numbers.
@@ -51,7 +52,7 @@ func (sc *Scanner) Leaf(p *Part, leaf *tree.Leaf, fn func(i int, v *schema.Value
 				if ahead := i + readAhead; ahead < len(leaf.Entries) {
 					seg.Prefetch(leaf.Entries[ahead].Record)
 				}
-				v, readErr := sc.reader.Read(p.Family, leaf.Entries[i].Record)
+				v, readErr := sc.read(p, leaf.Entries[i].Record)
 				if readErr == nil && !v.Hidden {
 					err = fn(i, v)
 				} else if readErr != nil && !errors.Is(readErr, shm.ErrGone) {
@@ -96,11 +97,18 @@ func (sc *Scanner) readNumbers(p *Part) *Numbers {
 	values := slices.Grow(sc.numbers.Values[:0], len(sc.records))[:len(sc.records)]
 	sc.numbers = Numbers{Values: values}
 	sc.reader.ReadPlain(p.Family, sc.records, values)
+	if p.twins != nil {
+		for i, r := range sc.records {
+			if p.twins.byRecord[r] != nil {
+				values[i] = math.NaN()
+			}
+		}
+	}
 	for i, value := range values {
 		if !math.IsNaN(value) {
 			continue
 		}
-		v, err := sc.reader.Read(p.Family, sc.records[i])
+		v, err := sc.read(p, sc.records[i])
 		if err != nil && !errors.Is(err, shm.ErrGone) {
 			p.index.reportDamage(err)
 		}

@@ -26,7 +26,7 @@ type Snapshot struct {
 type Group struct {
 	Name, Help string
 	Type       schema.Type
-	Parts      []Part // one for each segment that has the family
+	Parts      []Part // one for each variant in each segment
 	Gathered   *dto.MetricFamily
 }
 
@@ -36,6 +36,7 @@ type Part struct {
 	Leaves  []*tree.Leaf
 	index   *segmentIndex
 	workers map[shm.WorkerID]schema.Owner
+	twins   *twinTable // nil unless the family has variants
 }
 
 // A segmentStatus holds what the exporter's own metrics say about one segment.
@@ -126,7 +127,7 @@ func (s *Snapshot) addSegment(st *segmentStatus, idx *segmentIndex, families []*
 	slots := schema.Owners(idx.seg, workers)
 	for _, f := range families {
 		trees := idx.families[f.ID]
-		st.parts = append(st.parts, Part{f, trees.overflow.Leaves(trees.series.Leaves(nil)), idx, slots})
+		st.parts = append(st.parts, Part{f, trees.leaves(), idx, slots, trees.twins})
 	}
 	st.up = true
 	s.indexes = append(s.indexes, idx)
@@ -163,7 +164,7 @@ func (s *Snapshot) addPart(p Part) bool {
 	if g == nil {
 		return s.add(&Group{Name: p.Name, Help: p.Help, Type: p.Type, Parts: []Part{p}})
 	}
-	// It is another segment's, whose label keeps the series apart.
+	// It is a variant, whose twins are merged. Or it is another segment's, whose label keeps the series apart.
 	same := g.Name == p.Name && g.Type == p.Type
 	if same {
 		g.Parts = append(g.Parts, p)

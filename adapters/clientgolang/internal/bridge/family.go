@@ -5,6 +5,7 @@ package bridge
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/shmetrics/shmetrics/internal/base/legacyname"
@@ -22,6 +23,10 @@ type Spec struct {
 	// Opts.Name is the whole name. Register takes TTL and MaxSeries from the Settings.
 	Opts   metrics.HistogramOpts
 	Labels []string
+	// LabelsVary means that other series of the metric have other label names.
+	LabelsVary bool
+	// HasWorkerLabel means that some series of the metric has the label "worker", even if Labels lacks it.
+	HasWorkerLabel bool
 }
 
 // Register adds the family under its escaped names.
@@ -32,12 +37,13 @@ func Register(reg *metrics.Registry, spec Spec, settings *Settings) (*writer.Fam
 	}
 	name := legacyname.Metric(spec.Opts.Name)
 	m := writer.Declaration{
-		Name:      name,
-		Type:      spec.Type,
-		Help:      spec.Opts.Help,
-		TTL:       settings.TTLOf(name),
-		MaxSeries: settings.maxSeriesOf(name),
-		Source:    &source,
+		Name:       name,
+		Type:       spec.Type,
+		Help:       spec.Opts.Help,
+		TTL:        settings.TTLOf(name),
+		MaxSeries:  settings.maxSeriesOf(name),
+		Source:     &source,
+		LabelsVary: spec.LabelsVary,
 		Buckets: writer.BucketOptions{
 			Bounds:              spec.Opts.Buckets,
 			DefaultBounds:       metrics.DefBuckets,
@@ -50,7 +56,7 @@ func Register(reg *metrics.Registry, spec Spec, settings *Settings) (*writer.Fam
 		m.Labels = append(m.Labels, legacyname.Label(label))
 	}
 	if m.Type == schema.Gauge {
-		m.Mode = settings.gaugeModeOf(name, m.Labels)
+		m.Mode = settings.gaugeModeOf(name, spec.HasWorkerLabel || slices.Contains(m.Labels, schema.WorkerLabel))
 	}
 	if m.Mode.Stored() != schema.Shared {
 		m.TTL = cmp.Or(m.TTL, liveGaugeTTL)
@@ -58,11 +64,14 @@ func Register(reg *metrics.Registry, spec Spec, settings *Settings) (*writer.Fam
 	return (*writer.Worker)(reg).Declare(m)
 }
 
-func (s *Settings) gaugeModeOf(name string, labels []string) writer.GaugeMode {
+func (s *Settings) gaugeModeOf(name string, hasWorkerLabel bool) writer.GaugeMode {
 	if mode, chosen := s.GaugeModes[name]; chosen {
 		return writer.GaugeMode(mode)
 	}
-	if slices.Contains(labels, schema.WorkerLabel) {
+	if strings.HasSuffix(name, "_timestamp_seconds") {
+		return writer.GaugeMode(metrics.Shared) // alerts measure its age, so it must outlive its worker
+	}
+	if hasWorkerLabel {
 		return writer.GaugeMode(schema.LiveSum)
 	}
 	// PerWorker is the default because it is the one mode that is never a wrong number.
@@ -78,25 +87,11 @@ func Bind(f *writer.Family, values []string) *writer.Series {
 // values. There a zero from a worker that never set the gauge would change the result.
 func IsExtreme(mode schema.Mode) bool { return mode == schema.LiveMin || mode == schema.LiveMax }
 
-// HasNonZeroShare reports whether any live worker's value of a live gauge is not zero.
-func HasNonZeroShare(v *schema.Value) bool {
-	return v != nil && slices.ContainsFunc(v.Shares, func(s schema.Share) bool { return s.Number != 0 })
-}
-
-// Remove takes a series off the page. A worker cannot end its own share of a
-// live gauge alone: the other workers' shares go too, until they set them again.
-// So a LiveSum to which other workers add stays, and this worker's share becomes zero.
+// Remove ends this worker's share of a live gauge, and deletes any other series.
 func Remove(s *writer.Series) {
-	if s.Family().Mode == schema.LiveSum {
-		if s.Read(0) == nil {
-			return
-		}
-		s.TrySet(0)
-		if HasNonZeroShare(s.Read(0)) {
-			return
-		}
-	}
-	if s.Key() != nil { // a series whose labels are too long has none
+	if s.Family().Mode != schema.Shared {
+		s.Withdraw()
+	} else if s.Key() != nil { // a series whose labels are too long has none
 		s.Family().Delete(s.Key())
 	}
 }

@@ -17,11 +17,17 @@ import (
 // is the reading before the first.
 type Totals struct {
 	sum       float64  // or a counter's value
+	lacksSum  bool     // the source has counts, and no sum
 	counts    []uint64 // by classic bucket, not cumulative; nil for a counter
 	native    native
 	created   time.Time
 	exemplars []*dto.Exemplar
 }
+
+// ErrNoValue is the error for a series that has nothing to copy.
+var ErrNoValue = errors.New("it has no value of its family's type")
+
+var errNoCount = errors.New("it has no count")
 
 // Bounds returns a histogram's classic bounds, without +Inf.
 func Bounds(h *dto.Histogram) (bounds []float64) {
@@ -44,33 +50,51 @@ func TotalsOf(m *dto.Metric) (t Totals, err error) {
 		return Totals{sum: c.GetValue(), created: c.CreatedTimestamp.AsTime(), exemplars: []*dto.Exemplar{c.Exemplar}}, nil
 	case m.Summary != nil:
 		s := m.Summary
-		return Totals{sum: s.GetSampleSum(), counts: []uint64{s.GetSampleCount()}, created: s.CreatedTimestamp.AsTime()}, nil
+		if s.SampleCount == nil {
+			return t, errNoCount
+		}
+		return Totals{sum: s.GetSampleSum(), lacksSum: s.SampleSum == nil, counts: []uint64{s.GetSampleCount()}, created: s.CreatedTimestamp.AsTime()}, nil
 	case m.Histogram != nil:
 		return histogramTotals(m.Histogram)
 	}
-	return t, errors.New("a series has no value of its family's type")
+	return t, ErrNoValue
 }
 
 func histogramTotals(h *dto.Histogram) (t Totals, err error) {
 	if h.GetSampleCountFloat() > 0 {
 		return t, errors.New("a histogram's counts are not whole numbers")
 	}
-	t = Totals{sum: h.GetSampleSum(), created: h.CreatedTimestamp.AsTime(), exemplars: slices.Clone(h.Exemplars)}
+	count, known := countOf(h)
+	if !known {
+		return t, errNoCount
+	}
+	t = Totals{sum: h.GetSampleSum(), lacksSum: h.SampleSum == nil, created: h.CreatedTimestamp.AsTime(), exemplars: slices.Clone(h.Exemplars)}
 	var below uint64
 	for _, b := range h.Bucket {
 		t.exemplars = append(t.exemplars, b.Exemplar)
 		if math.IsInf(b.GetUpperBound(), 1) {
 			continue
 		}
-		if b.GetCumulativeCount() < below || b.GetCumulativeCount() > h.GetSampleCount() {
+		if b.GetCumulativeCount() < below || b.GetCumulativeCount() > count {
 			return t, errors.New("a histogram's buckets are not cumulative")
 		}
 		t.counts = append(t.counts, b.GetCumulativeCount()-below)
 		below = b.GetCumulativeCount()
 	}
-	t.counts = append(t.counts, h.GetSampleCount()-below)
+	t.counts = append(t.counts, count-below)
 	t.native, err = nativeOf(h)
 	return t, err
+}
+
+// countOf takes a histogram's count from its +Inf bucket if it has no other.
+func countOf(h *dto.Histogram) (count uint64, known bool) {
+	if h.SampleCount != nil || h.SampleCountFloat != nil {
+		return h.GetSampleCount(), true
+	}
+	if last := len(h.Bucket) - 1; last >= 0 && math.IsInf(h.Bucket[last].GetUpperBound(), 1) {
+		return h.Bucket[last].GetCumulativeCount(), true
+	}
+	return 0, false
 }
 
 // since returns what was counted after an earlier reading, or false if the source has started over.
@@ -100,6 +124,8 @@ func (t Totals) AddTo(s *writer.Series, old Totals) {
 	switch {
 	case s.Family().Type == schema.Counter:
 		s.AddCount(step.sum)
+	case t.lacksSum && slices.Max(step.counts) > 0: // zero would be a wrong number
+		s.Merge(step.counts, math.NaN(), step.native.counts())
 	case math.IsNaN(step.sum): // the source has observed NaN, and its counts are still good
 		s.Merge(step.counts, 0, step.native.counts())
 	default:

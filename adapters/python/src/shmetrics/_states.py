@@ -75,6 +75,7 @@ def _family_with_keys(info: Info, current: Family | None, keys: set[str]) -> Fam
         for values in current.series():
             labels = dict(zip(current.definition.labels, values, strict=True))
             Value(family, tuple(labels.get(name, "") for name in family.definition.labels)).write(SET, 1)
+            current.delete(values)
     return family
 
 
