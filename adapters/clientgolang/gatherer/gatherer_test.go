@@ -10,6 +10,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/prometheus/client_golang/prometheus/testutil"
 
 	"github.com/shmetrics/shmetrics/adapters/clientgolang/gatherer"
 	"github.com/shmetrics/shmetrics/exporter"
@@ -83,4 +84,21 @@ func TestAFamilyLargerThanTheDecodersDefaultLimit(t *testing.T) {
 	if n := len(families[0].Metric); n != 1200 {
 		t.Errorf("%s has %d series", families[0].GetName(), n)
 	}
+}
+
+func TestTwoSetsOfLabelsPassClientGolangsChecks(t *testing.T) {
+	reg, exp := testseg.New(t)
+	opts := metrics.CounterOpts{Name: "mails_total"}
+	metrics.Must(reg.NewCounter(opts)).Add(1)
+	wide := metrics.Must(testseg.Open(t, reg.Path(), metrics.Options{}).NewCounterVec(opts, []string{"relay"}))
+	wide.WithLabelValues("").Add(2)
+	wide.WithLabelValues("mx").Add(4)
+
+	err := testutil.GatherAndCompare(prometheus.Gatherers{gatherer.New(exp.Exporter)}, strings.NewReader(`# HELP mails_total
+# TYPE mails_total counter
+mails_total 3
+mails_total{relay="mx"} 4
+`), opts.Name)
+
+	testseg.NoError(t, err)
 }

@@ -50,6 +50,9 @@ func (b vecBuckets) addMarker() (wasMissing bool) {
 	return true
 }
 
+// count returns how many buckets have children, if the marker is there. The caller holds the lock.
+func (b vecBuckets) count() int { return b.byHash.Len() - 1 }
+
 // sameCollector is ==, but false for nil and for a type on which == would panic.
 func sameCollector(a, b prometheus.Collector) bool {
 	return a != nil && reflect.ValueOf(a).Comparable() && a == b

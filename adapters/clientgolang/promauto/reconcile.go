@@ -21,6 +21,13 @@ func (v *vec) reconcile(updating *childBase) {
 	if updating != nil && !updating.waiting.Load() {
 		return // another goroutine has done the work meanwhile
 	}
+	changed := updating != nil
+	for _, f := range v.allFronts() {
+		changed = f.noteChanges() || changed
+	}
+	if !changed {
+		return
+	}
 	v.mu.Lock()
 	v.round++
 	v.mu.Unlock()
@@ -34,6 +41,8 @@ func (v *vec) reconcile(updating *childBase) {
 		})
 		children := f.children()
 		present = append(present, children...)
+		// If two children share a bucket, a deletion need not change the state.
+		f.listed.known = f.listed.known && f.listed.buckets == len(children)
 		if len(children) > 0 && f.inRegisterer.Swap(false) {
 			v.registerStandIn()
 		}
@@ -58,6 +67,25 @@ func (v *vec) reconcile(updating *childBase) {
 	if updating != nil && updating.waiting.Load() {
 		updating.setState(childDropped) // no MetricVec has it
 	}
+}
+
+// A frontState changes whenever a MetricVec gains or loses a child, so that a quiet one need not be listed.
+type frontState struct {
+	made, buckets int
+	known         bool
+}
+
+// noteChanges reports whether a front may have changed since the last call. It needs v.reconciling.
+func (f *front) noteChanges() bool {
+	if f.resets == nil {
+		return true
+	}
+	buckets := f.resets.buckets
+	buckets.RLock()
+	defer buckets.RUnlock()
+	before := f.listed
+	f.listed = frontState{f.made, buckets.count(), true}
+	return f.listed != before
 }
 
 // children lists what the MetricVec has. The caller must not hold vec.mu.

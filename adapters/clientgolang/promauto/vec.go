@@ -59,6 +59,8 @@ type front struct {
 	resets *resetDetector // nil before Attach
 	// inRegisterer means that the Registerer would show this stand-in's children.
 	inRegisterer atomic.Bool
+	made         int        // children ever made; under the MetricVec's lock
+	listed       frontState // from just before the last listing; under vec.reconciling
 }
 
 // A series is one that this process's children write. It has several children
@@ -186,6 +188,7 @@ func (v *vec) newChild(f *front, values []string) prometheus.Metric {
 	for i, value := range values {
 		values[i] = strings.Clone(value)
 	}
+	f.made++
 	c := v.childOfType(f, values)
 	d := v.destination.Load()
 	if d == nil {
