@@ -96,10 +96,7 @@ end
 ---Names this nginx by its configuration file. Its workers' command lines are those of every other nginx.
 ---@return string
 function host.program()
-  local prefix = ngx.config.prefix()
-  local command = read_file("/proc/" .. (master_pid() or "self") .. "/cmdline"):gsub("%z", " ")
-  local file = command:match(" %-c *(%S+)") or ""
-  return "nginx " .. (file:find("^/") and file or prefix .. file)
+  return "nginx " .. host.config_file()
 end
 
 ---Returns a number that names this worker's master, through all its reloads.
