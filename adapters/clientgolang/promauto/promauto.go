@@ -6,8 +6,7 @@
 // on the segment's page, and no longer on their Registerer's.
 //
 // Deleting from a vector removes the series for every worker, within a second.
-// A vector's Delete methods know only the series that this process has used;
-// the function DeletePartialMatch reaches all.
+// The functions DeletePartialMatch and Reset do so at once.
 //
 // A summary loses its quantiles. The Func kinds stay with their Registerer,
 // from which the package mirror can copy them.

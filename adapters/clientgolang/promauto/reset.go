@@ -25,7 +25,7 @@ func newResetDetector(vec *prometheus.MetricVec) *resetDetector {
 	return markVec(vec)
 }
 
-var errResetUnnoticed = errors.New("with this version of client_golang, a vector's Reset removes only the series that this process has used: " +
+var errResetUnnoticed = errors.New("with this version of client_golang, a vector's Reset may miss series that other workers have made: " +
 	"call promauto.Reset instead, or use the version in shmetrics' go.mod")
 
 // canNoticeReset tries the linked version of client_golang. A deletion mistaken
