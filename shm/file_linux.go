@@ -23,7 +23,7 @@ func attachFile(path string, how access, opts Options) (s *Segment, err error) {
 	if path, err = filepath.Abs(path); err != nil {
 		return nil, err
 	}
-	s, err = openFile(path, how)
+	s, err = openFile(path, how, opts)
 	if how != asWorker || !errors.Is(err, fs.ErrNotExist) {
 		return s, err
 	}
@@ -31,7 +31,7 @@ func attachFile(path string, how access, opts Options) (s *Segment, err error) {
 	if err != nil {
 		return nil, err
 	}
-	s, err = openFile(path, how)
+	s, err = openFile(path, how, opts)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, errPathChanged
 	}
@@ -42,9 +42,9 @@ func attachFile(path string, how access, opts Options) (s *Segment, err error) {
 	return s, err
 }
 
-func openFile(path string, how access) (*Segment, error) {
+func openFile(path string, how access, opts Options) (*Segment, error) {
 	f := &fileStore{path: path}
-	h, err := f.open(how)
+	h, err := f.open(how, opts)
 	if err != nil {
 		_ = f.close()
 		return nil, err
@@ -62,10 +62,15 @@ func openFile(path string, how access) (*Segment, error) {
 	return s, nil
 }
 
-func (f *fileStore) open(how access) (h header, err error) {
+func (f *fileStore) open(how access, opts Options) (h header, err error) {
 	f.file, f.info, err = openRegular(f.path, how)
 	if err != nil {
 		return h, err
+	}
+	if how == asWorker {
+		if err := requireKnownOwner(f.path, f.info, opts); err != nil {
+			return h, err
+		}
 	}
 	h, err = readHeader(f.file)
 	if err != nil {

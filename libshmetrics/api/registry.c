@@ -99,7 +99,7 @@ static bool keep_group(struct worker *w)
 	(void)snprintf(group, sizeof group, "%u", info.st_gid);
 	free(w->create.group);
 	w->create.group = text_copy(text_of(group));
-	w->create.mode = (info.st_mode & 0777) | 0660;
+	w->create.mode = (info.st_mode & 0775) | 0660 | (w->create.mode & S_IWOTH); /* that bit would admit a stranger's file */
 	return true;
 }
 

@@ -1,9 +1,6 @@
 #include <errno.h>
 #include <fcntl.h>
-#include <grp.h>
 #include <inttypes.h>
-#include <pwd.h>
-#include <stdlib.h>
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -24,64 +21,6 @@ static int lock_folder(const char *path)
 		sleep_millis(2);
 	}
 	return fd;
-}
-
-static bool parse_id(const char *digits, uint32_t *id)
-{
-	uint64_t value = 0;
-	for (; *digits >= '0' && *digits <= '9' && value < UINT32_MAX; digits++)
-		value = value * 10 + (uint64_t)(*digits - '0');
-	*id = (uint32_t)value;
-	return *digits == 0 && value < UINT32_MAX;
-}
-
-/* A group's entry holds the names of all its members. Pages that it does not need are never touched. */
-enum { ENTRY_BYTES = 1 << 20 };
-
-static bool find_user(const char *name, uid_t *id)
-{
-	if (parse_id(name, id))
-		return true;
-	struct passwd entry;
-	struct passwd *found = NULL;
-	char *strings = malloc(ENTRY_BYTES);
-	if (strings && getpwnam_r(name, &entry, strings, ENTRY_BYTES, &found) == 0 && found)
-		*id = entry.pw_uid;
-	free(strings);
-	return found != NULL;
-}
-
-static bool find_group(const char *name, gid_t *id)
-{
-	if (parse_id(name, id))
-		return true;
-	struct group entry;
-	struct group *found = NULL;
-	char *strings = malloc(ENTRY_BYTES);
-	if (strings && getgrnam_r(name, &entry, strings, ENTRY_BYTES, &found) == 0 && found)
-		*id = entry.gr_gid;
-	free(strings);
-	return found != NULL;
-}
-
-static error_code set_ownership(int fd, const struct options *o, shmetrics_error *error)
-{
-	uid_t user = (uid_t)-1;
-	gid_t group = (gid_t)-1;
-	if (o->group && !find_group(o->group, &group))
-		return fail(error, "unknown group %s", quote(text_of(o->group)).text);
-	if (o->owner && !find_user(o->owner, &user))
-		return fail(error, "unknown user %s", quote(text_of(o->owner)).text);
-	if (o->group && fchown(fd, (uid_t)-1, group) != 0)
-		return fail_errno(error, "give the file to group %s", o->group);
-	mode_t mode = o->mode & 0777;
-	if (mode == 0)
-		mode = o->group ? 0640 : 0600;
-	if (fchmod(fd, mode) != 0)
-		return fail_errno(error, "chmod");
-	if (o->owner && fchown(fd, user, (gid_t)-1) != 0)
-		return fail_errno(error, "give the file to user %s", o->owner);
-	return ERR_NONE;
 }
 
 /* Makes an empty file an empty segment. */

@@ -31,14 +31,14 @@ static uint64_t *map(int fd, int64_t size, int protection)
 }
 
 /* fd must never hold a lock: children inherit these mappings, which would keep it. */
-static error_code map_file(struct segment *s, int fd, shmetrics_error *error)
+static error_code map_file(struct segment *s, int fd, const struct options *o, shmetrics_error *error)
 {
 	if (stat_descriptor(fd, &s->info) != 0)
 		return fail_errno(error, "stat");
 	if (!S_ISREG(s->info.st_mode))
 		return fail(error, "not a shmetrics segment: it is not a regular file");
 	struct header h;
-	if (read_header(fd, &h, error))
+	if (require_known_owner(s->path, &s->info, o, error) || read_header(fd, &h, error))
 		return ERR_OTHER;
 	s->ceiling = (int64_t)h.words[H_SIZE];
 	s->layout = layout_of(s->ceiling);
@@ -53,7 +53,7 @@ static error_code map_file(struct segment *s, int fd, shmetrics_error *error)
 	return fail_errno(error, "mmap");
 }
 
-static error_code open_file(struct segment *s, shmetrics_error *error)
+static error_code open_file(struct segment *s, const struct options *o, shmetrics_error *error)
 {
 	int fd = open_existing(s->path);
 	if (fd < 0 && errno == ENOENT)
@@ -64,7 +64,7 @@ static error_code open_file(struct segment *s, shmetrics_error *error)
 		return fail(error, "permission denied for user %u", (unsigned)geteuid());
 	if (fd < 0)
 		return fail(error, "%s", strerror(errno));
-	error_code err = map_file(s, fd, error);
+	error_code err = map_file(s, fd, o, error);
 	close(fd);
 	return err;
 }
@@ -142,12 +142,12 @@ static error_code join(struct segment *s, shmetrics_error *error)
 
 static error_code attach_file(struct segment *s, const struct options *o, shmetrics_error *error)
 {
-	error_code err = open_file(s, error);
+	error_code err = open_file(s, o, error);
 	if (err != ERR_NOT_EXIST)
 		return err;
 	err = create_file(s->path, o, &s->created, error);
 	if (!err)
-		err = open_file(s, error);
+		err = open_file(s, o, error);
 	return err == ERR_NOT_EXIST ? ERR_PATH_CHANGED : err;
 }
 

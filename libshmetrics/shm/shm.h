@@ -315,6 +315,12 @@ typedef bool worker_match(int slot, uint32_t flags, const void *wanted);
 /* Reports whether another worker is alive that matches. */
 bool seg_any_worker(const struct segment *s, worker_match *match, const void *wanted);
 
+/* owner.c */
+
+error_code set_ownership(int fd, const struct options *o, shmetrics_error *error);
+/* Refuses a file that a stranger may have left in a public folder. */
+error_code require_known_owner(const char *path, const struct stat *file, const struct options *o, shmetrics_error *error);
+
 /* create.c and draft.c */
 
 error_code create_file(const char *path, const struct options *o, bool *created, shmetrics_error *error);
