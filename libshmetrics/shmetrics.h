@@ -1,10 +1,10 @@
 /*
  * libshmetrics: shmetrics for hosts that are not written in Go. docs/c.md is its manual.
  *
- * The library needs only libc, starts no thread, installs no signal handler and
- * relies on no open descriptor. Any thread may call any function, but a signal handler
- * may not. A forked child goes on with its parent's registries, metrics and series,
- * and is a worker of its own from its first call.
+ * The library needs only libc, starts no thread and installs no signal handler. On tmpfs,
+ * ext4, XFS and Btrfs it relies on no open descriptor. Any thread may call any function,
+ * but a signal handler may not. A forked child goes on with its parent's registries,
+ * metrics and series, and is a worker of its own from its first call.
  *
  * No function changes errno. None keeps a pointer that it is given, but for the log and its context.
  */

@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "shm.h"
@@ -24,12 +23,6 @@ static error_code require_all_pages(const struct segment *s, int fd, const struc
 	return ERR_NONE;
 }
 
-static uint64_t *map(int fd, int64_t size, int protection)
-{
-	void *words = mmap(NULL, (size_t)size, protection, MAP_SHARED, fd, 0);
-	return words == MAP_FAILED ? NULL : words;
-}
-
 /* fd must never hold a lock: children inherit these mappings, which would keep it. */
 static error_code map_file(struct segment *s, int fd, const struct options *o, shmetrics_error *error)
 {
@@ -45,12 +38,7 @@ static error_code map_file(struct segment *s, int fd, const struct options *o, s
 	s->hash_key = (struct hash_key){h.words[H_HASH_KEY], h.words[H_HASH_KEY + 1]};
 	if (require_all_pages(s, fd, &h, error))
 		return ERR_OTHER;
-	s->final_words = map(fd, s->ceiling, PROT_READ);
-	s->words = s->final_words ? map(fd, s->ceiling, PROT_READ | PROT_WRITE) : NULL;
-	if (s->words)
-		return ERR_NONE;
-	s->words = s->final_words; /* so that closing has nothing to cut off */
-	return fail_errno(error, "mmap");
+	return seg_map(s, fd, error);
 }
 
 static error_code open_file(struct segment *s, const struct options *o, shmetrics_error *error)
@@ -162,7 +150,7 @@ error_code seg_open(struct segment *s, const char *path, const struct options *o
 		if (!err)
 			err = join(s, error);
 		if (err)
-			seg_close_unused(s);
+			seg_close(s);
 	}
 	if (err == ERR_PATH_CHANGED)
 		fail(error, "%s", error_text(err));

@@ -28,9 +28,11 @@ struct next_fit {
 /* One process's attachment to a dictionary. words is NULL while there is none. */
 struct segment {
 	uint64_t *words;
-	uint64_t *final_words; /* a second mapping, to read after the first has been cut off */
-	void *lock_page;       /* holds the worker's locks; see store.c */
-	int64_t ceiling;       /* the file's length */
+	offset lent_end;  /* no cells that were given out lie past this */
+	void *first_page; /* a second mapping, which grows when the first is cut off */
+	void *lock_page;  /* this or the next holds the worker's locks; see liveness.c */
+	struct kept_descriptor *kept_descriptor;
+	int64_t ceiling; /* the file's length */
 	struct layout layout;
 	struct hash_key hash_key;
 	const char *path;
@@ -165,14 +167,14 @@ error_code seg_extend(struct segment *s, record r, uint8_t kind, uint64_t tag, c
 
 /* cells.c */
 
-struct cells seg_cells(const struct segment *s, record r);
-struct cells seg_extension_cells(const struct segment *s, record r, struct extension e);
+struct cells seg_cells(struct segment *s, record r);
+struct cells seg_extension_cells(struct segment *s, record r, struct extension e);
 /* These stop being writable once the record's extensions change. */
-struct cells seg_cells_until_extended(const struct segment *s, record r);
+struct cells seg_cells_until_extended(struct segment *s, record r);
 /* These are writable only while the first cell of an extension holds value. */
-struct cells seg_cells_while(const struct segment *s, record r, struct extension e, uint64_t value);
+struct cells seg_cells_while(struct segment *s, record r, struct extension e, uint64_t value);
 /* Writing these needs no touch, and so leaves an idle mark. */
-struct cells seg_cells_even_if_idle(const struct segment *s, struct extension e);
+struct cells seg_cells_even_if_idle(struct segment *s, struct extension e);
 /* Is cells_load_checked, but clears an idle mark. It returns false if the record or the extension is gone. */
 bool seg_load_to_write(struct segment *s, record r, const struct cells *c, size_t i, uint64_t *old);
 /* Reports whether cells lie in this attachment's mapping. */
@@ -281,22 +283,32 @@ int try_lock(int fd, int64_t lock);
 void unlock_and_close(int fd);
 /* Says yes when in doubt: taking memory from a live worker is the worse mistake. */
 bool locked(int fd, int64_t lock);
-error_code seg_keep_locks(struct segment *s, int holder, shmetrics_error *error);
 /* Returns an errno, or zero. */
 int reserve(int fd, int64_t from, int64_t to);
 struct volume volume_of(int fd);
 bool seg_replaced(const struct segment *s);
 bool seg_truncated(const struct segment *s);
+
+/* liveness.c */
+
+/* Makes holder's locks outlast its closing. */
+error_code seg_keep_locks(struct segment *s, int holder, shmetrics_error *error);
+/* Reports whether the host has closed the descriptor that kept them. Others then take the worker for dead. */
+bool seg_lost_locks(const struct segment *s);
+void seg_end_locks(struct segment *s);
+void seg_leave_locks_to_parent(struct segment *s);
+
+/* mapping.c */
+
+error_code seg_map(struct segment *s, int fd, shmetrics_error *error);
 /*
- * Cuts off this process's writers, and keeps the locks. Until seg_close, s can only be read.
- * This and the next two return false if no mapping could take the place of the writers'.
+ * Cuts off this process's writers, and keeps the locks. Until seg_close, s can only be read, and only if it
+ * still has words. This and the next two return false if no mapping could take the place of the writers'.
  */
 bool seg_freeze(struct segment *s);
 bool seg_close(struct segment *s);
 /* Closes a child's copy of its parent's attachment. */
 bool seg_close_inherited(struct segment *s);
-/* Closes an attachment that no handle has seen, and leaves no mapping. */
-void seg_close_unused(struct segment *s);
 
 /* worker.c */
 

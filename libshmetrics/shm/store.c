@@ -1,14 +1,12 @@
 /*
- * A segment's file, its locks and its mappings.
+ * A segment's file and its locks.
  *
- * Unlike Go, the library keeps no descriptor. A host may close all of them, and a
- * child that inherited one would keep its dead parent's locks. Whatever needs a
- * descriptor opens the path again.
+ * Unlike Go, the library works through no lasting descriptor, since a host may
+ * close all of them. Whatever needs one opens the path again.
  */
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -50,21 +48,6 @@ bool locked(int fd, int64_t lock)
 {
 	struct flock request = {.l_type = F_RDLCK, .l_start = lock, .l_len = 1};
 	return fd < 0 || fcntl(fd, F_OFD_GETLK, &request) != 0 || request.l_type != F_UNLCK;
-}
-
-/*
- * Makes holder's locks outlast the descriptor. A mapping keeps its open file
- * description, and so the locks, and no child inherits this one.
- */
-error_code seg_keep_locks(struct segment *s, int holder, shmetrics_error *error)
-{
-	void *page = mmap(NULL, PAGE_BYTES, PROT_NONE, MAP_SHARED, holder, 0);
-	if (page == MAP_FAILED)
-		return fail_errno(error, "mmap");
-	s->lock_page = page;
-	if (madvise(page, PAGE_BYTES, MADV_DONTFORK) != 0)
-		return fail_errno(error, "madvise");
-	return ERR_NONE;
 }
 
 /* Gives the bytes from one place to another pages. On a full tmpfs, a later touch of a hole is SIGBUS. */
@@ -111,68 +94,4 @@ bool seg_truncated(const struct segment *s)
 		return now.st_size < s->ceiling;
 	/* The file has lost its name, so only the mapping can tell. */
 	return would_fault(&s->words[H_PAGED]) || would_fault(&s->words[seg_paged_end(s) - 1]);
-}
-
-static bool map_private_zeros(const struct segment *s, int protection)
-{
-	return mmap(s->words, (size_t)s->ceiling, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0) != MAP_FAILED;
-}
-
-/* An empty file counts against no limit on committed memory. It is the second choice, since reading it takes pages. */
-static bool map_empty_file(const struct segment *s)
-{
-	const unsigned close_on_exec = 1; /* MFD_CLOEXEC */
-	int fd = (int)syscall(SYS_memfd_create, "shmetrics-closed", close_on_exec);
-	if (fd < 0)
-		return false;
-	bool mapped = ftruncate(fd, s->ceiling) == 0 && mmap(s->words, (size_t)s->ceiling, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, 0) != MAP_FAILED;
-	close(fd);
-	return mapped;
-}
-
-/*
- * The mapping becomes zeros, in which every record reads as deleted. It is
- * never unmapped: a thread may be between its check of a record and its write.
- */
-static bool replace_with_zeros(struct segment *s, int protection)
-{
-	bool cut_off = s->words == s->final_words || map_private_zeros(s, protection) || map_empty_file(s);
-	if (!cut_off)
-		s->lock_page = NULL; /* handles can still write, so the locks stay until the process ends */
-	s->words = s->final_words;
-	return cut_off;
-}
-
-bool seg_freeze(struct segment *s) { return replace_with_zeros(s, PROT_READ | PROT_WRITE); }
-
-bool seg_close(struct segment *s)
-{
-	/* The memory goes first, so that no write follows the loss of the locks. */
-	bool cut_off = seg_freeze(s);
-	if (s->final_words)
-		munmap(s->final_words, (size_t)s->ceiling);
-	if (s->lock_page)
-		munmap(s->lock_page, PAGE_BYTES);
-	*s = (struct segment){0};
-	return cut_off;
-}
-
-/*
- * No thread of a child is between a check and a write, so its zeros need not be writable. Writable
- * ones count against its data limit, and against the machine's if that does not overcommit.
- */
-bool seg_close_inherited(struct segment *s)
-{
-	s->lock_page = NULL; /* it was not inherited, and something else may be there by now */
-	bool cut_off = replace_with_zeros(s, PROT_READ);
-	seg_close(s);
-	return cut_off;
-}
-
-void seg_close_unused(struct segment *s)
-{
-	if (s->words != s->final_words)
-		munmap(s->words, (size_t)s->ceiling);
-	s->words = s->final_words;
-	seg_close(s);
 }

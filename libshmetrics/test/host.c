@@ -195,11 +195,13 @@ void run_forbid_tmpfile(char **words)
 /* Fails anonymous mappings over the segment's, as a machine that does not overcommit can. With a word, it fails any. */
 void run_refuse_zeros(char **words)
 {
+	const struct segment *s = &worker_of(registry)->seg;
+	uintptr_t heap = (uintptr_t)&s->words[s->layout.heap.first] & -(uintptr_t)getpagesize();
 	struct sock_filter rules[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_mmap, 0, 5),
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[0])),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)(uintptr_t)worker_of(registry)->seg.words, 0, 3),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)heap, 0, 3),
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[3])),
 		BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, words[0] ? MAP_FIXED : MAP_ANONYMOUS, 0, 1),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOMEM),

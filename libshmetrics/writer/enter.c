@@ -17,6 +17,15 @@ static void rejoin(struct worker *w)
 	keep_up(w);
 }
 
+/* A sweeper would free what a worker without its locks is allocating, so this cannot wait for the next second. */
+static void follow_if_locks_are_lost(void)
+{
+	for (struct worker *w = workers; w; w = w->next) {
+		if (seg_lost_locks(&w->seg))
+			keep_up(w);
+	}
+}
+
 /* Of the thread that holds the lock, which it would keep for good if it were cancelled. */
 static int hosts_cancel_state;
 static int errno_at_entry; /* of that thread too */
@@ -27,11 +36,14 @@ void enter(void)
 	errno_at_entry = errno;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &hosts_cancel_state);
 	int64_t second = wall_second();
-	if (process->duties_second == second)
+	if (process->duties_second == second) {
+		follow_if_locks_are_lost();
 		return;
+	}
 	bool forked = process_begin();
 	for (struct worker *w = workers; forked && w; w = w->next)
 		rejoin(w);
+	follow_if_locks_are_lost();
 	/* Only now may other threads update without the lock. They need not wait for the rest. */
 	__atomic_store_n(&process->duties_second, second, __ATOMIC_RELEASE);
 	for (struct worker *w = workers; duties_in_calls && w; w = w->next) {

@@ -11,7 +11,7 @@ void choose_default(struct family *f, bool has_no_mode)
 
 static error_code update_claim(struct series *s, struct extension e, uint64_t flags, struct claimed_base *base)
 {
-	const struct segment *seg = segment_of(s->family);
+	struct segment *seg = segment_of(s->family);
 	struct cells cells = seg_cells_even_if_idle(seg, e);
 	for (uint64_t old; cells_load_checked(&cells, CELL_CLAIM, &old);) {
 		uint64_t next = old | flags;
@@ -51,7 +51,7 @@ error_code claim(struct series *s, uint64_t flags, struct claimed_base *base)
 	return update_claim(s, e, flags, base);
 }
 
-static void zero_cell(const struct segment *seg, struct extension e, size_t cell)
+static void zero_cell(struct segment *seg, struct extension e, size_t cell)
 {
 	struct cells cells = seg_cells_even_if_idle(seg, e);
 	(void)change_cell(&cells, cell, replace, 0);
@@ -67,7 +67,7 @@ error_code set_base(struct series *s, double value, struct claimed_base *base)
 		return ERR_NONE;
 	/* Programs set zero to declare a series, which must leave what other workers have under way. */
 	bool only_own = value == 0 && !is_lasting(base->claim);
-	const struct segment *seg = segment_of(s->family);
+	struct segment *seg = segment_of(s->family);
 	struct gauge_parts parts = gauge_parts_of(seg, s->record);
 	/* A death from here on leaves some shares counting, as if their steps had come after the set. */
 	FAILPOINT("set/before-shares");

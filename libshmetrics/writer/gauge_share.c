@@ -12,7 +12,7 @@ error_code extend_gauge(struct series *s, uint8_t kind, uint64_t tag, const uint
 
 error_code find_share(struct series *s, uint8_t kind, uint64_t first, struct cells *cells, bool *created)
 {
-	const struct segment *seg = segment_of(s->family);
+	struct segment *seg = segment_of(s->family);
 	const uint64_t init[DEFAULT_GAUGE_CELLS] = {first, s->family->worker->identity.program};
 	struct extension share;
 	error_code err = extend_gauge(s, kind, seg->self_id, init, kind == KIND_SHARE ? 1 : DEFAULT_GAUGE_CELLS, &share, created);

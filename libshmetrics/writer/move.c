@@ -20,6 +20,12 @@ static bool move(struct worker *w)
 		forget_gauges(w);
 		report(w, SHMETRICS_LOG_WARNING, "The metrics segment %s was truncated or overwritten; leaving it", w->path);
 	}
+	if (seg_lost_locks(&w->seg)) {
+		if (!seg_close(&w->seg))
+			report_stale_handles(w);
+		forget_gauges(w);
+		report(w, SHMETRICS_LOG_WARNING, "This process has closed the descriptor of the metrics segment %s; joining again", w->path);
+	}
 	struct segment old;
 	if (worker_attach(w, NULL, &old)) {
 		const char *what = w->seg.words ? "The metrics segment was removed, and cannot be opened again" : "The metrics segment cannot be opened, so updates are dropped";
@@ -33,7 +39,7 @@ static bool move(struct worker *w)
 	/* Handles of the old file then read as deleted, and wait for the lock to bind again. */
 	if (!seg_freeze(&old))
 		report_stale_handles(w);
-	for (struct family *f = w->families; f; f = f->next) {
+	for (struct family *f = w->families; f && old.words; f = f->next) {
 		if (f->definition.type == SHMETRICS_GAUGE && f->gauge == &f->own_gauge)
 			carry_gauges(f, &old);
 	}
@@ -45,5 +51,5 @@ bool follow_file(struct worker *w)
 {
 	if (w->closed)
 		return false;
-	return (w->seg.words && !seg_replaced(&w->seg)) || move(w);
+	return (w->seg.words && !seg_lost_locks(&w->seg) && !seg_replaced(&w->seg)) || move(w);
 }

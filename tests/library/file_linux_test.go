@@ -5,11 +5,8 @@ import (
 	"path/filepath"
 	"testing"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/shmetrics/shmetrics/internal/testutil/ctest"
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
-	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/metrics"
 )
@@ -82,11 +79,7 @@ func TestTheCeilingFitsTheFileSystem(t *testing.T) {
 		{"size=33554432", "smaller than its size (4194304 bytes), since its file system is"},
 	} {
 		t.Run(c.options, func(t *testing.T) {
-			folder := t.TempDir()
-			err := unix.Mount("tmpfs", folder, "tmpfs", 0, "size=4m")
-			proctest.RequireAbility(t, "mount a tmpfs", err)
-			t.Cleanup(func() { expect.NoError(t, unix.Unmount(folder, unix.MNT_DETACH)) })
-			path := filepath.Join(folder, "segment")
+			path := filepath.Join(mount(t, "tmpfs", "size=4m"), "segment")
 
 			w := open(t, path, c.options)
 

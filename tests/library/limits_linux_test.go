@@ -1,6 +1,8 @@
 package library
 
 import (
+	"os"
+	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -34,4 +36,28 @@ func TestAHardLimitOnAddressSpaceIsNamed(t *testing.T) {
 	answer := w.Ask("page /dev/null 0 -")
 
 	expect.Contains(t, answer, "the hard limit on address space (ulimit -v, LimitAS, limit-as) is 500 MiB")
+}
+
+func TestCountingFitsIn384MiBThroughForksAndNewFiles(t *testing.T) {
+	path := testseg.Path(t)
+	w := openLimited(t, path, 384<<20, 384<<20)
+	w.Do("%s add live a 3", strings.Repeat("add live a 1; fork;", 4))
+
+	for range 20 {
+		expect.NoError(t, os.Remove(path))
+		w.Do("keepup; add c_total a 1")
+	}
+
+	exp := testseg.Export(t, path)
+	exp.Want(1, "c_total", "k", "a")
+	exp.Want(3, "live", "k", "a")
+}
+
+func TestALimitThatLeavesNoRoomForTheSegmentIsNamed(t *testing.T) {
+	needKernel(t)
+	w := ctest.StartLimited(t, 100<<20, 100<<20)
+
+	answer := w.Ask("open path=%s", ctest.List(testseg.Path(t)))
+
+	expect.Contains(t, answer, "128 MiB do not fit under the limit of 100 MiB on address space")
 }
