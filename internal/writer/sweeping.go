@@ -24,7 +24,26 @@ func (w *Worker) sweepIfDue(ctx context.Context) {
 		}
 		due = min(due, maintenanceInterval/2)
 	}
-	_, err := w.current.Load().sweeper.RunIfDue(ctx, due)
+	w.sweepUnlessSweptWithin(ctx, due)
+}
+
+// startsPerSweep bounds how many short programs in quick succession go without a sweep.
+const startsPerSweep = 32
+
+// sweepAtStart frees what earlier workers have left, if nobody else does.
+// A short program ends before its background goroutine would.
+func (w *Worker) sweepAtStart(ctx context.Context) {
+	switch self := w.Segment().Self(); {
+	case int(self.ID) == self.Slot+1: // no worker has ended yet
+	case self.Slot == 0 && self.ID%startsPerSweep == 0: // a server's reload seldom finds that slot free
+		w.sweepUnlessSweptWithin(ctx, 0)
+	default:
+		w.sweepUnlessSweptWithin(ctx, 2*w.sweepInterval())
+	}
+}
+
+func (w *Worker) sweepUnlessSweptWithin(ctx context.Context, interval time.Duration) {
+	_, err := w.current.Load().sweeper.RunIfDue(ctx, interval)
 	if err != nil && !errors.Is(err, shm.ErrBusy) && ctx.Err() == nil {
 		w.report.warn("Cannot sweep the metrics segment", err)
 	}

@@ -77,6 +77,7 @@ func NewWorker(seg *shm.Segment, opts Options) (*Worker, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	w.stop = stop
 	if Background {
+		w.sweepAtStart(ctx)
 		w.maintaining.Go(func() { w.maintain(ctx) })
 	}
 	return w, nil

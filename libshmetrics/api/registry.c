@@ -129,6 +129,8 @@ static error_code start_worker(struct worker *w, const shmetrics_config *c, shme
 	if (worker_attach(w, &on_restart, &none))
 		return fail(error, "%s", w->failure.text);
 	report_size(w);
+	if (duties_in_calls)
+		sweep_at_start(w);
 	return register_error_counter(w, c, error);
 }
 

@@ -175,6 +175,7 @@ enum reason {
 #define MAX_NOTES 16
 #define MAX_TRACKED_KEYS 131072
 #define SETS_CELL 1
+#define STARTS_PER_SWEEP 32
 #define STEPS_CELL 2
 #define STEPS_DEFAULT_SHARE 3
 #define TIMESTAMP_SUFFIX "_timestamp_seconds"

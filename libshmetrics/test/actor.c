@@ -7,7 +7,7 @@
 
 #include "actor.h"
 
-enum { MAX_WORDS = 2048, MAX_METRICS = 64, MAX_HANDLES = 4096 };
+enum { MAX_WORDS = 2048, MAX_METRICS = 256, MAX_HANDLES = 4096 };
 
 shmetrics_registry registry;
 static shmetrics_error error;

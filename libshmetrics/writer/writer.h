@@ -127,6 +127,8 @@ void leave(void);
 /* These return false if the file at the path cannot be opened. */
 bool follow_file(struct worker *w);
 bool keep_up(struct worker *w);
+/* Frees what earlier workers have left, if nobody else does. */
+void sweep_at_start(struct worker *w);
 void sweep_if_due(struct worker *w);
 /* Forgets what the worker has written, when that cannot be carried over. */
 void forget_gauges(struct worker *w);

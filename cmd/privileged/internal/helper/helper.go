@@ -20,19 +20,6 @@ import (
 // checkInterval is the longest between two looks at the file, the socket and the workers.
 const checkInterval = time.Second
 
-// Adopt keeps a file from an earlier boot if it is sound, and sets it aside if not.
-func Adopt(path string) error {
-	seg, err := shm.OpenSweeper(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil // another process has set it aside
-	}
-	if err != nil {
-		return err
-	}
-	defer seg.Close()
-	return seg.AdoptAfterReboot()
-}
-
 // Options configure Run.
 type Options struct {
 	// Linger is how long to go on after the last worker has gone.
