@@ -151,7 +151,10 @@ struct process {
 };
 
 extern struct process *process;
+extern bool kernel_wipes_process;
 
+/* Catches a raw fork system call where the kernel does not. Such a child must not allocate from its parent's slot. */
+bool process_is_unwiped_child(void);
 /* Sets a process up, and reports whether it needed that: it is the first, or a child. The caller holds the lock. */
 bool process_begin(void);
 uint64_t random_word(void);

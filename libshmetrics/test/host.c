@@ -26,6 +26,15 @@ void run_fork(char **words)
 	_exit(0);
 }
 
+/* Makes this kernel one without MADV_WIPEONFORK, as gVisor is. */
+void run_keep_on_fork(char **words)
+{
+	(void)words;
+	if (madvise(process, sizeof *process, MADV_KEEPONFORK) != 0)
+		abort();
+	kernel_wipes_process = false;
+}
+
 /* Takes the user and the group of this number. A second number is a supplementary group. */
 void run_become(char **words)
 {

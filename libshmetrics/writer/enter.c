@@ -36,7 +36,7 @@ void enter(void)
 	errno_at_entry = errno;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &hosts_cancel_state);
 	int64_t second = wall_second();
-	if (process->duties_second == second) {
+	if (process->duties_second == second && !process_is_unwiped_child()) {
 		follow_if_locks_are_lost();
 		return;
 	}

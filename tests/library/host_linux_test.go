@@ -108,7 +108,7 @@ func TestACancelledThreadDoesNotKeepTheLock(t *testing.T) {
 
 func TestAChildIsAWorkerOfItsOwn(t *testing.T) {
 	needKernel(t)
-	for _, fork := range []string{"fork", "fork raw", "timer 1; fork", "close-descriptors; fork; close-descriptors"} {
+	for _, fork := range []string{"fork", "fork raw", "timer 1; fork", "keep-on-fork; fork", "keep-on-fork; fork raw; bind c_total b", "close-descriptors; fork; close-descriptors"} {
 		t.Run(fork, func(t *testing.T) {
 			path := testseg.Path(t)
 			w := open(t, path, "")
