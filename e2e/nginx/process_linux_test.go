@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/shmetrics/shmetrics/exporter"
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 )
 
@@ -134,4 +135,34 @@ func TestSignalfdGetsEverySIGCHLD(t *testing.T) {
 			heard = heard + 1
 		end
 		ngx.print(heard)`), "20")
+}
+
+// Each request then has a Lua state of its own, and loads the module anew.
+func TestNothingGrowsWithoutTheCodeCache(t *testing.T) {
+	s := prepare(t)
+	s.expectedErrors = append(s.expectedErrors, regexp.MustCompile("lua_code_cache is off"))
+	s.start(site{http: "lua_code_cache off;"})
+	const requests = 50
+	const count = `local prometheus = require("prometheus").init("m", {segment = "SEGMENT"})
+		local c = prometheus:counter("c", "Help.", {"k"})
+		for i = 1, 200 do c:inc(1, {("x"):rep(3000) .. i}) end
+		ngx.print(ngx.timer.pending_count(), " ", io.open("/proc/self/statm"):read("*a"):match(" (%d+)"))`
+	measure := func() (timers, residentMiB int) {
+		_, err := fmt.Sscan(s.run(0, count), &timers, &residentMiB)
+		expect.NoError(t, err)
+		return timers, residentMiB * os.Getpagesize() >> 20
+	}
+	measure()
+	timersBefore, memoryBefore := measure()
+
+	for range requests - 3 {
+		measure()
+	}
+	timers, memory := measure()
+
+	expect.Equal(t, timers, timersBefore)
+	expect.Less(t, memory-memoryBefore, 10) // the requests' label values alone take 30
+	exp := testseg.Export(t, s.segment)
+	exp.Want(1, "shmetrics_workers")
+	expect.Equal(t, exp.Page().Sum("c"), 200*requests)
 }

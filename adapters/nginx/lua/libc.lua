@@ -12,6 +12,7 @@ ffi.cdef([[
   int shmetrics_libc_kill(int, int) asm("kill");
   int shmetrics_libc_open(const char *, int, ...) asm("open");
   intptr_t shmetrics_libc_readlink(const char *, char *, size_t) asm("readlink");
+  int shmetrics_libc_setenv(const char *, const char *, int) asm("setenv");
   int shmetrics_libc_usleep(unsigned) asm("usleep");
 ]])
 
@@ -92,6 +93,15 @@ end
 ---@return boolean
 function libc.is_locked(fd, start, length)
   return length > 0 and request_lock(fd, F_OFD_GETLK, F_WRLCK, start, length) == F_RDLCK
+end
+
+---Reports whether this Lua state is the first of its process to ask with that name.
+---@param variable string holds the answer, since states share nothing else
+---@return boolean
+function libc.is_first_state(variable)
+  local state = tostring(package.loaded)
+  C.shmetrics_libc_setenv(variable, state, 0)
+  return (os.getenv(variable) or state) == state
 end
 
 ---Holds up the whole process, and so works in any phase.

@@ -44,7 +44,9 @@ function series.update(metric, update, value, keys)
   local bind_status = library.calls.shmetrics_bind(metric._handle, texts_of(metric, keys), metric.label_count, bound)
   local status = update(bound, value)
   -- A flood that the segment has no room for must not push out the rest.
-  if bind_status ~= C.SHMETRICS_OK or not metric._cache:put(keys, bound) then
+  if bind_status == C.SHMETRICS_OK and metric._cache:put(keys, bound) then
+    ffi.gc(bound, library.calls.shmetrics_release) -- for when the metric or its Lua state is dropped
+  else
     series.release(bound)
   end
   return status

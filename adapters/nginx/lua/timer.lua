@@ -2,6 +2,7 @@
 -- file, have the segment swept, and try again to attach.
 
 local attach = require("attach")
+local libc = require("libc")
 local library = require("library")
 local local_storage = require("local_storage")
 
@@ -38,7 +39,8 @@ local timer = {}
 ---@param prometheus Prometheus
 function timer.add(prometheus)
   instances[prometheus] = true
-  if not is_started then
+  -- With lua_code_cache off each request has a state of its own, which a timer would keep for good.
+  if not is_started and libc.is_first_state("SHMETRICS_TIMER_" .. ngx.config.subsystem) then
     local ok, started = pcall(ngx.timer.every, INTERVAL, tick) -- a worker that is exiting gets none
     is_started = ok and started
     rely_on_timer(is_started)
