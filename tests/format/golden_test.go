@@ -70,6 +70,7 @@ func describe(t *testing.T, page pagetest.Page) (lines []byte) {
 }
 
 func TestGoldenSegmentsAreReadWholeAndGoOnBeingWritten(t *testing.T) {
+	testseg.StopBackground(t) // a sweep would remove the hidden family, whose workers are long gone
 	files := metrics.Must(filepath.Glob(filepath.Join(goldenDir, "*.segment")))
 	if len(files) == 0 {
 		t.Fatal("there is no golden segment")
