@@ -15,3 +15,9 @@ func (*Segment) Rebuild(context.Context, Options, func(done, total int)) error {
 
 // AdoptAfterReboot needs a file.
 func (*Segment) AdoptAfterReboot() error { return ErrUnsupported }
+
+// BlocksSuccessor is false, since there are no files here.
+func (*Segment) BlocksSuccessor() bool { return false }
+
+// Empty needs a file.
+func (*Segment) Empty() error { return ErrUnsupported }

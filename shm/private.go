@@ -32,16 +32,21 @@ func NewPrivate(size int64) (*Segment, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &privateSegment{header: newHeader(size, 0), words: make([]atomic.Uint64, size/wordSize), locks: map[lock]*privateStore{}}
-	for i, w := range p.header {
-		p.words[i].Store(w)
-	}
+	p := newPrivateSegment(newHeader(size, 0))
 	private.Lock()
 	private.made++
 	path := fmt.Sprint(privatePrefix, private.made)
 	private.segments[path] = p
 	private.Unlock()
 	return Open(path, Options{})
+}
+
+func newPrivateSegment(h header) *privateSegment {
+	p := &privateSegment{header: h, words: make([]atomic.Uint64, h.size()/wordSize), locks: map[lock]*privateStore{}}
+	for i, w := range h {
+		p.words[i].Store(w)
+	}
+	return p
 }
 
 func attachPrivate(path string, how access) (*Segment, error) {

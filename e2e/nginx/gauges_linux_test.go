@@ -3,10 +3,13 @@ package nginx
 import (
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"syscall"
 	"testing"
 
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
+	"github.com/shmetrics/shmetrics/internal/testutil/nginxtest"
 	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 )
@@ -115,4 +118,23 @@ func TestResetEndsHoweverItsHandlerDoes(t *testing.T) {
 			outside.Want(1, "g", "k", "set")
 		})
 	}
+}
+
+func TestGaugesAreRightOnceTheSegmentCanBeOpened(t *testing.T) {
+	s := prepare(t)
+	folder := filepath.Join(filepath.Dir(s.segment), "later")
+	s.segment = filepath.Join(folder, "segment")
+	t.Cleanup(func() { nginxtest.StopHelper(t, s.segment, syscall.SIGTERM) })
+	s.start(declaring(`g = prometheus:gauge("g", "", {"k"})`))
+	s.expectLog("shmetrics: open segment")
+	s.run(0, `g:inc(1, {"pair"}) g:inc(9, {"level"}) g:set(5, {"level"}) g:inc(2, {"level"})`)
+	expect.NoError(t, os.Mkdir(folder, 0o700))
+	expect.NoError(t, os.Chmod(folder, 0o777))
+	s.run(0, `while prometheus.dict:free_space() == 0 do ngx.sleep(0.05) end`)
+
+	s.run(0, `g:inc(-1, {"pair"})`)
+
+	p := parse(t, s.run(0, `prometheus:collect()`))
+	p.want(0, "g", "k", "pair")
+	p.want(7, "g", "k", "level")
 }

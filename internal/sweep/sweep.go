@@ -38,6 +38,8 @@ type Sweeper struct {
 	// Interval is how often the segment needs a sweep, for the shortest TTL that the last one saw.
 	Interval time.Duration
 
+	inTheWaySince time.Time // zero unless the file is removed, and has the room that a new one needs
+
 	notBefore time.Time
 	lastEnded time.Time // of this sweeper's own passes
 
@@ -79,6 +81,9 @@ func (a activity) equal(b activity) bool {
 // RunIfDue runs a pass if no process has ended one within the interval. Passes
 // take at most a tenth of a processor, however short the interval.
 func (s *Sweeper) RunIfDue(ctx context.Context, interval time.Duration) (damaged int, err error) {
+	if s.emptyIfInTheWay() {
+		return 0, nil
+	}
 	var last time.Time
 	if fault := s.seg.Guard(func() { last = s.seg.LastSweep() }); fault != nil {
 		return 1, fault

@@ -93,7 +93,7 @@ func (s *Series) carrySharedGauge(from source) {
 		return
 	}
 	// A new file that is a copy has its own value, in which this worker's share has ended.
-	isCopy := from.Lineage() == b.attachment.Lineage()
+	isCopy := from.Lineage() == b.attachment.Lineage() && !b.attachment.IsStandIn()
 	if !isCopy {
 		b.carryBase(from, parts)
 	}
@@ -161,7 +161,11 @@ const maxNotes = 16
 // copyNotes keeps the notes on still earlier files, where a stopped worker may yet be.
 func (b *binding) copyNotes(old *shm.Segment, r shm.Record) {
 	exts, _ := old.Extensions(r, nil)
-	exts = slices.DeleteFunc(exts, func(e shm.Extension) bool { return e.Kind() != schema.KindCarried })
+	exts = slices.DeleteFunc(exts, func(e shm.Extension) bool {
+		// A stand-in has notes on the file that it stands for, none of whose values is in the new one yet.
+		isOnItself := e.Tag() == old.Lineage() || e.Tag() == movedSharesTag(old.Lineage())
+		return e.Kind() != schema.KindCarried || isOnItself
+	})
 	for _, e := range slices.Backward(exts[:min(len(exts), maxNotes)]) {
 		var value [1]uint64
 		if old.ReadExtension(e, 0, value[:]) == nil {

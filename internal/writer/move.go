@@ -1,20 +1,49 @@
 package writer
 
 import (
+	"errors"
+	"syscall"
+
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/shm"
 )
 
-// move goes on in the file that is at the path now, and reports whether it could. The caller holds mu.
+// move goes on in the file that is at the path now, and reports whether the worker
+// has another segment. The caller holds mu.
 func (w *Worker) move() bool {
 	old := w.current.Load()
 	seg, err := shm.Open(old.Path(), w.options.Create)
+	noRoom := errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+	if noRoom && !old.IsStandIn() {
+		return w.makeRoom()
+	}
 	if err != nil {
 		w.report.warn("The metrics segment was removed, and cannot be opened again", err)
 		return false
 	}
 	w.report.log.Warn("The metrics segment was removed or replaced; continuing in the new one", "path", seg.Path())
 	w.report.size(seg, w.options.Create)
+	w.moveTo(seg)
+	return true
+}
+
+// makeRoom leaves a removed file, which keeps its room for as long as anybody maps it.
+func (w *Worker) makeRoom() bool {
+	var standIn *shm.Segment
+	var err error
+	old := w.current.Load()
+	if fault := old.Guard(func() { standIn, err = old.OpenStandIn() }); fault != nil || err != nil {
+		return false
+	}
+	w.report.log.Warn("The metrics segment was removed, and there is no room for another; leaving it", "path", old.Path())
+	w.moveTo(standIn)
+	w.move()
+	return true
+}
+
+// moveTo makes seg the segment in use, and carries the gauges over.
+func (w *Worker) moveTo(seg *shm.Segment) {
+	old := w.current.Load()
 	next := newAttachment(seg)
 	w.identity.start(seg)
 	// Gauge updates wait until the values that they build on have been carried over.
@@ -30,7 +59,7 @@ func (w *Worker) move() bool {
 	}
 	w.current.Store(next)
 	// Handles of the old file then read as deleted, and bind again.
-	err = old.CloseAfterReading(func(final *shm.Segment) {
+	err := old.CloseAfterReading(func(final *shm.Segment) {
 		for f, order := range orders {
 			f.carryGauges(final, old, order)
 		}
@@ -38,5 +67,4 @@ func (w *Worker) move() bool {
 	if err != nil {
 		w.report.warn("Cannot carry gauges over from the old metrics segment", err)
 	}
-	return true
 }

@@ -211,6 +211,7 @@ int shmetrics_close(shmetrics_registry registry)
 	enter();
 	w->closed = true;
 	fail(&w->failure, "the registry is closed");
+	forget_detached(w);
 	bool cut_off = seg_close(&w->seg);
 	if (!cut_off)
 		report_stale_handles(w);

@@ -32,8 +32,11 @@ static error_code format(int fd, const struct options *o, shmetrics_error *error
 	if (ftruncate(fd, (off_t)h.words[H_SIZE]) != 0)
 		return fail_errno(error, "truncate");
 	int64_t paged = header_paged_bytes(&h);
-	if (reserve(fd, 0, paged) != 0)
-		return fail_errno(error, "reserve %" PRId64 " bytes", paged);
+	int cause = reserve(fd, 0, paged);
+	if (cause != 0) {
+		fail_errno(error, "reserve %" PRId64 " bytes", paged);
+		return cause == ENOSPC || cause == EDQUOT ? ERR_FULL : ERR_OTHER;
+	}
 	/* Without the sync, a power cut could leave a name for a file with no header. */
 	if (pwrite(fd, &h, sizeof h, 0) != sizeof h || fsync(fd) != 0)
 		return fail_errno(error, "write the header");

@@ -154,8 +154,10 @@ error_code seg_open(struct segment *s, const char *path, const struct options *o
 	}
 	if (err == ERR_PATH_CHANGED)
 		fail(error, "%s", error_text(err));
-	if (err)
-		return wrap(error, "open segment %s", path);
+	if (err) {
+		wrap(error, "open segment %s", path);
+		return err == ERR_FULL ? err : ERR_OTHER;
+	}
 	seg_raise_size(s, o->size);
 	return ERR_NONE;
 }

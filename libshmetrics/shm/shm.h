@@ -37,7 +37,8 @@ struct segment {
 	struct hash_key hash_key;
 	const char *path;
 	struct stat info;
-	bool created; /* by this attachment */
+	bool created;    /* by this attachment */
+	bool lost_locks; /* this is a copy of an attachment that others took for dead */
 
 	uint64_t self_id;
 	int self_slot;
@@ -298,6 +299,13 @@ bool seg_lost_locks(const struct segment *s);
 void seg_end_locks(struct segment *s);
 void seg_leave_locks_to_parent(struct segment *s);
 
+/* copy.c */
+
+/* Makes a segment that can only be read, and has no records yet. seg_close ends it. */
+bool seg_begin_copy(struct segment *copy, const struct segment *s);
+/* Copies a record with its extensions. */
+void seg_copy_record(struct segment *copy, const struct segment *s, record r);
+
 /* mapping.c */
 
 error_code seg_map(struct segment *s, int fd, shmetrics_error *error);
@@ -359,7 +367,7 @@ struct after_reboot {
 	void *context;
 };
 
-/* Attaches as a worker. path is absolute, and must outlive the attachment. */
+/* Attaches as a worker. path is absolute, and must outlive the attachment. ERR_FULL means no room for a new file. */
 error_code seg_open(struct segment *s, const char *path, const struct options *o, struct after_reboot reboot, shmetrics_error *error);
 int open_existing(const char *path);
 

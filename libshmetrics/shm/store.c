@@ -93,5 +93,7 @@ bool seg_truncated(const struct segment *s)
 	if (stat_path(s->path, &now, AT_SYMLINK_NOFOLLOW) == 0 && same_file(&now, &s->info))
 		return now.st_size < s->ceiling;
 	/* The file has lost its name, so only the mapping can tell. */
-	return would_fault(&s->words[H_PAGED]) || would_fault(&s->words[seg_paged_end(s) - 1]);
+	if (would_fault(&s->words[H_MAGIC]) || load(&s->words[H_MAGIC]) == 0) /* a sweeper has emptied it */
+		return true;
+	return would_fault(&s->words[seg_paged_end(s) - 1]);
 }

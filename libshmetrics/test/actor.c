@@ -323,7 +323,7 @@ static const struct { const char *name; void (*run)(char **words); } commands[] 
 	{"fork", run_fork}, {"close-descriptors", run_close_descriptors}, {"watch-children", run_watch_children},
 	{"children", run_children}, {"threads", run_threads}, {"load", run_load}, {"forbid-tmpfile", run_forbid_tmpfile},
 	{"memory", run_memory}, {"cancel", run_cancel}, {"become", run_become}, {"socket", run_socket},
-	{"refuse-zeros", run_refuse_zeros}, {"keep-on-fork", run_keep_on_fork}, {"errno", run_errno},
+	{"refuse-zeros", run_refuse_zeros}, {"keep-on-fork", run_keep_on_fork}, {"limit-descriptors", run_limit_descriptors}, {"errno", run_errno},
 	{"orders", run_orders}, {"families", run_families}, {"missing-families", run_missing_families},
 	{"fill-at-random", run_fill_at_random}, {"churn-among-gaps", run_churn_among_gaps},
 };

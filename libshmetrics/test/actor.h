@@ -27,6 +27,7 @@ int add(const struct metric *m, shmetrics_series *series, double step);
 /* host.c has the commands that act like a host. Each gets the words after its name. */
 void run_fork(char **words);
 void run_keep_on_fork(char **words);
+void run_limit_descriptors(char **words);
 void run_become(char **words);
 void run_close_descriptors(char **words);
 void run_watch_children(char **words);

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -49,6 +50,16 @@ void run_close_descriptors(char **words)
 	(void)words;
 	for (int fd = 3; fd < 1024; fd++)
 		close(fd);
+}
+
+/* Sets how many descriptors this process may have. */
+void run_limit_descriptors(char **words)
+{
+	struct rlimit limit;
+	getrlimit(RLIMIT_NOFILE, &limit);
+	limit.rlim_cur = strtoul(words[0], NULL, 10);
+	if (setrlimit(RLIMIT_NOFILE, &limit) != 0)
+		abort();
 }
 
 static volatile sig_atomic_t child_signals;

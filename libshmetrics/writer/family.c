@@ -154,8 +154,10 @@ void keep_alive(struct family *f)
 enum reason refuse(struct family *f, enum reason why)
 {
 	error_code err = live_record(f);
-	if (err == ERR_CLOSED)
+	if (err == ERR_CLOSED) {
+		f->worker->detached.dropped++;
 		return DETACHED;
+	}
 	if (!err)
 		add_to_cell(segment_of(f), f->record, (size_t)CELL_REFUSALS + why - SEGMENT_FULL, 1);
 	if (why == SEGMENT_FULL)

@@ -128,7 +128,7 @@ enum reason write_gauge(struct series *s, struct gauge_update u)
 	if (s->refusal != ACCEPTED)
 		return s->refusal;
 	if (!segment_of(f)->words)
-		return SEGMENT_FULL;
+		return keep_for_later(s, u) ? ACCEPTED : SEGMENT_FULL;
 	struct overflowed_steps *steps = &f->gauge->overflowed;
 	notice_deleted_overflow(f, segment_of(f));
 	double earlier = steps_of(f, series_values(s));

@@ -9,6 +9,7 @@ struct source {
 	const struct segment *seg;
 	record record;
 	bool has_steps; /* the worker has added to it, and not only set it */
+	double net;     /* of the worker's steps */
 };
 
 static uint64_t lineage(const struct segment *s) { return hash_sum(s->hash_key, text_of("")); }
@@ -20,7 +21,7 @@ static void carry_live_share(struct series *s, struct source from)
 	uint64_t seen;
 	uint64_t cell;
 	if (seg_find_extension(from.seg, from.record, KIND_SHARE, from.seg->self_id, &share, &seen) || seg_read(from.seg, share.block, 0, &cell, 1))
-		return;
+		cell = from.seg->lost_locks && from.has_steps ? float_bits(from.net) : WITHDRAWN; /* a sweeper took the worker for dead */
 	if (cell == WITHDRAWN)
 		return;
 	if (s == f->overflow) {
@@ -137,8 +138,11 @@ static void carry_default_share(struct series *s, struct source from)
 {
 	struct extension share;
 	uint64_t seen;
-	if (seg_find_extension(from.seg, from.record, KIND_DEFAULT_SHARE, from.seg->self_id, &share, &seen) || share.block.at == 0)
+	if (seg_find_extension(from.seg, from.record, KIND_DEFAULT_SHARE, from.seg->self_id, &share, &seen) || share.block.at == 0) {
+		if (from.seg->lost_locks && from.net > 0 && claim_of(from.seg, from.record) != 0)
+			(void)write_own_gauge(s, (struct gauge_update){.value = from.net, .is_carried = true});
 		return;
+	}
 	double number = float_from_bits(family_cell(from.seg, share.block, CELL_SHARE_VALUE));
 	struct extension note;
 	if (find_moved_shares(s, from, &note)) {
@@ -203,7 +207,7 @@ static struct source *list_written(struct family *f, const struct segment *old, 
 			holding_lose(h);
 			continue;
 		}
-		written[(*count)++] = (struct source){old, h->record, h->has_steps};
+		written[(*count)++] = (struct source){old, h->record, h->has_steps, h->has_lost ? h->kept : float_from_bits(load(&h->net))};
 		h->is_moving = true;
 		h->attachment = 0; /* it has lost nothing */
 	}

@@ -87,9 +87,14 @@ static void lose_steps(struct family *f, uint64_t key, double total)
 
 void notice_deleted_overflow(struct family *f, const struct segment *s)
 {
+	record overflow = f->gauge->overflowed.record;
+	if (overflow.at != 0 && !seg_alive(s, overflow))
+		lose_overflowed_steps(f);
+}
+
+void lose_overflowed_steps(struct family *f)
+{
 	struct overflowed_steps *o = &f->gauge->overflowed;
-	if (o->record.at == 0 || seg_alive(s, o->record))
-		return;
 	for (size_t i = 0; i < o->capacity; i++) {
 		if (o->by_key[i].total != 0)
 			lose_steps(f, o->by_key[i].hash, o->by_key[i].total);

@@ -27,8 +27,9 @@ static void clear_use_if_family(void *context, record r)
 error_code worker_attach(struct worker *w, const int *on_restart, struct segment *old)
 {
 	struct segment next;
-	if (seg_open(&next, w->path, &w->create, (struct after_reboot){check_after_reboot, report_unchecked, w}, &w->failure))
-		return ERR_OTHER;
+	error_code err = seg_open(&next, w->path, &w->create, (struct after_reboot){check_after_reboot, report_unchecked, w}, &w->failure);
+	if (err)
+		return err;
 	/* The slot's last worker has left its marks on the families that it had. */
 	uint64_t from_the_start = 0;
 	follow_additions(&next, &from_the_start, 0, catalog_buckets(&next.layout), clear_use_if_family, &next);

@@ -72,6 +72,14 @@ struct identity {
 	uint64_t run; /* zero if the program does not name its runs */
 };
 
+/* What a worker remembers while it has no segment. */
+struct detached {
+	uint64_t dropped; /* updates */
+	struct waiting_update *waiting;
+	size_t waiting_count;
+	struct segment left; /* a private copy of its gauges in the last file, if it has words */
+};
+
 /* One worker. It lasts as long as the process. */
 struct worker {
 	struct worker *next;
@@ -82,6 +90,7 @@ struct worker {
 	struct segment seg;
 	uint64_t attachment; /* rises whenever seg is another; what was found in an earlier one is void */
 	bool closed;
+	struct detached detached;
 	shmetrics_error failure; /* why the file could last not be opened */
 	struct order_index orders;
 	struct family *families;
@@ -172,6 +181,7 @@ struct holding {
 	uint32_t handles;    /* that point to it; a release lowers this without the lock */
 	uint64_t attachment; /* zero if the worker has written no record since its last loss */
 	record record;
+	struct waiting_update *waiting; /* while the worker has no segment */
 };
 
 /* A hash table of a worker's holdings in one family. It starts as all zeros. */
@@ -221,6 +231,8 @@ double steps_of(const struct family *f, text values);
 void steps_forget(struct overflowed_steps *o);
 /* If the overflow series is gone from this segment, tells each series' holding that its steps went with it. */
 void notice_deleted_overflow(struct family *f, const struct segment *s);
+/* Does that whatever has become of the overflow series. */
+void lose_overflowed_steps(struct family *f);
 void add_to_overflow(struct family *f, text values, double step);
 void flush_overflowed_steps(struct family *f);
 /* Takes a series' steps out of the overflow series. */
@@ -425,6 +437,14 @@ error_code claim(struct series *s, uint64_t flags, struct claimed_base *base);
 error_code set_base(struct series *s, double value, struct claimed_base *base);
 /* Points a handle at the cell that takes this worker's steps. A share that it creates has the step applied already. */
 error_code bind_default_steps(struct series *s, double step, bool *applied);
+
+/* detached.c */
+
+/* Keeps a gauge's update until the worker has a segment. It returns false if it cannot. */
+bool keep_for_later(const struct series *s, struct gauge_update update);
+/* Makes the updates that have waited, and counts those that were dropped. */
+void catch_up(struct worker *w);
+void forget_detached(struct worker *w);
 
 /* delete.c */
 

@@ -61,3 +61,19 @@ func TestALimitThatLeavesNoRoomForTheSegmentIsNamed(t *testing.T) {
 
 	expect.Contains(t, answer, "128 MiB do not fit under the limit of 100 MiB on address space")
 }
+
+func TestAChildThatJoinsLateCountsWhatItDroppedAndHasRightGauges(t *testing.T) {
+	needKernel(t)
+	path := testseg.Path(t)
+	w := open(t, path, "")
+	w.Do("declare level gauge k; declare h histogram k bounds=1; add live a 10; limit-descriptors 3; fork")
+	w.Ask("add c_total a 1; add c_total b 1; add h a 1; add live a 1; add level a 1; add level b 9; set level b 5; add level b 2")
+
+	w.Do("limit-descriptors 100; keepup; add live a -1; add level a -1")
+
+	exp := testseg.Export(t, path)
+	exp.Want(3, "shmetrics_errors_total")
+	exp.Want(10, "live", "k", "a")
+	exp.Want(0, "level", "k", "a")
+	exp.Want(7, "level", "k", "b")
+}

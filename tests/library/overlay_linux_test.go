@@ -81,3 +81,23 @@ func TestOnOverlayfsAHostThatClosesEveryDescriptorJoinsAgainBeforeItAllocates(t 
 	exp.Want(2, "c_total", "k", "a")
 	exp.Want(1, "shmetrics_workers")
 }
+
+func TestOnOverlayfsGaugesOutlastAClosedDescriptor(t *testing.T) {
+	for name, isSwept := range map[string]bool{"at once": false, "after a sweep": true} {
+		t.Run(name, func(t *testing.T) {
+			path := pathOnOverlay(t)
+			w := open(t, path, "")
+			w.Do("declare level gauge k; add live a 7; add level a 3; set level b 5; close-descriptors")
+			if isSwept {
+				testseg.Sweep(t, path, 0)
+			}
+
+			w.Do("add live a -1; add level a -1; keepup")
+
+			exp := testseg.Export(t, path)
+			exp.Want(6, "live", "k", "a")
+			exp.Want(2, "level", "k", "a")
+			exp.Want(5, "level", "k", "b")
+		})
+	}
+}

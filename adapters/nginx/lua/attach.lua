@@ -6,6 +6,7 @@ local host = require("host")
 local library = require("library")
 local log = require("log")
 local segment = require("segment")
+local waiting = require("waiting")
 
 local C = ffi.C
 local text = library.text
@@ -58,6 +59,7 @@ function attach.register(metric)
     return attach.fail(metric, library.explain())
   end
   metric._handle = handle[0]
+  waiting.catch_up(metric)
   return true
 end
 

@@ -11,6 +11,7 @@ local log = require("log")
 local perform = require("attach").perform
 local refresh = require("refresh")
 local series = require("series")
+local waiting = require("waiting")
 
 local C = ffi.C
 
@@ -53,6 +54,8 @@ local function is_acceptable(typ, value)
   return value >= (typ == C.SHMETRICS_COUNTER and 0 or -math.huge) -- false for NaN
 end
 
+local function do_nothing() end
+
 local function slow_path(metric, method, given, labels)
   local keys = keys_of(labels, metric.label_count)
   local value = tonumber(given or method.default)
@@ -62,8 +65,11 @@ local function slow_path(metric, method, given, labels)
     return perform(refuse, metric, C.SHMETRICS_BAD_VALUE, given, labels)
   elseif method.is_set and metric._options.ends_with_worker and host.in_master() then
     return metric.parent._deferred:add_for_every_worker(function() perform(write, metric, method, value, keys) end)
+  elseif metric._handle or metric.typ ~= C.SHMETRICS_GAUGE or host.in_master() then
+    return perform(write, metric, method, value, keys)
   end
-  return perform(write, metric, method, value, keys)
+  waiting.keep(metric, method, value, keys)
+  return perform(do_nothing, metric) -- registering makes the update
 end
 
 -- So that LuaJIT records a method on a hit. In a trace of a miss, every later hit would be a detour.
