@@ -167,7 +167,7 @@ func (s *Segment) Read(r Record, from int, dst []uint64) error { return s.read(r
 
 func (s *Segment) read(b block, from int, dst []uint64) error {
 	cells := s.cellsOf(b)
-	if from+len(dst) > len(cells) {
+	if from < 0 || from+len(dst) > len(cells) {
 		return damageAt(b.at, "a block has too few cells")
 	}
 	blank := false

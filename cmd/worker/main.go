@@ -64,6 +64,8 @@ func main() {
 }
 
 func run(config prefork.Config, handler *handlerConfig) error {
+	// Its other flags may change from one start to the next.
+	handler.segmentOptions.Program = "worker " + config.Listen
 	onDefaultPath := handler.metrics && !handler.segmentGiven && handler.segment == flagvalue.UsualSegment
 	if onDefaultPath && prefork.IsMaster() {
 		if err := claimDefaultPath(handler.segment); err != nil {

@@ -204,7 +204,7 @@ func TestRelativeSegmentVariableIsRefused(t *testing.T) {
 func TestOnlyANewMasterIsARestart(t *testing.T) {
 	for clearing, countersLeft := range map[string]int{"gauges": 1, "all": 0} {
 		t.Run(clearing, func(t *testing.T) {
-			c := declaring(`c = prometheus:counter("c") g = prometheus:gauge("g")`)
+			c := declaring(`c = prometheus:counter("c") g = prometheus:gauge("g", "", nil, {mode = "shared"})`).in(t.TempDir())
 			c.main = "env SHMETRICS_CLEAR_ON_RESTART=" + clearing + ";"
 			s := start(t, c)
 			s.run(0, `c:inc() g:set(7)`)

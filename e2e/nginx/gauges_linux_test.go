@@ -138,3 +138,50 @@ func TestGaugesAreRightOnceTheSegmentCanBeOpened(t *testing.T) {
 	p.want(0, "g", "k", "pair")
 	p.want(7, "g", "k", "level")
 }
+
+func versionedSite(version string) site {
+	return declaring(`busy = prometheus:gauge("busy") up = prometheus:gauge("up", "", {"peer"})
+		prometheus:gauge("build_info", "", {"version"}):set(1, {"` + version + `"})`)
+}
+
+func TestAKilledWorkersRequestsLeaveADefaultGauge(t *testing.T) {
+	s := start(t, versionedSite("1"))
+	s.run(0, `busy:inc(3)`)
+	s.run(1, `busy:inc(1)`)
+
+	expect.NoError(t, syscall.Kill(s.number("ngx.worker.pid()"), syscall.SIGKILL))
+	s.expectLog("exited on signal 9")
+
+	s.page().want(1, "busy")
+	s.page().want(1, "build_info", "version", "1")
+}
+
+func TestAReloadKeepsAValueAndARestartClearsIt(t *testing.T) {
+	prefix := t.TempDir()
+	s := start(t, versionedSite("1").in(prefix))
+	s.run(0, `up:set(1, {"retired"})`)
+
+	s.reload(versionedSite("2").in(prefix))
+
+	s.page().want(1, "up", "peer", "retired")
+	s.page().want(1, "build_info", "version", "2")
+	s.page().wantCount(1, "build_info")
+
+	s.Stop(syscall.SIGTERM)
+	s.start(versionedSite("3").in(prefix))
+
+	s.page().wantCount(0, "up")
+	s.page().want(1, "build_info", "version", "3")
+	s.page().wantCount(1, "build_info")
+}
+
+func TestAResetBetweenAnotherWorkersIncAndDecEndsAtZero(t *testing.T) {
+	s := start(t, versionedSite("1"))
+	s.run(0, `busy:inc(1)`)
+
+	s.run(1, `busy:reset() busy:inc(1)`)
+	s.run(0, `busy:inc(-1)`)
+	s.run(1, `busy:inc(-1)`)
+
+	s.page().want(0, "busy")
+}

@@ -189,7 +189,7 @@ func TestUpdatesInTheMasterAreMadeOnceForEachLoad(t *testing.T) {
 		initWorker: `prometheus:init_worker()`,
 	}
 	s := start(t, c)
-	s.run(0, `g:inc()`)
+	s.run(0, `g:set(11)`)
 	s.killWorkers()
 	s.runInBothWorkers("")
 	p := s.page()

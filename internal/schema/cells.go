@@ -47,6 +47,7 @@ const (
 	KindDefaultShare = 10 // on a default gauge; tag: a worker's id. A float, then the worker's Program.
 	KindDeclared     = 11 // on a family. A TTL, a MaxSeries and the workers that registered them; see declared.
 	KindLabelsVary   = 12 // on a family; tag: 0. One unused cell. See MarkLabelsVary.
+	KindLevel        = 17 // on a gauge family; tag: 0. No cells. A worker has taken away more than it had added.
 )
 
 // A stripe's padding keeps its values out of any cache line that another block is in.

@@ -31,7 +31,7 @@ func (p *pass) isWithdrawn(e shm.Extension) bool {
 }
 
 // dropEndedShares frees the shares that count no more. It reports whether a live
-// worker has a share that is not zero, which keeps the series from expiring.
+// gauge has a live share that is not zero, which keeps the series from expiring.
 func (p *pass) dropEndedShares(r shm.Record) (hasLiveShare bool) {
 	for _, e := range p.exts {
 		var share [1]uint64
@@ -44,9 +44,7 @@ func (p *pass) dropEndedShares(r shm.Record) (hasLiveShare bool) {
 		}
 	}
 	for _, share := range p.parts.Shares {
-		if p.live.WorkerAlive(share.Worker()) {
-			hasLiveShare = hasLiveShare || share.Number != 0 && !p.parts.Claim.Has(schema.ClaimLasting)
-		} else {
+		if !p.live.WorkerAlive(share.Worker()) {
 			p.retire(r, share)
 		}
 	}
@@ -59,7 +57,7 @@ func (p *pass) dropEndedShares(r shm.Record) (hasLiveShare bool) {
 // counts again if the series turns out to be a level between workers.
 func (p *pass) retire(r shm.Record, share schema.DefaultShare) {
 	ended := p.parts.Ended(share, &p.live)
-	if !ended && p.parts.Claim.Has(schema.ClaimInfo) {
+	if !ended && p.parts.Claim.Has(schema.ClaimInfo) && share.Program == p.parts.Claim.Program() {
 		return
 	}
 	// The worker may have written its share between the reading and its death.

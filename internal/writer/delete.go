@@ -15,6 +15,7 @@ func (f *Family) Delete(key []byte) bool {
 	if err != nil {
 		return false
 	}
+	f.gauge.hasDeleted.Store(true)
 	existed, _ := p.index.Remove(p.storedKey(key))
 	if existed {
 		// A death here leaves the series count high until the next sweep.
@@ -31,6 +32,7 @@ func (f *Family) DeleteMatching(ctx context.Context, match func(values []byte) b
 	if err != nil {
 		return 0
 	}
+	f.gauge.hasDeleted.Store(true)
 	records, _ := p.lists.list(ctx, p.Segment, p.storedID)
 	loop := yield.New(ctx)
 	var key []byte

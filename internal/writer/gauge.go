@@ -41,7 +41,8 @@ const (
 // A gauge's handle becomes writable at its first update, which takes mu. Later
 // updates of the same kind take no lock.
 type gaugeState struct {
-	isDefault atomic.Bool // the family is a default gauge, and no plain shared one
+	isDefault  atomic.Bool // the family is a default gauge, and no plain shared one
+	hasDeleted atomic.Bool // this worker has deleted series of the family
 
 	mu         sync.Mutex
 	holdings   holdings
@@ -58,10 +59,23 @@ func (s *Series) Set(v float64) {
 // TrySet is Set, except that it returns a refusal instead of counting it.
 func (s *Series) TrySet(v float64) schema.Reason {
 	b := s.bound.Load()
-	if b.gauge == setsCell && !b.holding.hasSteps.Load() && b.Update(0, replaceFloat(v)) && (b.RecordLive() || s.keptUpdate(b)) {
+	if b.gauge == setsCell && !b.holding.hasSteps.Load() && b.swapValue(v) && (b.RecordLive() || s.keptUpdate(b)) {
 		return schema.Accepted
 	}
 	return s.lockAndWrite(gaugeUpdate{value: v, isSet: true})
+}
+
+// swapValue sets a binding's cell. It returns false, having changed nothing, if that needs the lock.
+func (b *binding) swapValue(v float64) bool {
+	for {
+		old := b.Load(0)
+		if !b.Writable() || old == schema.Withdrawn {
+			return false
+		}
+		if old == math.Float64bits(v) || b.Swap(0, old, math.Float64bits(v)) {
+			return true
+		}
+	}
 }
 
 // AddGauge adds to a gauge.
@@ -183,6 +197,7 @@ func (s *Series) writeOwnGauge(u gaugeUpdate) schema.Reason {
 		}
 		switch err := write(s, next, u); {
 		case err == nil:
+			h.hasWritten = true
 			return schema.Accepted
 		case !errors.Is(err, errTryAgain):
 			return schema.SegmentFull
@@ -220,7 +235,8 @@ func (s *Series) step(b *binding, u gaugeUpdate) error {
 	h := b.holding
 	part := u.value
 	if !u.isCarried {
-		part = h.unpaired(u.value)
+		part = s.family.unpaired(h, u.value)
+		s.family.markIfLevel(h, u.value)
 	}
 	applied := false
 	if b.gauge == 0 {

@@ -83,8 +83,8 @@ func (s *Series) setBase(b *binding, value float64) error {
 		b.gauge = setsCell
 		return nil
 	}
-	// Programs set zero to declare a series, which must leave what other workers have under way.
-	onlyOwn := value == 0 && !base.claim.Has(schema.ClaimLasting)
+	// Programs first set zero to declare a series, which must leave what other workers have under way.
+	onlyOwn := value == 0 && !b.holding.hasWritten && !base.claim.Has(schema.ClaimLasting)
 	seg := b.attachment
 	parts := schema.GaugePartsOf(seg.Segment, b.record)
 	// A death from here on leaves some shares counting, as if their steps had come after the Set.
@@ -103,13 +103,13 @@ func (s *Series) setBase(b *binding, value float64) error {
 }
 
 // bindDefaultSteps is bindForSteps. Steps go to the worker's share. They go to the
-// base if the series is lasting or has no claim, or if there is no room for a share.
+// base if the series is lasting or has no claim, or if it can have no further share.
 func (s *Series) bindDefaultSteps(b *binding, step float64) (applied bool, err error) {
 	base, err := s.claim(b, schema.ClaimHasShares)
 	if err != nil {
 		return false, err
 	}
-	if base.claim != 0 && !base.claim.Has(schema.ClaimLasting) {
+	if base.claim != 0 && !base.claim.Has(schema.ClaimLasting) && !s.hasManyPrograms(b) {
 		// A death here leaves the series claimed, without the step.
 		failpoint.Here("step/before-share")
 		first := step
@@ -126,4 +126,17 @@ func (s *Series) bindDefaultSteps(b *binding, step float64) (applied bool, err e
 	b.gauge = stepsCell
 	b.holding.overlapped.Store(true) // other workers write the base too
 	return false, nil
+}
+
+// maxSharingPrograms bounds a series' shares. A job whose arguments differ in each
+// run is a new program each time, and so its shares would never end.
+const maxSharingPrograms = 8
+
+// hasManyPrograms reports whether the series has shares of maxSharingPrograms other programs, and none of this one.
+func (s *Series) hasManyPrograms(b *binding) bool {
+	programs := map[schema.Program]bool{}
+	for _, share := range schema.GaugePartsOf(b.attachment.Segment, b.record).Shares {
+		programs[share.Program] = true
+	}
+	return len(programs) >= maxSharingPrograms && !programs[s.family.worker.identity.program]
 }

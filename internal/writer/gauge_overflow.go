@@ -114,7 +114,7 @@ func (s *Series) overflowStep(u gaugeUpdate, earlier float64) {
 		h.noteLocked(-step, 0) // it is noted again when it leaves the overflow series
 	case earlier+step < 0:
 		own := earlier + step
-		dropped := own - h.unpaired(own)
+		dropped := own - f.unpaired(h, own)
 		h.noteLocked(dropped, 0)
 		step -= dropped
 	}

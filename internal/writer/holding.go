@@ -2,6 +2,7 @@ package writer
 
 import (
 	"math"
+	"slices"
 	"sync/atomic"
 
 	"github.com/shmetrics/shmetrics/internal/schema"
@@ -27,13 +28,15 @@ type holding struct {
 	// looks at it after its swap. So no two goroutines store alone at once.
 	overlapped atomic.Bool
 	hasSteps   atomic.Bool // the worker has added to the series, and not only set it
+	isLevel    atomic.Bool // the worker has taken away more than it had added, and has marked the family so
 	// hasLost means that a deletion may have taken some of the net steps. Steps then take the lock.
 	hasLost atomic.Bool
 	kept    float64 // the part of the net steps that the series has, while hasLost
 
-	isMoving bool        // the series is about to be carried to a new file
-	seg      *attachment // nil if the worker has written no record since its last loss
-	record   shm.Record  // that the worker wrote last
+	hasWritten bool        // the worker has updated the series in its present life
+	isMoving   bool        // the series is about to be carried to a new file
+	seg        *attachment // nil if the worker has written no record since its last loss
+	record     shm.Record  // that the worker wrote last
 }
 
 //go:norace
@@ -58,6 +61,9 @@ func (h *holding) note(step float64, isAlone bool) {
 //
 //go:norace
 func (h *holding) swapStep(b *binding, step float64) (isAlone, swapped bool) {
+	if step < 0 && h.net()+step < 0 && !h.isLevel.Load() {
+		return false, false
+	}
 	needsLock := func(sum float64) bool { return sum < 0 && b.gauge == stepsDefaultShare || !b.Writable() }
 	if !h.overlapped.Load() {
 		old := h.alone
@@ -88,6 +94,7 @@ func (h *holding) isAlive(seg *attachment) bool { return h.seg == seg && seg.Ali
 func (h *holding) lose() {
 	h.seg = nil
 	h.kept = 0
+	h.hasWritten = false
 	if !h.hasSteps.Load() {
 		return
 	}
@@ -121,12 +128,36 @@ func (h *holding) enter(b *binding) {
 }
 
 // unpaired returns the part of a step that reaches the series. The rest takes back steps that a deletion has taken already.
-func (h *holding) unpaired(step float64) float64 {
-	// A step that exceeds all the worker's earlier ones is not the second half of a pair.
-	if !h.hasLost.Load() || step >= 0 || plusWithoutRemainder(h.net(), step) < 0 {
-		return step
+func (f *Family) unpaired(h *holding, step float64) float64 {
+	if h.hasLost.Load() && step < 0 && f.mayEndAPair(h, step) {
+		return max(step, 0-h.kept) // never -0
 	}
-	return max(step, -h.kept)
+	return step
+}
+
+// mayEndAPair reports whether a fall may be the second half of a pair whose first half was deleted.
+func (f *Family) mayEndAPair(h *holding, step float64) bool {
+	if plusWithoutRemainder(h.net(), step) < 0 {
+		return false // it exceeds all that the worker has added
+	}
+	// A worker that deletes may go on to recompute the gauge, from rises and falls of any size.
+	if f.gauge.hasDeleted.Load() && step != -1 && plusWithoutRemainder(h.net()-h.kept, step) != 0 {
+		return false
+	}
+	// In a level, such as a queue's length, other workers have taken back this one's rises.
+	p := f.stored.Load()
+	exts, _ := p.Extensions(p.record, nil)
+	return !slices.ContainsFunc(exts, func(e shm.Extension) bool { return e.Kind() == schema.KindLevel })
+}
+
+// markIfLevel tells all workers that the family's steps are no pairs, if this step shows that.
+func (f *Family) markIfLevel(h *holding, step float64) {
+	if step < 0 && !h.isLevel.Load() && plusWithoutRemainder(h.net(), step) < 0 {
+		p := f.stored.Load()
+		// A death here leaves the family unmarked, and the step not made.
+		_, _, _ = p.Extend(p.record, schema.KindLevel, 0, shm.Spec{Priority: shm.Essential})
+		h.isLevel.Store(true)
+	}
 }
 
 // noteLocked notes a step of which only a part has reached the series.

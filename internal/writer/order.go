@@ -95,7 +95,11 @@ func (f *Family) insertInAgreedOrder(seg *attachment) (*schema.Definition, shm.R
 	isRival := func(other *schema.Family) bool { return other.Record != r }
 	isOwnAndRegistered := func(own *schema.Family) bool { return own.Record == r && own.Registered != 0 }
 	if slices.ContainsFunc(orders, isRival) && !slices.ContainsFunc(orders, isOwnAndRegistered) {
-		seg.Delete(r)
+		// Another worker may be adopting it. Its registration clears the idle mark.
+		deleteIf(seg.Segment, r, func() bool {
+			own, err := schema.ReadFamily(seg.Segment, r)
+			return err == nil && own.Registered == 0
+		})
 		return nil, r, shm.ErrGone
 	}
 	return d, r, nil

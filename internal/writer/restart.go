@@ -69,6 +69,7 @@ type clearedFamily struct {
 	*schema.Family
 	// whole means that ClearOnRestart takes the family. Otherwise only the program's default gauges go.
 	whole      bool
+	isUsed     bool // by a live worker of another program
 	keptSeries bool
 }
 
@@ -104,9 +105,10 @@ func (c *clearing) chooseFamilies() {
 	c.families = map[schema.ID]*clearedFamily{}
 	for _, f := range catalog.Families {
 		asked := c.what == ClearAll || c.what == ClearGauges && f.Type == schema.Gauge
-		whole := asked && (f.Program == c.program || f.Program == 0) && !users.Have(f.Record)
+		isUsed := users.Have(f.Record)
+		whole := asked && (f.Program == c.program || f.Program == 0) && !isUsed
 		if whole || f.Type == schema.Gauge && f.Mode == schema.Shared {
-			c.families[f.ID] = &clearedFamily{Family: f, whole: whole}
+			c.families[f.ID] = &clearedFamily{Family: f, whole: whole, isUsed: isUsed}
 		}
 	}
 }
@@ -155,19 +157,22 @@ func (c *clearing) deleteIf(r shm.Record, isStale func() bool) bool {
 
 // isStale reports whether an earlier run of this program left a series, and nobody else holds a part of it.
 func (c *clearing) isStale(f *clearedFamily, r shm.Record) bool {
+	if f.whole {
+		return f.SameRegistration(c.seg)
+	}
 	parts := schema.GaugePartsOf(c.seg, r)
-	if parts.Claim != 0 && parts.Claim.Program() != c.program && !parts.Claim.Has(schema.ClaimLasting) {
+	if parts.Claim.Program() != c.program || parts.Claim.Has(schema.ClaimLasting) || holdsTimeOfWrite(c.seg, r) {
 		return false
 	}
+	hasAdded := parts.Retired != 0
 	for _, share := range parts.Shares {
 		if share.Program != c.program && (share.Number != 0 || c.seg.WorkerAlive(share.Worker())) {
 			return false
 		}
+		hasAdded = hasAdded || share.Number != 0
 	}
-	if f.whole {
-		return f.SameRegistration(c.seg)
-	}
-	return parts.Claim != 0 && !parts.Claim.Has(schema.ClaimLasting) && !holdsTimeOfWrite(c.seg, r)
+	// The series may be a queue that another program has yet to take from. Until then the old shares do not count.
+	return !hasAdded || !f.isUsed
 }
 
 // clockSlack allows for a time that was taken before its series was created, as at the start of a long job.

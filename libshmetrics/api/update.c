@@ -201,7 +201,8 @@ INLINE int set_gauge(struct bound *b, double value)
 {
 	bool lost = false; /* a gauge is one cell however contended, or setting it would have no meaning */
 	struct cells c;
-	bool written = borrow(b, GAUGE_SET, &c) && !GET(b->handle->holding->has_steps) && write_cell(&c, 0, replace, value, &lost);
+	bool written = borrow(b, GAUGE_SET, &c) && !GET(b->handle->holding->has_steps) && cells_load(&c, 0) != WITHDRAWN &&
+		write_cell(&c, 0, replace, value, &lost);
 	return written && is_kept(b, &c) ? SHMETRICS_OK : update_locked(b, GAUGE_SET, value, NULL);
 }
 
@@ -210,9 +211,12 @@ INLINE bool swap_step(const struct bound *b, struct cells *c, double step)
 {
 	if (!borrow(b, GAUGE_ADD, c))
 		return false;
+	const struct holding *h = b->handle->holding;
+	if (step < 0 && SELDOM(holding_net(h) + step < 0) && !GET(h->is_level))
+		return false;
 	for (uint64_t old; cells_load_checked(c, 0, &old);) {
 		double sum = float_from_bits(old) + step;
-		if (SELDOM(old == WITHDRAWN || GET(b->handle->holding->has_lost)))
+		if (SELDOM(old == WITHDRAWN || GET(h->has_lost)))
 			return false;
 		/* This borrows again, since the permission must belong to the same cells. */
 		struct cells again;

@@ -109,6 +109,7 @@ enum search_result {
 #define KIND_DEFAULT_SHARE 10
 #define KIND_EXEMPLAR 5
 #define KIND_HELP 6
+#define KIND_LEVEL 17
 #define KIND_SHARE 2
 #define KIND_STRIPE 1
 #define KIND_USERS 7
@@ -173,6 +174,7 @@ enum reason {
 #define INFO_SUFFIX "_info"
 #define LOG_EVERY 10000000
 #define MAX_NOTES 16
+#define MAX_SHARING_PROGRAMS 8
 #define MAX_TRACKED_KEYS 131072
 #define SETS_CELL 1
 #define STARTS_PER_SWEEP 32

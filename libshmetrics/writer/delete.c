@@ -23,6 +23,7 @@ void delete_series(struct family *f, text values)
 {
 	if (live_record(f))
 		return;
+	f->gauge->has_deleted = true;
 	struct buffer key = {0};
 	record r;
 	append_stored_key(&key, f, values);
@@ -46,6 +47,7 @@ size_t delete_matching(struct family *f, const text *wanted)
 {
 	if (live_record(f))
 		return 0;
+	f->gauge->has_deleted = true;
 	(void)list_series(f);
 	struct segment *s = segment_of(f);
 	struct record_set *records = &f->list.records;

@@ -10,11 +10,13 @@ bool duties_in_calls = true;
  */
 static void rejoin(struct worker *w)
 {
+	uint64_t parents_attachment = w->attachment;
+	uint64_t parents_file = w->seg.hash_key.k0;
 	if (!seg_close_inherited(&w->seg))
 		report_stale_handles(w);
-	forget_gauges(w);
 	w->report.last_warning = 0;
 	keep_up(w);
+	inherit_gauges(w, parents_attachment, w->seg.words && w->seg.hash_key.k0 == parents_file);
 }
 
 /* A sweeper would free what a worker without its locks is allocating, so this cannot wait for the next second. */

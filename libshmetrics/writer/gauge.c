@@ -86,7 +86,9 @@ static error_code bind_for_steps(struct series *s, double step, bool *applied)
 static error_code step(struct series *s, struct gauge_update u)
 {
 	struct holding *h = s->holding;
-	double part = u.is_carried ? u.value : holding_unpaired(h, u.value);
+	double part = u.is_carried ? u.value : unpaired(s->family, h, u.value);
+	if (!u.is_carried)
+		mark_if_level(s->family, h, u.value);
 	bool applied = false;
 	if (s->gauge_access < STEPS_CELL || !cells_writable(&s->target)) {
 		error_code err = bind_for_steps(s, part, &applied);
@@ -111,7 +113,10 @@ enum reason write_own_gauge(struct series *s, struct gauge_update u)
 			return why;
 		err = u.is_set ? set(s, u.value) : step(s, u);
 	}
-	return err ? SEGMENT_FULL : ACCEPTED;
+	if (err)
+		return SEGMENT_FULL;
+	s->holding->has_written = true;
+	return ACCEPTED;
 }
 
 /* Reports whether this worker has written the series in its present life. */

@@ -9,6 +9,8 @@ void choose_default(struct family *f, bool has_no_mode)
 	f->gauge->is_default = f->definition.type == SHMETRICS_GAUGE && has_no_mode && !has_suffix(f->definition.name, text_of(TIMESTAMP_SUFFIX));
 }
 
+static bool is_info(const struct family *f) { return f->gauge->is_default && has_suffix(f->definition.name, text_of(INFO_SUFFIX)); }
+
 static error_code update_claim(struct series *s, struct extension e, uint64_t flags, struct claimed_base *base)
 {
 	struct segment *seg = segment_of(s->family);
@@ -38,7 +40,7 @@ error_code claim(struct series *s, uint64_t flags, struct claimed_base *base)
 		flags = CLAIM_LASTING;
 		if (claim_of(segment_of(f), s->record) == 0)
 			return ERR_NONE;
-	} else if (has_suffix(f->definition.name, text_of(INFO_SUFFIX))) {
+	} else if (is_info(f)) {
 		/* The share comes first, or the series would look as if it had ended. */
 		if (!find_share(s, KIND_DEFAULT_SHARE, 0, &(struct cells){0}, &created))
 			flags |= CLAIM_INFO;
@@ -49,6 +51,24 @@ error_code claim(struct series *s, uint64_t flags, struct claimed_base *base)
 	if (err)
 		return err == ERR_GONE ? err : ERR_NONE;
 	return update_claim(s, e, flags, base);
+}
+
+void inherit_gauges(struct worker *w, uint64_t parents_attachment, bool is_same_file)
+{
+	for (struct family *f = w->families; f; f = f->next) {
+		const struct holdings *all = &f->own_gauge.holdings;
+		for (size_t i = 0; i < all->capacity; i++) {
+			struct holding *h = all->by_key[i];
+			if (!h)
+				continue;
+			record r = h->record;
+			bool inherited = is_same_file && is_info(f) && h->attachment == parents_attachment && !live_record(f) && seg_alive(&w->seg, r);
+			holding_clear(h);
+			if (inherited && !claim(&(struct series){.family = f, .record = r}, 0, &(struct claimed_base){0}))
+				holding_enter(h, w->attachment, r);
+		}
+		steps_forget(&f->own_gauge.overflowed);
+	}
 }
 
 static void zero_cell(struct segment *seg, struct extension e, size_t cell)
@@ -65,8 +85,8 @@ error_code set_base(struct series *s, double value, struct claimed_base *base)
 		return ERR_GONE;
 	if ((base->claim & CLAIM_HAS_SHARES) == 0)
 		return ERR_NONE;
-	/* Programs set zero to declare a series, which must leave what other workers have under way. */
-	bool only_own = value == 0 && !is_lasting(base->claim);
+	/* Programs first set zero to declare a series, which must leave what other workers have under way. */
+	bool only_own = value == 0 && !s->holding->has_written && !is_lasting(base->claim);
 	struct segment *seg = segment_of(s->family);
 	struct gauge_parts parts = gauge_parts_of(seg, s->record);
 	/* A death from here on leaves some shares counting, as if their steps had come after the set. */
@@ -81,14 +101,34 @@ error_code set_base(struct series *s, double value, struct claimed_base *base)
 	return ERR_NONE;
 }
 
-/* Steps go to the worker's share. They go to the base if the series is lasting or has no claim, or if there is no room for a share. */
+/* Reports whether the series has shares of MAX_SHARING_PROGRAMS other programs, and none of this one. */
+static bool has_many_programs(const struct series *s)
+{
+	struct gauge_parts parts = gauge_parts_of(segment_of(s->family), s->record);
+	program_id programs[MAX_SHARING_PROGRAMS];
+	size_t count = 0;
+	bool has_own = false;
+	for (size_t i = 0; i < parts.len; i++) {
+		program_id program = parts.shares[i].program;
+		has_own |= program == s->family->worker->identity.program;
+		size_t known = 0;
+		while (known < count && programs[known] != program)
+			known++;
+		if (known == count && count < LENGTH(programs))
+			programs[count++] = program;
+	}
+	free(parts.shares);
+	return count == LENGTH(programs) && !has_own;
+}
+
+/* Steps go to the worker's share. They go to the base if the series is lasting or has no claim, or if it can have no further share. */
 error_code bind_default_steps(struct series *s, double step, bool *applied)
 {
 	struct claimed_base base;
 	error_code err = claim(s, CLAIM_HAS_SHARES, &base);
 	if (err)
 		return err;
-	if (base.claim != 0 && !is_lasting(base.claim)) {
+	if (base.claim != 0 && !is_lasting(base.claim) && !has_many_programs(s)) {
 		/* A death here leaves the series claimed, without the step. */
 		FAILPOINT("step/before-share");
 		bool created;

@@ -122,7 +122,7 @@ void overflow_step(struct series *s, struct gauge_update u, double earlier)
 	if (h && u.is_carried) {
 		holding_note_locked(h, -step, 0); /* it is noted again when it leaves the overflow series */
 	} else if (h && earlier + step < 0) {
-		double dropped = earlier + step - holding_unpaired(h, earlier + step);
+		double dropped = earlier + step - unpaired(f, h, earlier + step);
 		holding_note_locked(h, dropped, 0);
 		step -= dropped;
 	}

@@ -14,7 +14,6 @@ double plus_without_remainder(double total, double step)
 /* Two orders of labels share their holdings, and must not share a key. */
 uint64_t key_hash(const struct family *f, text values) { return hash_sum(f->worker->key_seed, values) ^ f->definition.id; }
 
-static double net_of(const struct holding *h) { return float_from_bits(load(&h->net)); }
 static void set_has_lost(struct holding *h, bool has_lost) { __atomic_store_n(&h->has_lost, has_lost, __ATOMIC_SEQ_CST); }
 
 bool holding_alive(const struct worker *w, const struct holding *h) { return is_current(w, h->attachment) && seg_alive(&w->seg, h->record); }
@@ -29,9 +28,10 @@ void holding_lose(struct holding *h)
 {
 	h->attachment = 0;
 	h->kept = 0;
-	if (net_of(h) > 0)
+	h->has_written = false;
+	if (holding_net(h) > 0)
 		set_has_lost(h, true);
-	else if (net_of(h) != 0)
+	else if (holding_net(h) != 0)
 		forget(h);
 }
 
@@ -44,20 +44,44 @@ void holding_enter(struct holding *h, uint64_t attachment, record r)
 	h->record = r;
 }
 
-double holding_unpaired(const struct holding *h, double step)
+/* Reports whether a fall may be the second half of a pair whose first half was deleted. */
+static bool may_end_a_pair(const struct family *f, const struct holding *h, double step)
 {
-	/* A step that exceeds all the worker's earlier ones is not the second half of a pair. */
-	if (!h->has_lost || !(step < 0) || plus_without_remainder(net_of(h), step) < 0)
-		return step;
-	return MAX(step, -h->kept);
+	if (plus_without_remainder(holding_net(h), step) < 0)
+		return false; /* it exceeds all that the worker has added */
+	/* A worker that deletes may go on to recompute the gauge, from rises and falls of any size. */
+	if (f->gauge->has_deleted && step != -1 && plus_without_remainder(holding_net(h) - h->kept, step) != 0)
+		return false;
+	/* In a level, such as a queue's length, other workers have taken back this one's rises. */
+	struct extension level = {0};
+	uint64_t seen;
+	if (is_current(f->worker, f->attachment))
+		(void)seg_find_extension(segment_of(f), f->record, KIND_LEVEL, 0, &level, &seen);
+	return level.block.at == 0;
+}
+
+double unpaired(const struct family *f, const struct holding *h, double step)
+{
+	return h->has_lost && step < 0 && may_end_a_pair(f, h, step) ? MAX(step, 0 - h->kept) : step; /* never -0 */
+}
+
+void mark_if_level(struct family *f, struct holding *h, double step)
+{
+	if (!(step < 0) || h->is_level || plus_without_remainder(holding_net(h), step) >= 0 || live_record(f))
+		return;
+	struct extension level;
+	bool created;
+	/* A death here leaves the family unmarked, and the step not made. */
+	(void)seg_extend(segment_of(f), f->record, KIND_LEVEL, 0, &(struct spec){.priority = ESSENTIAL}, &level, &created);
+	__atomic_store_n(&h->is_level, true, __ATOMIC_SEQ_CST);
 }
 
 void holding_note_locked(struct holding *h, double step, double part)
 {
 	holding_note(h, step);
 	h->kept += part;
-	if (h->has_lost && (h->kept < 0 || plus_without_remainder(net_of(h), -h->kept) <= 0)) {
-		holding_note(h, h->kept - net_of(h));
+	if (h->has_lost && (h->kept < 0 || plus_without_remainder(holding_net(h), -h->kept) <= 0)) {
+		holding_note(h, h->kept - holding_net(h));
 		set_has_lost(h, false);
 	}
 }
@@ -102,7 +126,7 @@ static bool prune(const struct worker *w, struct holdings *all)
 		if (!h)
 			continue;
 		bool in_use = __atomic_load_n(&h->handles, __ATOMIC_ACQUIRE) > 0 || h->is_moving || holding_alive(w, h);
-		if (in_use || (net_of(h) > 0 && lost++ < MAX_TRACKED_KEYS)) {
+		if (in_use || (holding_net(h) > 0 && lost++ < MAX_TRACKED_KEYS)) {
 			*place_of(&pruned, h->key) = h;
 			pruned.len++;
 		} else {
@@ -135,11 +159,13 @@ struct holding *add_holding(struct family *f, uint64_t key)
 	return h;
 }
 
+void holding_clear(struct holding *h) { *h = (struct holding){.key = h->key, .handles = h->handles}; }
+
 void holdings_clear(struct holdings *all)
 {
 	for (size_t i = 0; i < all->capacity; i++) {
 		struct holding *h = all->by_key[i];
 		if (h)
-			*h = (struct holding){.key = h->key, .handles = h->handles};
+			holding_clear(h);
 	}
 }

@@ -102,6 +102,8 @@ static void find_orders(struct family *f, struct records *list)
 
 static bool is_registered(const struct segment *s, record r) { return family_cell(s, r, CELL_REGISTERED) != 0; }
 
+static bool is_unregistered(void *segment, record r) { return !is_registered(segment, r); }
+
 /* Returns the family with the latest registration, or else any, or else the zero record. */
 static record latest_of(const struct segment *s, const struct records *families)
 {
@@ -124,7 +126,8 @@ static error_code yield_to_rival(struct family *f, record own, struct records *o
 		has_rival |= !record_equal(orders->items[i], own);
 	if (!has_rival || is_registered(segment_of(f), own))
 		return ERR_NONE;
-	seg_delete(segment_of(f), own);
+	/* Another worker may be adopting it. Its registration clears the idle mark. */
+	(void)delete_if(segment_of(f), own, is_unregistered, segment_of(f));
 	return ERR_GONE;
 }
 

@@ -38,6 +38,7 @@ struct cleared_family {
 	record record;
 	uint64_t stamp;
 	bool whole; /* clear_on_restart takes the family; otherwise only the program's default gauges go */
+	bool is_used; /* by a live worker of another program */
 	bool kept_series;
 };
 
@@ -75,14 +76,15 @@ static void choose_family(void *context, record r)
 	uint64_t stamp = family_cell(c->seg, r, CELL_REGISTERED);
 	uint64_t program = family_cell(c->seg, r, CELL_PROGRAM);
 	bool asked = c->what == CLEAR_ALL || (c->what == CLEAR_GAUGES && d.type == SHMETRICS_GAUGE);
-	bool whole = asked && (program == c->who.program || program == 0) && !others_have(c->seg, r);
-	if (!whole && (d.type != SHMETRICS_GAUGE || d.mode != SHARED))
+	bool may_be_whole = asked && (program == c->who.program || program == 0);
+	if (!may_be_whole && (d.type != SHMETRICS_GAUGE || d.mode != SHARED))
 		return;
+	bool is_used = others_have(c->seg, r);
 	struct cleared_family *families = make_room(c->families, c->len, &c->capacity, sizeof *families);
 	if (!families)
 		return;
 	c->families = families;
-	c->families[c->len++] = (struct cleared_family){d.id, r, stamp, whole, false};
+	c->families[c->len++] = (struct cleared_family){d.id, r, stamp, may_be_whole && !is_used, is_used, false};
 }
 
 static int compare_ids(const void *a, const void *b)
@@ -108,12 +110,15 @@ static bool holds_time_of_write(const struct segment *s, record r)
 
 static bool others_hold_a_part(const struct clearing *c, const struct gauge_parts *g)
 {
-	bool held = g->claim != 0 && claim_program(g->claim) != c->who.program && !is_lasting(g->claim);
-	for (size_t i = 0; !held && i < g->len; i++) {
+	bool has_added = g->retired != 0;
+	for (size_t i = 0; i < g->len; i++) {
 		const struct default_share *share = &g->shares[i];
-		held = share->program != c->who.program && (share->number != 0 || seg_worker_alive(c->seg, share->e.tag));
+		if (share->program != c->who.program && (share->number != 0 || seg_worker_alive(c->seg, share->e.tag)))
+			return true;
+		has_added |= share->number != 0;
 	}
-	return held;
+	/* The series may be a queue that another program has yet to take from. Until then the old shares do not count. */
+	return has_added && c->family->is_used;
 }
 
 /* Reports whether an earlier run of this program left a series, and nobody else holds a part of it. */
@@ -121,14 +126,12 @@ static bool is_stale(const struct clearing *c, record r)
 {
 	if (!c->family) /* a kill can leave series that have no family */
 		return c->what == CLEAR_ALL && find_family(c->seg, c->id).at == 0;
-	struct gauge_parts parts = gauge_parts_of(c->seg, r);
-	bool held = others_hold_a_part(c, &parts);
-	free(parts.shares);
-	if (held)
-		return false;
 	if (c->family->whole)
 		return same_registration(c);
-	return parts.claim != 0 && !is_lasting(parts.claim) && !holds_time_of_write(c->seg, r);
+	struct gauge_parts parts = gauge_parts_of(c->seg, r);
+	bool stale = claim_program(parts.claim) == c->who.program && !is_lasting(parts.claim) && !holds_time_of_write(c->seg, r) && !others_hold_a_part(c, &parts);
+	free(parts.shares);
+	return stale;
 }
 
 static bool series_is_due(void *context, record r) { return is_stale(context, r) && still_restart(context); }

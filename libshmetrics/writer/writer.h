@@ -175,6 +175,8 @@ struct holding {
 	uint64_t net;   /* a float: the worker's net steps since its last set; any thread changes it without the lock */
 	bool has_steps; /* the worker has added to the series, and not only set it */
 	bool has_lost;  /* a deletion may have taken some of the net steps, so steps take the lock */
+	bool is_level;  /* the worker has taken away more than it had added, and has marked the family so */
+	bool has_written; /* the worker has updated the series in its present life */
 	bool is_moving; /* the series is about to be carried to a new file */
 	double kept;    /* the part of the net steps that the series has, while has_lost */
 	uint64_t key;
@@ -189,6 +191,8 @@ struct holdings {
 	struct holding **by_key;
 	size_t len, capacity;
 };
+
+static inline double holding_net(const struct holding *h) { return float_from_bits(load(&h->net)); }
 
 static inline void holding_note(struct holding *h, double step)
 {
@@ -206,11 +210,14 @@ void holding_lose(struct holding *h);
 /* Makes a record the one that the worker writes. */
 void holding_enter(struct holding *h, uint64_t attachment, record r);
 /* Returns the part of a step that reaches the series. The rest takes back steps that a deletion has taken already. */
-double holding_unpaired(const struct holding *h, double step);
+double unpaired(const struct family *f, const struct holding *h, double step);
+/* Tells all workers that the family's steps are no pairs, if this step shows that. */
+void mark_if_level(struct family *f, struct holding *h, double step);
 /* Notes a step of which only a part has reached the series. */
 void holding_note_locked(struct holding *h, double step, double part);
 void holding_note_set(struct holding *h, double value);
-/* Forgets all that a parent process has written. */
+/* These forget all that was written. */
+void holding_clear(struct holding *h);
 void holdings_clear(struct holdings *all);
 /* Adds a step, and takes what is only a rounding error for zero. NaN too, which no later step could cancel. */
 double plus_without_remainder(double total, double step);
@@ -276,6 +283,7 @@ static inline size_t bucket_of(const struct bucket_index *x, double value)
 /* What a worker remembers of its own writes to a gauge family. */
 struct gauge_state {
 	bool is_default; /* the family is a default gauge, and no plain shared one */
+	bool has_deleted; /* this worker has deleted series of the family */
 	struct holdings holdings;
 	struct overflowed_steps overflowed;
 };
@@ -433,6 +441,8 @@ struct claimed_base {
 void choose_default(struct family *f, bool has_no_mode);
 /* Makes this worker's program the series' last writer, and sets flags in its claim. */
 error_code claim(struct series *s, uint64_t flags, struct claimed_base *base);
+/* Forgets a parent's gauges, but gives the child a share in the infos that the parent wrote, so that they outlive the parent. */
+void inherit_gauges(struct worker *w, uint64_t parents_attachment, bool is_same_file);
 /* Makes the page show value. */
 error_code set_base(struct series *s, double value, struct claimed_base *base);
 /* Points a handle at the cell that takes this worker's steps. A share that it creates has the step applied already. */

@@ -41,7 +41,7 @@ var cSteps = map[string]cStep{
 		}},
 	"restart": {prepare: "open path=PATH.own; declare g gauge k; set g a 1; close", act: "open path=PATH.own clear=3 run=1"},
 	"grow":    {prepare: "open path=PATH size=1048576", act: "flood c_total 40 8000"},
-	"move": {prepare: "open path=PATH.own; " + declareInC + "; " + writeVictimInC + "; set g set 1", act: "keepup",
+	"move": {prepare: "open path=PATH.own; " + declareInC + "; " + writeVictimInC + "; set g set 1; add g level -1", act: "keepup",
 		between: func(t *testing.T, path string) {
 			expect.NoError(t, os.Remove(path+".own"))
 			expect.NoError(t, os.Link(path, path+".own"))

@@ -156,6 +156,7 @@ var steps = map[string]step{
 		*w = *newWorld(shared+".own", "")
 		writeVictim(w)
 		w.gauge.WithLabelValues("only set").Set(1)
+		w.gauge.WithLabelValues("level").Dec()
 		metrics.Must(0, os.Remove(w.reg.Path()))
 		metrics.Must(0, os.Link(shared, w.reg.Path()))
 	}, act: func(w *world) { testseg.FamilyOf(w.gauge).Worker().KeepUp() }},

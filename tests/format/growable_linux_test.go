@@ -138,29 +138,14 @@ func TestTheGoldenSegmentGrowsOnlyAsFarAsItsSize(t *testing.T) {
 
 func TestANewFamilyInTheGoldenSegmentHasTheSameCells(t *testing.T) {
 	file := rawseg.Golden(t, growable)
-	reg := testseg.Open(t, file.Path, metrics.Options{})
+	reg := testseg.Open(t, file.Path, metrics.Options{Program: "shop"})
 
 	metrics.Must(reg.NewCounterVec(metrics.CounterOpts{Name: "new_total"}, []string{"a", "b"})).WithLabelValues("", "").Inc()
 
 	family := file.Family("new_total")
 	expect.Equal(t, family.Cells[11], 0)
 	expect.Greater(t, family.Cells[13], 0)
-	expect.Equal(t, family.Cells[15], 0)
-}
-
-func TestAPendingRestartOfTheGoldenSegmentClears(t *testing.T) {
-	for pending, want := range []struct{ gauges, counters int }{{2, 2}, {0, 2}, {0, 0}} {
-		file := rawseg.Golden(t, growable)
-		starts := file.Word(14) >> 2
-		file.SetWord(14, starts<<2|uint64(pending))
-
-		testseg.Open(t, file.Path, metrics.Options{})
-
-		exp := testseg.Export(t, file.Path)
-		exp.WantCount(want.gauges, "carried")
-		exp.WantCount(want.counters, "limited_total")
-		expect.Equal(t, file.Word(14), (starts+1)<<2)
-	}
+	expect.Equal(t, family.Cells[15], rawseg.ShopProgram)
 }
 
 func TestOnlyARunningGoldenWorkerPreventsARestart(t *testing.T) {

@@ -1,9 +1,11 @@
 package gauge
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
+	"github.com/shmetrics/shmetrics/internal/testutil/ctest"
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/metrics"
@@ -284,20 +286,6 @@ func TestClearOnRestartLeavesAMetricThatALiveProgramHas(t *testing.T) {
 	})
 }
 
-func TestStepsInFlightKeepASeriesFromExpiring(t *testing.T) {
-	inEveryHost(t, metrics.GaugeOpts{Name: "g", TTL: time.Minute}, func(t *testing.T, s *server) {
-		w := s.start("shop")
-		w.add("held", 1)
-		w.set("idle", 1)
-		s.sweep()
-
-		testseg.Sweep(t, s.path, time.Hour)
-
-		s.wantSeries(1)
-		s.want(1, "held")
-	})
-}
-
 func TestADefaultGaugeIsCarriedToANewFile(t *testing.T) {
 	inEveryHost(t, defaultGauge, func(t *testing.T, s *server) {
 		first := s.start("shop")
@@ -332,4 +320,97 @@ func TestASeriesThatBecomesAQueueDuringAMoveIsCarriedOnce(t *testing.T) {
 
 		s.want(13, "a")
 	})
+}
+
+func TestAPairEndsAtZeroThroughAnExpiry(t *testing.T) {
+	inEveryHost(t, metrics.GaugeOpts{Name: "g", TTL: time.Minute}, func(t *testing.T, s *server) {
+		w := s.start("shop")
+		w.add("a", 1)
+		s.sweep()
+		testseg.Sweep(t, s.path, time.Hour)
+		s.WantCount(0, "g")
+
+		w.add("a", -1)
+
+		s.want(0, "a")
+	})
+}
+
+func TestALaterSetOfZeroEmptiesTheGauge(t *testing.T) {
+	inEveryHost(t, defaultGauge, func(t *testing.T, s *server) {
+		flusher := s.start("shop")
+		flusher.set("a", 0)
+		s.start("shop").add("a", 5)
+
+		flusher.set("a", 0)
+
+		s.want(0, "a")
+	})
+}
+
+func TestAProducersRestartBeforeTheFirstTakeKeepsTheQueue(t *testing.T) {
+	inEveryHost(t, defaultGauge, func(t *testing.T, s *server) {
+		consumer := s.start("consumer")
+		producer := s.start("producer")
+		producer.add("a", 5)
+		producer.kill()
+		s.start("producer")
+
+		consumer.add("a", -2)
+
+		s.want(3, "a")
+	})
+}
+
+func TestClearOnRestartTakesWhatAnEarlierCommandLineSet(t *testing.T) {
+	inEveryHost(t, defaultGauge, func(t *testing.T, s *server) {
+		earlier := s.start("shop-v1")
+		earlier.set("a", 4)
+		earlier.kill()
+		s.start("shop-v2").kill()
+
+		s.startWith(metrics.Options{Program: "shop-v2", ClearOnRestart: metrics.ClearGauges})
+
+		s.WantCount(0, "g")
+	})
+}
+
+func TestJobsThatNeverReturnDoNotFillTheSegment(t *testing.T) {
+	for _, gauge := range []metrics.GaugeOpts{defaultGauge, buildInfo} {
+		inEveryHost(t, gauge, func(t *testing.T, s *server) {
+			runs := 0
+			usedAfter := func(more int) int64 {
+				for range more {
+					runs++
+					job := s.start(fmt.Sprint("import-", runs))
+					job.add("a", 0)
+					if gauge.Name == defaultGauge.Name {
+						job.add("a", 1)
+					}
+					job.kill()
+				}
+				return testseg.Sweep(t, s.path, 0)
+			}
+			before := usedAfter(9)
+
+			after := usedAfter(3)
+
+			expect.Equal(t, after, before)
+			if gauge.Name == defaultGauge.Name {
+				s.want(12, "a")
+			}
+		})
+	}
+}
+
+func TestAnInfoOutlivesTheParentOfADaemon(t *testing.T) {
+	path := testseg.Path(t)
+	daemon := ctest.Start(t)
+	daemon.Do("open path=%s; declare build_info gauge k; set build_info v1 1; fork", ctest.List(path))
+
+	daemon.Kill() // the parent
+	daemon.Do("keepup")
+
+	testseg.Sweep(t, path, 0)
+	testseg.Export(t, path).Want(1, "build_info", "k", "v1")
 }

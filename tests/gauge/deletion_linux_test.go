@@ -22,7 +22,7 @@ func (s *server) wantAll(value float64) {
 	samples := s.Page().Samples(s.gauge.Name)
 	expect.NotEqual(s.t, len(samples), 0)
 	for _, sample := range samples {
-		expect.Equal(s.t, sample.Value, value)
+		expect.Equal(s.t, fmt.Sprint(sample.Value), fmt.Sprint(value)) // as text, which tells -0 from 0
 	}
 }
 
@@ -132,5 +132,66 @@ func TestTheSweeperDeletesASeriesWhoseOtherWorkerHasDied(t *testing.T) {
 		killed.kill()
 
 		s.wantSeries(0)
+	})
+}
+
+func TestDeletingAnEmptyQueueLosesNothing(t *testing.T) {
+	for _, mode := range []metrics.GaugeMode{metrics.Default, metrics.Shared, metrics.LiveSum} {
+		inEveryHost(t, metrics.GaugeOpts{Name: "g", Mode: mode}, func(t *testing.T, s *server) {
+			first := s.start("shop")
+			second := s.start("shop")
+			first.add("a", 1)
+			second.add("a", -1)
+
+			second.delete("a")
+			second.add("a", 1)
+			first.add("a", -1)
+
+			s.want(0, "a")
+		})
+	}
+}
+
+func TestARecomputedGaugeKeepsItsFalls(t *testing.T) {
+	inEveryMode(t, 0, func(t *testing.T, s *server) {
+		w := s.start("shop")
+		w.add("a", 100)
+
+		w.reset()
+		w.add("a", -30)
+		w.add("a", 100)
+
+		s.wantAll(70)
+	})
+}
+
+func TestOverlappingPairsOfAnySizeEndAtZero(t *testing.T) {
+	inEveryHost(t, defaultGauge, func(t *testing.T, s *server) {
+		w := s.start("shop")
+		w.add("a", 200)
+		w.add("a", 300)
+
+		s.start("shop").reset()
+		w.add("a", -200)
+		w.add("a", -300)
+
+		s.want(0, "a")
+	})
+}
+
+func TestASetAfterAWithdrawalIsCarriedToANewFile(t *testing.T) {
+	inEveryHost(t, metrics.GaugeOpts{Name: "g", Mode: metrics.LiveSum}, func(t *testing.T, s *server) {
+		other := s.start("shop")
+		other.set("a", 1)
+		w := s.start("shop")
+		w.set("a", 5)
+		w.withdraw("a")
+		w.set("a", 7)
+
+		s.removeFile()
+		w.keepUp()
+		other.keepUp()
+
+		s.want(8, "a")
 	})
 }

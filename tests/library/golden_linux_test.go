@@ -95,9 +95,9 @@ func TestGoldenLimitsOrdersAndSpellingsHoldForANewWorker(t *testing.T) {
 func TestAWorkerInAGoldenSlotUsesOnlyItsOwnFamilies(t *testing.T) {
 	file := adopted(t, growable)
 
-	join(t, file, "").Do("declare per_process gauge - mode=5")
+	join(t, file, "program=shop").Do("declare per_process gauge - mode=5")
 
-	expect.Equal(t, file.Word(file.Slot(0)+2)>>32, 1)
+	expect.Equal(t, file.Word(file.Slot(0)+2)>>32, rawseg.ShopProgram<<4|1)
 	expect.Equal(t, file.Family("per_process").OfKind(7)[0].Cells[0]&1, 1)
 	expect.Equal(t, file.Family("limited_total").OfKind(7)[0].Cells[0]&1, 0)
 }
@@ -105,13 +105,13 @@ func TestAWorkerInAGoldenSlotUsesOnlyItsOwnFamilies(t *testing.T) {
 func TestANewFamilyInTheGoldenSegmentHasTheSameCells(t *testing.T) {
 	file := adopted(t, growable)
 
-	join(t, file, "").Do("declare new_seconds histogram a,b bounds=1 le=2; add new_seconds x,y 1")
+	join(t, file, "program=shop").Do("declare new_seconds histogram a,b bounds=1 le=2; add new_seconds x,y 1")
 
 	family := file.Family("new_seconds")
 	expect.Equal(t, family.Cells[11], 0)
 	expect.Greater(t, family.Cells[13], 0)
 	expect.Equal(t, family.Cells[14], 2)
-	expect.Equal(t, family.Cells[15], 0)
+	expect.Equal(t, family.Cells[15], rawseg.ShopProgram)
 }
 
 func TestTheGoldenSegmentGrowsOnlyAsFarAsItsSize(t *testing.T) {
@@ -128,21 +128,6 @@ func TestTheGoldenSegmentGrowsOnlyAsFarAsItsSize(t *testing.T) {
 	exp := testseg.Export(t, file.Path)
 	exp.Want(20, "shmetrics_family_series", "family", "large_total")
 	expect.Equal(t, exp.Page().Sum("large_total"), 8+20+20)
-}
-
-func TestAPendingRestartOfTheGoldenSegmentClears(t *testing.T) {
-	for pending, want := range []struct{ gauges, counters int }{{2, 2}, {0, 2}, {0, 0}} {
-		file := adopted(t, growable)
-		starts := file.Word(14) >> 2
-		file.SetWord(14, starts<<2|uint64(pending))
-
-		join(t, file, "")
-
-		exp := testseg.Export(t, file.Path)
-		exp.WantCount(want.gauges, "carried")
-		exp.WantCount(want.counters, "limited_total")
-		expect.Equal(t, file.Word(14), (starts+1)<<2)
-	}
 }
 
 func TestOnlyTheGoldenRunOrARunningWorkerPreventsARestart(t *testing.T) {

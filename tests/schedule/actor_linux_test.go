@@ -164,7 +164,7 @@ func (a *actorState) register(newDefinition, swapLabels bool) {
 	gauge(metrics.GaugeOpts{Name: followed})
 	gauge(metrics.GaugeOpts{Name: live, Mode: metrics.LiveSum, TTL: ttl})
 	gauge(metrics.GaugeOpts{Name: paired, Mode: metrics.LiveSum, TTL: ttl, MaxSeries: 2})
-	gauge(metrics.GaugeOpts{Name: pairedDefault, TTL: ttl, MaxSeries: 2})
+	gauge(metrics.GaugeOpts{Name: pairedDefault, MaxSeries: 2})
 	gauge(metrics.GaugeOpts{Name: pairedShared, Mode: metrics.Shared, MaxSeries: 2})
 	h := metrics.Must(reg.NewHistogramVec(metrics.HistogramOpts{Name: histogram, Buckets: []float64{1}}, one))
 	a.declare(h, oneValue, func(values []string, v float64) { h.WithLabelValues(values...).Observe(v) })

@@ -54,7 +54,7 @@ func (c *cActor) register(newDefinition, swapLabels bool, program int, onRestart
 	declare(followed, "gauge", two, "")
 	declare(live, "gauge", two, "mode=1 "+expires)
 	declare(paired, "gauge", two, "mode=1 max=2 "+expires)
-	declare(pairedDefault, "gauge", two, "max=2 "+expires)
+	declare(pairedDefault, "gauge", two, "max=2")
 	declare(pairedShared, "gauge", two, "mode=6 max=2")
 	declare(histogram, "histogram", "k", "bounds=1")
 	for _, key := range keys {

@@ -114,7 +114,7 @@ func (d *driver) start(index, pause int) {
 	a := &actor{index: index, spelling: cActor{path: d.path}, program: index % d.programs, mayHaveLost: map[string]bool{}}
 	d.model.followed.programs[index] = a.program
 	if !slices.ContainsFunc(d.liveActors(), func(other *actor) bool { return other.program == a.program }) {
-		d.model.followed.restart(a.program)
+		d.model.followed.restart(a.program, d.programs == 1)
 	}
 	if d.random.IntN(2) == 0 {
 		d.history = append(d.history, fmt.Sprintf("actor %d is in C", index))

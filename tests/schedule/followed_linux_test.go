@@ -30,11 +30,14 @@ type gaugeOutcome struct {
 	claim   int           // the program that wrote it last
 	// sharedBy says which programs may have a share in it.
 	sharedBy [maxPrograms]bool
+	// wrote says which actors have finished a write of it. Their Set(0) is no declaration.
+	wrote [maxActors]bool
 	// stale means that the claim's program has been gone since the last write. doomed means that its restart must delete the series.
 	stale, doomed bool
 
 	isRunning [maxActors]bool // the actor has finished clearing
 	applied   [maxActors]bool // the actor's unfinished command has taken effect
+	writing   [maxActors]bool // that effect was a write of the series in its present life
 	// toZero has, for each actor that is setting the series, whose shares it has yet to zero.
 	toZero [maxActors][maxActors]bool
 }
@@ -171,6 +174,7 @@ func (m *followedModel) afterWrite(o gaugeOutcome, actor int) []gaugeOutcome {
 	}
 	written := o
 	written.applied[actor] = true
+	written.writing[actor] = true
 	if c.verb == "add" { // a step of a bound series leaves the claim alone
 		written.byActor[actor] += c.step
 		return []gaugeOutcome{claimed, written}
@@ -181,7 +185,7 @@ func (m *followedModel) afterWrite(o gaugeOutcome, actor int) []gaugeOutcome {
 	written.base = c.step
 	written.stale = false
 	for other, share := range o.byActor {
-		written.toZero[actor][other] = share != 0 && (c.step != 0 || other == actor)
+		written.toZero[actor][other] = share != 0 && (c.step != 0 || o.wrote[actor] || other == actor)
 	}
 	return []gaugeOutcome{written}
 }
@@ -192,15 +196,16 @@ func (m *followedModel) afterZeroing(o gaugeOutcome, actor int) (states []gaugeO
 	if c.verb != "set" {
 		return nil
 	}
+	zeroesAll := c.step != 0 || o.wrote[actor]
 	for other := range maxActors {
-		if c.step != 0 || other == actor {
+		if zeroesAll || other == actor {
 			next := o
 			next.byActor[other] = 0
 			next.toZero[actor][other] = false
 			states = append(states, next)
 		}
 	}
-	return append(states, withoutDead(o, func(deadShare) bool { return c.step != 0 })...)
+	return append(states, withoutDead(o, func(deadShare) bool { return zeroesAll })...)
 }
 
 // advance adds every state that the running commands can lead to.
@@ -231,10 +236,10 @@ func (m *followedModel) change(fn func(key string, o *gaugeOutcome) bool) {
 	}
 }
 
-// restart notes that an actor starts while its program has no other.
-func (m *followedModel) restart(program int) {
+// restart notes that an actor starts while its program has no other. isAlone says that there is no other program.
+func (m *followedModel) restart(program int, isAlone bool) {
 	m.change(func(key string, o *gaugeOutcome) bool {
-		o.doomed = o.doomed || o.claim == program && !o.sharedBy[1-program]
+		o.doomed = o.doomed || o.claim == program && !o.sharedBy[1-program] && (isAlone || !o.sharedBy[program])
 		for actor := range maxActors {
 			o.doomed = o.doomed && !m.writes(actor, key)
 		}
@@ -246,6 +251,8 @@ func (m *followedModel) finish(actor int) {
 	c := m.running[actor]
 	m.change(func(key string, o *gaugeOutcome) bool {
 		isDone := o.applied[actor] || !c.mustApply(seriesID{family: followed, key: key})
+		o.wrote[actor] = o.wrote[actor] || o.writing[actor]
+		o.writing[actor] = false
 		o.applied[actor] = false
 		return isDone && o.isRunning[actor] && o.toZero[actor] == [maxActors]bool{}
 	})
@@ -258,6 +265,8 @@ func (m *followedModel) kill(actor int) {
 		}
 		o.byActor[actor] = 0
 		o.isRunning[actor] = false
+		o.wrote[actor] = false
+		o.writing[actor] = false
 		o.applied[actor] = false
 		o.toZero[actor] = [maxActors]bool{}
 		for setter := range o.toZero {

@@ -17,8 +17,8 @@ const (
 	live      = "live"     // LiveSum, with a TTL
 	followed  = "followed" // a default gauge
 	// In these three every Inc gets its Dec. They have a MaxSeries.
-	paired        = "paired"         // LiveSum, with a TTL
-	pairedDefault = "paired_default" // with a TTL
+	paired        = "paired" // LiveSum, with a TTL
+	pairedDefault = "paired_default"
 	pairedShared  = "paired_shared"
 )
 

@@ -88,22 +88,11 @@ local function read_file(path)
   return content or ""
 end
 
-local function master_pid()
-  local ok, pid = pcall(function() return require("ngx.process").get_master_pid() end)
-  return ok and pid or nil
-end
-
----Names this nginx by its configuration file. Its workers' command lines are those of every other nginx.
----@return string
-function host.program()
-  return "nginx " .. host.config_file()
-end
-
 ---Returns a number that names this worker's master, through all its reloads.
 ---@return ffi.cdata* a uint64_t
 function host.run_id()
-  local master = master_pid()
-  if not master then
+  local ok, master = pcall(function() return require("ngx.process").get_master_pid() end)
+  if not ok or not master then
     return 0ULL -- the library then goes by whether any worker is alive
   end
   -- The pid alone repeats, above all in containers. The start time is the 20th field after the name.

@@ -55,7 +55,7 @@ local function max_size_of(settings)
 end
 
 local function try_open(settings, registry)
-  settings.program = variable("SHMETRICS_PROGRAM") or host.program() -- keeps the string alive
+  settings.program = variable("SHMETRICS_PROGRAM") or "nginx " .. host.config_file() -- keeps the string alive
   local config = library.new_struct("shmetrics_config", {
     options = {
       path = text(settings.path),

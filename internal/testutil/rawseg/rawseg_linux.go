@@ -202,3 +202,6 @@ func (r Record) OfKind(kind uint64) (found []Extension) {
 	}
 	return found
 }
+
+// ShopProgram is the number of the program named "shop", worked out by the rule in docs/format.md.
+const ShopProgram = 72514065
