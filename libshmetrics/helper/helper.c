@@ -55,10 +55,10 @@ static bool has_ended(int pid)
 }
 
 /* Adds to a helper's failure that a hard limit on address space is the likely cause, if it is. */
-static error_code blame_address_limit(const struct segment *s, shmetrics_error *error)
+static error_code blame_address_limit(int64_t mapped, shmetrics_error *error)
 {
 	struct rlimit limit;
-	uint64_t needed = (uint64_t)(HELPER_ADDRESS_SPACE + 2 * s->ceiling);
+	uint64_t needed = (uint64_t)(HELPER_ADDRESS_SPACE + mapped);
 	if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_max >= needed)
 		return ERR_OTHER;
 	return wrap(error, "the hard limit on address space (ulimit -v, LimitAS, limit-as) is %llu MiB, and the helper needs up to %llu",
@@ -116,7 +116,7 @@ error_code helper_ensure(struct helper *h, const struct segment *s, bool was_sil
 	bool failed = ended && (last_words_line(&h->child.words).len > 0 || (!h->seen_running && !running.any));
 	if (failed && !(running.any && socket->listens)) {
 		explain_end(&h->child, program, error);
-		return blame_address_limit(s, error);
+		return blame_address_limit(2 * s->ceiling, error);
 	}
 	if (!running.any) {
 		socket->listens = false; /* it may be a helper of an earlier file */
@@ -138,8 +138,10 @@ error_code helper_run(const struct helper *h, const char *task, const char *segm
 	error_code err = find_helper(h->given, program, error);
 	if (!err)
 		err = spawn(arguments, true, &child, error);
-	if (!err && child.status != 0)
-		err = explain_end(&child, program, error);
+	if (!err && child.status != 0) {
+		explain_end(&child, program, error);
+		err = blame_address_limit(0, error);
+	}
 	last_words_forget(&child.words);
 	return err;
 }

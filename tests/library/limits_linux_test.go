@@ -77,3 +77,11 @@ func TestAChildThatJoinsLateCountsWhatItDroppedAndHasRightGauges(t *testing.T) {
 	exp.Want(0, "level", "k", "a")
 	exp.Want(7, "level", "k", "b")
 }
+
+func TestAHardLimitIsNamedWhenTheHelperCannotCheckAFile(t *testing.T) {
+	w := openLimited(t, beforeReboot(t), 500<<20, 500<<20)
+
+	log := w.Ask("log")
+
+	expect.Contains(t, log, "the hard limit on address space (ulimit -v, LimitAS, limit-as) is 500 MiB")
+}
