@@ -22,7 +22,7 @@ lib-only:
 
 # The worker that internal/testutil/ctest drives.
 $(LIB_OUT)/actor: $(wildcard libshmetrics/*.h libshmetrics/*/*.[ch])
-	$(CC) $(LIB_FLAGS) $(CFLAGS) -Werror -DSHMETRICS_FAILPOINTS -pthread -o '$@' $(LIB_SOURCES) $(wildcard libshmetrics/test/*.c)
+	$(CC) $(LIB_FLAGS) $(CFLAGS) -Werror -DSHMETRICS_FAILPOINTS -pthread -Wl,--wrap=clock_gettime -o '$@' $(LIB_SOURCES) $(wildcard libshmetrics/test/*.c)
 
 lint-c:
 	printf '%s\n' libshmetrics/*/*.c | xargs -P 2 -n 8 sh -c 'clang-tidy-14 --quiet "$$@" -- $(LIB_FLAGS) -Wconversion -Wshadow -DSHMETRICS_FAILPOINTS' sh

@@ -206,7 +206,7 @@ enum {
 	SHMETRICS_SHARED = 6       /* one value, which outlives workers and restarts */
 };
 
-/* Whose spelling a histogram's le labels have. Zero leaves it as it is. */
+/* Whose spelling a histogram's le labels have, or a summary's quantile labels. Zero leaves it as it is. */
 enum { SHMETRICS_LE_NGINX_LUA = 1, SHMETRICS_LE_PYTHON = 2 };
 
 typedef struct {
@@ -216,6 +216,11 @@ typedef struct {
 	int gauge_mode;
 	int le_spelling;
 	int replace; /* another metric of this registry that has the name is replaced, instead of an error */
+	/* The ranks of a summary's quantiles, each from 0 to 1. The latest registration's hold for all workers. */
+	const double *quantiles;
+	size_t quantile_count;
+	double max_age;      /* seconds for which an observation counts in the quantiles; zero is 600 */
+	int64_t age_buckets; /* the steps in which observations leave that window; zero is 5 */
 } shmetrics_metric_config;
 
 int shmetrics_register_with(shmetrics_registry registry, const shmetrics_metric_config *config,

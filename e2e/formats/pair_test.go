@@ -115,7 +115,7 @@ func (p *registryPair) addGauge(o metrics.Opts, labels []string, mode metrics.Ga
 }
 
 func (p *registryPair) addSummary(o metrics.Opts, labels []string) *familyPair {
-	ours := metrics.Must(p.ours.NewSummaryVec(metrics.SummaryOpts(o), labels))
+	ours := metrics.Must(p.ours.NewSummaryVec(metrics.SummaryOpts{Name: o.Name, Help: o.Help, ConstLabels: o.ConstLabels}, labels))
 	theirs := prometheus.NewSummaryVec(prometheus.SummaryOpts{Name: o.Name, Help: o.Help, ConstLabels: o.ConstLabels}, labels)
 	return p.add(o.Name, theirs, &familyPair{labels: labels, ours: vecOf(ours), theirs: vecOf(theirs), write: func(raw, repaired []string, u update) {
 		ours.WithLabelValues(raw...).Observe(u.value)

@@ -30,11 +30,11 @@ func (p *pass) addSegments(pl *plan) error {
 
 // setLayout works out a family's samples once, for all its series.
 func (p *pass) setLayout(f *schema.Family) {
-	p.layout = sample.AppendLayout(p.layout[:0], f.Type, f.Bounds)
+	p.layout = sample.AppendFamilyLayout(p.layout[:0], f)
 	p.bounds = p.bounds[:0]
 	for _, s := range p.layout {
 		var text []byte
-		if s.Kind == sample.Bucket {
+		if s.Kind.Label() != "" {
 			text = remotewrite.BoundText(s.Bound)
 			if own, has := sample.OwnSpelling(f, s); has {
 				text = []byte(own)

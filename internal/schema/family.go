@@ -61,6 +61,8 @@ type Settings struct {
 	MaxBuckets int // of a native histogram's series
 	// LabelsVary has the registration call MarkLabelsVary. It is never read back.
 	LabelsVary bool
+	// Quantiles are those that a summary's registration asks for. They are read back as StoredQuantiles.
+	Quantiles *Quantiles
 }
 
 // Cells returns the settings by their cells' numbers, with the registration's stamp.
@@ -144,6 +146,8 @@ type Family struct {
 	Refusals    [Reasons]uint64
 	// BoundSpelling is a setting that no Go worker writes.
 	BoundSpelling BoundSpelling
+	// StoredQuantiles are a summary's.
+	StoredQuantiles StoredQuantiles
 	// HiddenBy is the later family that has one of this one's names, and hides it.
 	HiddenBy *Family
 	// Variants are the shown families that have this one's name, this one included, with
@@ -209,6 +213,9 @@ func (f *Family) RefreshCells(seg *shm.Segment) error {
 	copy(f.Refusals[1:], cells[Reason(1).Cell():])
 	f.Limit = f.limit.Read(seg, f.Name)
 	f.Settings = f.Limit.Apply(amongLiveWorkers(seg, f.Record, f.Settings))
+	if f.Type == Summary {
+		_ = f.StoredQuantiles.Refresh(seg, f.Record) // the sum and the count are right without them
+	}
 	return nil
 }
 

@@ -30,6 +30,7 @@ type Value struct {
 	Hidden    bool
 	Native    Native
 	Exemplars []Exemplar // by bucket
+	Window    Window     // only in a summary with quantiles
 
 	// base and added make a default gauge's Number: what Set wrote, and the workers' shares.
 	base, added float64
@@ -138,8 +139,14 @@ func (r *Reader) read(f *Family, series shm.Record) (*Value, error) {
 	if !v.add(f.Type, cells[:n]) {
 		return nil, errBadValue
 	}
-	if r.Segment.Extended(series) {
+	isExtended := r.Segment.Extended(series)
+	if isExtended {
 		if err := r.readExtensions(f, series); err != nil {
+			return nil, err
+		}
+	}
+	if f.StoredQuantiles.InForce != nil {
+		if err := r.readWindow(f, series, isExtended); err != nil {
 			return nil, err
 		}
 	}

@@ -100,7 +100,9 @@ func (m *Merger) Start(isOverflow bool) {
 	m.family = nil
 	m.isOverflow = isOverflow
 	v := &m.value
-	*v = Value{Counts: v.Counts[:0], Shares: v.Shares[:0], Exemplars: v.Exemplars[:0], Native: Native{Buckets: v.Native.Buckets[:0]}}
+	window := v.Window
+	window.reset()
+	*v = Value{Window: window, Counts: v.Counts[:0], Shares: v.Shares[:0], Exemplars: v.Exemplars[:0], Native: Native{Buckets: v.Native.Buckets[:0]}}
 }
 
 // Add takes in a twin's value, and keeps no reference to it. Callers add twins
@@ -120,6 +122,9 @@ func (m *Merger) Add(f *Family, twin *Value) {
 		m.family = f
 	}
 	v.Created = min(v.Created, twin.Created)
+	if f.StoredQuantiles.InForce != nil {
+		v.Window.addWindow(&twin.Window)
+	}
 	switch {
 	case f.Type != Gauge || f.Mode == Shared && m.isOverflow:
 		v.addTotals(twin)

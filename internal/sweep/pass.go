@@ -88,6 +88,7 @@ func (p *pass) visit(r shm.Record) {
 	p.key, _ = p.seg.Key(r, p.key[:0])
 	if id, ok := schema.FamilyOfKey(p.key); ok && p.families[id] != nil {
 		p.dropOutdatedHelp(r)
+		p.dropOutdatedQuantiles(r)
 		for _, e := range schema.OutdatedDeclared(p.seg, p.exts, p.live.WorkerAlive) {
 			p.Drop(r, e)
 		}
@@ -103,6 +104,9 @@ func (p *pass) visit(r shm.Record) {
 			p.uncount(f, r.Size())
 		}
 		return
+	}
+	if f != nil && f.Type == schema.Summary {
+		p.dropOutdatedChunks(f, r)
 	}
 	hasLiveShare := p.dropEndedShares(r)
 	switch {

@@ -20,7 +20,8 @@ type Declaration struct {
 	Help      string
 	TTL       time.Duration
 	MaxSeries int
-	Buckets   BucketOptions // of a histogram
+	Buckets   BucketOptions   // of a histogram
+	Quantiles QuantileOptions // of a summary
 	// LabelsVary means that the metric's series have several sets of label names, each declared by itself.
 	LabelsVary bool
 	// Source has the names from before an adapter escaped them. It is nil if nothing was escaped.
@@ -53,6 +54,13 @@ type BucketOptions struct {
 	NativeMaxBuckets    uint32
 }
 
+// QuantileOptions describe a summary's quantiles. metrics.SummaryOpts explains them.
+type QuantileOptions struct {
+	Ranks      []float64
+	MaxAge     time.Duration
+	AgeBuckets uint32
+}
+
 // DefaultZeroThreshold is the largest magnitude that a native histogram counts as zero, unless it sets another.
 const DefaultZeroThreshold = 0x1p-128
 
@@ -75,12 +83,17 @@ func (w *Worker) declare(m Declaration) (*Family, error) {
 	if err := cmp.Or(m.validate(), ValidateName(d.Name)); err != nil {
 		return nil, err
 	}
+	quantiles, err := schema.NewQuantiles(m.Quantiles.Ranks, m.Quantiles.MaxAge, m.Quantiles.AgeBuckets)
+	if err != nil {
+		return nil, err
+	}
 	name := d.Name[len(w.options.Prefix):]
 	if err := w.ReserveNames(name, *cmp.Or(m.Source, new(literalNames(name, d.Labels)))); err != nil {
 		return nil, err
 	}
 	settings := schema.Settings{Help: strings.Clone(schema.RepairUTF8(m.Help)), TTL: m.TTL, MaxSeries: min(m.MaxSeries, math.MaxInt32)}
 	settings.LabelsVary = m.LabelsVary
+	settings.Quantiles = quantiles
 	if m.Type == schema.Histogram {
 		m.Buckets.addTo(&d)
 		settings.MaxBuckets = int(min(cmp.Or(m.Buckets.NativeMaxBuckets, schema.DefaultMaxBuckets), schema.MostBuckets))

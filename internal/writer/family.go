@@ -22,6 +22,7 @@ type Family struct {
 	stored atomic.Pointer[familyRecord]
 
 	buckets bucketIndex
+	window  window // of a summary
 
 	mu       sync.Mutex // for settings, stamp, and ensureRecord
 	settings schema.Settings
@@ -130,6 +131,7 @@ func (f *Family) registerIn(seg *attachment) (*familyRecord, error) {
 	if found.Registered <= f.stamp {
 		f.writeSettings(p, found.Help)
 	}
+	f.followQuantiles(p)
 	// A sweeper may be about to expire a series by the settings that held until now.
 	seg.CancelExpiry(p.storedID[:])
 	return p, nil
@@ -178,6 +180,7 @@ func (f *Family) keepAlive() {
 	}
 	f.overflow.Revive()
 	f.logConflict(p)
+	f.keepQuantiles(p)
 	if f.settingsOutdated(p) || !schema.HasDeclared(p.Segment, p.record) {
 		_, _ = f.ensureRecord()
 	}

@@ -31,6 +31,9 @@ func (s *Series) Observe(v float64) {
 	} else if !target.RecordLive() {
 		b.touch()
 	}
+	if f.window.isInUse() {
+		s.countInWindow(b, v)
+	}
 }
 
 func plus(n uint64) func(uint64) uint64 { return func(old uint64) uint64 { return old + n } }
@@ -57,6 +60,9 @@ func (s *Series) observe(v float64) *binding {
 		return nil
 	}
 	s.finishInTarget(b, schema.CellSum, plusFloat(v))
+	if f.window.isInUse() {
+		s.countInWindow(b, v)
+	}
 	return b
 }
 

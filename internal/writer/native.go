@@ -7,7 +7,7 @@ import (
 	"github.com/shmetrics/shmetrics/shm"
 )
 
-// A chunk is a run of native buckets.
+// A chunk is a run of native buckets, or of the buckets of a summary's window.
 type chunk struct {
 	shm.Extension
 	cells shm.Cells

@@ -162,7 +162,7 @@ func TestAWriteThatIsPausedOverAnIdleMarkKeepsItsSeries(t *testing.T) {
 			return metrics.Must(reg.NewGauge(metrics.GaugeOpts{Name: opts.Name, TTL: opts.TTL})).Inc
 		},
 		"Observe": func(reg *metrics.Registry) func() {
-			s := metrics.Must(reg.NewSummary(metrics.SummaryOpts(opts)))
+			s := metrics.Must(reg.NewSummary(metrics.SummaryOpts{Name: opts.Name, TTL: opts.TTL}))
 			return func() { s.Observe(1) }
 		},
 	} {

@@ -53,7 +53,7 @@ func newSeries(f *Family, key []byte) *Series {
 type binding struct {
 	writeTarget                    // the record's own cells, a stripe, or this worker's share
 	perProcessor *processorTargets // or nil
-	native       *[]chunk          // or nil; few series pay for a slice
+	native       *[]chunk          // native buckets, a stepTable, or nil; few series pay for a slice
 	attachment   *attachment       // nil if unbound
 	record       shm.Record
 	holding      *holding // of a gauge that is writable
@@ -179,6 +179,8 @@ func (s *Series) bind(b *binding, seg *attachment, r shm.Record, old *binding) {
 	b.chooseStripe(exts, old)
 	if chunks := chunksOf(b, exts); chunks != nil {
 		b.native = new(chunks)
+	} else if f.window.isInUse() {
+		b.native = new([]chunk(newStepTable(b, exts, f.window.current())))
 	}
 }
 
@@ -252,6 +254,10 @@ func (s *Series) Read(detail schema.Detail) *schema.Value {
 	if f.Mode != schema.Shared || f.Type == schema.Gauge && len(schema.GaugePartsOf(p.Segment, r).Shares) > 0 {
 		reader.Workers = p.workers.slots(p.Segment)
 	}
-	v, _ := reader.Read(&schema.Family{Definition: f.Definition, Settings: schema.Settings{MaxBuckets: p.setting(schema.CellMaxBuckets)}}, r)
+	family := schema.Family{Definition: f.Definition, Settings: schema.Settings{MaxBuckets: p.setting(schema.CellMaxBuckets)}}
+	if f.window.isInUse() {
+		_ = family.StoredQuantiles.Refresh(p.Segment, p.record)
+	}
+	v, _ := reader.Read(&family, r)
 	return v
 }

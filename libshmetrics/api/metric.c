@@ -19,6 +19,8 @@ static error_code new_settings(const shmetrics_metric_config *c, struct settings
 	s->cells[CELL_MAX_SERIES] = (uint64_t)MIN(c->max_series, INT32_MAX);
 	s->cells[CELL_MAX_BUCKETS] = d->type == SHMETRICS_HISTOGRAM ? DEFAULT_MAX_BUCKETS : 0;
 	s->bound_spelling = (uint64_t)c->le_spelling;
+	if (encode_quantiles(c, &s->quantiles, error))
+		return ERR_OTHER;
 	append_repaired(&s->help, d->help);
 	return s->help.failed ? fail(error, "%s", error_text(ERR_NO_MEMORY)) : ERR_NONE;
 }
@@ -37,6 +39,7 @@ error_code register_metric(struct worker *w, const shmetrics_metric_config *conf
 		choose_default(*f, config->gauge_mode == SHMETRICS_DEFAULT_MODE);
 	buffer_free(&d.encoded);
 	buffer_free(&settings.help);
+	buffer_free(&settings.quantiles);
 	return err;
 }
 

@@ -129,14 +129,37 @@ COLD int clear_idle_mark(const struct bound *b, struct watch state)
 	return SHMETRICS_OK;
 }
 
+COLD int count_in_window_locked(struct bound *b, double value)
+{
+	enter();
+	return leave_and_lend(b, count_in_window(b->handle, value) ? ACCEPTED : refuse(b->family, SEGMENT_FULL));
+}
+
+NOINLINE int finish_in_window(struct bound *b, double value)
+{
+	return count_in_known_chunk(b->handle, value) ? SHMETRICS_OK : count_in_window_locked(b, value);
+}
+
+/* Ends an observation whose count and sum are written. */
+INLINE int end_observation(struct bound *b, double value) { return GET(b->family->step_millis) == 0 ? SHMETRICS_OK : finish_in_window(b, value); }
+
+COLD int end_disturbed_observation(struct bound *b, struct watch state, double value, bool lost)
+{
+	if (!watch_holds(state))
+		clear_idle_mark(b, state);
+	else if (lost)
+		note_lost_swap(b);
+	return end_observation(b, value);
+}
+
 /* The sum goes to the record that took the count, even if the series has another now. */
-COLD int finish_sum(const struct bound *b, struct watch state, double value)
+COLD int finish_sum(struct bound *b, struct watch state, double value)
 {
 	struct segment *seg = segment_of(b->family);
 	enter();
 	finish_in_record(seg, seg_record_of_cells(seg, &(struct cells){.record = state}), CELL_SUM, float_plus, value);
 	leave();
-	return SHMETRICS_OK;
+	return end_observation(b, value);
 }
 
 static enum reason apply(struct series *handle, enum update update, double operand)
@@ -259,9 +282,9 @@ INLINE int add_observation(struct bound *b, double value)
 	FAILPOINT("observe/before-sum");
 	if (!write_cell(&c, CELL_SUM, float_plus, value, &lost))
 		return finish_sum(b, c.record, value);
-	if (!cells_record_live(&c))
-		return clear_idle_mark(b, c.record);
-	return lost ? note_lost_swap(b) : SHMETRICS_OK;
+	if (SELDOM(!cells_record_live(&c) || lost))
+		return end_disturbed_observation(b, c.record, value, lost);
+	return end_observation(b, value);
 }
 
 INLINE int update_unlocked(struct bound *b, enum update update, double operand)

@@ -67,17 +67,29 @@ uint64_t family_cell(const struct segment *s, record r, size_t cell)
 	return seg_read(s, r, cell, &value, 1) ? 0 : value;
 }
 
-struct extension latest_help(const struct segment *s, record r)
+struct extension latest_of_kind(const struct segment *s, record r, uint8_t kind)
 {
 	struct extensions list = {0};
 	struct extension latest = {0};
 	(void)seg_extensions(s, r, &list);
 	for (size_t i = 0; i < list.len; i++) {
-		if (extension_kind(list.items[i]) == KIND_HELP && list.items[i].tag >= latest.tag)
+		if (extension_kind(list.items[i]) == kind && list.items[i].tag >= latest.tag)
 			latest = list.items[i];
 	}
 	free(list.items);
 	return latest;
+}
+
+error_code extend_with_packed(struct segment *s, record family, uint8_t kind, uint64_t stamp, text bytes, struct extension *e, bool *created)
+{
+	struct buffer cells = {0};
+	pack_bytes(&cells, bytes);
+	size_t count = cells.len / WORD_SIZE;
+	struct spec spec = {.cells = count, .init = (const void *)cells.data, .init_len = count, .priority = ESSENTIAL};
+	*created = false;
+	error_code err = cells.failed ? ERR_NO_MEMORY : seg_extend(s, family, kind, stamp, &spec, e, created);
+	buffer_free(&cells);
+	return err;
 }
 
 error_code set_user_bit(struct segment *s, struct extension users, bool used)

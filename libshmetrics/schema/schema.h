@@ -92,7 +92,10 @@ error_code insert_family(struct segment *s, const struct definition *d, const ui
 error_code read_definition(const struct segment *s, record r, struct definition *d);
 /* Returns one of a family's cells, or zero if the record is gone. */
 uint64_t family_cell(const struct segment *s, record r, size_t cell);
-struct extension latest_help(const struct segment *s, record r);
+/* A help and quantiles are packed bytes, tagged with their registration's stamp. With none, the latest is the zero extension. */
+struct extension latest_of_kind(const struct segment *s, record r, uint8_t kind);
+static inline struct extension latest_help(const struct segment *s, record r) { return latest_of_kind(s, r, KIND_HELP); }
+error_code extend_with_packed(struct segment *s, record family, uint8_t kind, uint64_t stamp, text bytes, struct extension *e, bool *created);
 /* Where this worker's bit is in an extension that has one for each slot. */
 static inline uint64_t users_tag(const struct segment *s) { return (uint64_t)s->self_slot / SLOTS_PER_EXTENSION; }
 static inline size_t users_cell(const struct segment *s) { return (size_t)s->self_slot % SLOTS_PER_EXTENSION / 64; }
@@ -155,6 +158,23 @@ uint64_t claim_of(const struct segment *s, record series);
 double parts_added(const struct segment *s, const struct gauge_parts *g);
 /* Reports whether the series is an info whose workers have all been replaced. */
 bool info_ended(const struct segment *s, const struct gauge_parts *g);
+
+/* quantiles.c */
+
+/* A window is so many steps, of which the last is still filling. Both are zero in a summary without quantiles. */
+struct window { int64_t step_millis, steps; };
+
+/* A family's quantiles as they were last read. It starts as all zeros. */
+struct stored_quantiles {
+	struct window window;
+	struct extension source;
+	bool is_own; /* they equal those that were last given to register_quantiles */
+};
+
+/* Checks a summary's quantiles, and gives them as they are stored. With no ranks, encoded stays empty. */
+error_code encode_quantiles(const shmetrics_metric_config *config, struct buffer *encoded, shmetrics_error *error);
+/* Puts a registration's quantiles in force, unless a later one has stored its own, and reads those in force. */
+void register_quantiles(struct segment *s, record family, text encoded, uint64_t stamp, struct stored_quantiles *stored);
 
 /* exemplar.c */
 

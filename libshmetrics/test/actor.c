@@ -156,6 +156,16 @@ static void run_open(char **words)
 	answer_failure(shmetrics_open_with(&config, &registry, &error));
 }
 
+/* Reads an option that is a list of numbers, and returns how many. */
+static size_t numbers(char **words, const char *name, double *values)
+{
+	char none[] = "-";
+	struct list given = split(option(words, name, none));
+	for (size_t i = 0; i < given.len; i++)
+		values[i] = number(given.items[i].data);
+	return given.len;
+}
+
 static void run_declare(char **words)
 {
 	struct metric *m = &metrics[metric_count++];
@@ -163,20 +173,22 @@ static void run_declare(char **words)
 	m->type = SHMETRICS_COUNTER;
 	while (strcmp(type_name(m->type), words[1]) != 0)
 		m->type++;
-	char none[] = "-";
-	struct list given = split(option(words + 3, "bounds=", none));
 	double bounds[MAX_ITEMS];
-	for (size_t i = 0; i < given.len; i++)
-		bounds[i] = number(given.items[i].data);
+	double ranks[MAX_ITEMS];
+	size_t bound_count = numbers(words + 3, "bounds=", bounds);
 	struct list labels = split(words[2]);
 	words += 3;
 	shmetrics_metric_config config = {
 		.struct_size = sizeof config,
-		.definition = {m->type, text_of(m->name), decoded(option(words, "help=", "")), labels.items, labels.len, bounds, given.len, number(option(words, "ttl=", "0"))},
+		.definition = {m->type, text_of(m->name), decoded(option(words, "help=", "")), labels.items, labels.len, bounds, bound_count, number(option(words, "ttl=", "0"))},
 		.max_series = (int64_t)number(option(words, "max=", "0")),
 		.gauge_mode = (int)number(option(words, "mode=", "0")),
 		.le_spelling = (int)number(option(words, "le=", "0")),
 		.replace = (int)number(option(words, "replace=", "0")),
+		.quantiles = ranks,
+		.quantile_count = numbers(words, "quantiles=", ranks),
+		.max_age = number(option(words, "max_age=", "0")),
+		.age_buckets = (int64_t)number(option(words, "age_buckets=", "0")),
 	};
 	answer_failure(shmetrics_register_with(registry, &config, &m->handle, &error));
 }
@@ -191,6 +203,20 @@ int add(const struct metric *m, shmetrics_series *series, double step)
 static void run_bind(char **words) { shmetrics_revive(series_of(words)); }
 static void run_add(char **words) { answer_result(add(metric_named(words[0]), series_of(words), number(words[2]))); }
 static void run_set(char **words) { answer_result(shmetrics_gauge_set(series_of(words), number(words[2]))); }
+
+static void run_repeat(char **words)
+{
+	shmetrics_series *series = series_of(words);
+	for (int i = (int)number(words[3]); i > 0; i--)
+		answer_result(add(metric_named(words[0]), series, number(words[2])));
+}
+
+/* Observes so many powers of two, from 1 on. */
+static void run_spread(char **words)
+{
+	for (int i = 0; i < (int)number(words[2]); i++)
+		shmetrics_observe(series_of(words), (double)(UINT64_C(1) << i));
+}
 
 static void run_exemplar(char **words)
 {
@@ -324,6 +350,7 @@ static const struct { const char *name; void (*run)(char **words); } commands[] 
 	{"children", run_children}, {"threads", run_threads}, {"load", run_load}, {"forbid-tmpfile", run_forbid_tmpfile},
 	{"memory", run_memory}, {"cancel", run_cancel}, {"become", run_become}, {"socket", run_socket},
 	{"refuse-zeros", run_refuse_zeros}, {"keep-on-fork", run_keep_on_fork}, {"limit-descriptors", run_limit_descriptors}, {"errno", run_errno},
+	{"shift-clock", run_shift_clock}, {"repeat", run_repeat}, {"spread", run_spread},
 	{"orders", run_orders}, {"families", run_families}, {"missing-families", run_missing_families},
 	{"fill-at-random", run_fill_at_random}, {"churn-among-gaps", run_churn_among_gaps},
 };

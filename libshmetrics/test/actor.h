@@ -4,7 +4,7 @@
 
 #include "../api/api.h"
 
-enum { MAX_ITEMS = 8 };
+enum { MAX_ITEMS = 16 };
 
 /* The items of a word such as a,b%20c, decoded in place. The word - has none. */
 struct list {
@@ -47,5 +47,9 @@ void run_missing_families(char **words);
 /* heap.c has the commands that test the allocator. */
 void run_fill_at_random(char **words);
 void run_churn_among_gaps(char **words);
+
+/* clock.c */
+
+void run_shift_clock(char **words);
 
 #endif

@@ -27,13 +27,9 @@ static void write_help(struct family *f)
 	if (f->help.block.at == 0 || read_packed(s, f->help.block, 0, &bytes))
 		bytes.len = 0;
 	if (!text_equal(buffer_text(&bytes), buffer_text(&f->settings.help))) {
-		bytes.len = 0;
-		pack_bytes(&bytes, buffer_text(&f->settings.help));
-		size_t count = bytes.len / WORD_SIZE;
-		struct spec spec = {.cells = count, .init = (const void *)bytes.data, .init_len = count, .priority = ESSENTIAL};
 		struct extension e;
-		bool created = false;
-		f->help_pending = bytes.failed || seg_extend(s, f->record, KIND_HELP, stamp_of(f), &spec, &e, &created);
+		bool created;
+		f->help_pending = extend_with_packed(s, f->record, KIND_HELP, stamp_of(f), buffer_text(&f->settings.help), &e, &created) != ERR_NONE;
 		if (created)
 			f->help = e; /* or the duties would take it for another's, and register the family again */
 	}
@@ -106,6 +102,7 @@ static error_code register_in_segment(struct family *f)
 	if (stamp_of(f) == 0)
 		f->settings.cells[CELL_REGISTERED] = stamp;
 	write_settings(f);
+	follow_quantiles(f);
 	/* A sweeper may be about to expire a series by the settings that held until now. */
 	seg_cancel_expiry(segment_of(f), order.stored_id);
 	return ERR_NONE;
@@ -147,6 +144,7 @@ void keep_alive(struct family *f)
 		return;
 	revive(f->overflow);
 	log_conflict(f);
+	follow_quantiles(f);
 	if (settings_outdated(f) || !has_declared(segment_of(f), f->record))
 		(void)ensure_record(f);
 }

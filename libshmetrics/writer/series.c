@@ -20,6 +20,8 @@ void free_series(struct series *s)
 {
 	if (s && s->holding)
 		__atomic_sub_fetch(&s->holding->handles, 1, __ATOMIC_RELEASE);
+	if (s)
+		free(s->chunks);
 	free(s);
 }
 
@@ -40,6 +42,7 @@ enum reason rebind(struct series *s)
 			return why;
 		s->attachment = s->family->worker->attachment;
 		s->record = r;
+		forget_chunks(s);
 	}
 	if (s->family->definition.type == SHMETRICS_GAUGE)
 		return ACCEPTED; /* it becomes writable at its first update, which the worker must note */
@@ -142,5 +145,9 @@ enum reason add_count(struct series *s, double step)
 
 enum reason observe(struct series *s, double value)
 {
-	return isnan(value) ? refuse(s->family, BAD_VALUE) : update_or_overflow(s, try_observe, value);
+	struct family *f = s->family;
+	enum reason why = isnan(value) ? refuse(f, BAD_VALUE) : update_or_overflow(s, try_observe, value);
+	if (why == SEGMENT_FULL || why == MAX_SERIES)
+		(void)count_in_window(f->overflow, value); /* the refusal is counted already */
+	return why != ACCEPTED || count_in_window(s, value) ? why : refuse(f, SEGMENT_FULL);
 }

@@ -68,6 +68,7 @@ static void free_family(struct family *f)
 {
 	buffer_free(&f->definition.encoded);
 	buffer_free(&f->settings.help);
+	buffer_free(&f->settings.quantiles);
 	free(f->order.declared);
 	free(f->buckets);
 	free(f->overflow);
@@ -98,6 +99,8 @@ static error_code register_family(struct family *f, struct settings *settings)
 	if (settings->bound_spelling == 0)
 		settings->bound_spelling = f->settings.bound_spelling;
 	buffer_free(&f->settings.help);
+	buffer_free(&f->settings.quantiles);
+	f->quantiles.source = (struct extension){0}; /* to compare them again */
 	f->settings = *settings;
 	*settings = (struct settings){0};
 	error_code err = ensure_record(f);

@@ -111,6 +111,7 @@ struct settings {
 	uint64_t cells[SETTING_CELLS];
 	uint64_t bound_spelling;
 	struct buffer help;
+	struct buffer quantiles; /* from encode_quantiles */
 };
 
 /*
@@ -299,6 +300,8 @@ struct family {
 	struct family *next;
 	struct worker *worker;
 	struct bucket_index *buckets;
+	int64_t step_millis; /* of the window in force, or zero; any thread reads it without the lock */
+	struct stored_quantiles quantiles;
 	struct settings settings;
 	struct series *overflow;
 	struct gauge_state *gauge; /* shared by a worker's families that differ only in the order of labels */
@@ -349,6 +352,7 @@ struct series {
 	enum reason refusal; /* why it can never be bound */
 	uint8_t gauge_access;    /* which update of a gauge may write the target without the lock */
 	struct holding *holding; /* of a gauge, from its first update on */
+	struct chunk_cache *chunks; /* of a summary with quantiles, from its first observation on */
 	bool exempt_from_limit, has_lost;
 	uint8_t stripe; /* one more than the stripe's tag; zero if the target is no stripe */
 	uint32_t misses; /* lost swaps; any thread changes it without the lock */
@@ -382,6 +386,17 @@ bool is_written(const struct series *s);
 enum reason add_count(struct series *s, double step);
 enum reason observe(struct series *s, double value);
 enum reason set_exemplar(struct series *s, double value, struct exemplar_labels labels);
+
+/* window.c */
+
+/* Stores the registration's quantiles if they are the latest, and takes up those in force. */
+void follow_quantiles(struct family *f);
+/* These make the last write of an observation in a summary with quantiles. The first needs no lock, and returns false if the second is needed. */
+bool count_in_known_chunk(const struct series *s, double value);
+/* Returns false if there was no room, which it has marked for readers and not counted. */
+bool count_in_window(struct series *s, double value);
+/* Is for a handle that gets another record. */
+void forget_chunks(struct series *s);
 
 /* create.c */
 

@@ -19,7 +19,7 @@ import (
 // These are newWorld and writeVictim, without the native histogram.
 const (
 	declareInC = "declare c_total counter k; declare t_total counter k ttl=3600; declare g gauge k; " +
-		"declare live gauge k mode=1; declare h histogram k bounds=1"
+		"declare live gauge k mode=1; declare h histogram k bounds=1; declare q summary k quantiles=0,1 max_age=3600"
 	writeVictimInC = "exemplar c_total victim 1 of victim; add t_total victim 1; add g victim 1; add live victim 1; add h victim 1"
 )
 
@@ -53,11 +53,15 @@ var cSteps = map[string]cStep{
 	"withdraw":  {prepare: writeVictimInC, act: "withdraw live victim"},
 	"increment": {prepare: writeVictimInC, act: "add t_total victim 1", sample: "t_total", before: 1},
 	"observe":   {prepare: writeVictimInC, act: "add h victim 1", sample: "h_count", before: 1},
-	"exemplar":  {prepare: writeVictimInC, act: "exemplar c_total victim 1 of,second victim,one", sample: "c_total", before: 1},
-	"stripe":    {prepare: writeVictimInC, act: "stripe c_total victim; add c_total victim 1", sample: "c_total", before: 1},
-	"overflow":  {prepare: "declare capped_total counter k max=1 ttl=60; add capped_total in 1", act: "add capped_total out 1"},
-	"set":       {prepare: writeVictimInC, act: "set g victim 77"},
-	"delete":    {prepare: writeVictimInC, act: "delete c_total victim"},
+	"window":    {act: "add q victim 1", sample: "q_count"},
+	"ranks":     {act: "declare q summary k quantiles=0,1 max_age=7200"},
+	"gap": {prepare: "open path=PATH.own size=65536 max_size=65536; declare q summary k quantiles=1; bind q full; flood q 1000 4; " +
+		"spread q full 60", act: "add q full 0"},
+	"exemplar": {prepare: writeVictimInC, act: "exemplar c_total victim 1 of,second victim,one", sample: "c_total", before: 1},
+	"stripe":   {prepare: writeVictimInC, act: "stripe c_total victim; add c_total victim 1", sample: "c_total", before: 1},
+	"overflow": {prepare: "declare capped_total counter k max=1 ttl=60; add capped_total in 1", act: "add capped_total out 1"},
+	"set":      {prepare: writeVictimInC, act: "set g victim 77"},
+	"delete":   {prepare: writeVictimInC, act: "delete c_total victim"},
 	"touch": {prepare: writeVictimInC, act: "add t_total victim 1", sample: "t_total", before: 1,
 		between: func(t *testing.T, path string) { testseg.Sweep(t, path, 0) }},
 	// Among so many series, some share a chain with a newer one.

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -37,6 +38,7 @@ type world struct {
 	counter, expiring *metrics.CounterVec
 	gauge, live       *metrics.GaugeVec
 	classic, native   *metrics.HistogramVec
+	ranked            *metrics.SummaryVec
 }
 
 const ttl = time.Hour
@@ -52,10 +54,11 @@ func newWorld(path, help string) *world {
 		live:     metrics.Must(reg.NewGaugeVec(metrics.GaugeOpts{Name: "live", Mode: metrics.LiveSum}, k)),
 		classic:  metrics.Must(reg.NewHistogramVec(metrics.HistogramOpts{Name: "h", Buckets: []float64{1}}, k)),
 		native:   metrics.Must(reg.NewHistogramVec(metrics.HistogramOpts{Name: "n", NativeHistogramBucketFactor: 2}, k)),
+		ranked:   metrics.Must(reg.NewSummaryVec(metrics.SummaryOpts{Name: "q", Objectives: map[float64]float64{0: 0, 1: 0}, MaxAge: ttl}, k)),
 	}
 }
 
-var samples = []string{"c_total", "t_total", "g", "live", "h_count", "h_sum", "n_count", "n_sum"}
+var samples = []string{"c_total", "t_total", "g", "live", "h_count", "h_sum", "n_count", "n_sum", "q_count", "q_sum"}
 
 // write adds one to each of samples.
 func (w *world) write(k string) {
@@ -65,10 +68,11 @@ func (w *world) write(k string) {
 	w.live.WithLabelValues(k).Inc()
 	w.classic.WithLabelValues(k).Observe(1)
 	w.native.WithLabelValues(k).Observe(1)
+	w.ranked.WithLabelValues(k).Observe(1)
 }
 
 func (w *world) reset() {
-	for _, v := range []interface{ Reset() }{w.counter, w.expiring, w.gauge, w.live, w.classic, w.native} {
+	for _, v := range []interface{ Reset() }{w.counter, w.expiring, w.gauge, w.live, w.classic, w.native, w.ranked} {
 		v.Reset()
 	}
 }
@@ -160,12 +164,35 @@ var steps = map[string]step{
 		metrics.Must(0, os.Remove(w.reg.Path()))
 		metrics.Must(0, os.Link(shared, w.reg.Path()))
 	}, act: func(w *world) { testseg.FamilyOf(w.gauge).Worker().KeepUp() }},
-	"create":    {act: func(w *world) { w.counter.WithLabelValues("victim").Inc() }, sample: "c_total"},
-	"share":     {act: func(w *world) { w.live.WithLabelValues("victim").Inc() }, sample: "live"},
-	"step":      {act: func(w *world) { w.gauge.WithLabelValues("victim").Inc() }, sample: "g"},
-	"level":     {prepare: writeVictim, act: func(w *world) { w.gauge.WithLabelValues("victim").Sub(3) }},
-	"withdraw":  {prepare: writeVictim, act: func(w *world) { w.live.WithLabelValues("victim").Withdraw() }},
-	"chunk":     {act: func(w *world) { w.native.WithLabelValues("victim").Observe(1) }, sample: "n_count"},
+	"create":   {act: func(w *world) { w.counter.WithLabelValues("victim").Inc() }, sample: "c_total"},
+	"share":    {act: func(w *world) { w.live.WithLabelValues("victim").Inc() }, sample: "live"},
+	"step":     {act: func(w *world) { w.gauge.WithLabelValues("victim").Inc() }, sample: "g"},
+	"level":    {prepare: writeVictim, act: func(w *world) { w.gauge.WithLabelValues("victim").Sub(3) }},
+	"withdraw": {prepare: writeVictim, act: func(w *world) { w.live.WithLabelValues("victim").Withdraw() }},
+	"chunk":    {act: func(w *world) { w.native.WithLabelValues("victim").Observe(1) }, sample: "n_count"},
+	"window":   {act: func(w *world) { w.ranked.WithLabelValues("victim").Observe(1) }, sample: "q_count"},
+	"ranks": {act: func(w *world) {
+		metrics.Must(w.reg.NewSummaryVec(metrics.SummaryOpts{Name: "q", Objectives: map[float64]float64{0: 0, 1: 0}, MaxAge: 2 * ttl}, []string{"k"}))
+	}},
+	"gap": {prepare: func(w *world) {
+		// A file of its own, which has no room left for a chunk.
+		opts := metrics.SummaryOpts{Name: "q", Objectives: map[float64]float64{1: 0}}
+		w.ranked = metrics.Must(open(w.reg.Path()+".own", shm.MinSize).NewSummaryVec(opts, []string{"k"}))
+		w.ranked.WithLabelValues("full")
+		for i := range 1000 {
+			w.ranked.WithLabelValues(strconv.Itoa(i)).Observe(1)
+		}
+		for exponent := range 60 {
+			w.ranked.WithLabelValues("full").Observe(float64(int64(1) << exponent))
+		}
+	}, act: func(w *world) { w.ranked.WithLabelValues("full").Observe(0) }},
+	"old chunks": {prepare: func(w *world) {
+		// A summary loses its quantiles, which puts all its chunks outside the window.
+		opts := metrics.SummaryOpts{Name: "unranked", TTL: time.Minute, Objectives: map[float64]float64{1: 0}}
+		metrics.Must(w.reg.NewSummary(opts)).Observe(1)
+		opts.Objectives = nil
+		metrics.Must(w.reg.NewSummary(opts))
+	}, act: func(w *world) { w.sweep(0) }},
 	"increment": {writeVictim, func(w *world) { w.expiring.WithLabelValues("victim").Inc() }, "t_total", 1},
 	"observe":   {writeVictim, func(w *world) { w.classic.WithLabelValues("victim").Observe(1) }, "h_count", 1},
 	"native":    {writeVictim, func(w *world) { w.native.WithLabelValues("victim").Observe(1) }, "n_count", 1},
@@ -350,6 +377,10 @@ func interrupt(t *testing.T, w *world, s step, empty int64, halt func(path strin
 			}
 		}
 	}
+	for _, rank := range []string{"0", "1"} {
+		got, _ := after.Value("q", "k", "victim", "quantile", rank)
+		expect.Equal(t, got, 1)
+	}
 	testseg.Check(t, path)
 
 	// The actor's memory goes to series of the same shapes and values, and it wakes up.
@@ -361,7 +392,7 @@ func interrupt(t *testing.T, w *world, s step, empty int64, halt func(path strin
 	untouched := successors(exp.Proto())
 	resume()
 	got := successors(exp.Proto())
-	expect.Equal(t, len(got), 20*6)
+	expect.Equal(t, len(got), 20*7)
 	expect.DeepEqual(t, got, untouched)
 
 	w.reset()
@@ -374,7 +405,7 @@ func interrupt(t *testing.T, w *world, s step, empty int64, halt func(path strin
 
 // successors returns the "next" series in full, exemplars and buckets included.
 func successors(page pagetest.Page) (series []string) {
-	for _, name := range []string{"c_total", "t_total", "g", "live", "h", "n"} {
+	for _, name := range []string{"c_total", "t_total", "g", "live", "h", "n", "q"} {
 		for _, m := range page.Families[name].GetMetric() {
 			if strings.HasPrefix(m.Label[0].GetValue(), "next") {
 				series = append(series, name+m.String())

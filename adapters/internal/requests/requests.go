@@ -49,14 +49,17 @@ func New(reg *metrics.Registry, o Options) (*Recorder, error) {
 	r := new(Recorder)
 	limit := cmp.Or(o.MaxSeries, defaultMaxSeries)
 	r.freeCacheSlots.Store(int64(limit))
-	opts := func(name, help string) metrics.Opts {
-		return metrics.Opts{Namespace: o.Namespace, Name: name, Help: help, ConstLabels: o.ConstLabels, MaxSeries: limit, TTL: o.TTL}
+	sizes := func(name, help string) metrics.SummaryOpts {
+		return metrics.SummaryOpts{Namespace: o.Namespace, Name: name, Help: help, ConstLabels: o.ConstLabels, MaxSeries: limit, TTL: o.TTL}
 	}
 	labels := []string{"method", "route"}
 	var errs [5]error
-	r.total, errs[0] = reg.NewCounterVec(metrics.CounterOpts(opts("http_requests_total", "Requests handled.")), append(labels, "code"))
-	r.requestSize, errs[1] = reg.NewSummaryVec(metrics.SummaryOpts(opts("http_request_size_bytes", "Declared sizes of request bodies.")), labels)
-	r.responseSize, errs[2] = reg.NewSummaryVec(metrics.SummaryOpts(opts("http_response_size_bytes", "Sizes of response bodies.")), labels)
+	r.total, errs[0] = reg.NewCounterVec(metrics.CounterOpts{
+		Namespace: o.Namespace, Name: "http_requests_total", Help: "Requests handled.",
+		ConstLabels: o.ConstLabels, MaxSeries: limit, TTL: o.TTL,
+	}, append(labels, "code"))
+	r.requestSize, errs[1] = reg.NewSummaryVec(sizes("http_request_size_bytes", "Declared sizes of request bodies."), labels)
+	r.responseSize, errs[2] = reg.NewSummaryVec(sizes("http_response_size_bytes", "Sizes of response bodies."), labels)
 	r.duration, errs[3] = reg.NewHistogramVec(metrics.HistogramOpts{
 		Namespace: o.Namespace, Name: "http_request_duration_seconds", Help: "Time taken to handle a request.",
 		ConstLabels: o.ConstLabels, MaxSeries: limit, TTL: o.TTL, Buckets: o.Buckets,

@@ -68,13 +68,15 @@ type heldSeries struct {
 }
 
 // untypedSamples prints a histogram or a summary as one family for each of its
-// sample names: all the buckets, then all the sums, then all the counts.
+// sample names: all the buckets or quantiles, then all the sums, then all the counts.
 func (p *printer) untypedSamples(g *view.Group) error {
 	t := &p.text
 	defer func() { t.held = nil }()
 	t.header = t.header[:0]
 	if g.Type == schema.Histogram {
 		t.family = g.Name + sample.Bucket.Suffix()
+		p.prepareHeader(g)
+	} else if slices.ContainsFunc(g.Parts, hasQuantiles) {
 		p.prepareHeader(g)
 	}
 	for i := range g.Parts {

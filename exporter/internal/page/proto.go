@@ -122,7 +122,7 @@ const sampleHead = 1 + 4
 
 func (p *printer) readProtoPart(part *view.Part) error {
 	s := &p.proto
-	p.layout = sample.AppendLayout(p.layout[:0], part.Type, part.Bounds)
+	p.layout = sample.AppendFamilyLayout(p.layout[:0], part.Family)
 	for _, leaf := range part.Leaves {
 		labels := leaf.Derive(appendProtoLabels)
 		addSample := func(i int, fields func([]byte) []byte) {

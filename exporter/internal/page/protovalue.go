@@ -23,7 +23,8 @@ func appendProtoValue(b []byte, f *schema.Family, layout []sample.Sample, v *sch
 		b = appendTime(b, counterCreated, v.Created*1000)
 	case schema.Summary:
 		b, start = wire.Open(b, metricSummary)
-		b = appendTime(appendCountAndSum(b, v), summaryCreated, v.Created*1000)
+		b = appendProtoQuantiles(appendCountAndSum(b, v), layout, v)
+		b = appendTime(b, summaryCreated, v.Created*1000)
 	default:
 		b, start = wire.Open(b, metricHistogram)
 		b = appendClassic(appendCountAndSum(b, v), f, layout, v)

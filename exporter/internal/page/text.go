@@ -72,7 +72,7 @@ func (p *printer) printHeader() {
 }
 
 func (p *printer) textPart(part *view.Part) error {
-	p.layout = sample.AppendLayout(p.layout[:0], part.Type, part.Bounds)
+	p.layout = sample.AppendFamilyLayout(p.layout[:0], part.Family)
 	p.prepareBounds(part.Family)
 	isScalar := p.hasScalarLeaves(part)
 	for i, leaf := range part.Leaves {
@@ -105,7 +105,7 @@ func (p *printer) prepareBounds(f *schema.Family) {
 	t.bounds = t.bounds[:0]
 	t.boundText = t.boundText[:0]
 	for _, s := range p.layout {
-		if s.Kind == sample.Bucket {
+		if s.Kind.Label() != "" {
 			start := len(t.boundText)
 			t.boundText = append(appendBound(t.boundText, f, s, p.Format), `"} `...)
 			t.bounds = append(t.bounds, t.boundText[start:])
@@ -161,6 +161,9 @@ func (p *printer) appendBuckets(buf []byte, labels tree.Labels, v *schema.Value)
 	t := &p.text
 	if len(t.bounds) == 0 {
 		return buf
+	}
+	if p.layout[0].Kind == sample.Quantile {
+		return p.appendQuantiles(buf, labels, v)
 	}
 	// All the lines are the same up to the bound.
 	head := append(append(p.labels[:0], t.name...), sample.Bucket.Suffix()...)

@@ -17,7 +17,7 @@ type Kind uint8
 
 const (
 	Bucket   Kind = iota // the observations up to a bound
-	Quantile             // only gathered summaries have these
+	Quantile             // the recent observation at a rank
 	Sum
 	Count
 )
@@ -57,10 +57,21 @@ func AppendLayout(layout []Sample, t schema.Type, bounds []float64) []Sample {
 	return layout
 }
 
+// AppendFamilyLayout is AppendLayout for a family in a segment.
+func AppendFamilyLayout(layout []Sample, f *schema.Family) []Sample {
+	if f.Type == schema.Summary {
+		return AppendLayout(layout, f.Type, f.Ranks())
+	}
+	return AppendLayout(layout, f.Type, f.Bounds)
+}
+
 // Value returns the sample's number in a series that was read from a segment.
 func (s Sample) Value(v *schema.Value) float64 {
 	if s.Kind == Sum {
 		return v.Number
+	}
+	if s.Kind == Quantile {
+		return v.Window.Quantile(s.Bound)
 	}
 	return float64(v.Counts[s.Index])
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/shmetrics/shmetrics/internal/schema"
 )
 
-// OwnSpelling returns a bucket's le if its family has a spelling of its own,
+// OwnSpelling returns a bucket's le, or a quantile's rank, if its family has a spelling of its own,
 // which then holds in every format. It returns false if the format decides.
 func OwnSpelling(f *schema.Family, bucket Sample) (string, bool) {
 	if math.IsInf(bucket.Bound, 0) {
@@ -17,6 +17,9 @@ func OwnSpelling(f *schema.Family, bucket Sample) (string, bool) {
 	}
 	switch f.BoundSpelling {
 	case schema.SpellAsNginxLua:
+		if bucket.Kind == Quantile {
+			return strconv.FormatFloat(bucket.Bound, 'g', -1, 64), true
+		}
 		return nginxLuaBound(f.Bounds, bucket.Index), true
 	case schema.SpellAsPython:
 		return pythonBound(bucket.Bound), true
