@@ -203,11 +203,25 @@ enum {
 	SHMETRICS_LIVE_MIN = 3,
 	SHMETRICS_PER_WORKER = 4,
 	SHMETRICS_PER_PROCESS = 5, /* as per worker, but the label is pid */
-	SHMETRICS_SHARED = 6       /* one value, which outlives workers and restarts */
+	SHMETRICS_SHARED = 6,      /* one value, which outlives workers and restarts */
+	/* As 1, 2, 3 and 5, but a share outlives its worker, until a restart of its program clears gauges. */
+	SHMETRICS_SUM = 7,
+	SHMETRICS_MAX = 8,
+	SHMETRICS_MIN = 9,
+	SHMETRICS_EVERY_PROCESS = 10, /* shows up to 64 dead workers in a series */
+	/* These two are for gauges that are only set. */
+	SHMETRICS_MOST_RECENT = 11,     /* the last value, until a restart of the program that set it clears gauges */
+	SHMETRICS_LIVE_MOST_RECENT = 12 /* the last value of a live worker; each set takes a lock */
 };
 
 /* Whose spelling a histogram's le labels have, or a summary's quantile labels. Zero leaves it as it is. */
 enum { SHMETRICS_LE_NGINX_LUA = 1, SHMETRICS_LE_PYTHON = 2 };
+
+/* What to do if another metric of this registry has the name. Zero makes that an error. */
+enum {
+	SHMETRICS_REPLACE = 1,
+	SHMETRICS_KEEP_BOTH = 2 /* if the two differ only in their labels; otherwise it is an error */
+};
 
 typedef struct {
 	size_t struct_size;
@@ -215,7 +229,7 @@ typedef struct {
 	int64_t max_series; /* any more go to the overflow series; zero is no limit */
 	int gauge_mode;
 	int le_spelling;
-	int replace; /* another metric of this registry that has the name is replaced, instead of an error */
+	int replace; /* zero, SHMETRICS_REPLACE or SHMETRICS_KEEP_BOTH */
 	/* The ranks of a summary's quantiles, each from 0 to 1. The latest registration's hold for all workers. */
 	const double *quantiles;
 	size_t quantile_count;
@@ -235,8 +249,8 @@ int shmetrics_delete_matching(shmetrics_metric metric, const shmetrics_text *nam
 	size_t count, size_t *deleted);
 
 /*
- * Ends this worker's share of a gauge in a live mode, and leaves the other workers' shares.
- * The series goes with its last share. For any other metric this does nothing.
+ * Ends this worker's share of a gauge, and leaves the other workers' shares.
+ * The series goes with its last live share. For a gauge of one value, or any other metric, this does nothing.
  */
 int shmetrics_withdraw(shmetrics_metric metric, const shmetrics_text *values, size_t count);
 
@@ -251,6 +265,9 @@ int shmetrics_reset_all(shmetrics_registry registry);
  * each one's label values in turn, each followed by the byte 0xFF. Pass values->data to free().
  */
 int shmetrics_list(shmetrics_metric metric, shmetrics_text *values, size_t *series_count);
+
+/* Is shmetrics_list, but leaves out most series that an earlier call has listed. Its time follows the segment's changes since then. */
+int shmetrics_list_added(shmetrics_metric metric, shmetrics_text *values, size_t *series_count);
 
 /* Set struct_size and buckets before the call. */
 typedef struct {
@@ -310,6 +327,12 @@ int shmetrics_counter_add(shmetrics_series *series, double step);
 int shmetrics_gauge_add(shmetrics_series *series, double step);
 int shmetrics_gauge_set(shmetrics_series *series, double value);
 int shmetrics_observe(shmetrics_series *series, double value);
+
+/*
+ * Adds observations that the host has counted itself: count to one bucket, and sum to their sum. Buckets
+ * are numbered from 0, and a summary has only that one. Unlike the updates above, this takes a lock.
+ */
+int shmetrics_add_observations(shmetrics_series *series, size_t bucket, uint32_t count, double sum);
 
 /* These also replace the counter's or the bucket's exemplar. Its labels may have 128 characters in all. */
 int shmetrics_counter_add_with_exemplar(shmetrics_series *series, double step,

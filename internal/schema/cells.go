@@ -36,7 +36,7 @@ func ClockCell(r shm.Record) int { return r.Len() - 1 }
 // The kinds of extension. Readers skip those that they do not know.
 const (
 	KindStripe       = 1  // tag: a number. Padding, then value cells to add to the series' own.
-	KindShare        = 2  // on a live gauge; tag: a worker's id. One float, or Withdrawn.
+	KindShare        = 2  // on a live gauge; tag: a worker's id. A float or Withdrawn; see StoredShare.
 	KindNative       = 3  // tag: a Chunk. Counts of native buckets.
 	KindNativeSpare  = 4  // as KindNative; written only when there is no room for one of those
 	KindExemplar     = 5  // tag: bucket<<1 | large. Packed bytes.

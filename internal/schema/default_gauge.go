@@ -36,6 +36,8 @@ const (
 	ClaimLasting
 	// ClaimInfo makes the series end like a share, once no live worker has a share in it.
 	ClaimInfo
+	// ClaimKept lets only a restart that clears gauges delete the series, and only while no worker has its family.
+	ClaimKept
 
 	claimProgramShift = 8
 )

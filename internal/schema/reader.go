@@ -1,8 +1,6 @@
 package schema
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -22,7 +20,7 @@ type Value struct {
 	Number float64
 	// Counts are cumulative, one for each bound and last the count of all.
 	Counts []uint64
-	// Shares are those of live workers in a live gauge, by slot.
+	// Shares are those that count in a live gauge, by slot.
 	Shares []Share
 	// Created is in Unix milliseconds. It is zero for an overflow series that was never written.
 	Created int64
@@ -61,13 +59,14 @@ type Reader struct {
 	Workers map[shm.WorkerID]Owner
 	Detail  Detail
 
-	value Value
-	plain Value // for counters with no extension; its lists stay empty
-	cells []uint64
-	pairs [][2]uint64
-	exts  []shm.Extension
-	text  []byte
-	parts GaugeParts
+	value  Value
+	plain  Value // for counters with no extension; its lists stay empty
+	cells  []uint64
+	pairs  [][2]uint64
+	exts   []shm.Extension
+	text   []byte
+	parts  GaugeParts
+	stored []StoredShare
 	// sawWithdrawn means that the series being read has a withdrawn share.
 	sawWithdrawn bool
 }
@@ -189,15 +188,14 @@ func (v *Value) add(t Type, cells []uint64) bool {
 }
 
 func (r *Reader) readExtensions(f *Family, series shm.Record) (err error) {
-	if f.Mode != Shared { // a new Reader would otherwise grow both lists many times
-		r.exts = slices.Grow(r.exts[:0], len(r.Workers))
-		r.value.Shares = slices.Grow(r.value.Shares, len(r.Workers))
+	if f.Mode != Shared {
+		return r.readShares(series)
 	}
 	r.exts, err = r.Segment.Extensions(series, r.exts[:0])
 	if err != nil {
 		return err
 	}
-	if f.Type == Gauge && f.Mode == Shared {
+	if f.Type == Gauge {
 		return r.addDefaultShares(series)
 	}
 	// The list's order never changes. In another order a float total could
@@ -207,12 +205,11 @@ func (r *Reader) readExtensions(f *Family, series shm.Record) (err error) {
 			continue
 		}
 		cells := r.buffer(e.Len())
-		if err := r.Segment.ReadExtension(e, 0, cells); err == nil {
-			if !r.addExtension(f, e, cells) {
-				return errBadValue
-			}
-		} else if e.Kind() != KindShare || !errors.Is(err, shm.ErrGone) { // that worker has just died
+		if err := r.Segment.ReadExtension(e, 0, cells); err != nil {
 			return err
+		}
+		if !r.addExtension(f, e, cells) {
+			return errBadValue
 		}
 	}
 	r.value.keepLatestExemplars()
@@ -235,9 +232,7 @@ func (r *Reader) addDefaultShares(series shm.Record) error {
 func (r *Reader) wants(f *Family, e shm.Extension) bool {
 	switch e.Kind() {
 	case KindStripe:
-		return f.Type != Gauge
-	case KindShare:
-		return f.Mode != Shared
+		return true
 	case KindNative, KindNativeSpare:
 		return f.Native && r.Detail&WithNative != 0
 	case KindExemplar:
@@ -252,15 +247,6 @@ func (r *Reader) addExtension(f *Family, e shm.Extension, cells []uint64) (sound
 	case KindStripe:
 		n := f.ValueCells()
 		return len(cells) >= StripePadBefore+n && v.add(f.Type, cells[StripePadBefore:][:n])
-	case KindShare:
-		if len(cells) == 0 {
-			return false
-		}
-		if cells[0] == Withdrawn {
-			r.sawWithdrawn = true
-		} else if owner, live := r.Workers[shm.WorkerID(e.Tag())]; live {
-			v.Shares = append(v.Shares, Share{owner, math.Float64frombits(cells[0])})
-		}
 	case KindExemplar:
 		var x Exemplar
 		x, r.text, sound = unpackExemplar(r.text, e.Tag(), cells)
@@ -271,24 +257,6 @@ func (r *Reader) addExtension(f *Family, e shm.Extension, cells []uint64) (sound
 		return v.Native.add(Chunk(e.Tag()), cells)
 	}
 	return true
-}
-
-func (v *Value) combineShares(mode Mode) {
-	slices.SortFunc(v.Shares, func(a, b Share) int { return cmp.Compare(a.Slot, b.Slot) })
-	v.Shares = slices.CompactFunc(v.Shares, func(a, b Share) bool { return a.Slot == b.Slot })
-	v.Hidden = v.Hidden || len(v.Shares) == 0 && mode != LiveSum
-	for i, s := range v.Shares {
-		switch {
-		case i == 0:
-			v.Number = s.Number
-		case mode == LiveMax:
-			v.Number = max(v.Number, s.Number)
-		case mode == LiveMin:
-			v.Number = min(v.Number, s.Number)
-		default:
-			v.Number += s.Number
-		}
-	}
 }
 
 // accumulate derives the cumulative buckets and the count from what was just

@@ -10,13 +10,14 @@ import (
 // Withdrawn is the cell of a share that its worker has withdrawn. It is a NaN that no arithmetic gives.
 const Withdrawn uint64 = 0x7ff8_0000_0057_4448
 
-// A Share is one live worker's part of a gauge.
+// A Share is one worker's part of a gauge.
 type Share struct {
 	Owner
 	Number float64
+	time   uint64 // zero unless the share is timed
 }
 
-// An Owner is the live worker that a share belongs to.
+// An Owner is the worker that a share belongs to.
 type Owner struct {
 	Slot    int
 	Program Program
@@ -67,23 +68,6 @@ func (l liveOwners) ProgramAlive(p Program) bool {
 		}
 	}
 	return false
-}
-
-// AllWithdrawn reports whether a live gauge's series has a withdrawn share, and no live worker's other share.
-func AllWithdrawn(seg *shm.Segment, series shm.Record) bool {
-	exts, _ := seg.Extensions(series, nil)
-	withdrawn := false
-	for _, e := range exts {
-		var share [1]uint64
-		switch {
-		case e.Kind() != KindShare || seg.ReadExtension(e, 0, share[:]) != nil:
-		case share[0] == Withdrawn:
-			withdrawn = true
-		case seg.WorkerAlive(shm.WorkerID(e.Tag())):
-			return false
-		}
-	}
-	return withdrawn
 }
 
 // HoldsValue reports whether a live gauge's share is neither zero nor withdrawn.

@@ -38,7 +38,9 @@ func (p *pass) dropEndedShares(r shm.Record) (hasLiveShare bool) {
 		switch {
 		case e.Kind() != schema.KindShare:
 		case !p.live.WorkerAlive(shm.WorkerID(e.Tag())):
-			p.Drop(r, e)
+			if e.Len() != schema.LastingShareCells {
+				p.Drop(r, e)
+			}
 		case p.seg.ReadExtension(e, 0, share[:]) == nil:
 			hasLiveShare = hasLiveShare || schema.HoldsValue(share[0])
 		}

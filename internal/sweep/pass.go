@@ -23,6 +23,8 @@ type pass struct {
 	renamed  bool // a family has been given its name back
 	// expiring has the buckets of the visited series that time alone may expire.
 	expiring []uint32
+	// deadProcesses is the result of deadProcessLimit, or zero before its first call.
+	deadProcesses int
 
 	key   []byte
 	exts  []shm.Extension   // of the record being visited
@@ -109,6 +111,7 @@ func (p *pass) visit(r shm.Record) {
 		p.dropOutdatedChunks(f, r)
 	}
 	hasLiveShare := p.dropEndedShares(r)
+	p.boundLastingShares(f, r)
 	switch {
 	case f == nil:
 		p.expireOrphan(id, r, hasLiveShare)

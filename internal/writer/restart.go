@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/shmetrics/shmetrics/internal/base/failpoint"
@@ -67,6 +68,7 @@ type clearing struct {
 // A clearedFamily is a family whose series a clearing looks at.
 type clearedFamily struct {
 	*schema.Family
+	released bool // ClearOnRestart covers the family's type, and no live worker has the family
 	// whole means that ClearOnRestart takes the family. Otherwise only the program's default gauges go.
 	whole      bool
 	isUsed     bool // by a live worker of another program
@@ -106,9 +108,10 @@ func (c *clearing) chooseFamilies() {
 	for _, f := range catalog.Families {
 		asked := c.what == ClearAll || c.what == ClearGauges && f.Type == schema.Gauge
 		isUsed := users.Have(f.Record)
-		whole := asked && (f.Program == c.program || f.Program == 0) && !isUsed
-		if whole || f.Type == schema.Gauge && f.Mode == schema.Shared {
-			c.families[f.ID] = &clearedFamily{Family: f, whole: whole, isUsed: isUsed}
+		released := asked && !isUsed
+		whole := released && (f.Program == c.program || f.Program == 0)
+		if whole || f.Type == schema.Gauge && (released || f.Mode == schema.Shared) {
+			c.families[f.ID] = &clearedFamily{Family: f, released: released, whole: whole, isUsed: isUsed}
 		}
 	}
 }
@@ -133,6 +136,9 @@ func (c *clearing) deleteSeries() {
 
 func (c *clearing) visit(r shm.Record, id schema.ID, values []byte) {
 	f := c.families[id]
+	if f != nil && f.released && f.Mode != schema.Shared {
+		c.withdrawLastingShares(r)
+	}
 	switch {
 	case f == nil && c.what == ClearAll: // a kill can leave series that have no family
 		c.deleteIf(r, func() bool {
@@ -150,6 +156,23 @@ func (c *clearing) visit(r shm.Record, id schema.ID, values []byte) {
 	}
 }
 
+// withdrawLastingShares ends what the program's earlier runs left in a series that other programs may have a part in.
+func (c *clearing) withdrawLastingShares(r shm.Record) {
+	shares, _ := schema.SharesOf(c.seg, r)
+	for _, share := range shares {
+		if share.IsLasting() && share.Program == c.program && c.stillRestart() {
+			// A death here leaves the other shares to the program's next worker.
+			cells := c.seg.CellsEvenIfIdle(r, share.Extension)
+			cells.Update(schema.CellShareValue, func(uint64) uint64 { return schema.Withdrawn })
+		}
+	}
+}
+
+func (c *clearing) hasLastingShare(r shm.Record) bool {
+	shares, whole := schema.SharesOf(c.seg, r)
+	return !whole || slices.ContainsFunc(shares, func(s schema.StoredShare) bool { return s.Lasts() })
+}
+
 func (c *clearing) deleteIf(r shm.Record, isStale func() bool) bool {
 	due := func() bool { return isStale() && c.stillRestart() }
 	return due() && deleteIf(c.seg, r, due)
@@ -157,10 +180,15 @@ func (c *clearing) deleteIf(r shm.Record, isStale func() bool) bool {
 
 // isStale reports whether an earlier run of this program left a series, and nobody else holds a part of it.
 func (c *clearing) isStale(f *clearedFamily, r shm.Record) bool {
-	if f.whole {
+	parts := schema.GaugePartsOf(c.seg, r)
+	switch {
+	case parts.Claim.Has(schema.ClaimKept) && !parts.Claim.Has(schema.ClaimLasting):
+		return f.released && parts.Claim.Program() == c.program
+	case f.Mode != schema.Shared && c.hasLastingShare(r):
+		return false
+	case f.whole:
 		return f.SameRegistration(c.seg)
 	}
-	parts := schema.GaugePartsOf(c.seg, r)
 	if parts.Claim.Program() != c.program || parts.Claim.Has(schema.ClaimLasting) || holdsTimeOfWrite(c.seg, r) {
 		return false
 	}

@@ -25,18 +25,38 @@ static error_code new_settings(const shmetrics_metric_config *c, struct settings
 	return s->help.failed ? fail(error, "%s", error_text(ERR_NO_MEMORY)) : ERR_NONE;
 }
 
+/* Returns the mode in a gauge's definition. What else a named mode means lies in the series' extensions. */
+static int stored_mode(int named_mode)
+{
+	switch (named_mode) {
+	case SHMETRICS_SHARED:
+	case SHMETRICS_MOST_RECENT:
+		return SHARED;
+	case SHMETRICS_SUM:
+		return SHMETRICS_LIVE_SUM;
+	case SHMETRICS_MAX:
+	case SHMETRICS_LIVE_MOST_RECENT:
+		return SHMETRICS_LIVE_MAX;
+	case SHMETRICS_MIN:
+		return SHMETRICS_LIVE_MIN;
+	case SHMETRICS_EVERY_PROCESS:
+		return SHMETRICS_PER_PROCESS;
+	default:
+		return named_mode;
+	}
+}
+
 error_code register_metric(struct worker *w, const shmetrics_metric_config *config, struct family **f, shmetrics_error *error)
 {
 	struct definition d = {0};
 	struct settings settings = {0};
-	int stored_mode = config->gauge_mode == SHMETRICS_SHARED ? SHARED : config->gauge_mode;
-	error_code err = new_definition(&config->definition, stored_mode, &d, error);
+	error_code err = new_definition(&config->definition, stored_mode(config->gauge_mode), &d, error);
 	if (!err)
 		err = new_settings(config, &settings, error);
 	if (!err)
-		err = worker_register(w, &d, &settings, config->replace != 0, f, error);
+		err = worker_register(w, &d, &settings, config->replace, f, error);
 	if (!err)
-		choose_default(*f, config->gauge_mode == SHMETRICS_DEFAULT_MODE);
+		choose_mode(*f, config->gauge_mode);
 	buffer_free(&d.encoded);
 	buffer_free(&settings.help);
 	buffer_free(&settings.quantiles);
@@ -142,11 +162,11 @@ int shmetrics_reset_overflow(shmetrics_metric metric)
 	return leave_with(family_of(metric)->worker, ACCEPTED);
 }
 
-int shmetrics_list(shmetrics_metric metric, shmetrics_text *values, size_t *series_count)
+static int list_values(size_t (*append)(struct family *, struct buffer *), shmetrics_metric metric, text *values, size_t *series_count)
 {
 	struct buffer all = {0};
 	enter();
-	size_t count = append_all_values(family_of(metric), &all);
+	size_t count = append(family_of(metric), &all);
 	leave();
 	/* With the NUL, even an empty list has memory. */
 	bool whole = buffer_append(&all, "", 1);
@@ -156,6 +176,9 @@ int shmetrics_list(shmetrics_metric metric, shmetrics_text *values, size_t *seri
 	*series_count = whole ? count : 0;
 	return whole ? SHMETRICS_OK : SHMETRICS_FAILED;
 }
+
+int shmetrics_list(shmetrics_metric metric, shmetrics_text *values, size_t *series_count) { return list_values(append_all_values, metric, values, series_count); }
+int shmetrics_list_added(shmetrics_metric metric, shmetrics_text *values, size_t *series_count) { return list_values(append_added_values, metric, values, series_count); }
 
 int shmetrics_read(shmetrics_metric metric, const shmetrics_text *values, size_t count, shmetrics_value *value)
 {

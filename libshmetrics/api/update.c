@@ -316,6 +316,15 @@ int shmetrics_gauge_add(shmetrics_series *s, double step) { return update_series
 int shmetrics_gauge_set(shmetrics_series *s, double value) { return update_series(s, GAUGE_SET, value); }
 int shmetrics_observe(shmetrics_series *s, double value) { return update_series(s, OBSERVE, value); }
 
+int shmetrics_add_observations(shmetrics_series *s, size_t bucket, uint32_t count, double sum)
+{
+	struct bound *b = bound_of(s);
+	if (!b->handle)
+		return SHMETRICS_FAILED;
+	enter();
+	return leave_and_lend(b, suits(b->family, OBSERVE) ? add_observations(b->handle, bucket, count, sum) : refuse(b->family, BAD_VALUE));
+}
+
 int shmetrics_counter_add_with_exemplar(shmetrics_series *s, double step, const shmetrics_text *names, const shmetrics_text *values, size_t count)
 {
 	return update_locked(bound_of(s), COUNTER_ADD, step, &(struct exemplar_labels){names, values, count});

@@ -94,11 +94,15 @@ enum search_result {
 #define CELL_RETIRED 1
 #define CELL_SERIES_COUNT 4
 #define CELL_SHARE_PROGRAM 1
+#define CELL_SHARE_REPLACES 3
+#define CELL_SHARE_TIME 1
+#define CELL_SHARE_TOTAL 4
 #define CELL_SHARE_VALUE 0
 #define CELL_SUM 0
 #define CELL_TTL 1
 #define CLAIM_HAS_SHARES 1
 #define CLAIM_INFO 4
+#define CLAIM_KEPT 8
 #define CLAIM_LASTING 2
 #define DEFAULT_AGE_BUCKETS 5
 #define DEFAULT_GAUGE_CELLS 2
@@ -111,6 +115,7 @@ enum search_result {
 #define KIND_DEFAULT_SHARE 10
 #define KIND_EXEMPLAR 5
 #define KIND_HELP 6
+#define KIND_LABELS_VARY 12
 #define KIND_LEVEL 17
 #define KIND_QUANTILES 20
 #define KIND_SHARE 2
@@ -118,6 +123,7 @@ enum search_result {
 #define KIND_USERS 7
 #define KIND_WINDOW_CHUNK 21
 #define KIND_WINDOW_GAP 22
+#define LASTING_SHARE_CELLS 5
 #define MAX_AGE_BUCKETS 60
 #define MAX_BOUNDS 1024
 #define MAX_EXEMPLAR_RUNES 128
@@ -137,6 +143,7 @@ enum search_result {
 #define STRIPE_PAD_AFTER 7
 #define STRIPE_PAD_BEFORE 4
 #define TERMINATOR 255
+#define TIMED_SHARE_CELLS 2
 #define WHOLE_LIMIT UINT64_C(0x8000000000000000)
 #define WINDOW_CHUNK_BUCKETS 32
 #define WITHDRAWN UINT64_C(0x7ff8000000574448)
@@ -157,6 +164,7 @@ enum search_result {
 #define LARGE_EXEMPLAR 67
 #define MAX_ENCODED_LEN 32768
 #define MAX_NARROW_COUNT 65535
+#define MAX_SHARE_READINGS 4096
 #define NARROW_COUNT_BITS 16
 #define NARROW_COUNTS_IN_CELL 4
 #define PROGRAM_BITS 28

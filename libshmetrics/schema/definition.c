@@ -159,10 +159,12 @@ uint64_t unordered_id(const struct definition *d)
 	return id;
 }
 
+bool equal_but_for_labels(const struct definition *a, const struct definition *b) { return text_equal(before_labels(a), before_labels(b)); }
+
 /* own has no label twice. */
 bool equal_but_for_order(const struct definition *own, const struct definition *other)
 {
-	if (own->label_count != other->label_count || !text_equal(before_labels(own), before_labels(other)))
+	if (own->label_count != other->label_count || !equal_but_for_labels(own, other))
 		return false;
 	text rest = own->labels;
 	for (text label; next_value(&rest, &label);) {

@@ -79,6 +79,7 @@ size_t value_cells(const struct definition *d);
 /* Returns an id that is the same for every order of the labels. */
 uint64_t unordered_id(const struct definition *d);
 bool equal_but_for_order(const struct definition *own, const struct definition *other);
+bool equal_but_for_labels(const struct definition *a, const struct definition *b);
 bool share_a_name(const struct definition *a, const struct definition *b);
 
 /* family.c */
@@ -175,6 +176,27 @@ struct stored_quantiles {
 error_code encode_quantiles(const shmetrics_metric_config *config, struct buffer *encoded, shmetrics_error *error);
 /* Puts a registration's quantiles in force, unless a later one has stored its own, and reads those in force. */
 void register_quantiles(struct segment *s, record family, text encoded, uint64_t stamp, struct stored_quantiles *stored);
+
+/* stored_share.c */
+
+struct stored_shares {
+	struct stored_share {
+		struct extension e;
+		double number;
+		uint64_t time; /* zero unless the share is timed */
+		bool withdrawn, is_lasting;
+		/* The rest is zero unless the share is lasting. */
+		bool replaced; /* another share holds this one's value */
+		program_id program;
+		uint64_t replaces;
+	} *items; /* the caller frees these */
+	size_t len;
+	bool whole; /* otherwise the shares could not be read, and the list is empty */
+};
+
+/* Reports whether a share counts, whether or not its worker is alive. */
+static inline bool share_lasts(const struct stored_share *s) { return s->is_lasting && !s->withdrawn && !s->replaced; }
+struct stored_shares shares_of(const struct segment *s, record series);
 
 /* exemplar.c */
 

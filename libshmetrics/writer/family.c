@@ -69,6 +69,7 @@ static void adopt_record(struct family *f, record r, struct label_order order)
 	if (f->attachment != f->worker->attachment || f->order.stored_id != order.stored_id) {
 		set_free(&f->list.records);
 		f->list.next_change = 0;
+		f->list.next_unreported = 0;
 		f->limit = (struct limit_ref){0};
 		f->overflow->attachment = 0;
 		f->overflow->target = (struct cells){0};
@@ -81,6 +82,14 @@ static void adopt_record(struct family *f, record r, struct label_order order)
 	f->help_pending = false;
 }
 
+static error_code mark_labels_vary(struct segment *s, record family)
+{
+	struct extension e;
+	bool created;
+	/* A death here leaves a family that the sweeper may take for an earlier version. */
+	return seg_extend(s, family, KIND_LABELS_VARY, 0, &(struct spec){.cells = 1, .priority = ESSENTIAL}, &e, &created);
+}
+
 static error_code register_in_segment(struct family *f)
 {
 	struct definition agreed = {0};
@@ -91,6 +100,8 @@ static error_code register_in_segment(struct family *f)
 		err = check_and_mark(segment_of(f), &agreed, r);
 	if (!err)
 		err = mark_declared(segment_of(f), r, f->settings.cells);
+	if (!err && f->labels_vary)
+		err = mark_labels_vary(segment_of(f), r);
 	if (!err && !new_label_order(&f->definition, &agreed, &order))
 		err = ERR_NO_MEMORY;
 	buffer_free(&agreed.encoded);

@@ -30,15 +30,7 @@ enum reason enter_record(struct series *s)
 static error_code set(struct series *s, double value)
 {
 	struct claimed_base written = {0};
-	error_code err;
-	if (s->family->definition.mode == SHARED) {
-		err = set_base(s, value, &written);
-	} else {
-		bool created;
-		err = find_share(s, KIND_SHARE, float_bits(value), &written.cells, &created);
-		if (!err && !created && !change_cell(&written.cells, 0, replace, value))
-			err = ERR_GONE;
-	}
+	error_code err = s->family->definition.mode == SHARED ? set_base(s, value, &written) : set_share(s, value, &written.cells);
 	/* The write does not count if the record expired while this writer was paused. */
 	if (err || !seg_touch(segment_of(s->family), s->record))
 		return err ? err : ERR_GONE;
@@ -46,7 +38,7 @@ static error_code set(struct series *s, double value)
 		holding_note_set(s->holding, value);
 	} else {
 		s->target = written.cells;
-		s->gauge_access = (written.claim & CLAIM_HAS_SHARES) != 0 ? 0 : SETS_CELL;
+		s->gauge_access = (written.claim & CLAIM_HAS_SHARES) != 0 || !written.cells.cells ? 0 : SETS_CELL;
 	}
 	return ERR_NONE;
 }

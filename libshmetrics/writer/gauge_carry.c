@@ -30,6 +30,8 @@ static void carry_live_share(struct series *s, struct source from)
 	} else {
 		(void)write_gauge(s, (struct gauge_update){float_from_bits(cell), !from.has_steps, true});
 	}
+	if (share.block.cells == TIMED_SHARE_CELLS && series_current(s))
+		set_share_time(s, family_cell(from.seg, share.block, CELL_SHARE_TIME));
 }
 
 /* Finds or adds the extension that holds the value last carried from one file. */

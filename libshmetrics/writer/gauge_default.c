@@ -4,12 +4,14 @@
 
 #include "writer.h"
 
-void choose_default(struct family *f, bool has_no_mode)
+void choose_mode(struct family *f, int named_mode)
 {
-	f->gauge->is_default = f->definition.type == SHMETRICS_GAUGE && has_no_mode && !has_suffix(f->definition.name, text_of(TIMESTAMP_SUFFIX));
+	bool follows_program = named_mode == SHMETRICS_DEFAULT_MODE && !has_suffix(f->definition.name, text_of(TIMESTAMP_SUFFIX));
+	f->gauge->is_default = f->definition.type == SHMETRICS_GAUGE && (follows_program || named_mode == SHMETRICS_MOST_RECENT);
+	f->gauge->named_mode = named_mode;
 }
 
-static bool is_info(const struct family *f) { return f->gauge->is_default && has_suffix(f->definition.name, text_of(INFO_SUFFIX)); }
+static bool is_info(const struct family *f) { return f->gauge->is_default && f->gauge->named_mode == SHMETRICS_DEFAULT_MODE && has_suffix(f->definition.name, text_of(INFO_SUFFIX)); }
 
 static error_code update_claim(struct series *s, struct extension e, uint64_t flags, struct claimed_base *base)
 {
@@ -40,6 +42,8 @@ error_code claim(struct series *s, uint64_t flags, struct claimed_base *base)
 		flags = CLAIM_LASTING;
 		if (claim_of(segment_of(f), s->record) == 0)
 			return ERR_NONE;
+	} else if (f->gauge->named_mode == SHMETRICS_MOST_RECENT) {
+		flags |= CLAIM_KEPT;
 	} else if (is_info(f)) {
 		/* The share comes first, or the series would look as if it had ended. */
 		if (!find_share(s, KIND_DEFAULT_SHARE, 0, &(struct cells){0}, &created))

@@ -7,40 +7,102 @@ error_code extend_gauge(struct series *s, uint8_t kind, uint64_t tag, const uint
 	/* Urgent, or after a reload a full segment would have no room for the new workers. The overflow series takes what finds none even so. */
 	struct spec spec = {.cells = count, .init = cells, .init_len = count, .priority = s == s->family->overflow ? CRITICAL : URGENT};
 	error_code err = extend(s, kind, tag, spec, FOR_EXACTNESS, e, created);
-	return !err && e->block.cells != count ? ERR_CORRUPT : err;
+	/* A worker that registers a gauge again in a related mode keeps its share, of whatever length. */
+	bool fits = !err && (e->block.cells == count || (kind == KIND_SHARE && e->block.cells > 0));
+	return err || fits ? err : ERR_CORRUPT;
+}
+
+static size_t share_length(const struct family *f, uint8_t kind)
+{
+	if (kind == KIND_DEFAULT_SHARE)
+		return DEFAULT_GAUGE_CELLS;
+	int mode = f->gauge->named_mode;
+	if (mode == SHMETRICS_LIVE_MOST_RECENT)
+		return TIMED_SHARE_CELLS;
+	return mode >= SHMETRICS_SUM && mode <= SHMETRICS_EVERY_PROCESS ? LASTING_SHARE_CELLS : 1;
 }
 
 error_code find_share(struct series *s, uint8_t kind, uint64_t first, struct cells *cells, bool *created)
 {
-	struct segment *seg = segment_of(s->family);
-	const uint64_t init[DEFAULT_GAUGE_CELLS] = {first, s->family->worker->identity.program};
+	const struct family *f = s->family;
+	struct segment *seg = segment_of(f);
+	uint64_t init[LASTING_SHARE_CELLS] = {first, f->worker->identity.program, (uint64_t)process->pid};
+	if (kind == KIND_SHARE && f->gauge->named_mode == SHMETRICS_LIVE_MOST_RECENT)
+		init[CELL_SHARE_TIME] = (uint64_t)unix_micros();
 	struct extension share;
-	error_code err = extend_gauge(s, kind, seg->self_id, init, kind == KIND_SHARE ? 1 : DEFAULT_GAUGE_CELLS, &share, created);
+	error_code err = extend_gauge(s, kind, seg->self_id, init, share_length(f, kind), &share, created);
 	if (!err)
 		*cells = seg_extension_cells(seg, s->record, share);
 	return err;
 }
 
-/* Reports whether a series has a withdrawn share, and no live worker's other share. */
+void set_share_time(struct series *s, uint64_t time)
+{
+	struct segment *seg = segment_of(s->family);
+	struct extension share;
+	uint64_t seen;
+	if (!seg_find_extension(seg, s->record, KIND_SHARE, seg->self_id, &share, &seen) && share.block.cells == TIMED_SHARE_CELLS)
+		finish_in_extension(seg, s->record, share, CELL_SHARE_TIME, time);
+}
+
+error_code set_share(struct series *s, double value, struct cells *cells)
+{
+	bool created;
+	error_code err = find_share(s, KIND_SHARE, float_bits(value), cells, &created);
+	if (!err && !created && !change_cell(cells, CELL_SHARE_VALUE, replace, value))
+		err = ERR_GONE;
+	if (err || s->family->gauge->named_mode != SHMETRICS_LIVE_MOST_RECENT)
+		return err;
+	/* A death here ends the share anyway. */
+	set_share_time(s, (uint64_t)unix_micros());
+	*cells = (struct cells){0};
+	return ERR_NONE;
+}
+
+static bool any_live_share(const struct segment *seg, const struct stored_shares *all)
+{
+	for (size_t i = 0; i < all->len; i++) {
+		if (!all->items[i].withdrawn && seg_worker_alive(seg, all->items[i].e.tag))
+			return true;
+	}
+	return false;
+}
+
+/* Reports whether a series has a withdrawn share, and no other share that counts. */
 static bool all_withdrawn(void *segment, record r)
 {
-	struct extensions list = {0};
-	(void)seg_extensions(segment, r, &list);
+	struct stored_shares all = shares_of(segment, r);
 	bool withdrawn = false;
-	bool held = false;
-	for (size_t i = 0; !held && i < list.len; i++) {
-		struct extension e = list.items[i];
-		uint64_t share;
-		if (extension_kind(e) != KIND_SHARE || seg_read(segment, e.block, 0, &share, 1))
-			continue;
-		withdrawn |= share == WITHDRAWN;
-		held = share != WITHDRAWN && seg_worker_alive(segment, e.tag);
+	bool lasts = false;
+	for (size_t i = 0; i < all.len; i++) {
+		withdrawn |= all.items[i].withdrawn;
+		lasts |= share_lasts(&all.items[i]);
 	}
-	free(list.items);
-	return withdrawn && !held;
+	bool ended = withdrawn && !lasts && !any_live_share(segment, &all);
+	free(all.items);
+	return ended;
 }
 
 static uint64_t withdrawn(uint64_t old, double unused) { return (void)old, (void)unused, WITHDRAWN; }
+
+void withdraw_stored_share(struct segment *seg, const struct stored_share *share)
+{
+	struct cells cells = seg_cells_even_if_idle(seg, share->e);
+	(void)change_cell(&cells, CELL_SHARE_VALUE, withdrawn, 0);
+}
+
+/* The last live worker to withdraw takes the dead workers' shares along. Until then, a live share may be the other half of one. */
+static void withdraw_lasting_shares(struct segment *seg, record r)
+{
+	struct stored_shares all = shares_of(seg, r);
+	bool is_last = !any_live_share(seg, &all);
+	for (size_t i = 0; is_last && i < all.len; i++) {
+		/* A death here leaves the other shares on the page. */
+		if (all.items[i].is_lasting && !all.items[i].withdrawn)
+			withdraw_stored_share(seg, &all.items[i]);
+	}
+	free(all.items);
+}
 
 static void withdraw_share(struct family *f, record r)
 {
@@ -52,6 +114,7 @@ static void withdraw_share(struct family *f, record r)
 		while (seg_touch(seg, r) && !change_cell(&share, 0, withdrawn, 0))
 			continue;
 	}
+	withdraw_lasting_shares(seg, r);
 	/* A death here, or a sweep under way, leaves a hidden series for the sweeper to delete. */
 	FAILPOINT("withdraw/before-delete");
 	struct freer sweep_lock;

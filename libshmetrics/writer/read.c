@@ -28,30 +28,34 @@ static double combine(int mode, double so_far, double share)
 	return mode == SHMETRICS_LIVE_MIN ? MIN(so_far, share) : so_far + share;
 }
 
-/* Combines the live workers' shares, and reports whether a page would show the result. */
-static bool read_shares(const struct family *f, const struct extensions *list, shmetrics_value *v)
+/* Combines the shares that count, and reports whether a page would show the result. */
+static bool read_shares(const struct family *f, record r, shmetrics_value *v)
 {
 	const struct segment *s = segment_of(f);
+	struct stored_shares all = shares_of(s, r);
 	int fd = seg_reopen(s);
 	bool any = false;
 	bool withdrawn = false;
-	for (size_t i = 0; i < list->len; i++) {
-		struct extension e = list->items[i];
-		uint64_t cell;
-		if (extension_kind(e) != KIND_SHARE || seg_read(s, e.block, 0, &cell, 1))
+	uint64_t latest = 0;
+	for (size_t i = 0; i < all.len; i++) {
+		const struct stored_share *share = &all.items[i];
+		withdrawn |= share->withdrawn;
+		if (!share_lasts(share) && (share->withdrawn || !worker_alive(fd, share->e.tag)))
 			continue;
-		withdrawn |= cell == WITHDRAWN;
-		if (cell == WITHDRAWN || !worker_alive(fd, e.tag))
-			continue;
-		double share = float_from_bits(cell);
-		v->value = any ? combine(f->definition.mode, v->value, share) : share;
+		if (!any || share->time > latest) {
+			v->value = share->number;
+			latest = share->time;
+		} else if (latest == 0) {
+			v->value = combine(f->definition.mode, v->value, share->number);
+		}
 		any = true;
-		if (e.tag == s->self_id)
-			v->own = share;
+		if (share->e.tag == s->self_id)
+			v->own = share->number;
 	}
 	if (fd >= 0)
 		close(fd);
-	return any || (f->definition.mode == SHMETRICS_LIVE_SUM && !withdrawn);
+	free(all.items);
+	return any || (all.whole && f->definition.mode == SHMETRICS_LIVE_SUM && !withdrawn);
 }
 
 /* Adds a default gauge's shares to its base, and reports whether a page would show the result. */
@@ -71,7 +75,7 @@ static bool read_record(const struct family *f, record r, shmetrics_value *v)
 	struct extensions list = {0};
 	bool shown = !seg_extensions(s, r, &list) && add_cells(f, r, 0, v);
 	if (f->definition.mode != SHARED) {
-		shown = shown && read_shares(f, &list, v);
+		shown = shown && read_shares(f, r, v);
 	} else if (f->definition.type == SHMETRICS_GAUGE) {
 		shown = shown && read_default_shares(s, r, v);
 	} else {
@@ -98,19 +102,46 @@ bool read_series(struct family *f, text values, shmetrics_value *value)
 	return shown;
 }
 
+struct value_listing {
+	struct family *family;
+	struct buffer *values;
+	struct buffer key;
+	size_t count;
+};
+
+static void append_if_of_family(void *context, record r)
+{
+	struct value_listing *l = context;
+	const struct family *f = l->family;
+	family_id id;
+	text values;
+	if (r.at == 0 || seg_key_start(segment_of(f), r) != f->order.stored_id)
+		return;
+	if (seg_key(segment_of(f), r, &l->key) && split_key(buffer_text(&l->key), &id, &values) && !is_overflow(values)) {
+		append_declared_values(l->values, f->order, f->definition.label_count, values);
+		l->count++;
+	}
+}
+
 size_t append_all_values(struct family *f, struct buffer *b)
 {
 	b->failed = live_record(f) || !list_series(f);
-	struct buffer key = {0};
-	size_t count = 0;
-	for (size_t i = 0; !b->failed && i < f->list.records.capacity; i++) {
-		family_id id;
-		text values;
-		if (seg_key(segment_of(f), f->list.records.entries[i], &key) && split_key(buffer_text(&key), &id, &values) && !is_overflow(values)) {
-			append_declared_values(b, f->order, f->definition.label_count, values);
-			count++;
-		}
-	}
-	buffer_free(&key);
-	return count;
+	struct value_listing l = {.family = f, .values = b};
+	for (size_t i = 0; !b->failed && i < f->list.records.capacity; i++)
+		append_if_of_family(&l, f->list.records.entries[i]);
+	buffer_free(&l.key);
+	return l.count;
+}
+
+size_t append_added_values(struct family *f, struct buffer *b)
+{
+	b->failed = live_record(f);
+	const struct segment *s = segment_of(f);
+	struct value_listing l = {.family = f, .values = b};
+	if (!b->failed)
+		follow_additions(s, &f->list.next_unreported, catalog_buckets(&s->layout), s->layout.buckets.length, append_if_of_family, &l);
+	if (b->failed)
+		f->list.next_unreported = 0;
+	buffer_free(&l.key);
+	return l.count;
 }

@@ -37,6 +37,8 @@ struct cleared_family {
 	family_id id;
 	record record;
 	uint64_t stamp;
+	bool is_live_gauge;
+	bool released; /* clear_on_restart covers the family's type, and no live worker has the family */
 	bool whole; /* clear_on_restart takes the family; otherwise only the program's default gauges go */
 	bool is_used; /* by a live worker of another program */
 	bool kept_series;
@@ -77,14 +79,14 @@ static void choose_family(void *context, record r)
 	uint64_t program = family_cell(c->seg, r, CELL_PROGRAM);
 	bool asked = c->what == CLEAR_ALL || (c->what == CLEAR_GAUGES && d.type == SHMETRICS_GAUGE);
 	bool may_be_whole = asked && (program == c->who.program || program == 0);
-	if (!may_be_whole && (d.type != SHMETRICS_GAUGE || d.mode != SHARED))
+	if (!may_be_whole && (d.type != SHMETRICS_GAUGE || (!asked && d.mode != SHARED)))
 		return;
 	bool is_used = others_have(c->seg, r);
 	struct cleared_family *families = make_room(c->families, c->len, &c->capacity, sizeof *families);
 	if (!families)
 		return;
 	c->families = families;
-	c->families[c->len++] = (struct cleared_family){d.id, r, stamp, may_be_whole && !is_used, is_used, false};
+	c->families[c->len++] = (struct cleared_family){d.id, r, stamp, d.mode != SHARED, asked && !is_used, may_be_whole && !is_used, is_used, false};
 }
 
 static int compare_ids(const void *a, const void *b)
@@ -121,11 +123,38 @@ static bool others_hold_a_part(const struct clearing *c, const struct gauge_part
 	return has_added && c->family->is_used;
 }
 
+/* Ends what the program's earlier runs left in a series that other programs may have a part in. */
+static void withdraw_lasting_shares(struct clearing *c, record r)
+{
+	struct stored_shares all = shares_of(c->seg, r);
+	for (size_t i = 0; i < all.len; i++) {
+		/* A death here leaves the other shares to the program's next worker. */
+		if (all.items[i].is_lasting && all.items[i].program == c->who.program && still_restart(c))
+			withdraw_stored_share(c->seg, &all.items[i]);
+	}
+	free(all.items);
+}
+
+static bool has_lasting_share(const struct clearing *c, record r)
+{
+	struct stored_shares all = shares_of(c->seg, r);
+	bool found = !all.whole;
+	for (size_t i = 0; i < all.len; i++)
+		found |= share_lasts(&all.items[i]);
+	free(all.items);
+	return found;
+}
+
 /* Reports whether an earlier run of this program left a series, and nobody else holds a part of it. */
 static bool is_stale(const struct clearing *c, record r)
 {
 	if (!c->family) /* a kill can leave series that have no family */
 		return c->what == CLEAR_ALL && find_family(c->seg, c->id).at == 0;
+	uint64_t claim = claim_of(c->seg, r);
+	if ((claim & CLAIM_KEPT) != 0 && !is_lasting(claim))
+		return c->family->released && claim_program(claim) == c->who.program;
+	if (c->family->is_live_gauge && has_lasting_share(c, r))
+		return false;
 	if (c->family->whole)
 		return same_registration(c);
 	struct gauge_parts parts = gauge_parts_of(c->seg, r);
@@ -150,6 +179,8 @@ static void visit(void *context, record r)
 	struct buffer key = {0};
 	text values;
 	bool is_series = seg_key(c->seg, r, &key) && split_key(buffer_text(&key), &c->id, &values);
+	if (is_series && c->family && c->family->released && c->family->is_live_gauge)
+		withdraw_lasting_shares(c, r);
 	bool deleted = is_series && series_is_due(c, r) && delete_if(c->seg, r, series_is_due, c);
 	if (c->family && deleted && !is_overflow(values)) {
 		/* A death here leaves the series count high until the next sweep. */

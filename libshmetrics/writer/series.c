@@ -110,28 +110,36 @@ void mark_written(struct series *s)
 		finish_in_record(segment_of(s->family), s->record, s->record.cells - 1U, created_now, 0);
 }
 
-static enum reason try_count(struct series *s, double step) { return update(s, 0, count_plus, step); }
+/* What one update adds. A counter has only the amount. */
+struct addition {
+	double amount;
+	size_t bucket;
+	uint32_t count;
+};
 
-static enum reason try_observe(struct series *s, double value)
+static enum reason try_count(struct series *s, struct addition a) { return update(s, 0, count_plus, a.amount); }
+
+static uint64_t plus_count(uint64_t old, double count) { return old + (uint64_t)count; }
+
+static enum reason try_observe(struct series *s, struct addition a)
 {
-	const struct family *f = s->family;
-	enum reason why = update(s, CELL_FIRST_BUCKET + bucket_of(f->buckets, value), plus_one, 0);
+	enum reason why = update(s, CELL_FIRST_BUCKET + a.bucket, plus_count, a.count);
 	if (why != ACCEPTED)
 		return why;
 	/* A death here leaves the observation counted and out of the sum. */
 	FAILPOINT("observe/before-sum");
-	finish_in_record(segment_of(f), s->record, CELL_SUM, float_plus, value);
+	finish_in_record(segment_of(s->family), s->record, CELL_SUM, float_plus, a.amount);
 	return ACCEPTED;
 }
 
 /* Makes an update, in the overflow series if its own has no room, and counts any refusal. */
-static enum reason update_or_overflow(struct series *s, enum reason (*try)(struct series *, double), double operand)
+static enum reason update_or_overflow(struct series *s, enum reason (*try)(struct series *, struct addition), struct addition a)
 {
 	struct family *f = s->family;
-	enum reason why = try(s, operand);
+	enum reason why = try(s, a);
 	if (why == ACCEPTED)
 		return why;
-	if ((why == SEGMENT_FULL || why == MAX_SERIES) && try(f->overflow, operand) == ACCEPTED) {
+	if ((why == SEGMENT_FULL || why == MAX_SERIES) && try(f->overflow, a) == ACCEPTED) {
 		/* A death here leaves the overflow series off the page until its next update. */
 		mark_written(f->overflow);
 	}
@@ -140,13 +148,20 @@ static enum reason update_or_overflow(struct series *s, enum reason (*try)(struc
 
 enum reason add_count(struct series *s, double step)
 {
-	return step >= 0 ? update_or_overflow(s, try_count, step) : refuse(s->family, BAD_VALUE);
+	return step >= 0 ? update_or_overflow(s, try_count, (struct addition){.amount = step}) : refuse(s->family, BAD_VALUE);
+}
+
+enum reason add_observations(struct series *s, size_t bucket, uint32_t count, double sum)
+{
+	if (isnan(sum) || bucket > s->family->definition.bound_count)
+		return refuse(s->family, BAD_VALUE);
+	return update_or_overflow(s, try_observe, (struct addition){sum, bucket, count});
 }
 
 enum reason observe(struct series *s, double value)
 {
 	struct family *f = s->family;
-	enum reason why = isnan(value) ? refuse(f, BAD_VALUE) : update_or_overflow(s, try_observe, value);
+	enum reason why = add_observations(s, isnan(value) ? 0 : bucket_of(f->buckets, value), 1, value);
 	if (why == SEGMENT_FULL || why == MAX_SERIES)
 		(void)count_in_window(f->overflow, value); /* the refusal is counted already */
 	return why != ACCEPTED || count_in_window(s, value) ? why : refuse(f, SEGMENT_FULL);

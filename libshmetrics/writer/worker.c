@@ -75,13 +75,21 @@ static void free_family(struct family *f)
 	free(f);
 }
 
-/* Finds the family that is d, or else one that is d in another order. Unless may_hide, it fails if any other has one of d's names. */
-static error_code family_for(const struct worker *w, const struct definition *d, bool may_hide, struct family **found, shmetrics_error *error)
+/* Reports whether d may be registered although another definition has one of its names. */
+static bool may_share_name(const struct definition *d, const struct family *other, int replace)
+{
+	if (replace == SHMETRICS_KEEP_BOTH)
+		return other->is_replaced || equal_but_for_labels(d, &other->definition);
+	return replace != 0;
+}
+
+/* Finds the family that is d, or else one that is d in another order. It fails if any other may not share d's name. */
+static error_code family_for(const struct worker *w, const struct definition *d, int replace, struct family **found, shmetrics_error *error)
 {
 	*found = NULL;
 	for (struct family *f = w->families; f; f = f->next) {
 		const struct definition *other = &f->definition;
-		if (!share_a_name(d, other) || (may_hide && !(text_equal(other->name, d->name) && equal_but_for_order(d, other))))
+		if (!share_a_name(d, other) || (may_share_name(d, f, replace) && !equal_but_for_order(d, other)))
 			continue;
 		if (!text_equal(other->name, d->name))
 			return fail(error, "the %s %s also puts one of its names on the page", type_name(other->type), quote(other->name).text);
@@ -130,10 +138,26 @@ static void replace_others(const struct family *f)
 	}
 }
 
-error_code worker_register(struct worker *w, struct definition *d, struct settings *settings, bool may_hide, struct family **f, shmetrics_error *error)
+/* Tells the sweeper that neither of two families which differ in their labels is a later version of the other. */
+static void keep_variants(struct family *f)
+{
+	for (struct family *other = f->worker->families; other; other = other->next) {
+		if (other->is_replaced || !equal_but_for_labels(&f->definition, &other->definition) || equal_but_for_order(&f->definition, &other->definition))
+			continue;
+		struct family *both[] = {other, f};
+		for (size_t i = 0; i < LENGTH(both); i++) {
+			bool was_marked = both[i]->labels_vary;
+			both[i]->labels_vary = true;
+			if (!was_marked)
+				(void)ensure_record(both[i]);
+		}
+	}
+}
+
+error_code worker_register(struct worker *w, struct definition *d, struct settings *settings, int replace, struct family **f, shmetrics_error *error)
 {
 	struct family *related;
-	if (family_for(w, d, may_hide, &related, error))
+	if (family_for(w, d, replace, &related, error))
 		return ERR_OTHER;
 	bool is_new = !related || related->definition.id != d->id;
 	*f = is_new ? new_family(w, d) : related;
@@ -152,7 +176,9 @@ error_code worker_register(struct worker *w, struct definition *d, struct settin
 		w->families = *f;
 	}
 	(*f)->is_replaced = false;
-	if (may_hide)
+	if (replace == SHMETRICS_KEEP_BOTH)
+		keep_variants(*f);
+	else if (replace != 0)
 		replace_others(*f);
 	shorten_sweep_interval(w, (*f)->settings.cells[CELL_TTL]);
 	return ERR_NONE;

@@ -37,6 +37,7 @@ void follow_additions(const struct segment *s, uint64_t *next, uint32_t first, u
 struct series_list {
 	uint64_t next_change;
 	struct record_set records;
+	uint64_t next_unreported; /* the first change that append_added_values has not read */
 };
 
 /* worker.c */
@@ -120,7 +121,7 @@ struct settings {
  */
 error_code worker_attach(struct worker *w, const int *on_restart, struct segment *old);
 /* Takes over d and settings. */
-error_code worker_register(struct worker *w, struct definition *d, struct settings *settings, bool may_hide, struct family **f, shmetrics_error *error);
+error_code worker_register(struct worker *w, struct definition *d, struct settings *settings, int replace, struct family **f, shmetrics_error *error);
 
 /* enter.c */
 
@@ -285,6 +286,7 @@ static inline size_t bucket_of(const struct bucket_index *x, double value)
 struct gauge_state {
 	bool is_default; /* the family is a default gauge, and no plain shared one */
 	bool has_deleted; /* this worker has deleted series of the family */
+	int named_mode;   /* as in shmetrics.h, which has more modes than a definition */
 	struct holdings holdings;
 	struct overflowed_steps overflowed;
 };
@@ -316,6 +318,7 @@ struct family {
 	bool help_pending;     /* the help found no room, so the old one stays for now */
 	struct series_list list;
 	bool is_replaced; /* by a later registration of this worker */
+	bool labels_vary; /* this worker has a family that differs only in its labels */
 	family_id logged_hidden_by; /* CELL_HIDDEN_BY, once log_conflict has dealt with it */
 };
 
@@ -385,6 +388,7 @@ bool is_written(const struct series *s);
 /* These return why the update did not reach its own series, which they have counted. */
 enum reason add_count(struct series *s, double step);
 enum reason observe(struct series *s, double value);
+enum reason add_observations(struct series *s, size_t bucket, uint32_t count, double sum);
 enum reason set_exemplar(struct series *s, double value, struct exemplar_labels labels);
 
 /* window.c */
@@ -445,7 +449,12 @@ void carry_gauges(struct family *f, const struct segment *old);
 error_code extend_gauge(struct series *s, uint8_t kind, uint64_t tag, const uint64_t *cells, size_t count, struct extension *e, bool *created);
 /* Gives the cells of this worker's share. A new share starts with first, so that no scrape takes a passing zero for the minimum. */
 error_code find_share(struct series *s, uint8_t kind, uint64_t first, struct cells *cells, bool *created);
+/* Sets this worker's share of a live gauge. cells stay zero if every set needs this call. */
+error_code set_share(struct series *s, double value, struct cells *cells);
+/* Replaces the time of this worker's timed share. */
+void set_share_time(struct series *s, uint64_t time);
 void withdraw(struct family *f, text values);
+void withdraw_stored_share(struct segment *seg, const struct stored_share *share);
 
 /* A series' base, writable for as long as its claim stays as it is. */
 struct claimed_base {
@@ -453,7 +462,7 @@ struct claimed_base {
 	uint64_t claim; /* zero if the series has none */
 };
 
-void choose_default(struct family *f, bool has_no_mode);
+void choose_mode(struct family *f, int named_mode);
 /* Makes this worker's program the series' last writer, and sets flags in its claim. */
 error_code claim(struct series *s, uint64_t flags, struct claimed_base *base);
 /* Forgets a parent's gauges, but gives the child a share in the infos that the parent wrote, so that they outlive the parent. */
@@ -486,6 +495,8 @@ void reset_all(struct worker *w);
 bool read_series(struct family *f, text values, shmetrics_value *value);
 /* Appends each series' values in the declared order, and returns how many series. */
 size_t append_all_values(struct family *f, struct buffer *b);
+/* Likewise, for at least the series that were added since the last call. */
+size_t append_added_values(struct family *f, struct buffer *b);
 
 #pragma GCC visibility pop
 #endif

@@ -222,6 +222,18 @@ var steps = map[string]step{
 		func(w *world) { w.expiring.WithLabelValues("victim").Inc() }, "t_total", 1},
 	"mark":   {prepare: writeVictim, act: func(w *world) { w.sweep(0) }},
 	"expire": {prepare: func(w *world) { writeVictim(w); w.sweep(-2 * ttl) }, act: func(w *world) { w.sweep(0) }},
+	"fold": {prepare: func(w *world) {
+		// Only C writes lasting shares. These two are of workers that never were.
+		series := w.live.WithLabelValues("victim")
+		series.Add(0)
+		f := (*writer.Series)(series).Family()
+		seg := f.Worker().Segment()
+		record := metrics.Must(seg.Lookup(schema.AppendValues(slices.Clone(testseg.Families(seg, "live")[0].ID[:]), "victim")))
+		for id := range uint64(2) {
+			_, _, err := seg.Extend(record, schema.KindShare, 1<<20+id, shm.Spec{Cells: schema.LastingShareCells})
+			metrics.Must(0, err)
+		}
+	}, act: func(w *world) { w.sweep(0) }},
 	"sweep": {prepare: func(w *world) {
 		// Two dead workers leave shares, of which one is not at its list's head.
 		for _, other := range []*world{newWorld(w.reg.Path(), ""), newWorld(w.reg.Path(), "")} {
