@@ -39,10 +39,11 @@ func main() {
 		check(pprof.StartCPUProfile(must(os.Create(*cpuProfile))))
 		defer pprof.StopCPUProfile()
 	}
+	defer processScope.exit()
 	wanted := must(regexp.Compile(*only))
 	fmt.Printf("%s\n\n| Work | shmetrics | Against | Ratio (least–most) | Target |\n|---|---|---|---|---|\n", machine())
 	var results []result
-	for _, r := range slices.Concat(updateRows, scrapeRows, sizeRows, churnRows, idleRows, exporterRows) {
+	for _, r := range slices.Concat(updateRows, kindRows, scrapeRows, sizeRows, churnRows, idleRows, exporterRows) {
 		if wanted.MatchString(r.name) {
 			for _, result := range r.run() {
 				fmt.Println(result)

@@ -48,6 +48,9 @@ func (u unit) format(v float64) string {
 // A scope holds what a row must clean up.
 type scope struct{ cleanups []func() }
 
+// processScope holds what outlives a row.
+var processScope scope
+
 func (s *scope) onExit(fn func()) { s.cleanups = append(s.cleanups, fn) }
 
 // exit runs all the cleanups, last first, even if one panics.

@@ -14,7 +14,8 @@ const (
 	MinResolution = -4
 	MaxResolution = 8
 
-	ChunkBuckets      = 16
+	chunkBucketBits   = 4
+	ChunkBuckets      = 1 << chunkBucketBits
 	DefaultMaxBuckets = 1024
 	MostBuckets       = 4096
 )
@@ -49,23 +50,54 @@ var fractions = func() (f [1 << MaxResolution]float64) {
 	return f
 }()
 
-// NativeIndexOf finds the native bucket of a value that is not NaN.
+// A float's top zoneBits of mantissa name a zone, which is narrower than the finest bucket.
+const (
+	zoneBits     = MaxResolution + 1
+	mantissaBits = 52
+)
+
+// zoneBuckets has, for each zone, the place in fractions of the bucket that the zone starts in.
+var zoneBuckets = func() (places [1 << zoneBits]uint16) {
+	for zone := range places {
+		place, _ := slices.BinarySearch(fractions[:], 0.5+float64(zone)/(2<<zoneBits))
+		places[zone] = uint16(place)
+	}
+	return places
+}()
+
+// boundMantissas are the mantissas of fractions, and then that of 1.
+var boundMantissas = func() (mantissas [len(fractions) + 1]uint64) {
+	for i, fraction := range fractions {
+		mantissas[i] = math.Float64bits(fraction) % (1 << mantissaBits)
+	}
+	mantissas[len(fractions)] = 1 << mantissaBits
+	return mantissas
+}()
+
+// NativeIndexOf finds the native bucket of a value that is not NaN. It uses
+// tables, since a search would mispredict its branches.
 func (d *Definition) NativeIndexOf(v float64) NativeIndex {
 	p := NativeIndex{Sign: Positive}
 	if v < 0 {
 		p.Sign = Negative
 		v = -v
 	}
+	exponentBias := int32(1023)
 	switch {
 	case v <= d.ZeroThreshold:
 		return NativeIndex{}
-	case math.IsInf(v, 0):
+	case v > math.MaxFloat64:
 		p.index = lastIndex
-	default:
-		fraction, exponent := math.Frexp(v)
-		i, _ := slices.BinarySearch(fractions[:], fraction)
-		p.index = int32(i + (exponent-1)<<MaxResolution)
+		return p
+	case v < 0x1p-1022: // a subnormal float has no leading 1
+		v *= 0x1p64
+		exponentBias += 64
 	}
+	exponent := int32(math.Float64bits(v)>>mantissaBits) - exponentBias
+	mantissa := math.Float64bits(v) % (1 << mantissaBits)
+	place := zoneBuckets[mantissa>>(mantissaBits-zoneBits)]
+	isPastBound := (boundMantissas[place] - mantissa) >> 63
+	p.index = int32(place) + int32(isPastBound) + exponent<<MaxResolution
 	return p
 }
 
@@ -93,6 +125,22 @@ func (c Chunk) first() int32     { return int32(c) }
 func (c Chunk) Cell(p NativeIndex, n int) (int, bool) {
 	i := int(coarsen(p.index, MaxResolution-c.resolution()) - c.first())
 	return i, c.sign() == p.Sign && uint(i) < uint(n)
+}
+
+// ChunkHints is the number of hints.
+const ChunkHints = 32
+
+// Hint returns a number that neighbouring chunks of one resolution do not share.
+func (c Chunk) Hint() uint { return chunkHint(c.sign(), c.first()) }
+
+// Hint returns that of p's chunk at a resolution.
+func (p NativeIndex) Hint(resolution int8) uint {
+	return chunkHint(p.Sign, coarsen(p.index, MaxResolution-resolution))
+}
+
+func chunkHint(s Sign, bucket int32) uint {
+	const signsApart = ChunkHints / 3
+	return (uint(bucket>>chunkBucketBits) + uint(s)*signsApart) % ChunkHints
 }
 
 // NextChunk returns the chunk to add for p, and its number of cells. have is how

@@ -135,3 +135,23 @@ func TestValidValuesAreTerminatedText(t *testing.T) {
 		}
 	}
 }
+
+func TestNativeIndexOfAgreesWithASearchOfTheBounds(t *testing.T) {
+	var d Definition
+	for _, exponent := range []int{-1073, -1040, -1021, -1, 0, 1, 1024} {
+		for _, fraction := range fractions {
+			bound := math.Ldexp(fraction, exponent)
+			for _, v := range []float64{math.Nextafter(bound, 0), bound, math.Nextafter(bound, math.MaxFloat64), bound * 1.001} {
+				if v == 0 {
+					continue
+				}
+				ownFraction, ownExponent := math.Frexp(v)
+				place, _ := slices.BinarySearch(fractions[:], ownFraction)
+
+				got := d.NativeIndexOf(v)
+
+				expect.Equal(t, got, NativeIndex{Positive, int32(place + (ownExponent-1)<<MaxResolution)})
+			}
+		}
+	}
+}

@@ -1,6 +1,8 @@
 package writer
 
 import (
+	"math"
+
 	"github.com/shmetrics/shmetrics/internal/base/processor"
 	"github.com/shmetrics/shmetrics/internal/schema"
 )
@@ -56,7 +58,7 @@ func (s *Series) incOnProcessor() {
 func (s *Series) incSlowly() {
 	b := s.bound.Load()
 	target := b.current()
-	if uint8(target.guess) != 0 && target.Writable() {
+	if uint8(target.guess) != 0 && !target.isFloat && target.Writable() {
 		s.noteLostSwap(b, target)
 	}
 	s.add(1)
@@ -64,9 +66,43 @@ func (s *Series) incSlowly() {
 
 // AddCount adds to a counter.
 func (s *Series) AddCount(step float64) {
+	inlineAttempt(s, step, (*Series).tryAdd, (*Series).finishAdd)
+}
+
+// tryAdd swaps from a guess, as increment does.
+//
+//go:norace
+func (s *Series) tryAdd(step float64) (*binding, attempt) {
+	b := s.bound.Load()
+	old := b.guess
+	var sum uint64
+	if b.isFloat {
+		sum = math.Float64bits(math.Float64frombits(old) + step)
+		const floatBit = uint64(schema.WholeLimit)
+		if !(step >= 0) || b.perProcessor != nil || !b.Writable() || !b.Swap(0, old|floatBit, sum|floatBit) {
+			return b, notSwapped
+		}
+	} else {
+		whole := int64(step)
+		sum = old + uint64(whole)
+		isWhole := float64(whole) == step && old|sum|uint64(whole) < uint64(schema.WholeLimit/2)
+		if !isWhole || b.perProcessor != nil || !b.Writable() || !b.Swap(0, old, sum) {
+			return b, notSwapped
+		}
+	}
+	b.guess = sum
+	if !b.RecordLive() {
+		return b, swapped
+	}
+	return b, done
+}
+
+func (s *Series) finishAdd(step float64, b *binding, got attempt) {
 	switch {
+	case got == swapped:
+		b.touch()
 	case step == 1:
-		s.Inc()
+		s.incOnProcessor()
 	case step >= 0:
 		s.add(step)
 	default:
@@ -94,8 +130,10 @@ func (s *Series) add(step float64) *binding {
 //
 //go:norace
 func (target *writeTarget) setGuess(c schema.Count) {
-	if c >= schema.WholeLimit/2 {
-		c = 0
+	target.isFloat = c >= schema.WholeLimit
+	if !target.isFloat && c >= schema.WholeLimit/2 {
+		c = 0 // the next step makes it a float
 	}
-	target.guess = uint64(c)
+	// Without its top bit, a float is a guess that Inc cannot find in the cell.
+	target.guess = uint64(c &^ schema.WholeLimit)
 }

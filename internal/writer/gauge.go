@@ -49,76 +49,6 @@ type gaugeState struct {
 	overflowed overflowedSteps
 }
 
-// Set sets a gauge, or this worker's share of a live gauge.
-func (s *Series) Set(v float64) {
-	if why := s.TrySet(v); why != schema.Accepted {
-		s.family.Refuse(why)
-	}
-}
-
-// TrySet is Set, except that it returns a refusal instead of counting it.
-func (s *Series) TrySet(v float64) schema.Reason {
-	b := s.bound.Load()
-	if b.gauge == setsCell && !b.holding.hasSteps.Load() && b.swapValue(v) && (b.RecordLive() || s.keptUpdate(b)) {
-		return schema.Accepted
-	}
-	return s.lockAndWrite(gaugeUpdate{value: v, isSet: true})
-}
-
-// swapValue sets a binding's cell. It returns false, having changed nothing, if that needs the lock.
-func (b *binding) swapValue(v float64) bool {
-	for {
-		old := b.Load(0)
-		if !b.Writable() || old == schema.Withdrawn {
-			return false
-		}
-		if old == math.Float64bits(v) || b.Swap(0, old, math.Float64bits(v)) {
-			return true
-		}
-	}
-}
-
-// AddGauge adds to a gauge.
-func (s *Series) AddGauge(step float64) {
-	if s.tryStep(s.bound.Load(), step) {
-		return
-	}
-	if why := s.lockAndWrite(gaugeUpdate{value: step}); why != schema.Accepted {
-		s.family.Refuse(why)
-	}
-}
-
-// tryStep makes a step without the lock, and reports whether it could.
-func (s *Series) tryStep(b *binding, step float64) bool {
-	if b.gauge < stepsCell {
-		return false
-	}
-	h := b.holding
-	isAlone, swapped := h.swapStep(b, step)
-	if !swapped {
-		return false
-	}
-	// A rise is noted before the look at the record, and a fall after it. So
-	// whoever finds the record deleted never finds too little in the holding.
-	if step > 0 {
-		h.note(step, isAlone)
-	}
-	kept := b.RecordLive() || s.keptUpdate(b)
-	if kept && step < 0 {
-		h.note(step, isAlone)
-	} else if !kept && step > 0 {
-		h.note(-step, false)
-	}
-	return kept
-}
-
-// keptUpdate clears any idle mark after a write, and reports whether the write
-// counts. It does not if the record expired while the writer was paused.
-func (s *Series) keptUpdate(b *binding) bool {
-	// What was written to a file that has been replaced is carried over.
-	return b.attachment.Touch(b.record) || !s.family.worker.isCurrent(b.attachment)
-}
-
 func (s *Series) lockAndWrite(u gaugeUpdate) schema.Reason {
 	state := s.family.gauge
 	state.mu.Lock()
@@ -246,9 +176,15 @@ func (s *Series) step(b *binding, u gaugeUpdate) error {
 		}
 	}
 	isFirst := !h.hasSteps.Swap(true)
-	if !applied && !u.isCarried && s.tryStep(b, u.value) {
+	if !applied && !u.isCarried {
+		// This keeps the handle's later steps from counting as overlapped.
 		s.bound.Store(b)
-		return nil
+		if tried, got := s.tryStep(u.value); got != notSwapped {
+			if !s.keptStep(u.value, tried, got) {
+				return errTryAgain
+			}
+			return nil
+		}
 	}
 	isAlone := applied && isFirst && !u.isCarried
 	if !isAlone {
@@ -263,7 +199,7 @@ func (s *Series) step(b *binding, u gaugeUpdate) error {
 	} else if !u.isCarried {
 		h.noteLocked(u.value, part)
 	}
-	s.bound.Store(b) // only now is the holding ready for other goroutines
+	s.bound.Store(b) // a new share's first step had to be noted before this
 	return nil
 }
 

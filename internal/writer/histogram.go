@@ -10,8 +10,12 @@ import (
 // Observe adds an observation to a histogram or a summary.
 func (s *Series) Observe(v float64) {
 	f := s.family
-	if v != v || f.Native {
+	if v != v {
 		s.observe(v)
+		return
+	}
+	if f.Native {
+		s.observeNative(v)
 		return
 	}
 	b := s.bound.Load()

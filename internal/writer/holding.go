@@ -42,7 +42,7 @@ type holding struct {
 //go:norace
 func (h *holding) net() float64 { return h.alone + math.Float64frombits(h.together.Load()) }
 
-// note adds to the net steps. isAlone comes from swapStep.
+// note adds to the net steps. isAlone says that the step was swapped from alone, and that overlapped was clear afterwards.
 //
 //go:norace
 func (h *holding) note(step float64, isAlone bool) {
@@ -51,38 +51,8 @@ func (h *holding) note(step float64, isAlone bool) {
 		return
 	}
 	for {
-		if old := h.together.Load(); h.together.CompareAndSwap(old, plusFloat(step)(old)) {
+		if old := h.together.Load(); h.together.CompareAndSwap(old, math.Float64bits(math.Float64frombits(old)+step)) {
 			return
-		}
-	}
-}
-
-// swapStep adds a step to a binding's cell. It returns false, having changed nothing, if the step needs the lock.
-//
-//go:norace
-func (h *holding) swapStep(b *binding, step float64) (isAlone, swapped bool) {
-	if step < 0 && h.net()+step < 0 && !h.isLevel.Load() {
-		return false, false
-	}
-	needsLock := func(sum float64) bool { return sum < 0 && b.gauge == stepsDefaultShare || !b.Writable() }
-	if !h.overlapped.Load() {
-		old := h.alone
-		if needsLock(old + step) {
-			return false, false
-		}
-		if b.Swap(0, math.Float64bits(old), math.Float64bits(old+step)) {
-			return !h.overlapped.Load(), true
-		}
-		h.overlapped.Store(true)
-	}
-	for {
-		old := b.Load(0)
-		sum := math.Float64frombits(old) + step
-		if needsLock(sum) || old == schema.Withdrawn || h.hasLost.Load() {
-			return false, false
-		}
-		if b.Swap(0, old, math.Float64bits(sum)) {
-			return false, true
 		}
 	}
 }

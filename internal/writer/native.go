@@ -2,7 +2,9 @@ package writer
 
 import (
 	"errors"
+	"math"
 
+	"github.com/shmetrics/shmetrics/internal/base/failpoint"
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/shm"
 )
@@ -22,11 +24,64 @@ func chunksOf(b *binding, exts []shm.Extension) (chunks []chunk) {
 	return chunks
 }
 
+// A chunkSet is a record's chunks. A native histogram's has at least one.
+type chunkSet struct {
+	all []chunk
+	// byHint has the place in all of the chunk that most likely holds a bucket.
+	byHint [schema.ChunkHints]uint16
+}
+
+func newChunkSet(chunks []chunk) *chunkSet {
+	set := &chunkSet{all: chunks}
+	// The list is newest first, so the earliest and finest chunks come last, and win.
+	for i, c := range chunks {
+		set.byHint[schema.Chunk(c.Tag()).Hint()] = uint16(i)
+	}
+	return set
+}
+
 func (b *binding) chunks() []chunk {
 	if b.native == nil {
 		return nil
 	}
-	return *b.native
+	return b.native.all
+}
+
+// observeNative is the usual case of observe, for a native histogram and a value that is not NaN.
+func (s *Series) observeNative(v float64) {
+	f := s.family
+	b := s.bound.Load()
+	if b.native == nil {
+		s.observe(v)
+		return
+	}
+	p := f.NativeIndexOf(v)
+	c := &b.native.all[b.native.byHint[p.Hint(f.Resolution)]]
+	nativeCell, found := schema.Chunk(c.Tag()).Cell(p, c.Len())
+	if !found {
+		s.observe(v)
+		return
+	}
+	target := b.current()
+	countCell := schema.CellFirstBucket + f.buckets.of(v)
+	native := c.cells.Load(nativeCell)
+	count := target.Load(countCell)
+	sum := target.Load(schema.CellSum)
+	if !target.Writable() || !c.cells.Writable() || !c.cells.Swap(nativeCell, native, native+1) {
+		s.observe(v)
+		return
+	}
+	// A death here leaves the observation in the native buckets only.
+	failpoint.Here("observe/before-classic")
+	if !target.Swap(countCell, count, count+1) {
+		s.noteLostSwap(b, target)
+		s.finishInTarget(b, countCell, plus(1))
+	}
+	if !target.Swap(schema.CellSum, sum, math.Float64bits(math.Float64frombits(sum)+v)) {
+		s.finishInTarget(b, schema.CellSum, plusFloat(v))
+	} else if !target.RecordLive() {
+		b.touch()
+	}
 }
 
 // countNative adds to a native bucket, and returns the binding that took it.

@@ -53,7 +53,7 @@ func newSeries(f *Family, key []byte) *Series {
 type binding struct {
 	writeTarget                    // the record's own cells, a stripe, or this worker's share
 	perProcessor *processorTargets // or nil
-	native       *[]chunk          // native buckets, a stepTable, or nil; few series pay for a slice
+	native       *chunkSet         // native buckets, a stepTable, or nil
 	attachment   *attachment       // nil if unbound
 	record       shm.Record
 	holding      *holding // of a gauge that is writable
@@ -178,9 +178,9 @@ func (s *Series) bind(b *binding, seg *attachment, r shm.Record, old *binding) {
 	exts, _ := seg.Extensions(r, nil)
 	b.chooseStripe(exts, old)
 	if chunks := chunksOf(b, exts); chunks != nil {
-		b.native = new(chunks)
+		b.native = newChunkSet(chunks)
 	} else if f.window.isInUse() {
-		b.native = new([]chunk(newStepTable(b, exts, f.window.current())))
+		b.native = &chunkSet{all: newStepTable(b, exts, f.window.current())}
 	}
 }
 

@@ -21,8 +21,9 @@ type writeTarget struct {
 	misses           uint8
 	processor        uint8  // the one that last lost a swap
 	processorChanges uint8  // how often processor has changed while misses were counted
+	isFloat          bool   // the counter's cell holds a float, and guess lacks its top bit
 	since            uint32 // microseconds at which the count of misses began
-	guess            uint64 // what a counter's cell holds, if nobody else has written it
+	guess            uint64 // what a counter's or a set gauge's cell holds, if nobody else has written it
 }
 
 // A series gets a stripe when one writer collides with others this often. A

@@ -150,7 +150,7 @@ var steps = map[string]step{
 		// A reload changes a definition, and fails.
 		metrics.Must(w.reg.NewCounterVec(metrics.CounterOpts{Name: "r_total"}, []string{"old"}))
 		failed := open(w.reg.Path(), 0)
-		metrics.Must(failed.NewCounterVec(metrics.CounterOpts{Name: "r_total"}, []string{"new"}))
+		metrics.Must(failed.NewGaugeVec(metrics.GaugeOpts{Name: "r_total"}, []string{"old"}))
 		metrics.Must(0, failed.Close())
 		w.sweep(-2 * sweep.Abandoned)
 	}, act: func(w *world) { w.sweep(0) }},

@@ -1,6 +1,7 @@
 package promauto
 
 import (
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -73,13 +74,30 @@ type gaugeValue struct {
 	series      *writer.Series // nil before Attach and after deletion
 	destination *destination
 
-	number     float64
+	// unlocked is series while steps need no lock. Such a step swaps number, and then the share.
+	unlocked atomic.Pointer[writer.Series]
+
+	number     atomicFloat
 	lastSet    float64 // what Set was last given
 	wasSet     bool
 	wasUpdated bool // by Set or by Add
 
 	// idle is about how long there has been no update. restore counts it, so that updates read no clock.
 	idle time.Duration
+}
+
+type atomicFloat struct{ bits atomic.Uint64 }
+
+func (f *atomicFloat) load() float64       { return math.Float64frombits(f.bits.Load()) }
+func (f *atomicFloat) store(value float64) { f.bits.Store(math.Float64bits(value)) }
+
+func (f *atomicFloat) add(step float64) (old float64) {
+	for {
+		old = f.load()
+		if f.bits.CompareAndSwap(math.Float64bits(old), math.Float64bits(old+step)) {
+			return old
+		}
+	}
 }
 
 func (g *gaugeValue) isShared() bool { return g.series != nil && !g.destination.isLiveGauge() }
@@ -95,9 +113,9 @@ func (g *gaugeValue) attach(s *writer.Series, d *destination) {
 			g.writeShare()
 		}
 	case g.wasSet:
-		s.Set(g.number)
-	case g.number != 0:
-		s.AddGauge(g.number)
+		s.Set(g.number.load())
+	case g.number.load() != 0:
+		s.AddGauge(g.number.load())
 	}
 }
 
@@ -109,12 +127,13 @@ func (g *gaugeValue) detach() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.series = nil
+	g.unlocked.Store(nil)
 }
 
 func (g *gaugeValue) set(value float64) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.number = value
+	g.number.store(value)
 	g.lastSet = value
 	g.wasSet = true
 	if g.isShared() {
@@ -125,9 +144,19 @@ func (g *gaugeValue) set(value float64) {
 }
 
 func (g *gaugeValue) add(step float64) {
+	s := g.unlocked.Load()
+	if s != nil {
+		old := g.number.add(step)
+		// If number has changed again, the swap may have come after that later step's.
+		if s.TrySwap(old, old+step) && g.number.load() == old+step {
+			return
+		}
+	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.number += step
+	if s == nil {
+		g.number.add(step)
+	}
 	if g.isShared() {
 		g.series.AddGauge(step)
 		return
@@ -143,17 +172,26 @@ func (g *gaugeValue) updated() {
 	}
 	if why := g.writeShare(); why != schema.Accepted {
 		g.destination.Refuse(why)
+	} else if g.unlocked.Load() == nil {
+		g.unlocked.Store(g.series)
 	}
 }
 
 // writeShare writes the value to the worker's share. With no room for that, the
 // steps since the last Set count in the overflow series, as in the package metrics.
 func (g *gaugeValue) writeShare() schema.Reason {
-	why := g.series.TrySet(g.number)
-	if why == schema.MaxSeries || why == schema.SegmentFull {
-		g.series.SetOverflowPart(g.number - g.lastSet)
+	for {
+		number := g.number.load()
+		why := g.series.TrySet(number)
+		if why == schema.MaxSeries || why == schema.SegmentFull {
+			g.series.SetOverflowPart(number - g.lastSet)
+		}
+		// Otherwise this may have overwritten a step that took no lock.
+		if math.Float64bits(g.number.load()) == math.Float64bits(number) {
+			return why
+		}
+		g.unlocked.Store(nil) // so that this loop ends
 	}
-	return why
 }
 
 // restore puts a live gauge's share right. The timer calls it.
@@ -163,9 +201,10 @@ func (g *gaugeValue) restore() {
 	if g.series == nil || !g.isShown() {
 		return
 	}
+	g.unlocked.Store(nil) // so that the next step starts idle again
 	ttl := g.destination.ttl
 	switch {
-	case ttl == 0 || g.number != 0:
+	case ttl == 0 || g.number.load() != 0:
 		g.writeShare()
 	case g.idle+reconcileInterval < ttl && !g.series.Exists():
 		// A zero may expire, so it is written only if it has left before its time.
@@ -178,7 +217,7 @@ func (g *gaugeValue) read() float64 {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if !g.isShared() {
-		return g.number
+		return g.number.load()
 	}
 	if v := g.series.Read(0); v != nil {
 		return v.Number

@@ -185,8 +185,11 @@ func (v *vec) attach(d *destination) {
 func (v *vec) newChild(f *front, values []string) prometheus.Metric {
 	// The MetricVec keeps this very slice. Fiber and fasthttp overwrite the bytes
 	// of their strings, and without copies the MetricVec would not find the child again.
+	// The copies lie side by side, which spares each lookup a cache miss or two.
+	joined := strings.Clone(strings.Join(values, ""))
 	for i, value := range values {
-		values[i] = strings.Clone(value)
+		values[i] = joined[:len(value)]
+		joined = joined[len(value):]
 	}
 	f.made++
 	c := v.childOfType(f, values)
