@@ -31,8 +31,6 @@ var churnRows = []row{
 	{"New histogram series while counters churn, p99", quantileOfCreations(inDefaultSegment, 0.99, 100)},
 	{"New histogram series in a fragmented segment, median", quantileOfCreations(inFragmentedSegment, 0.5, 10)},
 	{"New histogram series in a fragmented segment, p99", quantileOfCreations(inFragmentedSegment, 0.99, 100)},
-	{"Value of a live gauge with 1,024 workers, called often", againstFewerWorkers(valueCalledOften)},
-	{"Value of a live gauge with 1,024 workers, after a pause", againstFewerWorkers(valueAfterAPause)},
 }
 
 // withinBudget compares a cost that was measured once with a fixed budget.

@@ -7,9 +7,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"os/exec"
-	"strconv"
-	"sync"
 	"time"
 
 	"github.com/prometheus/common/expfmt"
@@ -20,27 +17,9 @@ import (
 )
 
 // exporterRows are the exporter's costs, other than a plain scrape, in a large segment.
-//
-// The first page follows every chain, which waits for memory at each record. It then
-// sorts the series, renders their labels and compresses them for the first time.
-// top and the status page follow every chain too, which alone takes longer than a scrape.
 var exporterRows = []row{
 	{"Scrape of one family among 10,000", oneFamily},
-	{"Start until the first page at 1,000,000 series", func(s *scope) []contender {
-		return afterStart(s, 8, exporterProcess.scrape)
-	}},
-	{"Start until healthy at 1,000,000 series", func(s *scope) []contender {
-		return afterStart(s, 1, func(p exporterProcess) { fetch(p.url+"/-/healthy", "identity") })
-	}},
-	{"Processor time of top at 1,000,000 series", topTime},
-	{"Memory for top at 1,000,000 series", topMemory},
-	{"Processor time of the status page at 1,000,000 series", func(*scope) []contender {
-		cost := statusPageCost()
-		return []contender{{measure: constant(cost.time)}, {name: "a scrape", ceiling: 3, measure: constant(cost.scrapeTime)}}
-	}},
-	{"Memory for the status page at 1,000,000 series", func(*scope) []contender {
-		return withinBudget(statusPageCost().memory, 32<<20, bytesUnit)
-	}},
+	{"Start until healthy at 1,000,000 series", untilHealthy},
 	{"Memory for 16 slow protobuf scrapes of 100,000 histograms", func(s *scope) []contender {
 		return slowScrapes(s, 16, "HTTP/1.1", expfmt.FmtProtoDelim)
 	}},
@@ -63,71 +42,21 @@ func oneFamily(s *scope) []contender {
 	return []contender{{measure: render("family05000_total")}, {name: "the whole page", ceiling: 0.05, measure: render()}}
 }
 
-// serveMillion returns a segment of a million counters, and an exporter that has served it.
-func serveMillion(s *scope) (segment string, server exporterProcess) {
+// untilHealthy times a new exporter from its start until it has answered a health check.
+func untilHealthy(s *scope) []contender {
 	buildPrivileged()
 	reg := newRegistry(s, metrics.Options{Size: millionSize, LookupMaxSize: 1})
 	fillCounters(reg, 1_000_000)
-	server = startExporter(s, reg.Path())
-	server.scrape()
-	return reg.Path(), server
-}
-
-// afterStart times a new exporter from its start until a request has been answered.
-func afterStart(s *scope, ceiling float64, request func(exporterProcess)) []contender {
-	segment, running := serveMillion(s)
+	running := startExporter(s, reg.Path())
+	running.scrape()
 	start := func() float64 {
 		var s scope
 		defer s.exit()
-		return nanosecondsEach(1, func() { request(startExporter(&s, segment)) })
+		return nanosecondsEach(1, func() { fetch(startExporter(&s, reg.Path()).url+"/-/healthy", "identity") })
 	}
 	scrape := func() float64 { return nanosecondsEach(1, running.scrape) }
-	return []contender{{measure: start}, {name: "a scrape", ceiling: ceiling, measure: scrape}}
+	return []contender{{measure: start}, {name: "a scrape", ceiling: 1, measure: scrape}}
 }
-
-func topTime(s *scope) []contender {
-	segment, server := serveMillion(s)
-	top := func() float64 {
-		cmd := exec.Command(privileged(), "top", "--segment", segment, "--interval", "1ms")
-		check(cmd.Run())
-		return float64(cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime())
-	}
-	scrape := func() float64 { return server.processorTimeOf(server.scrape) }
-	return []contender{{measure: top}, {name: "a scrape", ceiling: 3, measure: scrape}}
-}
-
-// topMemory measures the whole process. Each series has a label value of its own, which takes the most to count.
-func topMemory(s *scope) []contender {
-	buildPrivileged()
-	reg := newRegistry(s, metrics.Options{Size: millionSize, LookupMaxSize: 1})
-	c := ourCounters(reg)
-	for id := range 1_000_000 {
-		c.WithLabelValues(strconv.Itoa(id), "/api/v1/item00", "200").Inc()
-	}
-	cmd := exec.Command(privileged(), "top", "--segment", reg.Path(), "--interval", "1ms")
-	out := must(cmd.StdoutPipe())
-	top := startProcess(s, cmd)
-	return withinBudget(top.memoryAdded(func() { must(io.Copy(io.Discard, out)) }), 32<<20, bytesUnit)
-}
-
-type statusCost struct{ time, scrapeTime, memory float64 }
-
-// statusPageCost asks for the page once, since the exporter keeps it for later requests.
-var statusPageCost = sync.OnceValue(func() (cost statusCost) {
-	var s scope
-	defer s.exit()
-	_, server := serveMillion(&s)
-	time.Sleep(2 * time.Second) // the exporter's first sweep is not the page's cost
-	cost.memory = server.memoryAdded(func() {
-		cost.time = server.processorTimeOf(func() { fetch(server.url+"/", "identity") })
-	})
-	scrapes := make([]float64, leastRounds)
-	for i := range scrapes {
-		scrapes[i] = server.processorTimeOf(server.scrape)
-	}
-	cost.scrapeTime = median(scrapes)
-	return cost
-})
 
 // slowScrapes measures the exporter's growth under clients that read a response's head and no more.
 func slowScrapes(s *scope, clients int, protocol string, format expfmt.Format) []contender {

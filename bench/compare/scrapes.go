@@ -12,6 +12,7 @@ import (
 
 	vm "github.com/VictoriaMetrics/metrics"
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/prometheus/common/expfmt"
 	"github.com/valyala/fasthttp"
@@ -22,7 +23,7 @@ import (
 )
 
 // scrapeRows wait for memory at each series, since records lie in the order in which
-// they were made. A gzip scrape prints the whole page too, because gzip's checksum covers it.
+// they were made.
 var scrapeRows = []row{
 	{"Render 100,000 counters", renderCounters},
 	{"Render 5,000 histograms", renderHistograms},
@@ -30,26 +31,13 @@ var scrapeRows = []row{
 		p := newCounterPage(s, 100_000)
 		return []contender{{measure: p.render(exporter.Protobuf)}, {name: "as text", ceiling: 3, measure: p.render(exporter.Text)}}
 	}},
-	{"100,000 counters over HTTP, OpenMetrics, gzip", func(s *scope) []contender {
-		ours, client := overHTTP(s)
-		took := func(scrape func() (float64, int64)) func() float64 {
-			return func() float64 {
-				nanoseconds, _ := scrape()
-				return nanoseconds
-			}
-		}
-		return []contender{{measure: took(ours)}, {name: clientGolang, floor: 60, measure: took(client)}}
-	}},
-	{"The size of that body", func(s *scope) []contender {
-		ours, client := overHTTP(s)
-		size := func(scrape func() (float64, int64)) func() float64 {
-			return func() float64 {
-				_, bytes := scrape()
-				return float64(bytes)
-			}
-		}
-		return []contender{{measure: size(ours), unit: bytesUnit}, {name: clientGolang, ceiling: 1.3, measure: size(client)}}
-	}},
+	{"100,000 counters over HTTP, OpenMetrics, gzip", gzipTime(manyCounters, 60)},
+	{"The size of the counters' body", gzipSize(manyCounters)},
+	{"100,000 gauges over HTTP, OpenMetrics, gzip", gzipTime(manyGauges, 60)},
+	{"5,000 histograms over HTTP, OpenMetrics, gzip", gzipTime(manyHistograms, 30)},
+	{"The size of the histograms' body", gzipSize(manyHistograms)},
+	{"A gateway's mix over HTTP, OpenMetrics, gzip", gzipTime(gatewayMix, 30)},
+	{"The size of the gateway's body", gzipSize(gatewayMix)},
 	{"Render 1,000,000 counters", func(s *scope) []contender {
 		large := newCounterPage(s, 1_000_000)
 		small := newCounterPage(s, 100_000)
@@ -190,23 +178,48 @@ func fetch(url, encoding string) int64 {
 	return must(io.Copy(io.Discard, resp.Body))
 }
 
-func overHTTP(s *scope) (ours, client func() (nanoseconds float64, size int64)) {
-	scraper := func(url string, change func()) func() (float64, int64) {
-		return func() (took float64, size int64) {
-			took = timeAfterChange(change, func() { size = fetch(url, "gzip") })()
-			return took, size
-		}
-	}
-	page := newCounterPage(s, 100_000)
+// A site is a library's handler on loopback, and the means to change every series of its page.
+type site struct {
+	url    string
+	change func()
+}
+
+func (s site) scrapeTime() float64 {
+	return timeAfterChange(s.change, func() { fetch(s.url, "gzip") })()
+}
+
+func (s site) bodySize() float64 {
+	s.change()
+	return float64(fetch(s.url, "gzip"))
+}
+
+func ourSite(s *scope, page []family) site {
+	reg := newRegistry(s, metrics.Options{LookupMaxSize: 1})
+	change := fillPage(ourLibrary{reg}, page)
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
-	go fasthttp.Serve(listener, page.ServeFastHTTP) //nolint:errcheck // it ends with the listener
-	reg, change := clientCounterPage(100_000)
+	go fasthttp.Serve(listener, newExporter(s, reg).ServeFastHTTP) //nolint:errcheck // it ends with the listener
+	s.onExit(func() { check(listener.Close()) })
+	return site{"http://" + listener.Addr().String(), change}
+}
+
+func clientSite(s *scope, page []family) site {
+	reg := prometheus.NewRegistry()
+	change := fillPage(clientLibrary{promauto.With(reg)}, page)
 	server := httptest.NewServer(promhttp.HandlerFor(reg, promhttp.HandlerOpts{EnableOpenMetrics: true}))
-	s.onExit(func() {
-		server.Close()
-		check(listener.Close())
-	})
-	return scraper("http://"+listener.Addr().String(), page.change), scraper(server.URL, change)
+	s.onExit(server.Close)
+	return site{server.URL, change}
+}
+
+func gzipTime(page []family, floor float64) func(*scope) []contender {
+	return func(s *scope) []contender {
+		return []contender{{measure: ourSite(s, page).scrapeTime}, {name: clientGolang, floor: floor, measure: clientSite(s, page).scrapeTime}}
+	}
+}
+
+func gzipSize(page []family) func(*scope) []contender {
+	return func(s *scope) []contender {
+		return []contender{{measure: ourSite(s, page).bodySize, unit: bytesUnit}, {name: clientGolang, ceiling: 1.3, measure: clientSite(s, page).bodySize}}
+	}
 }
 
 // afterChurn adds 500 series and deletes 500, all over the page, just before the scrape.
