@@ -47,30 +47,54 @@ func (s *Segment) BucketBatches() iter.Seq[BucketBatch] {
 func (s *Segment) prefetchChains(buckets []uint32) {
 	members := make([]offset, 0, batchBuckets)
 	for _, b := range buckets {
-		members = s.prefetchMember(members, link(s.bucket(bucketID(b)).Load()).head())
+		members = s.prefetchMember(members, link(s.bucket(bucketID(b)).Load()).head(), prefetchedWords)
 	}
-	for range prefetchedDepth - 1 {
+	s.prefetchOnward(members, prefetchedDepth-1, prefetchedWords)
+}
+
+// PrefetchExtensions starts bringing the heads and first two cells of some records' extensions
+// into the processor's cache. It goes through their lists side by side, down to a depth.
+func (s *Segment) PrefetchExtensions(records []Record, depth int) {
+	members := make([]offset, 0, batchBuckets)
+	for _, r := range records {
+		// The record may have been freed. A stale link only wastes a prefetch.
+		members = s.prefetchMember(members, s.extensionLink(r).head(), pairWords)
+	}
+	s.prefetchOnward(members, depth-1, pairWords)
+}
+
+// prefetchOnward fetches the first words of the blocks that follow these members of lists. It overwrites members.
+func (s *Segment) prefetchOnward(members []offset, depth int, words offset) {
+	for ; depth > 0 && len(members) > 0; depth-- {
 		fetched := members
 		members = members[:0]
 		for _, at := range fetched {
 			// The block may have been freed. A stale link only wastes a prefetch.
-			members = s.prefetchMember(members, shape(s.words[at+blockShape].Load()).next())
+			members = s.prefetchMember(members, shape(s.words[at+blockShape].Load()).next(), words)
 		}
 	}
 }
 
-// prefetchMember appends a block to members, unless the chain ends there.
-func (s *Segment) prefetchMember(members []offset, at offset) []offset {
-	if at == 0 || !s.readable(span{at, prefetchedWords}) {
+// prefetchMember appends a block to members, unless the list ends there.
+func (s *Segment) prefetchMember(members []offset, at, words offset) []offset {
+	if at == 0 || !s.readable(span{at, words}) {
 		return members
 	}
-	processor.Prefetch(&s.words[at], &s.words[at+prefetchedWords-1])
+	processor.Prefetch(&s.words[at], &s.words[at+words-1])
 	return append(members, at)
 }
 
 // Prefetch starts bringing a record's state and cells into the processor's cache.
 func (s *Segment) Prefetch(r Record) {
 	processor.Prefetch(&s.words[r.at], &s.words[r.keyAt()-1])
+}
+
+// PrefetchNewestExtension is Prefetch for the head and first two cells of a record's newest extension.
+// Unlike Prefetch it reads the record, which may have been freed. A stale link only wastes a prefetch.
+func (s *Segment) PrefetchNewestExtension(r Record) {
+	if at := s.extensionLink(r).head(); s.layout.heap.holds(span{at, pairWords}) {
+		processor.Prefetch(&s.words[at], &s.words[at+pairWords-1])
+	}
 }
 
 // PrefetchWithKey is Prefetch for all of a record.

@@ -178,6 +178,25 @@ func TestAWalkerOnADroppedExtensionStartsOver(t *testing.T) {
 	})
 }
 
+func TestAPairIsNotReadThroughADrop(t *testing.T) {
+	s := sound(t)
+	r := insert(s, "key", 1, 2)
+	tail := extend(s, r, 1, 3, 4)
+	head := extend(s, r, 2, 5, 6)
+	var pair [2]uint64
+	secondStep(t, "walk/before-extension", func() {
+		if list, ok := s.ReadExtendedPair(r, &pair, nil); ok {
+			t.Errorf("read %v, of which one was dropped meanwhile", list)
+		}
+	}, func() {
+		must(sweepWith(s, func(p *Pass, _ Record) { p.Drop(r, head) }))
+	})
+	list, ok := s.ReadExtendedPair(r, &pair, nil)
+	if !ok || pair != [2]uint64{1, 2} || !slices.Equal(list, []PairExtension{{tail, [2]uint64{3, 4}}}) {
+		t.Errorf("read %v and %v: %v", pair, list, ok)
+	}
+}
+
 // The sweeper and an inserter are each stopped at each of their steps, in both orders.
 func TestTheSweeperNeverFreesWhatIsBeingInserted(t *testing.T) {
 	sweeperSteps := []string{"sweep/before-notes", "sweep/before-walk", "sweep/before-leaks"}

@@ -76,15 +76,21 @@ func (g *GaugeParts) Read(seg *shm.Segment, exts []shm.Extension) {
 	*g = GaugeParts{Shares: g.Shares[:0]}
 	for _, e := range exts {
 		var cells [DefaultGaugeCells]uint64
-		switch kind := e.Kind(); {
-		case kind != KindClaim && kind != KindDefaultShare, seg.ReadExtension(e, 0, cells[:]) != nil:
-		case kind == KindClaim:
-			g.Claimed = e
-			g.Claim = Claim(cells[CellClaim])
-			g.Retired = math.Float64frombits(cells[CellRetired])
-		default:
-			g.Shares = append(g.Shares, DefaultShare{e, math.Float64frombits(cells[CellShareValue]), Program(cells[CellShareProgram])})
+		if kind := e.Kind(); (kind == KindClaim || kind == KindDefaultShare) && seg.ReadExtension(e, 0, cells[:]) == nil {
+			g.add(e, &cells)
 		}
+	}
+}
+
+// add takes in an extension, if it is one of the parts.
+func (g *GaugeParts) add(e shm.Extension, cells *[DefaultGaugeCells]uint64) {
+	switch e.Kind() {
+	case KindClaim:
+		g.Claimed = e
+		g.Claim = Claim(cells[CellClaim])
+		g.Retired = math.Float64frombits(cells[CellRetired])
+	case KindDefaultShare:
+		g.Shares = append(g.Shares, DefaultShare{e, math.Float64frombits(cells[CellShareValue]), Program(cells[CellShareProgram])})
 	}
 }
 

@@ -59,14 +59,15 @@ type Reader struct {
 	Workers map[shm.WorkerID]Owner
 	Detail  Detail
 
-	value  Value
-	plain  Value // for counters with no extension; its lists stay empty
-	cells  []uint64
-	pairs  [][2]uint64
-	exts   []shm.Extension
-	text   []byte
-	parts  GaugeParts
-	stored []StoredShare
+	value    Value
+	plain    Value // for counters with no extension; its lists stay empty
+	cells    []uint64
+	pairs    [][2]uint64
+	pairExts []shm.PairExtension
+	exts     []shm.Extension
+	text     []byte
+	parts    GaugeParts
+	stored   []StoredShare
 	// sawWithdrawn means that the series being read has a withdrawn share.
 	sawWithdrawn bool
 }
@@ -91,28 +92,6 @@ func (r *Reader) Read(f *Family, series shm.Record) (*Value, error) {
 		return nil, errBadValue
 	}
 	return v, nil
-}
-
-// ReadPlain is a faster Read, for many counters or shared gauges. It stores a
-// number for each series. That is NaN if the series needs Read, as do those that
-// are hidden, gone, damaged or extended.
-func (r *Reader) ReadPlain(f *Family, series []shm.Record, numbers []float64) {
-	r.pairs = slices.Grow(r.pairs[:0], len(series))[:len(series)]
-	r.Segment.ReadPairs(series, r.pairs)
-	isCounter := f.Type == Counter
-	isShared := f.Type == Gauge && f.Mode == Shared
-	for i := range r.pairs {
-		cell := r.pairs[i][0]
-		isWritten := Clock(r.pairs[i][1]).WithoutIdle() != 0
-		switch {
-		case isWritten && isCounter:
-			numbers[i] = Count(cell).Float() // never negative
-		case isWritten && isShared:
-			numbers[i] = math.Float64frombits(cell)
-		default:
-			numbers[i] = math.NaN()
-		}
-	}
 }
 
 func (r *Reader) read(f *Family, series shm.Record) (*Value, error) {
@@ -174,13 +153,14 @@ func (v *Value) add(t Type, cells []uint64) bool {
 		all := uint64(0)
 		if len(v.Counts) == 0 {
 			v.Counts = append(v.Counts, counts...)
+			for _, c := range counts {
+				all |= c
+			}
 		} else {
 			for i, c := range counts {
 				v.Counts[i] += c
+				all |= c | v.Counts[i]
 			}
-		}
-		for i, c := range counts {
-			all |= c | v.Counts[i]
 		}
 		return all < maxCount
 	}
@@ -262,8 +242,11 @@ func (r *Reader) addExtension(f *Family, e shm.Extension, cells []uint64) (sound
 // accumulate derives the cumulative buckets and the count from what was just
 // read, so they agree whatever writers were doing.
 func (v *Value) accumulate(f *Family, native bool) {
-	for i := 1; i < len(v.Counts); i++ {
-		v.Counts[i] += v.Counts[i-1]
+	var total uint64
+	counts := v.Counts
+	for i, c := range counts {
+		total += c
+		counts[i] = total
 	}
 	if !native {
 		return

@@ -16,6 +16,8 @@ const (
 	minScalarLeaves = 8
 	// leafSlices is in how many slices a leaf is printed.
 	leafSlices = 12
+	// extensionLag is after how many slices a record has arrived, and says where its extension is.
+	extensionLag = 2
 )
 
 // hasScalarLeaves reports whether a part is for scalarLeaf to print.
@@ -59,9 +61,15 @@ func (p *printer) printNumbers(part *view.Part, i int, numbers *view.Numbers, si
 	for slice := range leafSlices {
 		from, to := sliceOf(next, slice)
 		part.Prefetch(next.Entries[from:to])
+		if slice >= extensionLag {
+			from, to = sliceOf(next, slice-extensionLag)
+			part.PrefetchExtensions(next.Entries[from:to])
+		}
 		from, to = sliceOf(leaf, slice)
 		p.buf = p.lines.append(p.buf, leaf, numbers, from, to)
 	}
+	from, _ := sliceOf(next, leafSlices-extensionLag)
+	part.PrefetchExtensions(next.Entries[from:])
 	if !isGzip || len(p.buf) > linegzip.MaxText {
 		return nil
 	}

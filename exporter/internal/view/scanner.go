@@ -131,3 +131,16 @@ func (p *Part) Prefetch(entries []tree.Entry) {
 		seg.Prefetch(entries[i].Record)
 	}
 }
+
+// PrefetchExtensions is the step after Prefetch for gauges, nearly all of which have an extension.
+func (p *Part) PrefetchExtensions(entries []tree.Entry) {
+	if p.Type != schema.Gauge {
+		return
+	}
+	seg := p.index.seg
+	_ = seg.Guard(func() { // reading the series meets the same fault, and reports it
+		for i := range entries {
+			seg.PrefetchNewestExtension(entries[i].Record)
+		}
+	})
+}
