@@ -25,8 +25,8 @@ const largeFamily = 2500
 
 func largeID(i int) string { return fmt.Sprintf("host%03d/route%d", i/10, i%10) }
 
-func gzipScrape(t *testing.T, exp *exporter.Exporter, format exporter.Format) response {
-	request := httptest.NewRequest(http.MethodGet, "/?name[]=large_total&name[]=large", nil)
+func gzipScrape(t *testing.T, exp *exporter.Exporter, format exporter.Format, name string) response {
+	request := httptest.NewRequest(http.MethodGet, "/?name[]="+name, nil)
 	request.Header.Set("Accept", string(accepts[format]))
 	request.Header.Set("Accept-Encoding", "gzip")
 	w := httptest.NewRecorder()
@@ -51,7 +51,7 @@ func wantLines(t *testing.T, exp *exporter.Exporter, name string, values map[str
 		if !slices.Equal(got, lines) {
 			t.Fatalf("%s: the %d lines differ from the %d wanted", formatNames[format], len(got), len(lines))
 		}
-		if !bytes.Equal(gzipScrape(t, exp, format).plain(), page) {
+		if !bytes.Equal(gzipScrape(t, exp, format, name).plain(), page) {
 			t.Fatalf("%s: the compressed page differs", formatNames[format])
 		}
 	}
@@ -94,6 +94,79 @@ func TestALargeFamilyThatChanges(t *testing.T) {
 	}
 }
 
+func TestALargeFamilyOfDefaultGaugesFollowsItsWorkers(t *testing.T) {
+	first := newRegistry(t)
+	second := testseg.Open(t, first.Path(), metrics.Options{})
+	vec := func(reg *metrics.Registry, name string) *metrics.GaugeVec {
+		return metrics.Must(reg.NewGaugeVec(metrics.GaugeOpts{Name: name}, []string{"id"}))
+	}
+	kinds := []struct {
+		write               func(first, second *metrics.Gauge)
+		withBoth, withFirst float64
+	}{
+		{func(_, b *metrics.Gauge) { b.Set(7) }, 7, 7},
+		{func(_, b *metrics.Gauge) { b.Add(2) }, 2, 0},
+		{func(a, b *metrics.Gauge) { a.Set(10); a.Add(1); b.Add(2) }, 13, 11},
+		{func(a, b *metrics.Gauge) { b.Add(5); a.Sub(1) }, 4, 4}, // a queue, whose shares last
+		{func(a, b *metrics.Gauge) { b.Add(5); a.Set(3) }, 3, 3},
+	}
+	gauges := []*metrics.GaugeVec{vec(first, "large"), vec(second, "large")}
+	infos := []*metrics.GaugeVec{vec(first, "large_info"), vec(second, "large_info")}
+	withBoth := map[string]float64{}
+	withFirst := map[string]float64{}
+	infosOfFirst := map[string]float64{}
+	for i := range largeFamily {
+		id := largeID(i)
+		kind := kinds[i%len(kinds)]
+		kind.write(gauges[0].WithLabelValues(id), gauges[1].WithLabelValues(id))
+		withBoth[id] = kind.withBoth
+		withFirst[id] = kind.withFirst
+		infos[i%2].WithLabelValues(id).Set(1)
+		if i%2 == 0 {
+			infosOfFirst[id] = 1
+		}
+	}
+	exp := open(t, first.Path(), exporter.Options{ReadOnly: true})
+
+	wantLines(t, exp, "large", withBoth)
+	testseg.NoError(t, second.Close())
+	wantLines(t, exp, "large", withFirst)
+	wantLines(t, exp, "large_info", infosOfFirst)
+	testseg.Sweep(t, first.Path(), 0)
+	wantLines(t, exp, "large", withFirst)
+}
+
+// For gzip, such a family is never printed.
+func TestALargeFamilyOfHistogramsIsTheSameCompressed(t *testing.T) {
+	for name, buckets := range map[string][]float64{
+		"usual":          nil,
+		"one bound":      {1},
+		"only +Inf":      {math.Inf(1)},
+		"negative bound": {-1, 0, 1, 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			reg := newRegistry(t)
+			vec := metrics.Must(reg.NewHistogramVec(metrics.HistogramOpts{Name: "large", Buckets: buckets}, []string{"id"}))
+			r := rand.New(rand.NewPCG(1, 1))
+			for i := range 1600 {
+				h := vec.WithLabelValues(largeID(i) + []string{"", "\"", "\\\n", "é"}[r.IntN(4)])
+				for range r.IntN(1 << r.IntN(8)) {
+					h.Observe(r.ExpFloat64())
+				}
+			}
+			for length := 150; length < 250; length += 5 {
+				vec.WithLabelValues(largeID(400) + strings.Repeat("x", length)).Observe(math.NaN())
+			}
+			vec.WithLabelValues(largeID(900)).ObserveWithExemplar(0.5, metrics.Labels{"trace": "abc"})
+			exp := open(t, reg.Path(), exporter.Options{CreatedLines: name == "usual"})
+			for _, format := range []exporter.Format{exporter.Text, exporter.OpenMetrics} {
+				compressed := gzipScrape(t, exp, format, "large").plain()
+				expect.DeepEqual(t, strings.Split(string(compressed), "\n"), strings.Split(string(render(t, exp, format, "large")), "\n"))
+			}
+		})
+	}
+}
+
 func TestAnExemplarInALargeFamily(t *testing.T) {
 	reg := newRegistry(t)
 	vec := metrics.Must(reg.NewCounterVec(metrics.CounterOpts{Name: "large_total"}, []string{"id"}))
@@ -103,11 +176,11 @@ func TestAnExemplarInALargeFamily(t *testing.T) {
 	vec.WithLabelValues(largeID(1234)).AddWithExemplar(2, metrics.Labels{"trace": "abc"})
 	exp := open(t, reg.Path(), exporter.Options{})
 
-	page := string(gzipScrape(t, exp, exporter.OpenMetrics).plain())
+	page := string(gzipScrape(t, exp, exporter.OpenMetrics, "large_total").plain())
 
 	expect.Equal(t, strings.Count(page, "} 1\n"), largeFamily-1)
 	expect.Contains(t, page, largeID(1234)+`"} 3 # {trace="abc"} 2 `)
-	expect.Contains(t, string(gzipScrape(t, exp, exporter.Text).plain()), largeID(1234)+"\"} 3\n")
+	expect.Contains(t, string(gzipScrape(t, exp, exporter.Text, "large_total").plain()), largeID(1234)+"\"} 3\n")
 }
 
 // A template of other lines than a scrape's would fail the stream's checksum.
@@ -126,7 +199,7 @@ func TestCompressedScrapesDuringChurn(t *testing.T) {
 				vec.WithLabelValues(largeID(rand.IntN(largeFamily)) + "/other").Add(rand.Float64())
 				vec.DeleteLabelValues(largeID(rand.IntN(largeFamily)) + "/other")
 				vec.DeleteLabelValues(largeID(rand.IntN(largeFamily/2) * 2))
-				responses[scraper] = append(responses[scraper], gzipScrape(t, exp, exporter.Text))
+				responses[scraper] = append(responses[scraper], gzipScrape(t, exp, exporter.Text, "large_total"))
 			}
 		})
 	}

@@ -170,18 +170,19 @@ func (s *Segment) read(b block, from int, dst []uint64) error {
 	if from < 0 || from+len(dst) > len(cells) {
 		return damageAt(b.at, "a block has too few cells")
 	}
-	blank := false
+	cells = cells[from:][:len(dst)]
+	least := ^uint64(0)
 	for i := range dst {
-		w := cells[from+i].Load()
+		w := cells[i].Load()
 		dst[i] = w ^ b.salt()
-		blank = blank || w == 0
+		least = min(least, w)
 	}
 	// Only now do we know that the loads were of this block's memory.
 	failpoint.Here("read/before-check")
 	if !s.state(b).is(b.incarnation) {
 		return ErrGone
 	}
-	if blank { // no salted cell is zero, but the tail of a truncated file is
+	if least == 0 { // no salted cell is zero, but the tail of a truncated file is
 		return damageAt(b.at, "a cell is blank")
 	}
 	return nil

@@ -1,7 +1,7 @@
 package linegzip
 
-// nearDistances is how many distances have their bits ready. Most matches are a few lines back.
-const nearDistances = 1024
+// nearDistances is how many distances have their bits ready. Most matches are a few lines, or one histogram, back.
+const nearDistances = 4096
 
 // An encoder writes deflate blocks, each with Huffman codes of its own.
 type encoder struct {
@@ -40,11 +40,24 @@ func (e *encoder) startBlock(counts *[symbolCount]uint32, isLast bool) {
 		symbol, extra := lengthSymbol(length)
 		e.lengths[length] = e.codes[symbol].followedBy(extra)
 	}
-	for distance := uint16(1); distance < nearDistances; distance++ {
-		e.distances[distance] = e.computeDistanceCode(distance)
-	}
+	e.prepareDistances()
 	e.writeHeader(isLast)
 	e.inBlock = true
+}
+
+// prepareDistances goes through the symbols' ranges, in each of which the extra bits count up.
+func (e *encoder) prepareDistances() {
+	for first := 1; first < nearDistances; {
+		symbol, extra := distanceSymbol(uint16(first))
+		c := e.codes[symbol].followedBy(extra)
+		step := uint32(1) << e.codes[symbol].length
+		codes := e.distances[first:min(first+1<<extra.length, nearDistances)]
+		for i := range codes {
+			codes[i] = c
+			c.bits += step
+		}
+		first += len(codes)
+	}
 }
 
 // writeContent writes a block's matches and literals.

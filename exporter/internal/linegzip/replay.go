@@ -19,6 +19,7 @@ type run struct {
 
 // WriteTemplate is a faster Write, for a text that has the template's pieces.
 func (w *Writer) WriteTemplate(t *Template, text []byte, holes []Hole) error {
+	w.endHistograms()
 	w.addToChecksum(text)
 	if w.run.sampled < samplePieces {
 		w.addToSample(t, text, holes)

@@ -7,6 +7,7 @@
 //
 // Most lines also differ from the last page's only in their numbers. A Template
 // keeps the matches among such lines, so that they are not searched for again.
+// A histogram's lines are so regular that WriteHistogram knows their matches beforehand.
 package linegzip
 
 import (
@@ -18,27 +19,29 @@ import (
 const streamHeader = "\x1f\x8b\x08\x00\x00\x00\x00\x00\x04\xff"
 
 // sendAt is how much output is collected for one write, each of which may be a system call.
-const sendAt = 32 << 10
+const sendAt = 64 << 10
 
 // A Writer compresses one stream at a time. Call Reset before each, the first included.
 type Writer struct {
-	dst     io.Writer
-	err     error // the first from dst
-	crc     uint32
-	size    uint32 // of the input, modulo 2^32
-	encoder encoder
-	matcher matcher
-	run     run
-	builder templateBuilder
+	dst        io.Writer
+	err        error     // the first from dst
+	remainder  remainder // of the input
+	size       uint32    // of the input, modulo 2^32
+	encoder    encoder
+	matcher    matcher
+	run        run
+	builder    templateBuilder
+	histograms histograms
 }
 
 // Reset starts a stream, and drops whatever is left of the last one.
 func (w *Writer) Reset(dst io.Writer) {
 	w.dst = dst
 	w.err = nil
-	w.crc = 0
+	w.remainder = ^remainder(0)
 	w.size = 0
 	w.run = run{}
+	w.histograms.written = 0
 	w.matcher.forget()
 	w.matcher.block.reset()
 	w.encoder.inBlock = false
@@ -48,8 +51,14 @@ func (w *Writer) Reset(dst io.Writer) {
 
 // Write compresses p. Some of the result may be held back until Close.
 func (w *Writer) Write(p []byte) (int, error) {
+	w.endHistograms()
+	taken := w.compress(p)
+	return taken, w.err
+}
+
+// compress searches p for matches, and returns how much of it was taken before any error.
+func (w *Writer) compress(p []byte) (taken int) {
 	w.addToChecksum(p)
-	taken := 0
 	for taken < len(p) && w.err == nil {
 		w.run = run{}
 		taken += w.matcher.fill(p[taken:])
@@ -60,24 +69,25 @@ func (w *Writer) Write(p []byte) (int, error) {
 			w.writeBlock(b.countSymbols(), false)
 		}
 	}
-	return taken, w.err
+	return taken
 }
 
 // Close ends the stream. It does not close the destination.
 func (w *Writer) Close() error {
+	w.endHistograms()
 	w.matcher.finishHalf()
 	w.writeBlock(w.matcher.block.countSymbols(), true)
 	e := &w.encoder
 	e.endBlock()
 	e.write(code{0, -e.end.count % 8}) // up to a whole byte
-	e.write(code{w.crc, 32})
+	e.write(code{uint32(^w.remainder), 32})
 	e.write(code{w.size, 32})
 	w.send()
 	return w.err
 }
 
 func (w *Writer) addToChecksum(p []byte) {
-	w.crc = crc32.Update(w.crc, crc32.IEEETable, p)
+	w.remainder = ^remainder(crc32.Update(uint32(^w.remainder), crc32.IEEETable, p))
 	w.size += uint32(len(p))
 }
 

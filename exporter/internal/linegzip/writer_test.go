@@ -119,7 +119,7 @@ func TestAnyInputComesBack(t *testing.T) {
 		r := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
 		start(w).write(randomBytes(r, r.IntN(1<<16))) // an abandoned stream
 		s := start(w)
-		for _, kind := range rapid.SliceOfN(rapid.IntRange(0, 3), 0, 12).Draw(t, "kinds") {
+		for _, kind := range rapid.SliceOfN(rapid.IntRange(0, 4), 0, 12).Draw(t, "kinds") {
 			switch kind {
 			case 0:
 				s.write(rapid.SliceOf(rapid.Byte()).Draw(t, "bytes"))
@@ -127,6 +127,8 @@ func TestAnyInputComesBack(t *testing.T) {
 				s.write(randomBytes(r, r.IntN(1<<18)))
 			case 2:
 				s.write(randomBytes(r, halfWindow-1+r.IntN(3)))
+			case 3:
+				writeRandomHistograms(s, r)
 			default:
 				writeRandomTemplate(s, r)
 			}

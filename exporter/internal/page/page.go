@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/shmetrics/shmetrics/exporter/internal/budget"
+	"github.com/shmetrics/shmetrics/exporter/internal/linegzip"
 	"github.com/shmetrics/shmetrics/exporter/internal/sample"
 	"github.com/shmetrics/shmetrics/exporter/internal/tree"
 	"github.com/shmetrics/shmetrics/exporter/internal/view"
@@ -43,9 +44,10 @@ type printer struct {
 	labels   tree.Labels     // scratch space
 	layout   []sample.Sample // of the part that is being printed
 
-	text  textState
-	lines linePrinter
-	proto protoState
+	text      textState
+	lines     linePrinter
+	histogram linegzip.Histogram // scratch space
+	proto     protoState
 }
 
 var printers = sync.Pool{New: func() any { return &printer{buf: make([]byte, 0, flushAt+16<<10)} }}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"unicode/utf8"
 
+	"github.com/shmetrics/shmetrics/exporter/internal/linegzip"
 	"github.com/shmetrics/shmetrics/exporter/internal/sample"
 	"github.com/shmetrics/shmetrics/exporter/internal/tree"
 	"github.com/shmetrics/shmetrics/exporter/internal/view"
@@ -74,6 +75,9 @@ func (p *printer) printHeader() {
 func (p *printer) textPart(part *view.Part) error {
 	p.layout = sample.AppendFamilyLayout(p.layout[:0], part.Family)
 	p.prepareBounds(part.Family)
+	if gzip, isGzip := p.w.(*linegzip.Writer); isGzip && p.hasManyBuckets(part) {
+		return p.compressHistograms(gzip, part)
+	}
 	isScalar := p.hasScalarLeaves(part)
 	for i, leaf := range part.Leaves {
 		var err error
@@ -93,10 +97,14 @@ func (p *printer) textPart(part *view.Part) error {
 
 func (p *printer) textLeaf(part *view.Part, leaf *tree.Leaf) error {
 	return p.scanner.Leaf(part, leaf, func(i int, v *schema.Value) error {
-		p.printHeader()
-		p.textSeries(part.Family, leaf.Labels(leaf.Entries[i]), v)
-		return p.flushIfFull()
+		return p.printSeries(part.Family, leaf.Labels(leaf.Entries[i]), v)
 	})
+}
+
+func (p *printer) printSeries(f *schema.Family, labels tree.Labels, v *schema.Value) error {
+	p.printHeader()
+	p.textSeries(f, labels, v)
+	return p.flushIfFull()
 }
 
 // prepareBounds prints the layout's bounds once, for all of a part's series.
