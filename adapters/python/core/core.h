@@ -15,11 +15,50 @@
 /* The updates of a series. */
 enum operation { COUNT = 1, ADD = 2, SET = 4, OBSERVE = 8 };
 
+/* What this process has written through one Series, as the plain client would hold it. */
+typedef struct {
+	unsigned epoch;
+	double value;   /* of a counter or a gauge, or the sum of observations */
+	double *counts; /* for each bound and for +Inf; NULL unless the series takes observations */
+	size_t bound_count;
+	const double *bounds;
+	PyObject *packed_bounds; /* which holds the bounds */
+} own_values;
+
+/* Own values of an earlier epoch read as zero. So a forked child can forget them all and touch none. */
+extern unsigned own_epoch;
+void start_own_epoch(own_values *own);
+void release_own(own_values *own);
+PyObject *keep_own_buckets(PyObject *self, PyObject *packed_bounds);
+PyObject *note_own_update(PyObject *self, PyObject *args);
+PyObject *add_own(PyObject *self, PyObject *args);
+PyObject *forget_own_values(PyObject *module, PyObject *args);
+
+static inline void follow_own_epoch(own_values *own) {
+	if (__builtin_expect(own->epoch != own_epoch, 0)) {
+		start_own_epoch(own);
+	}
+}
+
+static inline void note_own(own_values *own, enum operation operation, double amount) {
+	follow_own_epoch(own);
+	own->value = operation == SET ? amount : own->value + amount;
+	if (operation != OBSERVE || own->counts == NULL) {
+		return;
+	}
+	size_t bucket = 0;
+	for (size_t left = own->bound_count + 1; left > 1; left -= left / 2) {
+		bucket += own->bounds[bucket + left / 2 - 1] < amount ? left / 2 : 0;
+	}
+	own->counts[bucket]++;
+}
+
 typedef struct {
 	PyObject ob_base;
 	int is_bound;
 	int fast_operations; /* those that the client's methods may do without running Python */
 	shmetrics_series series;
+	own_values own;
 } series_object;
 
 extern PyTypeObject *series_type;

@@ -109,6 +109,7 @@ static inline __attribute__((always_inline)) PyObject *update(enum method method
 	if (method == GAUGE_DEC) {
 		amount = -amount;
 	}
+	note_own(&series->own, operation, amount);
 	PyObject *none = finish_update(series, update_series(series, operation, amount), amount);
 	Py_DECREF((PyObject *)series);
 	return none;
@@ -180,5 +181,6 @@ static PyObject *make_method(PyObject *Py_UNUSED(module), PyObject *args) {
 
 PyMethodDef method_functions[] = {
 	{"make_method", make_method, METH_VARARGS, NULL},
+	{"forget_own_values", forget_own_values, METH_NOARGS, NULL},
 	{0},
 };

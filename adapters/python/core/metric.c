@@ -10,7 +10,7 @@ static PyObject *register_metric(PyObject *Py_UNUSED(module), PyObject *args) {
 	text_list labels;
 	shmetrics_metric_config config = {.struct_size = sizeof config};
 	shmetrics_definition *definition = &config.definition;
-	if (!PyArg_ParseTuple(args, "kiisSOSp", &registry, &definition->type, &config.gauge_mode, &name, &help,
+	if (!PyArg_ParseTuple(args, "kiisSOSi", &registry, &definition->type, &config.gauge_mode, &name, &help,
 			&label_tuple, &bounds, &config.replace) ||
 		!read_texts(label_tuple, &labels)) {
 		return NULL;
@@ -35,16 +35,24 @@ static PyObject *register_metric(PyObject *Py_UNUSED(module), PyObject *args) {
 	return PyLong_FromUnsignedLongLong(metric);
 }
 
-static PyObject *delete_series(PyObject *Py_UNUSED(module), PyObject *args) {
+static PyObject *call_on_series(int (*function)(shmetrics_metric, const shmetrics_text *, size_t), PyObject *args) {
 	unsigned long metric = 0;
 	PyObject *value_tuple = NULL;
 	text_list values;
 	if (!PyArg_ParseTuple(args, "kO", &metric, &value_tuple) || !read_texts(value_tuple, &values)) {
 		return NULL;
 	}
-	shmetrics_delete(metric, values.items, values.count);
+	function(metric, values.items, values.count);
 	PyMem_Free(values.items);
 	Py_RETURN_NONE;
+}
+
+static PyObject *delete_series(PyObject *Py_UNUSED(module), PyObject *args) {
+	return call_on_series(shmetrics_delete, args);
+}
+
+static PyObject *withdraw(PyObject *Py_UNUSED(module), PyObject *args) {
+	return call_on_series(shmetrics_withdraw, args);
 }
 
 static PyObject *delete_matching(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -66,12 +74,13 @@ static PyObject *reset(PyObject *Py_UNUSED(module), PyObject *args) {
 
 static PyObject *list_series(PyObject *Py_UNUSED(module), PyObject *args) {
 	unsigned long metric = 0;
-	if (!PyArg_ParseTuple(args, "k", &metric)) {
+	int only_added = 0;
+	if (!PyArg_ParseTuple(args, "kp", &metric, &only_added)) {
 		return NULL;
 	}
 	shmetrics_text values;
 	size_t count = 0;
-	if (shmetrics_list(metric, &values, &count) != SHMETRICS_OK) {
+	if ((only_added ? shmetrics_list_added : shmetrics_list)(metric, &values, &count) != SHMETRICS_OK) {
 		return Py_BuildValue("yi", "", 0);
 	}
 	PyObject *listed = PyBytes_FromStringAndSize(values.data, (Py_ssize_t)values.len);
@@ -96,12 +105,13 @@ static PyObject *read_series(PyObject *Py_UNUSED(module), PyObject *args) {
 	if (result != SHMETRICS_OK || bucket >= MOST_BUCKETS) {
 		Py_RETURN_NONE;
 	}
-	return Py_BuildValue("dddd", value.value, value.own, (double)value.count, (double)buckets[bucket]);
+	return Py_BuildValue("ddd", value.value, value.own, (double)buckets[bucket]);
 }
 
 PyMethodDef metric_functions[] = {
 	{"register", register_metric, METH_VARARGS, NULL},
 	{"delete", delete_series, METH_VARARGS, NULL},
+	{"withdraw", withdraw, METH_VARARGS, NULL},
 	{"delete_matching", delete_matching, METH_VARARGS, NULL},
 	{"reset", reset, METH_VARARGS, NULL},
 	{"list_series", list_series, METH_VARARGS, NULL},

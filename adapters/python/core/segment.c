@@ -6,13 +6,15 @@ static shmetrics_text text_of(const char *string) { return (shmetrics_text){stri
 static PyObject *open_segment(PyObject *Py_UNUSED(module), PyObject *args) {
 	const char *path = NULL;
 	const char *owner = NULL;
+	const char *program = NULL;
 	unsigned long long run = 0;
 	shmetrics_config config = {.struct_size = sizeof config, .keep_log = 1, .return_refusals = 1};
-	if (!PyArg_ParseTuple(args, "yyKi", &path, &owner, &run, &config.clear_on_restart)) {
+	if (!PyArg_ParseTuple(args, "yyyKi", &path, &owner, &program, &run, &config.clear_on_restart)) {
 		return NULL;
 	}
 	config.options.path = text_of(path);
 	config.owner = text_of(owner);
+	config.program = text_of(program);
 	config.run = run;
 
 	shmetrics_registry registry = 0;
@@ -27,18 +29,6 @@ static PyObject *open_segment(PyObject *Py_UNUSED(module), PyObject *args) {
 
 static PyObject *close_segment(PyObject *Py_UNUSED(module), PyObject *args) {
 	return call_with_handle(shmetrics_close, args);
-}
-
-static PyObject *keep_up(PyObject *Py_UNUSED(module), PyObject *args) {
-	unsigned long registry = 0;
-	if (!PyArg_ParseTuple(args, "k", &registry)) {
-		return NULL;
-	}
-	shmetrics_error error;
-	if (shmetrics_keep_up(registry, &error) != SHMETRICS_OK) {
-		return raise_error(&error);
-	}
-	Py_RETURN_NONE;
 }
 
 static PyObject *take_log(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -97,7 +87,6 @@ static PyObject *page(PyObject *Py_UNUSED(module), PyObject *args) {
 PyMethodDef segment_functions[] = {
 	{"open_segment", open_segment, METH_VARARGS, NULL},
 	{"close_segment", close_segment, METH_VARARGS, NULL},
-	{"keep_up", keep_up, METH_VARARGS, NULL},
 	{"take_log", take_log, METH_VARARGS, NULL},
 	{"count_error", count_error, METH_VARARGS, NULL},
 	{"refusal_name", refusal_name, METH_VARARGS, NULL},

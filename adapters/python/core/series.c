@@ -59,9 +59,21 @@ static PyObject *update(PyObject *object, PyObject *args) {
 	return finish_update(self, result, amount);
 }
 
+static PyObject *add_observations(PyObject *object, PyObject *args) {
+	series_object *self = (series_object *)object;
+	unsigned int bucket = 0;
+	unsigned int count = 0;
+	double sum = 0;
+	if (!PyArg_ParseTuple(args, "IId", &bucket, &count, &sum)) {
+		return NULL;
+	}
+	return finish_update(self, shmetrics_add_observations(&self->series, bucket, count, sum), sum);
+}
+
 static void deallocate(PyObject *self) {
 	PyTypeObject *type = Py_TYPE(self);
 	release((series_object *)self);
+	release_own(&((series_object *)self)->own);
 	((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
 	Py_DECREF(type);
 }
@@ -69,6 +81,10 @@ static void deallocate(PyObject *self) {
 static PyMethodDef methods[] = {
 	{"bind", bind, METH_VARARGS, NULL},
 	{"update", update, METH_VARARGS, NULL},
+	{"add_observations", add_observations, METH_VARARGS, NULL},
+	{"keep_own_buckets", keep_own_buckets, METH_O, NULL},
+	{"note_own", note_own_update, METH_VARARGS, NULL},
+	{"add_own", add_own, METH_VARARGS, NULL},
 	{0},
 };
 

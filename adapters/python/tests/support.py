@@ -15,6 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 STRESS = os.environ.get("SHMETRICS_STRESS") == "1"
 ENVIRONMENT = {}  # for new processes, without this one's segment
+PRINT_PAGE = "import prometheus_client; print(prometheus_client.generate_latest().decode(), end='')"
 
 
 def lacking(what):
@@ -51,6 +52,10 @@ def run(*command, **variables):
     return subprocess.run(
         command, env=ENVIRONMENT | variables, capture_output=True, text=True, timeout=120, check=False
     )
+
+
+def launcher(segment, *flags):
+    return ("shmetrics-run", "--segment", segment, *flags)
 
 
 def python(code, *arguments, launcher=(), **variables):

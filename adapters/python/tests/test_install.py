@@ -11,13 +11,7 @@ import prometheus_client
 import pytest
 
 from servers import free_port
-from support import ENVIRONMENT, eventually, output, parse, python, run
-
-PRINT_PAGE = "import prometheus_client; print(prometheus_client.generate_latest().decode(), end='')"
-
-
-def launcher(segment, *flags):
-    return ("shmetrics-run", "--segment", segment, *flags)
+from support import ENVIRONMENT, PRINT_PAGE, eventually, launcher, output, parse, python, run
 
 
 def test_without_install_nothing_changes(segment):
@@ -91,11 +85,19 @@ def test_the_launcher_reaches_a_python_that_ignores_its_search_path(segment):
 
 
 def test_a_restart_clears_gauges_and_keeps_counters(segment):
-    first = "import prometheus_client as p; p.Counter('jobs', '').inc(); p.Info('build', '').info({'v': '1'})"
-    output(python(first, launcher=launcher(segment)))
-    page = parse(output(python(PRINT_PAGE, launcher=launcher(segment))).encode())
+    code = """
+        import os, prometheus_client as p
+        if "IS_FIRST" in os.environ:
+            p.Counter("jobs", "").inc()
+            p.Info("build", "").info({"v": "1"})
+            p.Gauge("busy", "", multiprocess_mode="sum").inc()
+    """
+    code = textwrap.dedent(code) + PRINT_PAGE
+    output(python(code, launcher=launcher(segment), IS_FIRST="1"))
+    page = parse(output(python(code, launcher=launcher(segment))).encode())
     assert page["jobs_total"] == 1
     assert "build_info{v=1}" not in page
+    assert "busy" not in page
 
 
 def test_replacing_a_masters_only_worker_is_no_restart(segment):

@@ -5,10 +5,11 @@ import os
 import threading
 
 import pytest
-from prometheus_client import REGISTRY, CollectorRegistry, Counter, Enum, Gauge, Histogram, Info, Summary
+from prometheus_client import REGISTRY, Counter, Enum, Gauge, Histogram, Info, Summary
+from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.values import MutexValue
 
-from shmetrics import _children
+from shmetrics import _children, _core
 from support import STRESS, in_another_process, shown, worker
 
 FORK = multiprocessing.get_context("fork")
@@ -70,16 +71,16 @@ def test_timers_and_decorators(name, registry):
 
 
 @pytest.mark.parametrize(
-    ("mode", "both", "after_death"),
-    [("sum", 7, 2), ("max", 5, 2), ("min", 2, 2), pytest.param("mostrecent", 5, 5, marks=pytest.mark.newest)],
+    ("mode", "own", "both"),
+    [("sum", 2, 7), ("max", 2, 5), ("min", 9, 5), pytest.param("mostrecent", 9, 5, marks=pytest.mark.newest)],
 )
 @pytest.mark.parametrize("prefix", ["", "live"])
-def test_modes_that_combine(name, registry, prefix, mode, both, after_death):
+def test_modes_that_combine(name, registry, prefix, mode, own, both):
     gauge = Gauge(name, "", multiprocess_mode=prefix + mode, registry=registry)
-    gauge.set(2)
+    gauge.set(own)
     with worker(lambda: gauge.set(5)):
         assert shown(registry) == {name: both}
-    assert shown(registry) == {name: after_death}
+    assert shown(registry) == {name: own if prefix else both}
 
 
 @pytest.mark.parametrize("mode", ["all", "liveall"])
@@ -87,10 +88,26 @@ def test_modes_with_a_pid_label(name, registry, mode):
     gauge = Gauge(name, "", multiprocess_mode=mode, registry=registry)
     own = {f"{name}{{pid={os.getpid()}}}": 0}
     with worker(lambda: gauge.inc(5)) as pid:
-        assert shown(registry) == own | {f"{name}{{pid={pid}}}": 5}
+        both = own | {f"{name}{{pid={pid}}}": 5}
+        assert shown(registry) == both
         assert registry.get_sample_value(name) == 0
         assert registry.get_sample_value(name, {"pid": str(pid)}) == 5
-    assert shown(registry) == own
+    assert shown(registry) == (both if mode == "all" else own)
+
+
+@pytest.mark.parametrize(
+    "mode", ["livesum", "sum", "livemax", pytest.param("livemostrecent", marks=pytest.mark.newest)]
+)
+@pytest.mark.parametrize("remove", [lambda gauge: gauge.remove("x"), lambda gauge: gauge.clear()])
+def test_removing_takes_only_this_processes_part(name, registry, mode, remove):
+    gauge = Gauge(name, "", ["a"], multiprocess_mode=mode, registry=registry)
+    with worker(lambda: gauge.labels("x").set(2)):
+        gauge.labels("x").set(7)
+        remove(gauge)
+        assert shown(registry) == {f"{name}{{a=x}}": 2}
+    assert shown(registry) == ({f"{name}{{a=x}}": 2} if mode == "sum" else {})
+    gauge.clear()
+    assert shown(registry) == {}
 
 
 def test_an_applications_own_pid_label_stays(name, registry):
@@ -149,8 +166,29 @@ def test_infos_may_have_different_keys(name, registry):
     info.labels("a").info({"x": "1"})
     in_another_process(lambda: info.labels("b").info({"x": "2"}))
     info.labels("c").info({"y": "3"})
-    assert list(shown(registry)) == [f"{name}_info{{part={rest}}}" for rest in ("a,x=1", "b,x=2", "c,y=3")]
+    assert sorted(shown(registry)) == [f"{name}_info{{part={rest}}}" for rest in ("a,x=1", "b,x=2", "c,y=3")]
     assert registry.get_sample_value(f"{name}_info", {"part": "c", "y": "3"}) == 1
+
+
+def test_an_info_that_changes_its_keys_has_one_series(name, registry):
+    info = Info(name, "", registry=registry)
+    for keys in ("a", "ab", "b", "a"):
+        info.info(dict.fromkeys(keys, "1"))
+        assert shown(registry) == {f"{name}_info{{{','.join(f'{key}=1' for key in keys)}}}": 1}
+
+
+def test_an_info_reads_few_series_for_each_child(name, registry, monkeypatch):
+    listed = []
+    list_series = _core.list_series
+    monkeypatch.setattr(_core, "list_series", lambda *args: listed.append(list_series(*args)) or listed[-1])
+    info = Info(name, "", ["part"], registry=registry)
+
+    for version in "12":
+        for part in range(2500):
+            info.labels(part).info({"version": version})
+
+    assert sum(count for _, count in listed) < 4 * 5000
+    assert set(shown(registry)) == {f"{name}_info{{part={part},version=2}}" for part in range(2500)}
 
 
 def test_the_latest_state_wins_and_a_starting_worker_leaves_it(name, registry):
@@ -223,6 +261,53 @@ def test_private_values_can_be_read(name):
     assert [bucket.get() for bucket in histogram._buckets] == [1, 0, 2, 1]
 
 
+def test_libraries_may_fill_in_buckets_counts_and_sums(name, registry):
+    histogram = Histogram(f"{name}_h", "", buckets=[1], registry=registry)
+    summary = Summary(f"{name}_s", "", registry=registry)
+
+    def fill():
+        histogram._sum.inc(7.5)
+        histogram._buckets[0].inc(2)
+        for _ in range(2):
+            histogram._buckets[1].inc(0.5)
+        summary._count.inc(2**33)
+        summary._sum.set(4)
+
+    in_another_process(fill)
+    fill()
+
+    assert shown(registry) == {
+        f"{name}_h_bucket{{le=1.0}}": 4,
+        f"{name}_h_bucket{{le=+Inf}}": 6,
+        f"{name}_h_count": 6,
+        f"{name}_h_sum": 15,
+        f"{name}_s_count": 2**34,
+        f"{name}_s_sum": 8,
+    }
+
+
+def test_setting_a_count_to_zero_resets_it(name, registry):
+    summary = Summary(name, "", registry=registry)
+    summary.observe(3)
+    summary._count.set(0)
+    summary._sum.set(0)
+    assert shown(registry) == {f"{name}_count": 0, f"{name}_sum": 0}
+
+
+@pytest.mark.parametrize("interrupt", [lambda work: work(), in_another_process], ids=["signal", "fork"])
+def test_labels_may_be_called_while_it_makes_a_child(name, registry, interrupt):
+    class Interrupted(Counter):
+        def _metric_init(self):
+            if self._labelvalues == ("outer",):
+                assert not counter._lock.locked()
+                interrupt(lambda: counter.labels("inner").inc())
+            super()._metric_init()
+
+    counter = Interrupted(name, "", ["a"], registry=registry)
+    counter.labels("outer").inc()
+    assert shown(registry) == {f"{name}_total{{a=inner}}": 1, f"{name}_total{{a=outer}}": 1}
+
+
 def test_the_label_cache_is_bounded_and_loses_no_count(name, registry, monkeypatch):
     monkeypatch.setattr(_children, "MOST_CHILDREN", 100)
     counter = Counter(name, "", ["a"], registry=registry)
@@ -249,14 +334,21 @@ def test_an_unregistered_metric_frees_its_name(name, registry):
     assert shown(registry) == {f"{name}_total{{b=x}}": 1}
 
 
-def test_a_name_with_two_definitions_is_logged(name, registry, caplog):
+def test_a_name_with_two_sets_of_labels_shows_both(name, registry):
     first = Counter(name, "", registry=registry)
-    other = CollectorRegistry()
-    Counter(name, "", ["a"], registry=other).labels("x").inc()
+    second = Counter(name, "", ["a"], registry=None)
     first.inc()
-    assert shown(registry) == {f"{name}_total": 1}
-    assert shown(other) == {}
-    assert f"'{name}_total' is left off the page" in caplog.text
+    second.labels("x").inc(2)
+    MultiProcessCollector(registry)
+    assert [shown(registry)[f"{name}_total{labels}"] for labels in ("", "{a=x}")] == [1, 2]
+
+
+def test_a_name_with_two_types_is_logged(name, registry, caplog):
+    first = Gauge(name, "", multiprocess_mode="sum", registry=registry)
+    Summary(name, "", registry=None).observe(5)
+    first.inc()
+    assert shown(registry) == {name: 1}
+    assert f"'{name}' is left off the page" in caplog.text
 
 
 def test_a_name_past_the_limit_is_counted_and_logged(caplog):

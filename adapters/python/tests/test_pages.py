@@ -51,7 +51,7 @@ class Fixed:
 
 def test_the_default_registry_has_what_only_another_worker_made(name, scrape, monkeypatch):
     monkeypatch.delattr(_objects, "read")  # no page is parsed
-    in_another_process(lambda: Counter(name, "# TYPE", ["a"], registry=None).labels("#\n# EOF").inc())
+    in_another_process(lambda: Counter(name, "# TYPE", ["a"]).labels("#\n# EOF").inc())
     page = scrape(REGISTRY)
     assert page[f"{name}_total{{a=#\n# EOF}}"] == 1
     assert page["process_resident_memory_bytes"] > 0

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from servers import free_port, serve
+from servers import Server, free_port, serve
 from support import STRESS, eventually, lacking, output, require, run
 
 GUNICORN = f"{sys.executable} -m gunicorn -b 127.0.0.1:{{port}} -w 2"
@@ -84,13 +84,15 @@ def test_totals_are_exact_through_kills_and_reloads(segment, program, command):
     assert page["requests_total{path=/buy}"] == server.bought
     assert page["seconds_count"] == server.bought
     assert f"last_request{{pid={killed}}}" not in page
+    assert page[f"has_served{{pid={killed}}}"] == 1
+    assert [key for key in page if key.startswith("build_info")] == ["build_info{version=1}"]
     assert page[f"last_request{{pid={serving}}}"] == 1
     if "--preload" in command:
         assert page["imports_total"] == 1
 
 
 @pytest.mark.parametrize("flags", ["--preload", newest("")])
-def test_recycled_workers_leave_their_counts_and_no_gauges(segment, flags):
+def test_recycled_workers_leave_their_counts_and_no_live_gauges(segment, flags):
     require("gunicorn")
     with serve(segment, f"{GUNICORN} {flags} --max-requests 5 shop:app") as server:
         pids = {server.buy() for _ in range(25 * ROUNDS)}
@@ -98,6 +100,7 @@ def test_recycled_workers_leave_their_counts_and_no_gauges(segment, flags):
     assert len(pids) >= 5
     assert page["requests_total{path=/buy}"] == server.bought
     assert sum(key.startswith("last_request") for key in page) <= 3
+    assert page["build_info{version=1}"] == 1
 
 
 @pytest.mark.parametrize(
@@ -123,6 +126,28 @@ def test_libraries(segment, folder, library, application, series, has_folder):
 
 
 @pytest.mark.newest
+@pytest.mark.parametrize("has_folder", [False, True])
+def test_flask_exporters_gunicorn_classes(segment, folder, has_folder):
+    require("prometheus_flask_exporter")
+    port = free_port()
+    variables = {"METRICS_PORT": str(port)} | ({"PROMETHEUS_MULTIPROC_DIR": str(folder)} if has_folder else {})
+    with serve(segment, f"{GUNICORN} -c python:flask_config flask_shop:app", **variables) as server:
+        buy_and_kill(server)
+        server.buy()
+        for answering in (server, Server(server.process, port)):
+            assert answering.page()["flask_http_request_total{method=GET,status=200}"] == server.bought
+
+
+@pytest.mark.parametrize("application", ["private_shop:app", "private_shop:create_app()"])
+def test_a_servers_private_registry_has_the_totals(segment, application):
+    require("gunicorn")
+    with serve(segment, f"{GUNICORN} --max-requests 3 {application}") as server:
+        for _ in range(4):
+            server.buy()
+            assert server.page()["requests_total"] == server.bought
+
+
+@pytest.mark.newest
 def test_celerys_prefork_pool(segment, folder):
     require("celery")
     queue = folder / "queue"
@@ -141,19 +166,28 @@ def require_root():
 
 
 @pytest.mark.oldest  # other users can read Debian's Python
-@pytest.mark.parametrize("flags", ["", "--preload"])
-def test_a_root_master_with_workers_of_another_user(segment, flags):
+@pytest.mark.parametrize(
+    ("command", "flags"),
+    [
+        (f"{GUNICORN} --user nobody shop:app", []),
+        (f"{GUNICORN} --user nobody --preload shop:app", []),
+        (f"{GUNICORN} --user nobody --preload shop:app", ["--owner", "nobody"]),
+        (f"{UWSGI} --uid nobody", []),
+    ],
+    ids=["gunicorn", "preload", "owner", "uwsgi"],
+)
+def test_a_root_master_with_workers_of_another_user(segment, command, flags):
     require_root()
-    with serve(segment, f"{GUNICORN} --user nobody {flags} shop:app", flags=["--owner", "nobody"]) as server:
+    with serve(segment, command, flags=flags) as server:
         buy_and_kill(server)
         server.buy()
         assert server.page()["requests_total{path=/buy}"] == server.bought
 
 
 @pytest.mark.oldest
-def test_workers_that_cannot_open_the_segment_do_not_start(segment):
+def test_roots_segment_goes_to_the_workers_user(segment):
     require_root()
-    command = f"{GUNICORN} --user nobody --preload shop:app".format(port=free_port())
-    result = run("shmetrics-run", "--segment", segment, *command.split())
-    assert result.returncode != 0
-    assert "name that user with --owner" in result.stderr
+    output(run("shmetrics-run", "--segment", segment, sys.executable, "-m", "shop"))
+    with serve(segment, f"{GUNICORN} --user nobody shop:app") as server:
+        server.buy()
+        assert server.page()["imports_total"] >= 2

@@ -1,12 +1,14 @@
 """labels and its cache, and the methods that remove children."""
 
+import contextlib
 import warnings
 import weakref
 from collections.abc import Callable, Mapping
+from typing import cast
 
 from prometheus_client.metrics import MetricWrapperBase
 
-from . import _core
+from . import _core, _scope
 from ._family import Values, set_family, shared_family
 from ._patch import Method, accelerate, replace_method
 from ._values import value_of
@@ -42,10 +44,48 @@ def _cache_of(parent: MetricWrapperBase) -> _core.Cache:
     return cache
 
 
+class _Unlocked:
+    """A parent as the client's labels needs it, but without its lock.
+
+    A signal handler or a finalizer may call labels while its thread is in there, and a fork may copy a held lock.
+    """
+
+    _lock = contextlib.nullcontext()
+    _child: MetricWrapperBase | None = None
+
+    def __init__(self, parent: MetricWrapperBase) -> None:
+        self._parent = parent
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return self._parent.__class__
+
+    @property
+    def _metrics(self) -> "_Unlocked":
+        return self
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._parent, name)
+
+    def __str__(self) -> str:
+        return str(self._parent)
+
+    def __contains__(self, key: Values) -> bool:
+        self._child = self._parent._metrics.get(key)
+        return self._child is not None
+
+    def __setitem__(self, key: Values, child: MetricWrapperBase) -> None:
+        children = cast(dict[Values, MetricWrapperBase], self._parent._metrics)
+        self._child = children.setdefault(key, child)  # of two threads, the first wins
+
+    def __getitem__(self, key: Values) -> MetricWrapperBase | None:
+        return self._child
+
+
 def _labels(self: MetricWrapperBase, /, *labelvalues: object, **labelkwargs: object) -> MetricWrapperBase:
     """Runs when the cache has no such child."""
     global _child_count
-    child = _client_labels(self, *labelvalues, **labelkwargs)
+    child = _client_labels(cast(MetricWrapperBase, _Unlocked(self)), *labelvalues, **labelkwargs)
     if shared_family(child) is None:
         set_family(self, None)  # its children have the only copy of their values, so none is evicted
         return child
@@ -54,8 +94,10 @@ def _labels(self: MetricWrapperBase, /, *labelvalues: object, **labelkwargs: obj
     if value is None:
         _cache_of(self).add(key, child)
     elif value.is_refused:
-        self._metrics.pop(key, None)  # there may be room next time
-        return child
+        if not _scope.is_for_running_call(self):
+            self._metrics.pop(key, None)
+            self._shmetrics_has_forgotten = True  # type: ignore[attr-defined]
+        return child  # uncached, since there may be room next time
     else:
         _cache_of(self).add(key, child, value)
     _child_count += 1
@@ -75,10 +117,12 @@ def _evict() -> None:
         if family is None:
             continue
         _child_count -= len(parent._metrics)
+        if _scope.is_for_running_call(parent):
+            continue  # its registry shows what the children hold, and ends with them
         _cache_of(parent).clear()
-        with parent._lock:
-            children = parent._metrics
-            parent._metrics = {key: children[key] for key in list(family.functions) if key in children}
+        children = parent._metrics
+        parent._metrics = {key: children[key] for key in list(family.functions) if key in children}
+        parent._shmetrics_has_forgotten = True  # type: ignore[attr-defined]
 
 
 def _remove(self: MetricWrapperBase, *labelvalues: object) -> None:
@@ -99,9 +143,9 @@ def _remove(self: MetricWrapperBase, *labelvalues: object) -> None:
     _cache_of(self).discard(key)
     family.functions.pop(key, None)
     if has_one_series:
-        family.delete(key)
+        family.remove(key)
     else:
-        family.delete_matching(labels)
+        family.remove_matching(labels)
 
 
 def _clear(self: MetricWrapperBase) -> None:
@@ -121,11 +165,8 @@ def _remove_matching(parent: MetricWrapperBase, labels: Mapping[str, str]) -> No
     family = shared_family(parent)
     if family is None:
         return
-
-    def matches(key: Values) -> bool:
-        return labels.items() <= dict(zip(parent._labelnames, key, strict=True)).items()
-
     _cache_of(parent).clear()
-    for key in filter(matches, list(family.functions)):
-        family.functions.pop(key, None)
-    family.delete_matching(labels)
+    for key in list(family.functions):
+        if family.matches(key, labels):
+            family.functions.pop(key, None)
+    family.remove_matching(labels)

@@ -7,7 +7,7 @@ from prometheus_client import REGISTRY, exposition
 from prometheus_client.metrics_core import Metric
 from prometheus_client.openmetrics import exposition as openmetrics_exposition
 
-from . import _page, _segment
+from . import _page, _scope, _segment
 from ._collect import Contents
 from ._family import by_name, escape_name
 from ._patch import copy_function, replace_function
@@ -18,6 +18,8 @@ Response = tuple[str, list[tuple[str, str]], bytes]
 _client_text: Encoder = copy_function(exposition.generate_latest)
 _client_openmetrics: Encoder = copy_function(openmetrics_exposition.generate_latest)
 _client_bake_output: Callable[..., Response] = copy_function(exposition._bake_output)
+_client_use_gateway: Callable[..., None] = copy_function(exposition._use_gateway)
+_client_write_to_textfile: Callable[..., None] = copy_function(exposition.write_to_textfile)
 
 
 class _Collected:
@@ -32,6 +34,9 @@ def patch() -> None:
     replace_function(exposition.generate_latest, _text)
     replace_function(openmetrics_exposition.generate_latest, _openmetrics)
     replace_function(exposition._bake_output, _bake_output)
+    # What is sent elsewhere is this process's report, and its receiver keeps the reports apart.
+    replace_function(exposition._use_gateway, _scope.showing_own()(_client_use_gateway))
+    replace_function(exposition.write_to_textfile, _scope.showing_own()(_client_write_to_textfile))
 
 
 def _can_use_page(registry: object, escaping: object) -> bool:
@@ -66,9 +71,10 @@ def _without_end(page: bytes, openmetrics: bool) -> bytes:
 def _segment_page(contents: Contents, openmetrics: bool) -> bytes:
     page = _segment.page(contents.segment_names(), openmetrics=openmetrics)
     only = None if contents.sample_names is None else set(map(escape_name, contents.sample_names))
-    if only is None and not contents.local:
+    without = contents.names_to_leave_out()
+    if only is None and not without:
         return page
-    return _page.select(page, openmetrics=openmetrics, without=contents.local_names(), only=only)
+    return _page.select(page, openmetrics=openmetrics, without=without, only=only)
 
 
 def _segment_has_any(names: set[str]) -> bool:
@@ -96,7 +102,8 @@ def _bake_output(
     openmetrics = content_type.startswith("application/openmetrics-text")
     contents = Contents(registry)
     local = _without_end(encoder(_Collected(contents.local)), openmetrics)
-    if contents.sample_names is not None or _segment_has_any(contents.local_names()):
+    is_cut = contents.sample_names is not None or contents.segment_names() == set()
+    if is_cut or _segment_has_any(contents.names_to_leave_out()):
         body = gzip.compress(local + _segment_page(contents, openmetrics), compresslevel=1)
     else:
         body = _page.prepend_to_gzip(local, _segment.page(contents.segment_names(), openmetrics=openmetrics, gzip=True))

@@ -4,6 +4,9 @@ import gc
 import os
 import re
 import sys
+from types import ModuleType
+
+import _shmetrics_start
 
 from . import _run, _segment
 from ._segment import InstallError
@@ -14,7 +17,7 @@ _FIRST_UNKNOWN_CLIENT = (1, 0)
 _CLIENT_PARTS = {
     "metrics": "MetricWrapperBase._samples MetricWrapperBase._multi_samples MetricWrapperBase._get_metric "
     "Counter._metric_init Gauge._child_samples Histogram._metric_init Summary._metric_init _validate_exemplar",
-    "exposition": "_bake_output choose_encoder gzip_accepted",
+    "exposition": "_bake_output _use_gateway choose_encoder gzip_accepted",
     "registry": "RestrictedRegistry CollectorRegistry._target_info_metric",
     "metrics_core": "Metric._restricted_metric",
 }
@@ -26,8 +29,8 @@ def install(path: str | os.PathLike[str] | None = None, *, owner: str | int | No
     """Makes prometheus_client count into the segment at path, here and in every process that this one starts.
 
     Call it before the first metric is made. path defaults to $SHMETRICS_SEGMENT.
-    owner, or $SHMETRICS_OWNER, is the user of a new segment, where root starts
-    workers of another user. Raises InstallError if metrics cannot be shared.
+    owner, or $SHMETRICS_OWNER, is the user of a new segment.
+    Raises InstallError if metrics cannot be shared.
     """
     global _patched
     wanted = os.path.abspath(path) if path else ""
@@ -38,20 +41,26 @@ def install(path: str | os.PathLike[str] | None = None, *, owner: str | int | No
         return
     _require_no_metrics()
 
-    run = _run.current_id(wanted)
-    _segment.attach(wanted, "" if owner is None else str(owner).strip(), run)
+    run = _run.current(wanted)
+    _segment.attach(wanted, "" if owner is None else str(owner).strip(), *run)
     _run.export(_segment.path, run)
     if not _patched:
         _patch_client()
-        _check_access_at_setuid()
+        _shmetrics_start.hand_over_at_setuid()
+        _shmetrics_start.after_import("prometheus_flask_exporter.multiprocess", _need_no_folder)
         _patched = True
 
 
 def _patch_client() -> None:
-    from . import _children, _collect, _exposition, _numbers, _states
+    from . import _children, _collect, _exposition, _numbers, _process, _registries, _scope, _states
 
-    for module in (_children, _numbers, _states, _collect, _exposition):
+    for module in (_scope, _registries, _children, _numbers, _states, _process, _collect, _exposition):
         module.patch()
+
+
+def _need_no_folder(flask_exporter: ModuleType) -> None:
+    """Its multiprocess classes refuse to start without PROMETHEUS_MULTIPROC_DIR."""
+    vars(flask_exporter)["_check_multiproc_env_var"] = lambda: None
 
 
 def _require_supported_client() -> None:
@@ -100,21 +109,3 @@ def _require_no_metrics() -> None:
         f"shmetrics.install comes too late: {listed} would count in this process alone. "
         "Call it before the imports that make metrics, or use shmetrics-run"
     )
-
-
-def _check_access_at_setuid() -> None:
-    """Makes a worker fail as it starts, if it becomes a user who cannot open the segment."""
-    if os.geteuid() != 0:
-        return
-    setuid = os.setuid
-
-    def checked_setuid(uid: int, /) -> None:
-        setuid(uid)
-        try:
-            os.close(os.open(_segment.path, os.O_RDWR | os.O_CLOEXEC))
-        except PermissionError:
-            raise _segment.cannot_open(f"open segment {_segment.path}: permission denied to user {uid}") from None
-        except FileNotFoundError:
-            pass  # the worker creates it again
-
-    os.setuid = checked_setuid

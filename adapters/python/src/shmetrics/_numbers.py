@@ -7,7 +7,7 @@ from collections.abc import Callable
 from prometheus_client import metrics, values
 from prometheus_client.metrics import Counter, Enum, Gauge, Histogram, Info, MetricWrapperBase, Summary
 
-from . import _segment
+from . import _registries, _segment
 from ._family import family_of, set_family, shared_family
 from ._patch import Method, accelerate, replace_method
 from ._values import COUNT, OBSERVE, Count, Value, value_of
@@ -31,7 +31,7 @@ def patch() -> None:
     replace_method(Summary, "_metric_init", _init_observer)
     replace_method(Gauge, "set_function", _set_function)
     Histogram._buckets = _Derived(_buckets)  # type: ignore[assignment]
-    Summary._count = _Derived(lambda summary: Count(summary._sum))
+    Summary._count = _Derived(lambda summary: Count(summary._sum, 0))
     accelerate(Counter, "inc", Method.COUNTER_INC, "_value", _counter_inc)
     accelerate(Gauge, "inc", Method.GAUGE_INC, "_value", Gauge.inc)
     accelerate(Gauge, "dec", Method.GAUGE_DEC, "_value", Gauge.dec)
@@ -58,6 +58,7 @@ def _init(self: MetricWrapperBase, *args: object, **kwargs: object) -> None:
         family.functions.clear()
         family.register()
         family.metrics.add(self)
+        _registries.update_listing(self)
     if value:
         value.create()
 
@@ -78,6 +79,7 @@ def _init_gauge(self: Gauge) -> None:
 
 def _init_observer(self: Histogram | Summary) -> None:
     self._sum = _new_value(self)
+    self._sum.keep_own_buckets(self._sum.family.packed_bounds)
     self._created = time.time()
 
 
@@ -94,9 +96,8 @@ class _Derived:
 def _buckets(histogram: Histogram) -> list[Count]:
     bounds = histogram._upper_bounds
     distinct = histogram._sum.family.definition.bounds
-    always_empty = len(distinct) + 1
     return [
-        Count(histogram._sum, always_empty if i > 0 and bound == bounds[i - 1] else bisect.bisect_left(distinct, bound))
+        Count(histogram._sum, bisect.bisect_left(distinct, bound), is_repeat=i > 0 and bound == bounds[i - 1])
         for i, bound in enumerate(bounds)
     ]
 

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Iterable
 
-from . import _core
+from . import _core, _page
 
 _CLEAR_GAUGES = 2
 INFO, WARNING, ERROR = 20, 30, 40  # logging's, which is imported only to log
@@ -20,14 +20,16 @@ class InstallError(RuntimeError):
     """Metrics cannot be shared. Going on would give a partial page."""
 
 
-def attach(wanted_path: str, owner: str, run: int) -> None:
+def attach(wanted_path: str, owner: str, program: str, run: int) -> None:
     global registry, path
     # Zero leaves it to the variable.
     clear = 0 if os.environ.get("SHMETRICS_CLEAR_ON_RESTART", "").strip() else _CLEAR_GAUGES
     try:
-        opened, opened_path = _core.open_segment(os.fsencode(wanted_path), os.fsencode(owner), run, clear)
+        opened, opened_path = _core.open_segment(
+            os.fsencode(wanted_path), os.fsencode(owner), os.fsencode(program), run, clear
+        )
     except OSError as error:
-        raise cannot_open(error) from None
+        raise InstallError(f"shmetrics cannot start: {error}") from None
     if registry not in (0, opened):
         _core.close_segment(registry)
     registry = opened
@@ -35,25 +37,11 @@ def attach(wanted_path: str, owner: str, run: int) -> None:
     forward_log()
 
 
-def cannot_open(cause: object) -> InstallError:
-    message = f"shmetrics cannot start: {cause}"
-    if "permission denied" in message.lower():
-        message += ". If root starts workers of another user, remove the file and name that user with --owner"
-    return InstallError(message)
-
-
-def require_attached() -> None:
-    """Raises in a forked child that cannot open its parent's segment."""
-    try:
-        _core.keep_up(registry)
-    except OSError as error:
-        raise cannot_open(error) from None
-
-
 def page(names: Iterable[str] | None, *, openmetrics: bool, gzip: bool = False) -> bytes:
-    """Returns the families with these names, or all for None."""
-    # The library takes no names to mean all, so ask for one that no family can have.
-    wanted = () if names is None else encode(names) or (b"-",)
+    """Returns the families with these names, or all for None. With gzip, names must not be empty."""
+    wanted = () if names is None else encode(names)
+    if names is not None and not wanted:
+        return _page.END if openmetrics else b""
     try:
         return _core.page(registry, openmetrics, gzip, wanted)
     finally:

@@ -5,7 +5,8 @@ from prometheus_flask_exporter import PrometheusMetrics
 from prometheus_flask_exporter.multiprocess import GunicornInternalPrometheusMetrics
 
 app = Flask(__name__)
-exporter = GunicornInternalPrometheusMetrics if "PROMETHEUS_MULTIPROC_DIR" in os.environ else PrometheusMetrics
+is_multiprocess = "PROMETHEUS_MULTIPROC_DIR" in os.environ or "METRICS_PORT" in os.environ
+exporter = GunicornInternalPrometheusMetrics if is_multiprocess else PrometheusMetrics
 exporter(app)
 
 

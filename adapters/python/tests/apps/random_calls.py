@@ -89,7 +89,11 @@ def main():
     for seed in range(int(sys.argv[1])):
         rng = random.Random(seed)
         registry = CollectorRegistry()
-        metrics = list(make_metrics(rng, f"s{seed}", registry))
+        # Metrics that are made for this call's registry show their own values. The others show the segment's.
+        shows_own = seed % 4 == 3
+        metrics = list(make_metrics(rng, f"s{seed}", registry if shows_own else None))
+        for metric in [] if shows_own else metrics:
+            registry.register(metric)
         for step in range(1, 1001):
             metric = rng.choice(metrics)
             try:

@@ -2,12 +2,14 @@
 
 import os
 
-from prometheus_client import Counter, Gauge, Histogram, make_asgi_app, make_wsgi_app
+from prometheus_client import Counter, Gauge, Histogram, Info, make_asgi_app, make_wsgi_app
 
 IMPORTS = Counter("imports", "")
 REQUESTS = Counter("requests", "", ["path"])
 SECONDS = Histogram("seconds", "")
-LAST = Gauge("last_request", "")
+LAST = Gauge("last_request", "", multiprocess_mode="liveall")
+HAS_SERVED = Gauge("has_served", "")
+Info("build", "").info({"version": "1"})
 IMPORTS.inc()
 
 
@@ -15,6 +17,7 @@ IMPORTS.inc()
 def serve(path):
     REQUESTS.labels(path).inc()
     LAST.set(1)
+    HAS_SERVED.set(1)
     return str(os.getpid()).encode()
 
 
