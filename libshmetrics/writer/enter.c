@@ -14,6 +14,7 @@ static void rejoin(struct worker *w)
 	uint64_t parents_file = w->seg.hash_key.k0;
 	if (!seg_close_inherited(&w->seg))
 		report_stale_handles(w);
+	forget_detached(w); /* the parent makes those updates itself */
 	w->report.last_warning = 0;
 	keep_up(w);
 	inherit_gauges(w, parents_attachment, w->seg.words && w->seg.hash_key.k0 == parents_file);

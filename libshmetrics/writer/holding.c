@@ -160,12 +160,3 @@ struct holding *add_holding(struct family *f, uint64_t key)
 }
 
 void holding_clear(struct holding *h) { *h = (struct holding){.key = h->key, .handles = h->handles}; }
-
-void holdings_clear(struct holdings *all)
-{
-	for (size_t i = 0; i < all->capacity; i++) {
-		struct holding *h = all->by_key[i];
-		if (h)
-			holding_clear(h);
-	}
-}

@@ -2,15 +2,6 @@
 
 #include "writer.h"
 
-void forget_gauges(struct worker *w)
-{
-	forget_detached(w);
-	for (struct family *f = w->families; f; f = f->next) {
-		holdings_clear(&f->own_gauge.holdings);
-		steps_forget(&f->own_gauge.overflowed);
-	}
-}
-
 static bool owns_a_gauge(const struct family *f) { return f->definition.type == SHMETRICS_GAUGE && f->gauge == &f->own_gauge; }
 
 /* Leaves a file that cannot be read any more. The holdings stay, so that no gauge goes below zero. */

@@ -141,8 +141,6 @@ bool keep_up(struct worker *w);
 /* Frees what earlier workers have left, if nobody else does. */
 void sweep_at_start(struct worker *w);
 void sweep_if_due(struct worker *w);
-/* Forgets what the worker has written, when that cannot be carried over. */
-void forget_gauges(struct worker *w);
 
 /* report.c */
 
@@ -218,9 +216,8 @@ void mark_if_level(struct family *f, struct holding *h, double step);
 /* Notes a step of which only a part has reached the series. */
 void holding_note_locked(struct holding *h, double step, double part);
 void holding_note_set(struct holding *h, double value);
-/* These forget all that was written. */
+/* Forgets all that was written. */
 void holding_clear(struct holding *h);
-void holdings_clear(struct holdings *all);
 /* Adds a step, and takes what is only a rounding error for zero. NaN too, which no later step could cancel. */
 double plus_without_remainder(double total, double step);
 

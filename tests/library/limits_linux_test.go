@@ -85,3 +85,17 @@ func TestAHardLimitIsNamedWhenTheHelperCannotCheckAFile(t *testing.T) {
 
 	expect.Contains(t, log, "the hard limit on address space (ulimit -v, LimitAS, limit-as) is 500 MiB")
 }
+
+func TestAChildLeavesTheUpdatesThatWaitToItsParent(t *testing.T) {
+	needKernel(t)
+	path := testseg.Path(t)
+	w := open(t, path, "")
+	w.Do("limit-descriptors 3; fork")
+	w.Ask("add c_total a 1; add live a 5")
+
+	w.Do("limit-descriptors 100; fork; add live a 1")
+
+	exp := testseg.Export(t, path)
+	exp.Want(1, "live", "k", "a")
+	exp.Want(0, "shmetrics_errors_total")
+}
