@@ -14,6 +14,10 @@ func (w *Worker) move() bool {
 	old := w.current.Load()
 	seg, err := shm.Open(old.Path(), w.options.Create)
 	noRoom := errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+	if err != nil && !noRoom {
+		// A sweeper would empty such a file, and on a full tmpfs a write to a hole is SIGBUS.
+		_ = old.Guard(func() { noRoom = old.BlocksSuccessor() }) // the sweep reports a truncated file
+	}
 	if noRoom && !old.IsStandIn() {
 		return w.makeRoom()
 	}

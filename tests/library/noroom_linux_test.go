@@ -103,3 +103,26 @@ func TestASweeperSparesARemovedFileThatHasAnotherName(t *testing.T) {
 
 	testseg.Export(t, path+".kept").Want(1, "c_total", "k", "a")
 }
+
+func TestAGoWorkerThatCannotMakeANewFileLeavesTheOldOneBeforeItIsEmptied(t *testing.T) {
+	volume := filepath.Dir(pathOnSmallTmpfs(t))
+	folder := filepath.Join(volume, "folder")
+	path := filepath.Join(folder, "segment")
+	expect.NoError(t, os.Mkdir(folder, 0o700))
+	reg := testseg.Open(t, path, metrics.Options{Size: 1 << 20})
+	metrics.Must(reg.NewGauge(metrics.GaugeOpts{Name: "in_flight"})).Add(4)
+	expect.ErrorIs(t, os.WriteFile(filepath.Join(volume, "other"), make([]byte, 4<<20), 0o600), syscall.ENOSPC)
+	expect.NoError(t, os.RemoveAll(folder))
+	proctest.Eventually(t, func() error { return os.WriteFile(filepath.Join(volume, "probe"), []byte{1}, 0o600) })
+	expect.NoError(t, os.Remove(filepath.Join(volume, "other")))
+
+	expect.NoError(t, os.Mkdir(folder, 0o700))
+
+	exp := testseg.Export(t, path)
+	proctest.Eventually(t, func() error {
+		if exp.Page().Sum("in_flight") != 4 {
+			return errors.New(string(exp.Bytes(0, "in_flight")))
+		}
+		return nil
+	})
+}
