@@ -47,6 +47,10 @@ void enter(void)
 	for (struct worker *w = workers; forked && w; w = w->next)
 		rejoin(w);
 	follow_if_locks_are_lost();
+	/* A sweeper may have emptied an idle process's file, and on a full tmpfs a touch of it is SIGBUS. */
+	bool was_idle = !forked && second - process->duties_second > 2;
+	for (struct worker *w = workers; was_idle && duties_in_calls && w; w = w->next)
+		(void)follow_file(w);
 	/* Only now may other threads update without the lock. They need not wait for the rest. */
 	__atomic_store_n(&process->duties_second, second, __ATOMIC_RELEASE);
 	for (struct worker *w = workers; duties_in_calls && w; w = w->next) {
