@@ -136,8 +136,9 @@ func (d *Definition) validateBounds() error {
 // Describe spells the definition for a log, as in "histogram wait{queue}, buckets 1 2".
 func (d *Definition) Describe() string {
 	text := fmt.Sprintf("%v %s{%s}", d.Type, d.Name, strings.Join(d.Labels, ","))
-	if d.Type == Gauge {
-		text += ", mode " + [...]string{"shared", "sum", "max", "min", "per worker", "per process"}[d.Mode]
+	// A default gauge is stored as a Shared one, so naming that mode would mislead.
+	if d.Type == Gauge && d.Mode != Shared {
+		text += ", mode " + [...]string{LiveSum: "live sum", "live max", "live min", "per worker", "per process"}[d.Mode]
 	}
 	if d.Native {
 		text += fmt.Sprintf(", native with schema %d and zero threshold %g", d.Resolution, d.ZeroThreshold)

@@ -32,9 +32,21 @@ func TestTheLoserOfAConflictLogsBothDefinitionsOnce(t *testing.T) {
 
 	testseg.Sweep(t, path, 0)
 
-	expect.Contains(t, losersLog(), `hidden="histogram x{a,b}, buckets 0.5 2" shown="gauge x{}, mode max"`)
+	expect.Contains(t, losersLog(), `hidden="histogram x{a,b}, buckets 0.5 2" shown="gauge x{}, mode live max"`)
 	expect.Equal(t, losersLog(), "")
 	expect.Equal(t, winnersLog(), "")
+}
+
+func TestAConflictNamesNoModeForADefaultGauge(t *testing.T) {
+	testseg.StopBackground(t)
+	path := testseg.Path(t)
+	loser, log := loggingWorker(t, path)
+	metrics.Must(loser.NewGauge(metrics.GaugeOpts{Name: "x"}))
+	metrics.Must(testseg.Open(t, path, metrics.Options{}).NewCounter(metrics.CounterOpts{Name: "x"}))
+
+	testseg.Sweep(t, path, 0)
+
+	expect.Contains(t, log(), `hidden="gauge x{}" shown="counter x{}"`)
 }
 
 func TestNoConflictIsLoggedForOtherLabelsOrOnceItIsWonBack(t *testing.T) {

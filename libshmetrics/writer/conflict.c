@@ -23,14 +23,14 @@ __attribute__((format(printf, 2, 3))) static void describe_more(struct descripti
 /* As Definition.Describe. */
 static struct description describe(const struct definition *d)
 {
-	static const char *const modes[] = {"shared", "sum", "max", "min", "per worker", "per process"};
+	static const char *const modes[] = {[SHMETRICS_LIVE_SUM] = "live sum", "live max", "live min", "per worker", "per process"};
 	struct description out = {0};
 	describe_more(&out, "%s %.*s{", type_name(d->type), (int)d->name.len, d->name.data);
 	const char *separator = "";
 	for (text rest = d->labels, label; next_value(&rest, &label); separator = ",")
 		describe_more(&out, "%s%.*s", separator, (int)label.len, label.data);
 	describe_more(&out, "}");
-	if (d->type == SHMETRICS_GAUGE)
+	if (d->type == SHMETRICS_GAUGE && d->mode != SHMETRICS_DEFAULT_MODE)
 		describe_more(&out, ", mode %s", modes[d->mode]);
 	if (definition_is_native(d))
 		describe_more(&out, ", native");

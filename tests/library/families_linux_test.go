@@ -69,8 +69,19 @@ func TestTheLoserOfAConflictLogsBothDefinitionsOnce(t *testing.T) {
 
 	testseg.Sweep(t, path, 0)
 
-	expect.Contains(t, w.Ask("keepup; log"), `hidden="histogram x{a,b}, buckets 0.5 2" shown="gauge x{}, mode max"`)
+	expect.Contains(t, w.Ask("keepup; log"), `hidden="histogram x{a,b}, buckets 0.5 2" shown="gauge x{}, mode live max"`)
 	expect.Equal(t, w.Ask("keepup; log"), "")
+}
+
+func TestAConflictNamesNoModeForADefaultGauge(t *testing.T) {
+	path := testseg.Path(t)
+	w := open(t, path, "")
+	w.Do("declare x histogram a,b bounds=0.5,2")
+	metrics.Must(testseg.Open(t, path, metrics.Options{}).NewGauge(metrics.GaugeOpts{Name: "x"}))
+
+	testseg.Sweep(t, path, 0)
+
+	expect.Contains(t, w.Ask("keepup; log"), `shown="gauge x{}"`)
 }
 
 func TestAReplacedDefinitionGoesWhileItsWorkerLives(t *testing.T) {
