@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 
 	dto "github.com/prometheus/client_model/go"
 
@@ -82,7 +83,7 @@ func (c *copier) copyFamily(metric *dto.MetricFamily, from *ledger, now *gatheri
 	}
 	for _, m := range gathered {
 		if seriesErr := f.copySeries(m, from, now); seriesErr != nil && err == nil {
-			err = fmt.Errorf("the series %v is left out: %w", bridge.LabelsOf(m.Label), seriesErr)
+			err = fmt.Errorf("the series %s is left out: %w", describeSeries(name, m), seriesErr)
 		}
 	}
 	if slices.ContainsFunc(gathered, func(m *dto.Metric) bool { return len(m.Summary.GetQuantile()) > 0 }) {
@@ -109,4 +110,13 @@ func (c *copier) familyOf(metric *dto.MetricFamily, gathered []*dto.Metric) (*fa
 		return nil, fmt.Errorf("it was a %v, and has changed its type", f.spec.Type)
 	}
 	return f, nil
+}
+
+// describeSeries spells a series for a log, as in wait{queue="mail"}.
+func describeSeries(name string, m *dto.Metric) string {
+	pairs := make([]string, len(m.Label))
+	for i, pair := range m.Label {
+		pairs[i] = fmt.Sprintf("%s=%q", pair.GetName(), pair.GetValue())
+	}
+	return name + "{" + strings.Join(pairs, ",") + "}"
 }

@@ -96,6 +96,14 @@ h_bucket{le="+Inf"} 5`)
 	}
 }
 
+func TestAnErrorSpellsASeriesAsThePageDoes(t *testing.T) {
+	flush := scripted(t, testseg.Path(t), mirror.Options{})
+
+	err := flush("# TYPE jobs_total counter\n" + `jobs_total{queue="mail"} -1`)
+
+	wantErrorWith(t, err, `the series jobs_total{queue="mail"} is left out`)
+}
+
 func TestWhatIsLeftOutIsLoggedOnceByName(t *testing.T) {
 	family := func(name string, kind dto.MetricType, m *dto.Metric) *dto.MetricFamily {
 		return &dto.MetricFamily{Name: &name, Type: &kind, Metric: []*dto.Metric{m}}
