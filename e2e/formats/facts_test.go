@@ -50,12 +50,12 @@ func (f facts) diff(want facts) string {
 	return strings.Join(lines, "\n")
 }
 
-// series names a series as Prometheus would: no empty labels, and le as a number.
+// series names a series as Prometheus would: no empty labels, and le and quantile as numbers.
 func series(name string, pairs map[string]string) string {
 	var text []string
 	for _, label := range slices.Sorted(maps.Keys(pairs)) {
 		value := pairs[label]
-		if bound, err := strconv.ParseFloat(value, 64); err == nil && label == "le" {
+		if bound, err := strconv.ParseFloat(value, 64); err == nil && (label == "le" || label == "quantile") {
 			value = fmt.Sprint(bound)
 		}
 		if value != "" && label != "__name__" {
@@ -125,6 +125,7 @@ func factsOf(families []*dto.MetricFamily) (f facts) {
 			case m.Histogram != nil:
 				f.addHistogram(name, pairs, m.Histogram)
 			case m.Summary != nil:
+				f.addQuantiles(name, pairs, m.Summary)
 				f.addSample(series(name+"_sum", pairs), m.Summary.GetSampleSum())
 				f.addSample(series(name+"_count", pairs), float64(m.Summary.GetSampleCount()))
 			case m.Counter != nil:
@@ -138,6 +139,14 @@ func factsOf(families []*dto.MetricFamily) (f facts) {
 		}
 	}
 	return f
+}
+
+func (f *facts) addQuantiles(name string, pairs map[string]string, s *dto.Summary) {
+	pairs = maps.Clone(pairs)
+	for _, q := range s.Quantile {
+		pairs["quantile"] = fmt.Sprint(q.GetQuantile())
+		f.addSample(series(name, pairs), q.GetValue())
+	}
 }
 
 func (f *facts) addHistogram(name string, pairs map[string]string, h *dto.Histogram) {

@@ -91,6 +91,9 @@ func (p *pass) addValue(f *schema.Family, v *schema.Value) {
 // addSamples adds the classic samples of a histogram or a summary.
 func (p *pass) addSamples(name string, v *schema.Value) {
 	for i, s := range p.layout {
+		if s.Kind == sample.Quantile && v.Window.IsLeftOut() {
+			continue
+		}
 		if i == 0 || s.Kind != p.layout[i-1].Kind {
 			p.setKind(name, s.Kind)
 		}

@@ -214,7 +214,7 @@ func (f *Family) RefreshCells(seg *shm.Segment) error {
 	f.Limit = f.limit.Read(seg, f.Name)
 	f.Settings = f.Limit.Apply(amongLiveWorkers(seg, f.Record, f.Settings))
 	if f.Type == Summary {
-		_ = f.StoredQuantiles.Refresh(seg, f.Record) // the sum and the count are right without them
+		f.refreshQuantiles(seg)
 	}
 	return nil
 }

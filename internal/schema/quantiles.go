@@ -120,7 +120,9 @@ func decodeQuantiles(b []byte) (q *Quantiles, sound bool) {
 type StoredQuantiles struct {
 	// InForce are the latest registration's.
 	InForce *Quantiles
-	source  shm.Extension
+	// Damage is why a Family's could last not be read, or nil. Its sums and counts are right without them.
+	Damage error
+	source shm.Extension
 	// gap is the last step in which a series had no room even for its own KindWindowGap.
 	gap Step
 }
@@ -159,6 +161,14 @@ func (s *StoredQuantiles) Refresh(seg *shm.Segment, family shm.Record) error {
 		s.source = latest
 		return nil
 	}
+}
+
+func (f *Family) refreshQuantiles(seg *shm.Segment) {
+	err := f.StoredQuantiles.Refresh(seg, f.Record)
+	if isGone(err) {
+		err = nil
+	}
+	f.StoredQuantiles.Damage = err
 }
 
 // Register puts a registration's quantiles in force, unless a later one has stored its own.

@@ -15,6 +15,9 @@ type Window struct {
 	HasGap bool
 	Count  uint64
 	runs   []bucketRun // by their first bucket
+
+	sources  int      // that mirrors copy
+	finished []uint64 // their ranks and values by turns
 }
 
 // A bucketRun is the total of the chunks that have the same buckets.
@@ -24,7 +27,7 @@ type bucketRun struct {
 	counts [WindowChunkBuckets]uint64
 }
 
-func (w *Window) reset() { *w = Window{runs: w.runs[:0]} }
+func (w *Window) reset() { *w = Window{runs: w.runs[:0], finished: w.finished[:0]} }
 
 // Quantile returns the observation at a rank, as its bucket has it. That is the
 // least one that so large a part of all do not exceed. It is NaN if the window is
@@ -32,6 +35,9 @@ func (w *Window) reset() { *w = Window{runs: w.runs[:0]} }
 func (w *Window) Quantile(rank float64) float64 {
 	if w.HasGap {
 		return math.NaN()
+	}
+	if w.sources > 0 {
+		return w.finishedQuantile(rank)
 	}
 	left := max(uint64(math.Ceil(rank*float64(w.Count))), 1)
 	for i := range w.runs {
@@ -95,6 +101,8 @@ func (w *Window) addChunk(c WindowChunk, cells []uint64) bool {
 func (w *Window) addWindow(twin *Window) {
 	w.HasGap = w.HasGap || twin.HasGap
 	w.Count += twin.Count
+	w.sources += twin.sources
+	w.finished = append(w.finished, twin.finished...)
 	for i := range twin.runs {
 		from := &twin.runs[i]
 		run := w.runAt(from.first)
@@ -124,6 +132,15 @@ func (r *Reader) readWindow(f *Family, series shm.Record, isExtended bool) error
 	}
 }
 
+func (r *Reader) readChunk(e shm.Extension) error {
+	cells := r.buffer(e.Len())
+	err := r.Segment.ReadExtension(e, 0, cells)
+	if err == nil && !r.value.Window.addChunk(WindowChunk(e.Tag()), cells) {
+		return errBadValue
+	}
+	return err
+}
+
 func (r *Reader) addChunks(stored *StoredQuantiles) error {
 	// The time is taken after the list. So a step of which the sweeper has freed some chunks is left out whole.
 	now := time.Now()
@@ -131,16 +148,14 @@ func (r *Reader) addChunks(stored *StoredQuantiles) error {
 	w := &r.value.Window
 	w.reset()
 	for _, e := range r.exts {
-		c := WindowChunk(e.Tag())
-		if e.Kind() != KindWindowChunk || !q.Covers(c.Step(), now) {
-			continue
+		var err error
+		if e.Kind() == KindWindowChunk && q.Covers(WindowChunk(e.Tag()).Step(), now) {
+			err = r.readChunk(e)
+		} else if e.Kind() == KindSourceQuantiles {
+			err = r.addSource(q, e, now)
 		}
-		cells := r.buffer(e.Len())
-		if err := r.Segment.ReadExtension(e, 0, cells); err != nil {
+		if err != nil {
 			return err
-		}
-		if !w.addChunk(c, cells) {
-			return errBadValue
 		}
 	}
 	w.HasGap = q.Covers(gapAmong(r.Segment, r.exts), now) || q.Covers(stored.gap, now)

@@ -109,6 +109,7 @@ func (p *pass) visit(r shm.Record) {
 	}
 	if f != nil && f.Type == schema.Summary {
 		p.dropOutdatedChunks(f, r)
+		p.dropEndedSources(f, r)
 	}
 	hasLiveShare := p.dropEndedShares(r)
 	p.boundLastingShares(f, r)

@@ -2,6 +2,7 @@ package sweep
 
 import (
 	"slices"
+	"time"
 
 	"github.com/shmetrics/shmetrics/internal/base/failpoint"
 	"github.com/shmetrics/shmetrics/internal/schema"
@@ -33,6 +34,20 @@ func (p *pass) dropOutdatedChunks(f *family, r shm.Record) {
 	}
 	if slices.ContainsFunc(p.exts, isChunk) {
 		p.visitAgain()
+	}
+}
+
+// dropEndedSources frees the quantiles that a mirror copied, once its worker is dead or copies no more.
+func (p *pass) dropEndedSources(f *family, r shm.Record) {
+	for _, e := range p.exts {
+		var copied [1]uint64
+		switch {
+		case e.Kind() != schema.KindSourceQuantiles || p.seg.ReadExtension(e, 0, copied[:]) != nil:
+		case !p.live.WorkerAlive(schema.SourceTag(e.Tag()).Worker()):
+			p.Drop(r, e)
+		case f.StoredQuantiles.InForce != nil && p.now().Sub(time.UnixMilli(int64(copied[0]))) >= f.StoredQuantiles.InForce.MaxAge():
+			p.Drop(r, e)
+		}
 	}
 }
 

@@ -186,6 +186,9 @@ var steps = map[string]step{
 			w.ranked.WithLabelValues("full").Observe(float64(int64(1) << exponent))
 		}
 	}, act: func(w *world) { w.ranked.WithLabelValues("full").Observe(0) }},
+	"source": {prepare: func(w *world) { w.ranked.WithLabelValues("mirrored") }, act: func(w *world) {
+		(*writer.Series)(w.ranked.WithLabelValues("mirrored")).SetSourceQuantiles(1, []float64{1}, func(float64) float64 { return 1 })
+	}},
 	"old chunks": {prepare: func(w *world) {
 		// A summary loses its quantiles, which puts all its chunks outside the window.
 		opts := metrics.SummaryOpts{Name: "unranked", TTL: time.Minute, Objectives: map[float64]float64{1: 0}}

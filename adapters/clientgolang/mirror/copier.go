@@ -86,8 +86,8 @@ func (c *copier) copyFamily(metric *dto.MetricFamily, from *ledger, now *gatheri
 			err = fmt.Errorf("the series %s is left out: %w", describeSeries(name, m), seriesErr)
 		}
 	}
-	if slices.ContainsFunc(gathered, func(m *dto.Metric) bool { return len(m.Summary.GetQuantile()) > 0 }) {
-		c.logOnce(slog.LevelInfo, "The mirror leaves out a summary's quantiles, since those of several workers cannot be combined", name)
+	if f.hasOtherSource {
+		c.logOnce(slog.LevelInfo, "A mirrored summary's quantiles are left out while several workers have it, since they cannot be combined", name)
 	}
 	if f.zeroIgnored {
 		c.logOnce(slog.LevelWarn, "A gauge that has only ever been 0 in this worker is taken as not set, and is left out of the minimum or maximum; see Options.ZeroIsSet", name)

@@ -3,6 +3,7 @@ package mirror
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"math"
 	"slices"
 	"strings"
@@ -31,6 +32,8 @@ type family struct {
 	zeroIsSet bool
 	// zeroIgnored means that a gauge's zero was left out although it would have changed the page.
 	zeroIgnored bool
+	// hasOtherSource means that a summary's series is copied from elsewhere too, so that its quantiles are left out.
+	hasOtherSource bool
 }
 
 type series struct {
@@ -46,7 +49,7 @@ type gathering struct {
 	failed bool // so a series that it lacks may still exist
 }
 
-// newFamily gives a histogram the buckets of its first series.
+// newFamily gives a histogram the buckets of its first series, and a summary the ranks of its first gathering.
 func newFamily(c *copier, kind schema.Type, metric *dto.MetricFamily, gathered []*dto.Metric) *family {
 	spec := bridge.Spec{Type: kind, Opts: metrics.HistogramOpts{Name: metric.GetName(), Help: metric.GetHelp()}}
 	if first := gathered[0].Histogram; first != nil {
@@ -55,6 +58,11 @@ func newFamily(c *copier, kind schema.Type, metric *dto.MetricFamily, gathered [
 			spec.Opts.NativeHistogramBucketFactor = c.opts.NativeHistogramBucketFactor
 		}
 	}
+	ranks, hasBadRank := ranksOf(gathered)
+	if hasBadRank {
+		c.logOnce(slog.LevelWarn, "The mirror leaves out a quantile that is not from 0 to 1", metric.GetName())
+	}
+	spec.Quantiles.Ranks = ranks
 	spec.HasWorkerLabel = slices.ContainsFunc(gathered, func(m *dto.Metric) bool {
 		return slices.ContainsFunc(m.Label, func(pair *dto.LabelPair) bool { return pair.GetName() == schema.WorkerLabel })
 	})
@@ -83,6 +91,7 @@ func (f *family) copySeries(m *dto.Metric, from *ledger, now *gathering) error {
 	last := from.lastCopyTo(s.to)
 	totals.AddTo(s.handle, last.totals)
 	last.totals = totals
+	f.copyQuantiles(s, m.Summary)
 	return nil
 }
 

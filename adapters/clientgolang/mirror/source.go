@@ -4,6 +4,7 @@ import (
 	"reflect"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"weak"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -22,6 +23,7 @@ type source struct {
 type ledger struct {
 	mu     sync.Mutex // held from gathering to writing, so that readings apply in order
 	copied map[destination]*lastCopy
+	number uint16 // tells this process's Gatherers apart in a segment
 }
 
 // A destination names a series in a segment.
@@ -55,6 +57,8 @@ func sourcesOf(g prometheus.Gatherer) (sources []source) {
 // ledgers holds a *ledger for each Gatherer that was ever mirrored, but for Registries that are garbage.
 var ledgers sync.Map
 
+var ledgersMade atomic.Uint32
+
 func ledgerOf(g prometheus.Gatherer) *ledger {
 	var identity any = g
 	registry, isRegistry := g.(*prometheus.Registry)
@@ -63,7 +67,7 @@ func ledgerOf(g prometheus.Gatherer) *ledger {
 	} else if v := reflect.ValueOf(g); !v.Comparable() {
 		identity = v // such as a GathererFunc, whose Value holds the address of its closure
 	}
-	found, known := ledgers.LoadOrStore(identity, &ledger{copied: map[destination]*lastCopy{}})
+	found, known := ledgers.LoadOrStore(identity, &ledger{copied: map[destination]*lastCopy{}, number: uint16(ledgersMade.Add(1))})
 	if isRegistry && !known {
 		runtime.AddCleanup(registry, ledgers.Delete, identity)
 	}

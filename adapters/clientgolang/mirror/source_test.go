@@ -108,7 +108,7 @@ func TestWhatIsLeftOutIsLoggedOnceByName(t *testing.T) {
 	family := func(name string, kind dto.MetricType, m *dto.Metric) *dto.MetricFamily {
 		return &dto.MetricFamily{Name: &name, Type: &kind, Metric: []*dto.Metric{m}}
 	}
-	quantiles := []*dto.Quantile{{Quantile: new(0.5), Value: new(1.0)}}
+	quantiles := []*dto.Quantile{{Quantile: new(50.0), Value: new(1.0)}}
 	leftOut := []*dto.MetricFamily{
 		family("negative", dto.MetricType_COUNTER, &dto.Metric{Counter: &dto.Counter{Value: new(-1.0)}}),
 		family("valueless", dto.MetricType_GAUGE, &dto.Metric{}),

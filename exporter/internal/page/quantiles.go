@@ -15,6 +15,9 @@ func hasQuantiles(part view.Part) bool { return len(part.Ranks()) > 0 }
 
 // appendQuantiles is appendBuckets for a summary.
 func (p *printer) appendQuantiles(buf []byte, labels tree.Labels, v *schema.Value) []byte {
+	if v.Window.IsLeftOut() {
+		return buf
+	}
 	for i, rank := range p.text.bounds {
 		buf = append(append(append(buf, p.text.name...), '{'), labels...)
 		if len(labels) > 0 {
@@ -28,7 +31,7 @@ func (p *printer) appendQuantiles(buf []byte, labels tree.Labels, v *schema.Valu
 
 func appendProtoQuantiles(b []byte, layout []sample.Sample, v *schema.Value) []byte {
 	for _, s := range layout {
-		if s.Kind == sample.Quantile {
+		if s.Kind == sample.Quantile && !v.Window.IsLeftOut() {
 			const tagsAndFloats = 2 * (1 + 8)
 			b = wire.Length(b, summaryQuantile, tagsAndFloats)
 			b = wire.Double(wire.Double(b, quantileRank, s.Bound), quantileValue, s.Value(v))

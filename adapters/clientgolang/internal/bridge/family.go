@@ -23,6 +23,8 @@ type Spec struct {
 	// Opts.Name is the whole name. Register takes TTL and MaxSeries from the Settings.
 	Opts   metrics.HistogramOpts
 	Labels []string
+	// Quantiles are a summary's.
+	Quantiles writer.QuantileOptions
 	// LabelsVary means that other series of the metric have other label names.
 	LabelsVary bool
 	// HasWorkerLabel means that some series of the metric has the label "worker", even if Labels lacks it.
@@ -44,6 +46,7 @@ func Register(reg *metrics.Registry, spec Spec, settings *Settings) (*writer.Fam
 		MaxSeries:  settings.maxSeriesOf(name),
 		Source:     &source,
 		LabelsVary: spec.LabelsVary,
+		Quantiles:  spec.Quantiles,
 		Buckets: writer.BucketOptions{
 			Bounds:              spec.Opts.Buckets,
 			DefaultBounds:       metrics.DefBuckets,
