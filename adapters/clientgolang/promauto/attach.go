@@ -69,6 +69,8 @@ type process struct {
 	log      *slog.Logger
 	// The pointers are weak so that a vector which the program drops does not leak.
 	vecs []weak.Pointer[vec]
+	// quantiles are those registered so far, by the summary's name.
+	quantiles map[string]writer.QuantileOptions
 
 	logUnusedNames sync.Once
 }
@@ -95,6 +97,7 @@ func (p *process) attach(reg *metrics.Registry, opts Options) (bool, error) {
 	}
 	p.reg = reg
 	p.settings = settings
+	p.quantiles = map[string]writer.QuantileOptions{}
 	p.log = cmp.Or(opts.Logger, slog.Default())
 	// Otherwise the deletions of the process's last second would never be carried out.
 	(*writer.Worker)(reg).BeforeClose(p.reconcile)
@@ -122,9 +125,14 @@ func (p *process) add(v *vec) {
 
 // attachVec needs the lock.
 func (p *process) attachVec(v *vec) error {
-	family, err := bridge.Register(p.reg, v.spec, p.settings)
+	spec := v.spec
+	spec.Quantiles = withRanksOf(spec.Quantiles, p.quantiles[spec.Opts.Name])
+	family, err := bridge.Register(p.reg, spec, p.settings)
 	if err != nil {
 		return err
+	}
+	if len(spec.Quantiles.Ranks) > 0 {
+		p.quantiles[spec.Opts.Name] = spec.Quantiles
 	}
 	v.attach(&destination{
 		Family: family,
@@ -132,6 +140,16 @@ func (p *process) attachVec(v *vec) error {
 		log:    p.log,
 	})
 	return nil
+}
+
+// withRanksOf adds an earlier vector's ranks. Vectors that differ in their constant
+// labels may have other objectives, and are one family in the segment.
+func withRanksOf(own, earlier writer.QuantileOptions) writer.QuantileOptions {
+	if len(own.Ranks) == 0 && len(earlier.Ranks) > 0 {
+		return earlier
+	}
+	own.Ranks = slices.Compact(slices.Sorted(slices.Values(slices.Concat(own.Ranks, earlier.Ranks))))
+	return own
 }
 
 // liveVecs returns the vectors that the program still has, and forgets the others. It needs the lock.

@@ -1,6 +1,7 @@
 package promauto
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -78,6 +79,9 @@ func (c *cumulative) Write(out *dto.Metric) error {
 	}
 	out.Label = prometheus.MakeLabelPairs(c.Desc(), c.values)
 	writeValue(out, definition, v)
+	for _, rank := range slices.Sorted(slices.Values(c.vec.spec.Quantiles.Ranks)) {
+		out.Summary.Quantile = append(out.Summary.Quantile, &dto.Quantile{Quantile: &rank, Value: new(v.Window.Quantile(rank))})
+	}
 	return nil
 }
 

@@ -1,11 +1,15 @@
 package promauto
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/prometheus/client_golang/prometheus"
 	original "github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/shmetrics/shmetrics/adapters/clientgolang/internal/bridge"
 	"github.com/shmetrics/shmetrics/internal/schema"
+	"github.com/shmetrics/shmetrics/internal/writer"
 	"github.com/shmetrics/shmetrics/metrics"
 )
 
@@ -41,11 +45,10 @@ func (f Factory) NewHistogramVec(opts prometheus.HistogramOpts, labels []string)
 		func(m *prometheus.MetricVec) *prometheus.HistogramVec { return &prometheus.HistogramVec{MetricVec: m} })
 }
 
-// NewSummaryVec returns a vector of summaries. The segment has their sums and
-// counts, and no quantiles: those of several processes cannot be combined.
+// NewSummaryVec returns a vector of summaries. Their quantiles are those of
+// all workers' observations since Attach, within 3.2%.
 func (f Factory) NewSummaryVec(opts prometheus.SummaryOpts, labels []string) *prometheus.SummaryVec {
-	spec := bridge.Spec{Type: schema.Summary, Labels: labels}
-	return newVector(f, spec, prometheus.NewSummaryVec(opts, labels).MetricVec,
+	return newVector(f, summarySpec(opts, labels), prometheus.NewSummaryVec(opts, labels).MetricVec,
 		func(m *prometheus.MetricVec) *prometheus.SummaryVec { return &prometheus.SummaryVec{MetricVec: m} })
 }
 
@@ -68,8 +71,7 @@ func (f Factory) NewHistogram(opts prometheus.HistogramOpts) prometheus.Histogra
 
 // NewSummary is NewSummaryVec without labels.
 func (f Factory) NewSummary(opts prometheus.SummaryOpts) prometheus.Summary {
-	spec := bridge.Spec{Type: schema.Summary}
-	return f.newSingle(spec, prometheus.NewSummaryVec(opts, nil).MetricVec).(prometheus.Summary)
+	return f.newSingle(summarySpec(opts, nil), prometheus.NewSummaryVec(opts, nil).MetricVec).(prometheus.Summary)
 }
 
 // NewCounterFunc is client_golang's. It reaches the segment only through a mirror of the Registerer.
@@ -93,6 +95,14 @@ func histogramSpec(opts prometheus.HistogramOpts, labels []string) bridge.Spec {
 		NativeHistogramBucketFactor:    opts.NativeHistogramBucketFactor,
 		NativeHistogramZeroThreshold:   opts.NativeHistogramZeroThreshold,
 		NativeHistogramMaxBucketNumber: opts.NativeHistogramMaxBucketNumber,
+	}}
+}
+
+func summarySpec(opts prometheus.SummaryOpts, labels []string) bridge.Spec {
+	return bridge.Spec{Type: schema.Summary, Labels: labels, Quantiles: writer.QuantileOptions{
+		Ranks:      slices.Collect(maps.Keys(opts.Objectives)),
+		MaxAge:     opts.MaxAge,
+		AgeBuckets: opts.AgeBuckets,
 	}}
 }
 

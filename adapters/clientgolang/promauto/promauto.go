@@ -8,8 +8,7 @@
 // Deleting from a vector removes the series for every worker, within a second.
 // The functions DeletePartialMatch and Reset do so at once.
 //
-// A summary loses its quantiles. The Func kinds stay with their Registerer,
-// from which the package mirror can copy them.
+// The Func kinds stay with their Registerer, from which the package mirror can copy them.
 package promauto
 
 import "github.com/prometheus/client_golang/prometheus"

@@ -96,6 +96,19 @@ function Prometheus:histogram(name, help, label_names, buckets, options)
   })
 end
 
+---@param name string
+---@param help string?
+---@param label_names string[]?
+---@param quantiles number[]? ranks from 0 to 1
+---@param options Options|{max_age: number?, age_buckets: integer?}|number|nil a number is exptime
+---@return Metric?, string?
+function Prometheus:summary(name, help, label_names, quantiles, options)
+  return declare(self, {
+    typ = C.SHMETRICS_SUMMARY, name = name, help = help, label_names = label_names, options = options,
+    quantiles = quantiles,
+  })
+end
+
 function Prometheus:log_error(...)
   ngx.log(ngx.ERR, ...)
   self._errors:inc()

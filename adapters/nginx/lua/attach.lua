@@ -52,6 +52,10 @@ function attach.register(metric)
     max_series = metric._options.max_series,
     gauge_mode = metric._options.mode,
     le_spelling = metric.typ == C.SHMETRICS_HISTOGRAM and C.SHMETRICS_LE_NGINX_LUA or 0,
+    quantiles = metric._ranks,
+    quantile_count = #metric.quantiles,
+    max_age = metric._options.max_age,
+    age_buckets = metric._options.age_buckets,
   })
   local handle = ffi.new("shmetrics_metric[1]")
   local status = library.calls.shmetrics_register_with(metric.parent._registry, config, handle, library.failure)

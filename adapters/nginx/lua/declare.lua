@@ -14,7 +14,12 @@ local MODES = {
   per_worker = C.SHMETRICS_PER_WORKER,
 }
 local OPTION_NAMES = { exptime = true, max_series = true, mode = true }
-local MOST_SERIES = 2 ^ 31 - 1
+local SUMMARY_OPTION_NAMES = { exptime = true, max_series = true, max_age = true, age_buckets = true }
+local SUFFIXES = {
+  [C.SHMETRICS_HISTOGRAM] = { "", "_bucket", "_count", "_sum" },
+  [C.SHMETRICS_SUMMARY] = { "", "_count", "_sum" },
+}
+local MOST_COUNT = 2 ^ 31 - 1
 
 -- Each check throws a plain sentence, which declare catches.
 local function check(condition, ...)
@@ -27,23 +32,44 @@ end
 ---@field ttl number
 ---@field max_series integer
 ---@field mode integer
+---@field max_age number
+---@field age_buckets integer
 ---@field is_local boolean whether local_storage.lua removes its series
 ---@field ends_with_worker boolean
 ---@field is_refreshed boolean whether refresh.lua makes its resets
 
+local function checked_seconds(options, name)
+  local seconds = tonumber(options[name] or 0)
+  check(seconds and seconds >= 0, name, " is ", log.quote(options[name]), ", and must be seconds")
+  return seconds
+end
+
+local function checked_count(options, name)
+  local count = tonumber(options[name] or 0)
+  check(count and count >= 0 and count <= MOST_COUNT and count % 1 == 0,
+    name, " is ", log.quote(options[name]), ", and must be a whole number from 0")
+  return count
+end
+
 local function checked_option_table(typ, options)
   for name in pairs(options) do
-    check(OPTION_NAMES[name], "the option ", log.quote(name), " is not exptime, max_series or mode")
+    if typ == C.SHMETRICS_SUMMARY then
+      check(SUMMARY_OPTION_NAMES[name],
+        "the option ", log.quote(name), " is not exptime, max_series, max_age or age_buckets")
+    else
+      check(OPTION_NAMES[name], "the option ", log.quote(name), " is not exptime, max_series or mode")
+    end
   end
-  local ttl = tonumber(options.exptime or 0)
-  check(ttl and ttl >= 0, "exptime is ", log.quote(options.exptime), ", and must be seconds")
-  local max_series = tonumber(options.max_series or 0)
-  check(max_series and max_series >= 0 and max_series <= MOST_SERIES and max_series % 1 == 0,
-    "max_series is ", log.quote(options.max_series), ", and must be a whole number from 0")
   local mode = options.mode == nil and C.SHMETRICS_DEFAULT_MODE or MODES[options.mode]
   check(mode, "mode is ", log.quote(options.mode), ", and must be shared, live_sum, live_max, live_min or per_worker")
   check(not options.mode or typ == C.SHMETRICS_GAUGE, "only a gauge has a mode")
-  return { ttl = ttl, max_series = max_series, mode = mode }
+  return {
+    ttl = checked_seconds(options, "exptime"),
+    max_series = checked_count(options, "max_series"),
+    mode = mode,
+    max_age = checked_seconds(options, "max_age"),
+    age_buckets = checked_count(options, "age_buckets"),
+  }
 end
 
 -- given is a table of options, APISIX's exptime, or Kong's LOCAL_STORAGE.
@@ -66,7 +92,9 @@ end
 
 local function checked_labels(typ, mode, label_names)
   check(type(label_names) == "table", "the label names are not a table")
-  local taken = { le = typ == C.SHMETRICS_HISTOGRAM, worker = mode == C.SHMETRICS_PER_WORKER }
+  local taken = {
+    le = typ == C.SHMETRICS_HISTOGRAM, quantile = typ == C.SHMETRICS_SUMMARY, worker = mode == C.SHMETRICS_PER_WORKER,
+  }
   local copy = {}
   for i, name in ipairs(label_names) do
     check(names.is_label(name) and not taken[name],
@@ -94,9 +122,21 @@ local function checked_buckets(buckets)
   return bounds
 end
 
+local function checked_quantiles(quantiles)
+  check(type(quantiles) == "table", "the quantiles are not a table")
+  local ranks = {}
+  for key, quantile in pairs(quantiles) do
+    check(type(key) == "number" and key >= 1, "the quantiles must be a list, as in {0.5, 0.99}")
+    local rank = tonumber(quantile)
+    check(rank and rank >= 0 and rank <= 1, "the quantile ", log.quote(quantile), " must be from 0 to 1")
+    table.insert(ranks, rank)
+  end
+  return ranks
+end
+
 -- Takes the names that a metric puts on the page, unless another has one of them.
 local function claim_names(taken, typ, name)
-  local suffixes = typ == C.SHMETRICS_HISTOGRAM and { "", "_bucket", "_count", "_sum" } or { "" }
+  local suffixes = SUFFIXES[typ] or { "" }
   for _, suffix in ipairs(suffixes) do
     check(not taken[name .. suffix], "it is a duplicate of ", log.quote(taken[name .. suffix]))
   end
@@ -116,6 +156,7 @@ local function checked_definition(prometheus, given)
     help = tostring(given.help or ""),
     label_names = checked_labels(given.typ, options.mode, given.label_names or {}),
     buckets = checked_buckets(given.buckets or {}),
+    quantiles = checked_quantiles(given.quantiles or {}),
     _options = options,
   }
   claim_names(prometheus._names, given.typ, name)
@@ -123,7 +164,7 @@ local function checked_definition(prometheus, given)
 end
 
 ---@param prometheus Prometheus
----@param given {typ: integer, name: any, help: any, label_names: any, buckets: any, options: any}
+---@param given {typ: integer, name: any, help: any, label_names: any, buckets: any, quantiles: any, options: any}
 ---@return Metric? metric
 ---@return string? problem which has been logged and counted
 return function(prometheus, given)

@@ -82,6 +82,7 @@ jit.off(slow_path)
 ---@field label_names string[]
 ---@field label_count integer
 ---@field buckets number[]
+---@field quantiles number[]
 ---@field parent Prometheus
 ---@field _options MetricOptions
 ---@field _handle ffi.cdata*? nil until it is registered
@@ -104,7 +105,7 @@ local function add_methods(metric)
 end
 
 ---@param prometheus Prometheus
----@param metric table a valid definition: typ, name, help, label_names, buckets and _options
+---@param metric table a valid definition: typ, name, help, label_names, buckets, quantiles and _options
 ---@return Metric
 function Metric.new(prometheus, metric)
   metric.parent = prometheus
@@ -118,6 +119,7 @@ function Metric.new(prometheus, metric)
   metric._strings = {}
   metric._texts = ffi.new("shmetrics_text[?]", metric.label_count)
   metric._bounds = ffi.new("double[?]", #metric.buckets, metric.buckets)
+  metric._ranks = ffi.new("double[?]", #metric.quantiles, metric.quantiles)
   add_methods(metric)
   return setmetatable(metric, Metric)
 end
