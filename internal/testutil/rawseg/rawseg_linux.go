@@ -117,6 +117,7 @@ type Record struct {
 type Extension struct {
 	Kind, Tag uint64
 	Cells     []uint64
+	Offset    uint64 // of its first word
 }
 
 func cellsOf(block []uint64) []uint64 {
@@ -142,7 +143,7 @@ func readRecord(words []uint64, bucket, offset uint64) Record {
 	r.Key = textOf(block[3+len(r.Cells):][:(keyBytes+7)/8])[:keyBytes]
 	link := block[2] ^ block[0]&^3
 	for at := link & 0xffffffff; at != 0; at = words[at+1] >> 32 {
-		r.Extensions = append(r.Extensions, Extension{words[at+1] >> 16 & 0xff, words[at+2], cellsOf(words[at:])})
+		r.Extensions = append(r.Extensions, Extension{words[at+1] >> 16 & 0xff, words[at+2], cellsOf(words[at:]), at})
 	}
 	return r
 }

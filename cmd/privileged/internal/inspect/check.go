@@ -29,6 +29,8 @@ type report struct {
 	GarbageBytes int64    `json:"garbage_bytes"`
 	Faults       []string `json:"faults"`
 	Notes        []string `json:"notes"` // worth knowing, and no damage
+
+	seriesWithGap int
 }
 
 // Check prints what is wrong with each segment, and where. On a segment that is
@@ -82,6 +84,9 @@ func (r *report) checkSeries(s series) {
 	if !schema.IsOverflow(s.values) {
 		r.Series++
 	}
+	if s.hasGap() {
+		r.seriesWithGap++
+	}
 	if s.fault != nil && len(r.Faults) < maxFaults {
 		r.addFault(fmt.Errorf("%s: %w", seriesName(s.family.Name, s.labels()), s.fault))
 	}
@@ -95,7 +100,13 @@ func (r *report) checkCatalog(c schema.Catalog) {
 	if n := len(c.Unreadable); n > 0 {
 		r.Notes = append(r.Notes, plural(n, "family is", "families are")+" unreadable, being damaged or of a later version, and not on the page")
 	}
+	if r.seriesWithGap > 0 {
+		r.Notes = append(r.Notes, gapText(r.seriesWithGap))
+	}
 	for _, f := range c.Families {
+		if fault := f.StoredQuantiles.Damage; fault != nil {
+			r.addFault(fmt.Errorf("%s: %w", f.Name, fault))
+		}
 		if f.HiddenBy != nil {
 			r.Notes = append(r.Notes, fmt.Sprintf("the %v %s is hidden by the later %v %s", f.Type, f.Name, f.HiddenBy.Type, f.HiddenBy.Name))
 		}

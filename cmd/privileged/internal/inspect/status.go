@@ -58,6 +58,8 @@ type Family struct {
 	// Unused means that no live worker has registered it.
 	Unused bool   `json:"unused,omitempty"`
 	Limit  *Limit `json:"limit,omitempty"`
+	// Quantiles are a summary's, if it has any.
+	Quantiles *Quantiles `json:"quantiles,omitempty"`
 
 	heals       bool // see sweep.Heals
 	seriesBytes int64
@@ -115,7 +117,7 @@ func (f *Family) TopLabel() string {
 	return fmt.Sprintf("%s (%s)", f.Labels[0].Name, human.WithCommas(f.Labels[0].Values))
 }
 
-// Notes says whether the family is unused, and what an operator has set.
+// Notes says whether the family is unused, what an operator has set, and which quantiles it has.
 func (f *Family) Notes() string {
 	var notes []string
 	if f.Unused {
@@ -123,6 +125,9 @@ func (f *Family) Notes() string {
 	}
 	if f.Limit != nil {
 		notes = append(notes, "limit: "+f.Limit.String())
+	}
+	if f.Quantiles != nil {
+		notes = append(notes, f.Quantiles.String())
 	}
 	return strings.Join(notes, "; ")
 }
@@ -132,6 +137,9 @@ func (f *Family) Problems() string {
 	var notes []string
 	if f.HiddenBy != "" {
 		notes = append(notes, "hidden by a later "+f.HiddenBy)
+	}
+	if f.Quantiles != nil && f.Quantiles.SeriesWithGap > 0 {
+		notes = append(notes, gapText(f.Quantiles.SeriesWithGap))
 	}
 	for _, reason := range slices.Sorted(maps.Keys(f.Refusals)) {
 		notes = append(notes, fmt.Sprintf("%s refused (%s)", human.WithCommas(f.Refusals[reason]), reason))

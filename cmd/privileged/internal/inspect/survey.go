@@ -79,6 +79,9 @@ func (s *survey) visit(visited series, before uint64) {
 		return
 	}
 	s.rankByRate(visited, before)
+	if visited.hasGap() {
+		f.Quantiles.SeriesWithGap++
+	}
 	if schema.IsOverflow(visited.values) {
 		return
 	}
@@ -104,6 +107,7 @@ func (s *survey) family(from *schema.Family) *Family {
 	}
 	f := &Family{Name: from.Name, Type: from.Type.String(), MaxSeries: max(from.MaxSeries, 0), heals: sweep.Heals(from),
 		Bytes: s.bytes(from.Record), Labels: []Cardinality{}, Refusals: map[string]uint64{}, hashSalt: rand.Uint64()}
+	f.Quantiles = newQuantiles(from.StoredQuantiles.InForce)
 	f.uncounted = make([]bool, len(from.Labels))
 	for _, name := range from.Labels {
 		f.Labels = append(f.Labels, Cardinality{Name: name})
