@@ -43,7 +43,7 @@ func main() {
 	wanted := must(regexp.Compile(*only))
 	fmt.Printf("%s\n\n| Work | shmetrics | Against | Ratio (least–most) | Target |\n|---|---|---|---|---|\n", machine())
 	var results []result
-	for _, r := range slices.Concat(updateRows, kindRows, scrapeRows, sizeRows, churnRows, idleRows, exporterRows) {
+	for _, r := range slices.Concat(updateRows, kindRows, summaryRows, scrapeRows, sizeRows, churnRows, idleRows, exporterRows) {
 		if wanted.MatchString(r.name) {
 			for _, result := range r.run() {
 				fmt.Println(result)

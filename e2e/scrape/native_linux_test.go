@@ -28,6 +28,10 @@ func TestMain(m *testing.M) {
 		observe(os.Args[1], n)
 		return
 	}
+	if n, err := strconv.Atoi(os.Getenv(summarizerVariable)); err == nil {
+		summarize(os.Args[1], n)
+		return
+	}
 	m.Run()
 }
 
