@@ -27,6 +27,7 @@ func (f *Family) carryGauges(old *shm.Segment, left *attachment, order labelOrde
 	steps.record = shm.Record{}
 	written := map[shm.Record]bool{}
 	for _, h := range f.gauge.holdings.byKey {
+		h.isLevel.Store(false) // its next fall marks the new file's family
 		switch {
 		case h.seg == nil:
 		case h.seg == left && old.Alive(h.record):

@@ -205,6 +205,7 @@ static struct source *list_written(struct family *f, const struct segment *old, 
 		struct holding *h = all->by_key[i];
 		if (!h || h->attachment == 0)
 			continue;
+		__atomic_store_n(&h->is_level, false, __ATOMIC_SEQ_CST); /* its next fall marks the new file's family */
 		if (h->attachment + 1 != f->worker->attachment || !seg_alive(old, h->record)) {
 			holding_lose(h);
 			continue;

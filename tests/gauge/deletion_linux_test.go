@@ -152,6 +152,25 @@ func TestDeletingAnEmptyQueueLosesNothing(t *testing.T) {
 	}
 }
 
+func TestAQueueIsKnownAsOneInANewFile(t *testing.T) {
+	inEveryHost(t, defaultGauge, func(t *testing.T, s *server) {
+		first := s.start("shop")
+		second := s.start("shop")
+		first.add("a", 2)
+		second.add("a", -1)
+		s.removeFile()
+		first.keepUp()
+		second.keepUp()
+		second.add("a", -1)
+
+		second.delete("a")
+		second.add("a", 1)
+		first.add("a", -1)
+
+		s.want(0, "a")
+	})
+}
+
 func TestARecomputedGaugeKeepsItsFalls(t *testing.T) {
 	inEveryMode(t, 0, func(t *testing.T, s *server) {
 		w := s.start("shop")
