@@ -12,7 +12,7 @@ import (
 // series' labels and numbers, and makes of them what textSeries would print.
 
 // minBucketLines is the smallest part that is compressed so. It repays the Huffman codes that the part then needs.
-const minBucketLines = 1500
+const minBucketLines = 2000
 
 // hasManyBuckets reports whether a part is for compressHistograms to write.
 func (p *printer) hasManyBuckets(part *view.Part) bool {
