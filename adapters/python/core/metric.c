@@ -6,12 +6,14 @@ static PyObject *register_metric(PyObject *Py_UNUSED(module), PyObject *args) {
 	const char *name = NULL;
 	PyObject *help = NULL;
 	PyObject *bounds = NULL; /* packed doubles */
+	PyObject *ranks = NULL;  /* likewise */
+	long long age_buckets = 0;
 	PyObject *label_tuple = NULL;
 	text_list labels;
 	shmetrics_metric_config config = {.struct_size = sizeof config};
 	shmetrics_definition *definition = &config.definition;
-	if (!PyArg_ParseTuple(args, "kiisSOSi", &registry, &definition->type, &config.gauge_mode, &name, &help,
-			&label_tuple, &bounds, &config.replace) ||
+	if (!PyArg_ParseTuple(args, "kiisSOSi(SdL)", &registry, &definition->type, &config.gauge_mode, &name, &help,
+			&label_tuple, &bounds, &config.replace, &ranks, &config.max_age, &age_buckets) ||
 		!read_texts(label_tuple, &labels)) {
 		return NULL;
 	}
@@ -21,7 +23,10 @@ static PyObject *register_metric(PyObject *Py_UNUSED(module), PyObject *args) {
 	definition->label_count = labels.count;
 	definition->bounds = (const double *)PyBytes_AsString(bounds);
 	definition->bound_count = (size_t)PyBytes_Size(bounds) / sizeof(double);
-	if (definition->type == SHMETRICS_HISTOGRAM) {
+	config.quantiles = (const double *)PyBytes_AsString(ranks);
+	config.quantile_count = (size_t)PyBytes_Size(ranks) / sizeof(double);
+	config.age_buckets = age_buckets;
+	if (definition->type == SHMETRICS_HISTOGRAM || config.quantile_count > 0) {
 		config.le_spelling = SHMETRICS_LE_PYTHON;
 	}
 

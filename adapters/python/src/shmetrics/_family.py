@@ -48,6 +48,7 @@ _REPLACE, _KEEP_BOTH = 1, 2  # shmetrics.h's
 _LIBRARY_TYPES = {"counter": 1, "gauge": 2, "info": 2, "stateset": 2, "histogram": 3, "summary": 4}
 _NAME_SUFFIXES = {"counter": "_total", "info": "_info"}
 _MOST_HELP_BYTES = 10_922
+NO_QUANTILES = (b"", 0.0, 0)  # packed ranks, max_age and age_buckets
 
 
 class Definition(NamedTuple):
@@ -92,6 +93,7 @@ class Family:
         self.stem = escape_name(definition.name)
         self.name = self.stem + _NAME_SUFFIXES.get(definition.type, "")
         self.packed_bounds = struct.pack(f"{len(definition.bounds)}d", *definition.bounds)
+        self.quantiles = NO_QUANTILES
         self.handle = 0  # until it is registered, and after a refusal
         self.refusal = ""
         # The application's metrics that have this definition, without their children.
@@ -120,6 +122,7 @@ class Family:
                 encode(map(escape_label, definition.labels)),
                 self.packed_bounds,
                 _REPLACE if replaces else _KEEP_BOTH,
+                self.quantiles,
             )
         except OSError as error:
             self.handle = 0

@@ -8,7 +8,7 @@ from prometheus_client import metrics, values
 from prometheus_client.metrics import Counter, Enum, Gauge, Histogram, Info, MetricWrapperBase, Summary
 
 from . import _registries, _segment
-from ._family import family_of, set_family, shared_family
+from ._family import NO_QUANTILES, family_of, set_family, shared_family
 from ._patch import Method, accelerate, replace_method
 from ._values import COUNT, OBSERVE, Count, Value, value_of
 
@@ -55,6 +55,7 @@ def _init(self: MetricWrapperBase, *args: object, **kwargs: object) -> None:
     set_family(self, family)
     if not self._labelvalues:
         family.documentation = self._documentation
+        family.quantiles = getattr(self, "_shmetrics_quantiles", NO_QUANTILES)
         family.functions.clear()
         family.register()
         family.metrics.add(self)

@@ -57,7 +57,10 @@ def _blocks(page: bytes, openmetrics: bool) -> Iterator[Block]:
             families[-1] = (name, rest[0])
     for start, stop, (name, kind) in zip(starts, [*starts[1:], end], families, strict=False):
         text_name = name + "_total" if openmetrics and kind == "counter" else name
-        yield Block(start, stop, text_name, frozenset(text_name + s for s in _SAMPLE_SUFFIXES.get(kind, ("",))))
+        suffixes = _SAMPLE_SUFFIXES.get(kind, ("",))
+        if kind == "summary" and page.find(b'quantile="', start, stop) >= 0:
+            suffixes += ("",)
+        yield Block(start, stop, text_name, frozenset(text_name + s for s in suffixes))
 
 
 def _only_samples(lines: bytes, names: Set[str]) -> bytes:
