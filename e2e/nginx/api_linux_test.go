@@ -187,18 +187,46 @@ func TestKongsWayOfCalling(t *testing.T) {
 	parse(t, s.run(1, `prometheus:metric_data(nil, false)`)).want(1, "kong_node_info", "id", "n")
 }
 
+// Without a common limit, the two caches would keep 40 MB of strings.
+func TestLabelCachesShareALimitOfBytes(t *testing.T) {
+	s := start(t, withOptions(`size = "64m"`, `a = prometheus:counter("a", "", {"k"}) b = prometheus:counter("b", "", {"k"})`))
+
+	verdict := s.run(0, `
+		local long = ("x"):rep(4000)
+		for i = 1, 5000 do
+			a:inc(1, {"a" .. i .. long})
+			b:inc(1, {"b" .. i .. long})
+		end
+		collectgarbage()
+		local megabytes = collectgarbage("count") / 1000
+		ngx.print(megabytes < 16 and "small" or megabytes)`)
+	late := s.run(0, `
+		for _ = 1, 50000 do b:inc(1, {"late"}) end
+		ngx.print(b._cache:get({"late"}) ~= nil)`)
+
+	wantEqual(t, "the worker's Lua heap", verdict, "small")
+	wantEqual(t, "whether a late label set is cached", late, "true")
+	s.run(0, `a:reset() a:inc(3, {"again"}) for i = 1, 5000 do b:del({"b" .. i .. ("x"):rep(4000)}) end`)
+	p := s.page()
+	p.want(3, "a", "k", "again")
+	p.want(50_000, "b", "k", "late")
+}
+
+func TestMetricsThatShareCodeKeepTheirOwnSeries(t *testing.T) {
+	s := start(t, declaring(`all = {} for i = 1, 100 do all[i] = prometheus:counter("c" .. i, "", {"k"}) end`))
+
+	s.run(0, `for _ = 1, 200 do for i, c in ipairs(all) do c:inc(i, {"v"}) end end`)
+
+	p := s.page()
+	for i := 1; i <= 100; i++ {
+		p.want(float64(200*i), fmt.Sprint("c", i), "k", "v")
+	}
+}
+
 func TestLabelCacheBeyondItsLimit(t *testing.T) {
 	s := start(t, withOptions("lookup_max_size = 50", `c = prometheus:counter("c", "", {"a", "b", "c"})`))
 	for worker := range 2 {
-		wantEqual(t, "the number of cached series", s.run(worker, `
-			local labels = {}
-			for _ = 1, 5 do
-				for i = 0, 999 do
-					labels[1], labels[2], labels[3] = i % 10, math.floor(i / 10) % 10, tostring(math.floor(i / 100))
-					c:inc(i, labels)
-					c:inc(1, {"hot", "hot", "hot"})
-				end
-			end
+		wantEqual(t, "the greatest number of cached series", s.run(worker, `
 			local function leaves(node)
 				if type(node) ~= "table" then return 1 end
 				local n = 0
@@ -206,7 +234,16 @@ func TestLabelCacheBeyondItsLimit(t *testing.T) {
 				assert(n > 0, "an empty branch")
 				return n
 			end
-			ngx.print(leaves(c._cache.root))`), "50")
+			local labels, most = {}, 0
+			for _ = 1, 5 do
+				for i = 0, 999 do
+					labels[1], labels[2], labels[3] = i % 10, math.floor(i / 10) % 10, tostring(math.floor(i / 100))
+					c:inc(i, labels)
+					c:inc(1, {"hot", "hot", "hot"})
+					most = math.max(most, leaves(c._cache.root))
+				end
+			end
+			ngx.print(most)`), "50")
 	}
 	p := s.page()
 	p.wantCount(1001, "c")

@@ -1,71 +1,129 @@
--- A metric's bound series, as the leaves of a tree of tables with one level for
--- each key. The root table is never replaced: compiled methods hold it.
+-- A metric's bound series, as the leaves of a tree of tables with one level for each key.
+--
+-- A full cache takes no more, and after many misses it starts again empty. Replacing
+-- single series would be far slower: LuaJIT then rehashes a nearly full table each time.
 
--- A full cache replaces one series in this many misses. Label sets in frequent
--- use soon get in, and a scan of many others costs little.
-local ADMIT_ONE_IN = 16
+local ffi = require("ffi")
+local library = require("library")
+
+-- A full cache starts again after so many misses for each series that it has.
+-- Filling it again then adds little to what those misses have cost.
+local MISSES_PER_SERIES = 8
+
+-- About what LuaJIT and the library take for each part, without the keys' own bytes.
+local SERIES_BYTES = 340
+local BRANCH_BYTES = 128
+local KEY_BYTES = 80
+
+local new_series = ffi.typeof("shmetrics_series")
+
+-- What all the caches of this worker have together.
+local all = { caches = setmetatable({}, { __mode = "k" }), size = 0, bytes = 0, misses = 0 }
+
+-- Series that no cache has. Each is released when it is taken, so that emptying a cache is quick.
+local spare = {}
 
 ---@class Cache
+---@field root table
 local Cache = {}
 Cache.__index = Cache
 
 ---@param depth integer keys for each series
----@param limit integer
----@param release fun(series: ffi.cdata*) is called with each series that is pushed out
+---@param limit integer of this cache's series
+---@param byte_limit number of all caches together
 ---@return Cache
-function Cache.new(depth, limit, release)
-  return setmetatable({
-    root = {}, depth = depth, limit = limit, release = release,
-    paths = {}, -- each slot's keys, one slot after another
-    size = 0, oldest = 0, misses = 0,
+function Cache.new(depth, limit, byte_limit)
+  local cache = setmetatable({
+    root = {}, depth = depth, limit = limit, byte_limit = byte_limit, series = {}, bytes = 0, misses = 0,
   }, Cache)
+  all.caches[cache] = true
+  return cache
 end
 
--- Removes the leaf whose keys are paths[first..last], and the tables that it leaves empty.
-local function prune(cache, node, first, last)
-  local key = cache.paths[first]
-  if first == last then
-    cache.release(node[key])
-  elseif not prune(cache, node[key], first + 1, last) then
-    return false
+---Returns a series to bind, which the caller passes on to put or give_back.
+---@return ffi.cdata*
+function Cache.take_series()
+  local series = table.remove(spare)
+  if not series then
+    return ffi.gc(new_series(), library.calls.shmetrics_release) -- for when the metric or its Lua state is dropped
   end
-  node[key] = nil
-  return next(node) == nil
+  library.calls.shmetrics_release(series)
+  return series
 end
 
--- Returns a free slot, which is the oldest series' if the cache is full, or nil.
-local function make_room(cache)
-  if cache.size < cache.limit then
-    cache.size = cache.size + 1
-    return cache.size - 1
-  end
-  cache.misses = cache.misses + 1
-  if cache.misses % ADMIT_ONE_IN == 0 then
-    local slot = cache.oldest
-    cache.oldest = (slot + 1) % cache.limit
-    prune(cache, cache.root, slot * cache.depth + 1, (slot + 1) * cache.depth)
-    return slot
-  end
-end
-
----Takes a series that the cache does not have, or returns false.
----@param keys Keys
 ---@param series ffi.cdata*
----@return boolean
-function Cache:put(keys, series)
-  local slot = make_room(self)
-  if not slot then
-    return false
+function Cache.give_back(series)
+  -- One spare is enough while nothing gets in. The collector releases the others.
+  spare[1] = spare[1] or series
+end
+
+local function empty(cache)
+  table.move(cache.series, 1, #cache.series, #spare + 1, spare)
+  all.size = all.size - #cache.series
+  all.bytes = all.bytes - cache.bytes
+  cache.root = {}
+  cache.series = {}
+  cache.bytes = 0
+  cache.misses = 0
+end
+
+local function empty_all()
+  for cache in pairs(all.caches) do
+    empty(cache)
   end
-  local node = self.root
-  local depth = self.depth
-  for i = 1, depth do
-    local key = keys[i]
-    self.paths[slot * depth + i] = key
-    node[key] = node[key] or i < depth and {} or series
-    node = node[key]
+  -- The totals still have the caches of dropped metrics.
+  all.size = 0
+  all.bytes = 0
+  all.misses = 0
+end
+
+-- Returns false if the series is to stay out.
+local function make_room(cache)
+  if #cache.series >= cache.limit then
+    cache.misses = cache.misses + 1
+    if cache.misses < MISSES_PER_SERIES * cache.limit then
+      return false
+    end
+    empty(cache)
+  end
+  if all.bytes >= cache.byte_limit then
+    all.misses = all.misses + 1
+    if all.misses < MISSES_PER_SERIES * all.size then
+      return false
+    end
+    empty_all()
   end
   return true
+end
+
+-- Returns the bytes that the new leaf adds.
+local function add_leaf(node, depth, keys, series)
+  local bytes = SERIES_BYTES
+  for i = 1, depth do
+    local key = keys[i]
+    local length = type(key) == "string" and #key or 0
+    bytes = bytes + length -- the library's copy
+    if not node[key] then
+      node[key] = i < depth and {} or series
+      bytes = bytes + KEY_BYTES + length + (i < depth and BRANCH_BYTES or 0)
+    end
+    node = node[key]
+  end
+  return bytes
+end
+
+---Offers a series that the cache does not have.
+---@param keys Keys
+---@param series ffi.cdata*
+function Cache:put(keys, series)
+  if not make_room(self) then
+    return Cache.give_back(series)
+  end
+  local bytes = add_leaf(self.root, self.depth, keys, series)
+  self.series[#self.series + 1] = series
+  self.bytes = self.bytes + bytes
+  all.size = all.size + 1
+  all.bytes = all.bytes + bytes
 end
 
 ---@param keys Keys

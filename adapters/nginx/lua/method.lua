@@ -9,7 +9,7 @@ local library = require("library")
 -- LuaJIT may give up on a method, as after a long run of misses, and an
 -- interpreted call into C costs several times the whole update.
 local TEMPLATE = [[
-local type, tonumber, library, root, metric, method, slow_path, report = ...
+local type, tonumber, library, cache, metric, method, slow_path, report = ...
 
 local function update(series, value)
   local status = library.calls.$CALL(series, value)
@@ -23,7 +23,7 @@ return function(_, given, labels)
     value = tonumber(value or method.default)
   end
   if value and $CACHE_APPLIES then
-    local node = root
+    local node = cache.root
     $LOOKUP
     if node then
       local status = update(node, value)
@@ -61,6 +61,21 @@ local function lookup(label_count)
   return label_count == 0 and "node = node[1]" or table.concat(steps, " ")
 end
 
+-- LuaJIT keeps only so many traces. So only the first methods get code of their own,
+-- and later ones share it with those that have the same source.
+local own_chunks_left = 32
+local shared_chunks = {}
+
+local function chunk_of(source)
+  local chunk = shared_chunks[source] or assert(loadstring(source, "=prometheus.lua: update"))
+  if own_chunks_left > 0 then
+    own_chunks_left = own_chunks_left - 1
+  else
+    shared_chunks[source] = chunk
+  end
+  return chunk
+end
+
 ---Returns a function that updates a cached series, and leaves all else to slow_path.
 ---@param metric Metric
 ---@param method Method
@@ -69,7 +84,6 @@ end
 ---@return function
 return function(metric, method, slow_path, report)
   local parts = { CALL = method.call, CACHE_APPLIES = cache_applies(metric), LOOKUP = lookup(metric.label_count) }
-  local source = TEMPLATE:gsub("%$([%u_]+)", parts)
-  local chunk = assert(loadstring(source, "=prometheus.lua: " .. metric.name))
-  return chunk(type, tonumber, library, metric._cache.root, metric, method, slow_path, report)
+  local chunk = chunk_of((TEMPLATE:gsub("%$([%u_]+)", parts)))
+  return chunk(type, tonumber, library, metric._cache, metric, method, slow_path, report)
 end

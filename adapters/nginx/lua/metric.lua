@@ -111,7 +111,8 @@ function Metric.new(prometheus, metric)
   metric.parent = prometheus
   metric.label_count = #metric.label_names
   metric._full_name = prometheus.prefix .. metric.name
-  metric._cache = Cache.new(math.max(metric.label_count, 1), prometheus._settings.lookup_max_size, series.release)
+  local settings = prometheus._settings
+  metric._cache = Cache.new(math.max(metric.label_count, 1), settings.lookup_max_size, settings.lookup_bytes)
   metric._refusals = {}
   metric._refreshes = {}
   metric._is_refreshing = false

@@ -5,7 +5,9 @@ local host = require("host")
 local log = require("log")
 local names = require("names")
 
-local DEFAULT_LOOKUP_SIZE = 131072
+local DEFAULT_LOOKUP_SIZE = 32768
+-- About what a cached label set takes. With the collector's slack, the default number stays under 32 MB.
+local LABEL_SET_BYTES = 576
 local UNITS = { [""] = 1, k = 2 ^ 10, ki = 2 ^ 10, m = 2 ^ 20, mi = 2 ^ 20, g = 2 ^ 30, gi = 2 ^ 30 }
 local MIN_SIZE = 64 * UNITS.k
 local MAX_SIZE = 16 * UNITS.g
@@ -82,6 +84,7 @@ end
 ---@field error_metric_name string
 ---@field error_metric string with the prefix
 ---@field lookup_max_size integer
+---@field lookup_bytes integer for all of a worker's caches
 ---@field segment string
 ---@field default_segment string
 ---@field size integer
@@ -113,6 +116,7 @@ return function(name, options_or_prefix, dict_size)
     clear_on_restart = option(options, "clear_on_restart", 0, clearing_of, '"gauges", "all" or "nothing"'),
     is_kongs_stream = host.is_kongs_stream(name),
   }
+  settings.lookup_bytes = LABEL_SET_BYTES * math.max(settings.lookup_max_size, DEFAULT_LOOKUP_SIZE)
   settings.error_metric = settings.prefix .. settings.error_metric_name
   if settings.error_metric_name == "" or not names.is_metric(settings.error_metric) then
     error("shmetrics: prefix and error_metric_name give the invalid name '" .. settings.error_metric .. "'", 0)

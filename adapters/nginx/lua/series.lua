@@ -1,11 +1,11 @@
 -- The library's calls on the series of a registered metric.
 
 local ffi = require("ffi")
+local Cache = require("cache")
 local libc = require("libc")
 local library = require("library")
 
 local C = ffi.C
-local new_series = ffi.typeof("shmetrics_series")
 
 local END_OF_VALUE = "\255"
 local CHARACTER = [=[(?: [\x00-\x7F]
@@ -24,11 +24,6 @@ local function texts_of(metric, keys)
   return library.fill_texts(metric._texts, strings, metric.label_count)
 end
 
----@param bound ffi.cdata* a shmetrics_series
-function series.release(bound)
-  library.calls.shmetrics_release(bound)
-end
-
 ---Calls update(series, value) on a series that the cache may not have.
 ---@param metric Metric
 ---@param update fun(bound: ffi.cdata*, value: number): integer
@@ -40,14 +35,14 @@ function series.update(metric, update, value, keys)
   if bound then
     return update(bound, value)
   end
-  bound = new_series()
+  bound = Cache.take_series()
   local bind_status = library.calls.shmetrics_bind(metric._handle, texts_of(metric, keys), metric.label_count, bound)
   local status = update(bound, value)
   -- A flood that the segment has no room for must not push out the rest.
-  if bind_status == C.SHMETRICS_OK and metric._cache:put(keys, bound) then
-    ffi.gc(bound, library.calls.shmetrics_release) -- for when the metric or its Lua state is dropped
+  if bind_status == C.SHMETRICS_OK then
+    metric._cache:put(keys, bound)
   else
-    series.release(bound)
+    Cache.give_back(bound)
   end
   return status
 end
