@@ -9,7 +9,7 @@ TEST = go test -count=1 -tags failpoints
 # The tests that follow this in one shell build each program once, in a folder that ends with the shell.
 SHARE_BUILDS = builds=$$(mktemp -d) && trap 'rm -rf "$$builds"' EXIT && trap 'exit 1' HUP INT TERM && export SHMETRICS_TEST_BUILDS="$$builds"
 
-.PHONY: build run test compat lint stress test-arm64 bench bench-reload bench-nginx bench-push bench-kernel clean
+.PHONY: build run test compat lint stress test-arm64 bench bench-reload bench-nginx bench-library bench-push bench-kernel clean
 
 build:
 	go build -ldflags='$(VERSION_LDFLAGS)' -o build/ ./cmd/worker ./cmd/privileged
@@ -65,7 +65,7 @@ bench:
 	mkdir -p build
 	cd bench && go run ./compare -chart ../build/performance.svg
 
-bench-reload bench-nginx: bench-%:
+bench-reload bench-nginx bench-library: bench-%:
 	cd bench && go test -count=1 -run '^$$' -bench . -benchtime 1x -timeout 20m ./$*
 
 bench-push bench-kernel: bench-%:

@@ -39,6 +39,8 @@ type Segment struct {
 	created bool   // by this attachment
 	self    Worker // zero unless access is asWorker
 
+	predecessor WorkerID
+
 	closed        atomic.Bool
 	growthFailure atomic.Pointer[growthFailure]
 	truncated     atomic.Bool // part of the file is gone, and reads as zeros

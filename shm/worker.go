@@ -39,6 +39,9 @@ type Worker struct {
 // Self returns this attachment's worker, which is zero unless it came from Open.
 func (s *Segment) Self() Worker { return s.self }
 
+// Predecessor returns the worker that had this attachment's slot before, or zero.
+func (s *Segment) Predecessor() WorkerID { return s.predecessor }
+
 func (s *Segment) slots() int { return int(s.layout.slots.length / slotWords) }
 
 func (s *Segment) slot(i int) []atomic.Uint64 {
@@ -86,7 +89,7 @@ func (s *Segment) occupy(w Worker, flags slotFlags) {
 	slot[slotPIDNS].Store(pidNamespace())
 	// A death here leaves the slot with the id of an earlier, dead worker.
 	failpoint.Here("join/before-id")
-	slot[slotID].Store(uint64(w.ID))
+	s.predecessor = WorkerID(slot[slotID].Swap(uint64(w.ID)))
 	s.self = w
 }
 

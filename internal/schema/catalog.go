@@ -45,6 +45,9 @@ func ReadCatalog(ctx context.Context, seg *shm.Segment) (c Catalog, err error) {
 			c.Runs[program] = r
 			continue
 		}
+		if bytes.HasPrefix(key, []byte(marksMark)) {
+			continue
+		}
 		switch f, err := ReadFamily(seg, r); {
 		case err == nil:
 			c.Families = append(c.Families, &f)

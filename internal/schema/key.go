@@ -22,6 +22,7 @@ const (
 	Terminator   = 0xff
 	overflowMark = "\xfe"
 	limitMark    = "\x00L"
+	marksMark    = "\x00M"
 	runMark      = "\x00R"
 	familyMark   = "\x00F"
 )

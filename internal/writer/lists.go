@@ -29,6 +29,13 @@ type seriesLists struct {
 	tooLarge map[schema.ID]bool
 }
 
+// A worker that has listed fewListed families will most likely list more. Its next reading
+// of the dictionary also serves the other families that have at most mostListedAhead series.
+const (
+	fewListed       = 4
+	mostListedAhead = 20_000
+)
+
 // EachSeries calls fn with the label values of each of the family's series, as they are in a key.
 // It is for callers that list many families in a row, none with more than largest series.
 func (f *Family) EachSeries(largest int, fn func(values []byte)) error {
@@ -60,6 +67,10 @@ func (f *Family) SeriesCount() schema.SeriesCount {
 func (l *seriesLists) listAmongMany(ctx context.Context, seg *shm.Segment, id schema.ID, largest int) ([]shm.Record, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	return l.listAmongManyLocked(ctx, seg, id, largest)
+}
+
+func (l *seriesLists) listAmongManyLocked(ctx context.Context, seg *shm.Segment, id schema.ID, largest int) ([]shm.Record, error) {
 	if l.covers(id) {
 		return l.listLocked(ctx, seg, id)
 	}
@@ -84,6 +95,9 @@ func (l *seriesLists) covers(id schema.ID) bool {
 func (l *seriesLists) list(ctx context.Context, seg *shm.Segment, id schema.ID) ([]shm.Record, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if len(l.asked) >= fewListed {
+		return l.listAmongManyLocked(ctx, seg, id, mostListedAhead)
+	}
 	return l.listLocked(ctx, seg, id)
 }
 

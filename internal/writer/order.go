@@ -77,6 +77,10 @@ func (f *Family) insertInAgreedOrder(seg *attachment) (*schema.Definition, shm.R
 		r, err := f.insertRecord(seg, f.Definition)
 		return f.Definition, r, err
 	}
+	// Only the agreed order is ever registered, so most workers need not read the other families.
+	if own, err := seg.Lookup(f.id.FamilyKey()); err == nil && isRegistered(seg, own) {
+		return f.Definition, own, goneUnless(seg.Touch(own))
+	}
 	d := f.Definition
 	if orders := seg.orders.of(seg, d); len(orders) > 0 {
 		latest := slices.MaxFunc(orders, func(a, b *schema.Family) int { return cmp.Compare(a.Registered, b.Registered) })
@@ -103,6 +107,11 @@ func (f *Family) insertInAgreedOrder(seg *attachment) (*schema.Definition, shm.R
 		return nil, r, shm.ErrGone
 	}
 	return d, r, nil
+}
+
+func isRegistered(seg *attachment, family shm.Record) bool {
+	var stamp [1]uint64
+	return seg.Read(family, schema.CellRegistered, stamp[:]) == nil && stamp[0] != 0
 }
 
 func goneUnless(alive bool) error {

@@ -57,6 +57,7 @@ static void free_worker(struct worker *w)
 	free(w->create.owner);
 	free(w->create.group);
 	free(w->helper.given);
+	free(w->names.chains);
 	free(w);
 }
 

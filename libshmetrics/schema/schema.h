@@ -117,6 +117,13 @@ struct limit_ref {
 /* Gives an operator's MaxSeries for a name. It returns false if there is none. */
 bool limit_max_series(const struct segment *s, struct limit_ref *ref, text name, int32_t *max_series);
 
+/* marks.c */
+
+/* Clears the marks that the slot's last worker has left on families. It returns the slot's marks record, or the zero record. */
+record take_over_marks(struct segment *s);
+/* Notes where a family is. It must come before the worker marks that family. */
+void list_in_marks(struct segment *s, record marks, record family);
+
 /* declared.c */
 
 /* Records this worker's TTL and MaxSeries, in place of any that it had. Without room it records none. It fails only with ERR_GONE. */

@@ -42,6 +42,7 @@ struct segment {
 
 	uint64_t self_id;
 	int self_slot;
+	uint64_t predecessor; /* the id that the slot had before, or zero */
 
 	struct span spare; /* a block that lost the race to be linked, and is still pending */
 	struct next_fit next_fits[SIZE_CLASSES];

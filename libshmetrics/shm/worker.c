@@ -40,6 +40,7 @@ static void occupy(struct segment *s, int slot)
 			break;
 	}
 	s->self_slot = slot;
+	s->predecessor = load(&seg_slot(s, slot)[SLOT_ID]);
 	seg_clear_pending_alloc(s);
 	seg_set_flags(s, FLAG_JOINING);
 	store(&seg_slot(s, slot)[SLOT_PIDNS], pid_namespace());

@@ -351,7 +351,7 @@ static const struct { const char *name; void (*run)(char **words); } commands[] 
 	{"memory", run_memory}, {"cancel", run_cancel}, {"become", run_become}, {"socket", run_socket},
 	{"refuse-zeros", run_refuse_zeros}, {"keep-on-fork", run_keep_on_fork}, {"limit-descriptors", run_limit_descriptors}, {"errno", run_errno},
 	{"shift-clock", run_shift_clock}, {"repeat", run_repeat}, {"spread", run_spread},
-	{"orders", run_orders}, {"families", run_families}, {"missing-families", run_missing_families},
+	{"orders", run_orders}, {"families", run_families}, {"namesakes", run_namesakes}, {"missing-families", run_missing_families},
 	{"fill-at-random", run_fill_at_random}, {"churn-among-gaps", run_churn_among_gaps},
 };
 

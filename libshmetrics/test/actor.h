@@ -42,6 +42,7 @@ void run_refuse_zeros(char **words);
 /* families.c */
 void run_orders(char **words);
 void run_families(char **words);
+void run_namesakes(char **words);
 void run_missing_families(char **words);
 
 /* heap.c has the commands that test the allocator. */

@@ -19,6 +19,15 @@ void run_families(char **words)
 	}
 }
 
+/* Answers how many families a registration of this name is compared with. */
+void run_namesakes(char **words)
+{
+	int count = 0;
+	for (struct family *f = namesakes(worker_of(registry), text_of(words[0])); f; f = f->next_namesake)
+		count++;
+	answer("%d", count);
+}
+
 /* Answers how many of run_families' counters the segment lacks. With a word, it first deletes them. */
 void run_missing_families(char **words)
 {

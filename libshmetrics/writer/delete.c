@@ -45,12 +45,11 @@ static bool matches(const struct family *f, text stored_values, const text *want
 
 size_t delete_matching(struct family *f, const text *wanted)
 {
-	if (live_record(f))
+	struct record_set *records = live_record(f) ? NULL : list_series(f);
+	if (!records)
 		return 0;
 	f->gauge->has_deleted = true;
-	(void)list_series(f);
 	struct segment *s = segment_of(f);
-	struct record_set *records = &f->list.records;
 	struct buffer key = {0};
 	size_t deleted = 0;
 	for (size_t i = 0; i < records->capacity; i++) {

@@ -49,15 +49,18 @@ static void write_settings(struct family *f)
 }
 
 /* Checks that a record is d's, and tells sweepers that this worker has it. */
-static error_code check_and_mark(struct segment *s, const struct definition *d, record r)
+static error_code check_and_mark(struct worker *w, const struct definition *d, record r)
 {
+	struct segment *s = &w->seg;
 	struct definition found = {0};
 	error_code err = read_definition(s, r, &found);
 	if (!err && !text_equal(buffer_text(&found.encoded), buffer_text(&d->encoded)))
 		err = ERR_OTHER;
 	buffer_free(&found.encoded);
-	if (!err)
-		err = mark_use(s, r);
+	if (err)
+		return err;
+	list_in_marks(s, w->marks, r);
+	err = mark_use(s, r);
 	if (err != ERR_FULL)
 		return err;
 	seg_set_flags(s, seg_flags(s, s->self_slot) & ~(uint32_t)FLAG_MARKS_USE); /* sweepers then keep every family for as long as this worker lives */
@@ -67,9 +70,7 @@ static error_code check_and_mark(struct segment *s, const struct definition *d, 
 static void adopt_record(struct family *f, record r, struct label_order order)
 {
 	if (f->attachment != f->worker->attachment || f->order.stored_id != order.stored_id) {
-		set_free(&f->list.records);
-		f->list.next_change = 0;
-		f->list.next_unreported = 0;
+		f->next_unreported = 0;
 		f->limit = (struct limit_ref){0};
 		f->overflow->attachment = 0;
 		f->overflow->target = (struct cells){0};
@@ -97,7 +98,7 @@ static error_code register_in_segment(struct family *f)
 	record r;
 	error_code err = insert_in_agreed_order(f, &agreed, &r);
 	if (!err)
-		err = check_and_mark(segment_of(f), &agreed, r);
+		err = check_and_mark(f->worker, &agreed, r);
 	if (!err)
 		err = mark_declared(segment_of(f), r, f->settings.cells);
 	if (!err && f->labels_vary)

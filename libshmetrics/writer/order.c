@@ -53,23 +53,39 @@ void order_index_free(struct order_index *x)
 	*x = (struct order_index){0};
 }
 
-/* Makes room for one more entry. A full index forgets its deleted families, and grows only if most are alive. */
+static size_t first_place(const struct order_index *x, uint64_t id) { return (id ^ id >> 32) & (x->capacity - 1); }
+static size_t next_place(const struct order_index *x, size_t i) { return (i + 1) & (x->capacity - 1); }
+
+static void add_entry(struct order_index *x, struct order_entry entry)
+{
+	size_t i = first_place(x, entry.unordered_id);
+	while (x->entries[i].record.at != 0)
+		i = next_place(x, i);
+	x->entries[i] = entry;
+	x->len++;
+}
+
+/* Makes room for one more entry. A full index forgets its deleted families, and is then at most half full. */
 static bool make_room_in_index(struct order_index *x, const struct segment *s)
 {
-	if (x->len < x->capacity)
+	if (4 * x->len < 3 * x->capacity)
 		return true;
 	size_t alive = 0;
-	for (size_t i = 0; i < x->len; i++) {
+	for (size_t i = 0; i < x->capacity; i++)
+		alive += seg_alive(s, x->entries[i].record);
+	struct order_index pruned = {.next_change = x->next_change, .seen = x->seen, .capacity = 8};
+	while (pruned.capacity < 2 * alive)
+		pruned.capacity *= 2;
+	pruned.entries = calloc(pruned.capacity, sizeof *pruned.entries);
+	if (!pruned.entries)
+		return false;
+	for (size_t i = 0; i < x->capacity; i++) {
 		if (seg_alive(s, x->entries[i].record))
-			x->entries[alive++] = x->entries[i];
+			add_entry(&pruned, x->entries[i]);
 	}
-	x->len = alive;
-	if (2 * alive < x->capacity)
-		return true;
-	struct order_entry *grown = make_room(x->entries, x->capacity, &x->capacity, sizeof *grown);
-	if (grown)
-		x->entries = grown;
-	return x->len < x->capacity;
+	free(x->entries);
+	*x = pruned;
+	return true;
 }
 
 static void index_family(void *context, record r)
@@ -79,7 +95,7 @@ static void index_family(void *context, record r)
 	struct definition d = {0};
 	bool is_new = !set_has(&x->seen, r) && set_add(&x->seen, &w->seg, r);
 	if (is_new && !read_definition(&w->seg, r, &d) && d.label_count > 1 && make_room_in_index(x, &w->seg))
-		x->entries[x->len++] = (struct order_entry){unordered_id(&d), r};
+		add_entry(x, (struct order_entry){unordered_id(&d), r});
 	buffer_free(&d.encoded);
 }
 
@@ -92,7 +108,7 @@ static void find_orders(struct family *f, struct records *list)
 	uint64_t wanted = unordered_id(&f->definition);
 	struct definition d = {0};
 	list->len = 0;
-	for (size_t i = 0; i < x->len; i++) {
+	for (size_t i = first_place(x, wanted); x->capacity > 0 && x->entries[i].record.at != 0; i = next_place(x, i)) {
 		record r = x->entries[i].record;
 		if (x->entries[i].unordered_id == wanted && !read_definition(s, r, &d) && equal_but_for_order(&f->definition, &d))
 			records_append(list, r);
@@ -136,9 +152,12 @@ error_code insert_in_agreed_order(struct family *f, struct definition *agreed, r
 	struct segment *s = segment_of(f);
 	bool has_orders = f->definition.label_count > 1;
 	struct records orders = {0};
-	if (has_orders)
+	/* Only the agreed order is ever registered, so most workers need not read the other families. */
+	record latest = has_orders ? find_family(s, f->definition.id) : (record){0};
+	if (has_orders && !is_registered(s, latest)) {
 		find_orders(f, &orders);
-	record latest = latest_of(s, &orders);
+		latest = latest_of(s, &orders);
+	}
 	bool settled = is_registered(s, latest);
 	error_code err = ERR_NONE;
 	if (latest.at != 0)

@@ -125,10 +125,11 @@ static void append_if_of_family(void *context, record r)
 
 size_t append_all_values(struct family *f, struct buffer *b)
 {
-	b->failed = live_record(f) || !list_series(f);
+	const struct record_set *records = live_record(f) ? NULL : list_series(f);
+	b->failed = !records;
 	struct value_listing l = {.family = f, .values = b};
-	for (size_t i = 0; !b->failed && i < f->list.records.capacity; i++)
-		append_if_of_family(&l, f->list.records.entries[i]);
+	for (size_t i = 0; records && !b->failed && i < records->capacity; i++)
+		append_if_of_family(&l, records->entries[i]);
 	buffer_free(&l.key);
 	return l.count;
 }
@@ -139,9 +140,9 @@ size_t append_added_values(struct family *f, struct buffer *b)
 	const struct segment *s = segment_of(f);
 	struct value_listing l = {.family = f, .values = b};
 	if (!b->failed)
-		follow_additions(s, &f->list.next_unreported, catalog_buckets(&s->layout), s->layout.buckets.length, append_if_of_family, &l);
+		follow_additions(s, &f->next_unreported, catalog_buckets(&s->layout), s->layout.buckets.length, append_if_of_family, &l);
 	if (b->failed)
-		f->list.next_unreported = 0;
+		f->next_unreported = 0;
 	buffer_free(&l.key);
 	return l.count;
 }

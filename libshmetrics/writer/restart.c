@@ -89,13 +89,6 @@ static void choose_family(void *context, record r)
 	c->families[c->len++] = (struct cleared_family){d.id, r, stamp, d.mode != SHARED, asked && !is_used, may_be_whole && !is_used, is_used, false};
 }
 
-static int compare_ids(const void *a, const void *b)
-{
-	family_id first = ((const struct cleared_family *)a)->id;
-	family_id second = ((const struct cleared_family *)b)->id;
-	return (first > second) - (first < second);
-}
-
 static bool same_registration(const struct clearing *c)
 {
 	return seg_alive(c->seg, c->family->record) && family_cell(c->seg, c->family->record, CELL_REGISTERED) == c->family->stamp;

@@ -17,22 +17,13 @@ static void report_unchecked(void *context, const char *new_path, const char *ca
 	report(context, SHMETRICS_LOG_ERROR, "To get the earlier counts back, mend the helper, stop the workers and rename this file to the segment's name: %s", new_path);
 }
 
-static void clear_use_if_family(void *context, record r)
-{
-	family_id id;
-	if (family_of_record(context, r, &id))
-		clear_use(context, r);
-}
-
 error_code worker_attach(struct worker *w, const int *on_restart, struct segment *old)
 {
 	struct segment next;
 	error_code err = seg_open(&next, w->path, &w->create, (struct after_reboot){check_after_reboot, report_unchecked, w}, &w->failure);
 	if (err)
 		return err;
-	/* The slot's last worker has left its marks on the families that it had. */
-	uint64_t from_the_start = 0;
-	follow_additions(&next, &from_the_start, 0, catalog_buckets(&next.layout), clear_use_if_family, &next);
+	w->marks = take_over_marks(&next);
 	/* A death until here leaves marks that count for nobody. */
 	FAILPOINT("join/before-flags");
 	if (on_restart)
@@ -44,6 +35,7 @@ error_code worker_attach(struct worker *w, const int *on_restart, struct segment
 	if (!w->families)
 		w->kept_attachment = w->attachment;
 	order_index_free(&w->orders);
+	series_lists_free(&w->lists);
 	return ERR_NONE;
 }
 
@@ -53,7 +45,7 @@ static struct family *new_family(struct worker *w, struct definition *d)
 	struct family *f = calloc(1, sizeof *f);
 	struct bucket_index *buckets = new_bucket_index(d);
 	struct series *overflow = new_series(f, OVERFLOW_VALUES);
-	if (!f || !buckets || !overflow) {
+	if (!f || !buckets || !overflow || !make_room_for_name(w)) {
 		free(f);
 		free(buckets);
 		free(overflow);
@@ -87,7 +79,7 @@ static bool may_share_name(const struct definition *d, const struct family *othe
 static error_code family_for(const struct worker *w, const struct definition *d, int replace, struct family **found, shmetrics_error *error)
 {
 	*found = NULL;
-	for (struct family *f = w->families; f; f = f->next) {
+	for (struct family *f = namesakes(w, d->name); f; f = f->next_namesake) {
 		const struct definition *other = &f->definition;
 		if (!share_a_name(d, other) || (may_share_name(d, f, replace) && !equal_but_for_order(d, other)))
 			continue;
@@ -128,7 +120,7 @@ static void shorten_sweep_interval(struct worker *w, uint64_t ttl)
 /* Gives up the worker's other families that have one of f's names, so that the sweeper removes them. */
 static void replace_others(const struct family *f)
 {
-	for (struct family *other = f->worker->families; other; other = other->next) {
+	for (struct family *other = namesakes(f->worker, f->definition.name); other; other = other->next_namesake) {
 		if (!share_a_name(&f->definition, &other->definition) || equal_but_for_order(&f->definition, &other->definition))
 			continue;
 		other->is_replaced = true;
@@ -141,7 +133,7 @@ static void replace_others(const struct family *f)
 /* Tells the sweeper that neither of two families which differ in their labels is a later version of the other. */
 static void keep_variants(struct family *f)
 {
-	for (struct family *other = f->worker->families; other; other = other->next) {
+	for (struct family *other = namesakes(f->worker, f->definition.name); other; other = other->next_namesake) {
 		if (other->is_replaced || !equal_but_for_labels(&f->definition, &other->definition) || equal_but_for_order(&f->definition, &other->definition))
 			continue;
 		struct family *both[] = {other, f};
@@ -172,8 +164,7 @@ error_code worker_register(struct worker *w, struct definition *d, struct settin
 	}
 	if (is_new) {
 		(*f)->gauge = related ? related->gauge : (*f)->gauge;
-		(*f)->next = w->families;
-		w->families = *f;
+		add_family(*f);
 	}
 	(*f)->is_replaced = false;
 	if (replace == SHMETRICS_KEEP_BOTH)

@@ -33,12 +33,16 @@ void visit_buckets(const struct segment *s, uint32_t first, uint32_t end, record
 /* Visits at least the live records that were added to these buckets since change *next, and moves that on. */
 void follow_additions(const struct segment *s, uint64_t *next, uint32_t first, uint32_t end, record_visit *visit, void *context);
 
-/* What a worker knows of one family's series, once it has listed them. */
-struct series_list {
+/* The series of the families that a worker has listed. It starts as all zeros. */
+struct series_lists {
 	uint64_t next_change;
-	struct record_set records;
-	uint64_t next_unreported; /* the first change that append_added_values has not read */
+	struct series_list { family_id id; struct record_set records; } *by_id; /* sorted */
+	size_t len, capacity;
 };
+
+void series_lists_free(struct series_lists *all);
+/* Orders families' ids, or structs that start with one. */
+int compare_ids(const void *a, const void *b);
 
 /* worker.c */
 
@@ -46,7 +50,7 @@ struct series_list {
 struct order_index {
 	uint64_t next_change;
 	struct record_set seen;
-	struct order_entry { uint64_t unordered_id; record record; } *entries;
+	struct order_entry { uint64_t unordered_id; record record; } *entries; /* a hash table; all zeros in an empty place */
 	size_t len, capacity;
 };
 
@@ -94,7 +98,10 @@ struct worker {
 	struct detached detached;
 	shmetrics_error failure; /* why the file could last not be opened */
 	struct order_index orders;
+	struct series_lists lists;
+	record marks; /* see take_over_marks */
 	struct family *families;
+	struct { struct family **chains; size_t len, capacity; } names; /* a hash table of the families */
 	struct family *in_turn;   /* the next that the duties visit */
 	uint64_t kept_attachment; /* the last in which the duties have visited all */
 	struct reporter report;
@@ -122,6 +129,15 @@ struct settings {
 error_code worker_attach(struct worker *w, const int *on_restart, struct segment *old);
 /* Takes over d and settings. */
 error_code worker_register(struct worker *w, struct definition *d, struct settings *settings, int replace, struct family **f, shmetrics_error *error);
+
+/* names.c */
+
+/* Returns a chain, linked by next_namesake, that has every family which may share a name with one of this name. */
+struct family *namesakes(const struct worker *w, text name);
+/* Returns false if there is no memory. */
+bool make_room_for_name(struct worker *w);
+/* Adds a family to its worker, which must have room for the name. */
+void add_family(struct family *f);
 
 /* enter.c */
 
@@ -296,7 +312,7 @@ struct label_order {
 
 struct family {
 	struct definition definition; /* with the labels in the order that this worker declared */
-	struct family *next;
+	struct family *next, *next_namesake;
 	struct worker *worker;
 	struct bucket_index *buckets;
 	int64_t step_millis; /* of the window in force, or zero; any thread reads it without the lock */
@@ -313,7 +329,7 @@ struct family {
 	struct limit_ref limit;
 	struct extension help; /* the latest when the settings were last written */
 	bool help_pending;     /* the help found no room, so the old one stays for now */
-	struct series_list list;
+	uint64_t next_unreported; /* the first change that append_added_values has not read */
 	bool is_replaced; /* by a later registration of this worker */
 	bool labels_vary; /* this worker has a family that differs only in its labels */
 	family_id logged_hidden_by; /* CELL_HIDDEN_BY, once log_conflict has dealt with it */
@@ -329,8 +345,8 @@ void keep_alive(struct family *f);
 void log_conflict(struct family *f);
 /* Counts an update that did not reach its own series. It returns why, or DETACHED. */
 enum reason refuse(struct family *f, enum reason why);
-/* Brings f->list up to date. It returns false if there is no memory. */
-bool list_series(struct family *f);
+/* Returns the family's records, of which some may be dead, or NULL if there is no memory. The next call may move them. */
+struct record_set *list_series(const struct family *f);
 
 /* order.c */
 

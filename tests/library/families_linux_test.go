@@ -52,6 +52,25 @@ func TestTheDutiesVisitManyFamiliesInTurn(t *testing.T) {
 	expect.Equal(t, w.Ask("keepup; missing-families"), "0")
 }
 
+func TestARegistrationIsComparedWithFewFamilies(t *testing.T) {
+	w, _ := withFamilies(t)
+
+	compared := metrics.Must(strconv.Atoi(w.Ask("namesakes f7_total")))
+
+	if compared < 1 || compared > 16 {
+		t.Errorf("it is compared with %d families", compared)
+	}
+}
+
+func TestASharedNameIsFoundAmongManyFamilies(t *testing.T) {
+	w := open(t, testseg.Path(t), "")
+	w.Do("declare a_sum histogram k; declare b_bucket gauge k; families 600")
+
+	expect.Contains(t, w.Ask("declare a_sum_count gauge k"), `the histogram "a_sum" also puts`)
+	expect.Contains(t, w.Ask("declare b histogram k"), `the gauge "b_bucket" also puts`)
+	expect.Equal(t, w.Ask("declare b summary k"), "")
+}
+
 func TestEveryFamilyIsInANewFileAtOnce(t *testing.T) {
 	w, path := withFamilies(t)
 	expect.NoError(t, os.Remove(path))

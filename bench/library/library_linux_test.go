@@ -1,0 +1,92 @@
+// Package library measures the C library with many families, in processor time.
+package library
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
+	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
+	"github.com/shmetrics/shmetrics/metrics"
+)
+
+const few, many = 1000, 10_000
+
+func buildWorker(b *testing.B) string {
+	lib := proctest.Make(b, "lib", "LIB_OUT="+proctest.Out)
+	worker := filepath.Join(b.TempDir(), "worker")
+	out, err := exec.Command("gcc", "-O2", "-o", worker, "testdata/worker.c", "-I", lib, "-L", lib, "-Wl,-rpath,"+lib, "-lshmetrics").CombinedOutput()
+	if err != nil {
+		b.Fatalf("%v: %s", err, out)
+	}
+	return worker
+}
+
+// start runs testdata/worker.c until it has written its families.
+func start(b *testing.B, worker, path, program, prefix string, families int) (micros float64, stop func()) {
+	cmd := exec.Command(worker, path, program, prefix, fmt.Sprint(families))
+	cmd.Stderr = os.Stderr
+	input := metrics.Must(cmd.StdinPipe())
+	output := metrics.Must(cmd.StdoutPipe())
+	testseg.NoError(b, cmd.Start())
+	_, err := fmt.Fscan(output, &micros)
+	testseg.NoError(b, err)
+	return micros, func() {
+		testseg.NoError(b, input.Close())
+		testseg.NoError(b, cmd.Wait())
+	}
+}
+
+func median(figures []float64) float64 { return slices.Sorted(slices.Values(figures))[len(figures)/2] }
+
+func report(b *testing.B, amongFew, amongMany []float64) {
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(median(amongFew), "few-µs")
+	b.ReportMetric(median(amongMany), "many-µs")
+	b.ReportMetric(median(amongMany)/median(amongFew), "many/few")
+}
+
+// BenchmarkRegister gives the cost of each family, for a worker with 1,000 and one with 10,000.
+func BenchmarkRegister(b *testing.B) {
+	worker := buildWorker(b)
+	each := map[int][]float64{}
+	for range 5 {
+		for _, families := range []int{few, many} {
+			micros, stop := start(b, worker, testseg.Path(b), "server", "own", families)
+			stop()
+			each[families] = append(each[families], micros/float64(families))
+		}
+	}
+	report(b, each[few], each[many])
+}
+
+// BenchmarkJoin gives the cost of opening a segment and writing one family,
+// beside a worker that has no families and one that has 10,000.
+func BenchmarkJoin(b *testing.B) {
+	worker := buildWorker(b)
+	// A job has no running sibling, so each of its starts is a restart.
+	for _, program := range []string{"server", "job"} {
+		b.Run(program, func(b *testing.B) {
+			paths := map[int]string{0: testseg.Path(b), many: testseg.Path(b)}
+			for families, path := range paths {
+				_, stop := start(b, worker, path, "server", "other", families)
+				b.Cleanup(stop)
+			}
+			joins := map[int][]float64{}
+			for range 21 {
+				for families, path := range paths {
+					testseg.Sweep(b, path, 0) // as an exporter does
+					micros, stop := start(b, worker, path, program, "own", 1)
+					stop()
+					joins[families] = append(joins[families], micros)
+				}
+			}
+			report(b, joins[0], joins[many])
+			b.ReportMetric(joins[many][0], "first-in-slot-µs")
+		})
+	}
+}
