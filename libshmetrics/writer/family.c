@@ -88,6 +88,7 @@ static error_code mark_labels_vary(struct segment *s, record family)
 	struct extension e;
 	bool created;
 	/* A death here leaves a family that the sweeper may take for an earlier version. */
+	FAILPOINT("register/before-labels-vary");
 	return seg_extend(s, family, KIND_LABELS_VARY, 0, &(struct spec){.cells = 1, .priority = ESSENTIAL}, &e, &created);
 }
 

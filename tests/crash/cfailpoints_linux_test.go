@@ -59,6 +59,7 @@ var cSteps = map[string]cStep{
 		"spread q full 60", act: "add q full 0"},
 	"exemplar": {prepare: writeVictimInC, act: "exemplar c_total victim 1 of,second victim,one", sample: "c_total", before: 1},
 	"stripe":   {prepare: writeVictimInC, act: "stripe c_total victim; add c_total victim 1", sample: "c_total", before: 1},
+	"variants": {prepare: "declare v_total counter k", act: "declare v_total counter k,other replace=2"},
 	"overflow": {prepare: "declare capped_total counter k max=1 ttl=60; add capped_total in 1", act: "add capped_total out 1"},
 	"set":      {prepare: writeVictimInC, act: "set g victim 77"},
 	"delete":   {prepare: writeVictimInC, act: "delete c_total victim"},

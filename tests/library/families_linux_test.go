@@ -119,3 +119,17 @@ func TestAReplacedDefinitionGoesWhileItsWorkerLives(t *testing.T) {
 	exp.Want(2, "live", "k", "a", "more", "b")
 	exp.Want(0, "shmetrics_conflicts")
 }
+
+func TestTwoSetsOfLabelsThatOneWorkerKeepsOutliveIt(t *testing.T) {
+	path := testseg.Path(t)
+	w := open(t, path, "")
+	w.Do("add c_total a 1; declare c_total counter k,more replace=2; add c_total a,b 2")
+	expect.Contains(t, w.Ask("declare c_total gauge k replace=2"), "has it already")
+
+	w.Kill()
+	for _, later := range []time.Duration{0, time.Hour, 2 * time.Hour} {
+		testseg.Sweep(t, path, later)
+	}
+
+	testseg.Export(t, path).WantCount(2, "c_total")
+}
