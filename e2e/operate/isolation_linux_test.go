@@ -124,7 +124,7 @@ func TestUserFollowsASegmentOfItsGroup(t *testing.T) {
 func TestUserMustBeAbleToReadTheWebConfiguration(t *testing.T) {
 	t.Parallel()
 	dir := publicDir(t)
-	args := serveArgs(filepath.Join(dir, "segment"), "--user", otherUser, "--web.config.file", writeFile(t, dir, "web.yml", ""))
+	args := serveArgs(filepath.Join(dir, "segment"), "--user", otherUser, "--web.config.file", writeFile(t, dir, "web.yml", "http_server_config: {http2: false}"))
 	wantRefusal(t, proctest.Start(t, binary(t), args...), "permission denied", "read again for each connection")
 }
 

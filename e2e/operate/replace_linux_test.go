@@ -53,7 +53,7 @@ var (
 
 func TestReplacingFailsNoScrape(t *testing.T) {
 	t.Parallel()
-	for name, args := range map[string][]string{"fasthttp": nil, "net/http": {"--web.config.file", writeFile(t, t.TempDir(), "web.yml", "")}} {
+	for name, args := range map[string][]string{"fasthttp": nil, "net/http": {"--web.config.file", writeFile(t, t.TempDir(), "web.yml", "http_server_config: {http2: false}")}} {
 		t.Run(name, func(t *testing.T) {
 			path := testseg.Path(t)
 			attach(t, path, metrics.Options{}, 1)

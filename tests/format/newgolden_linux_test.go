@@ -32,7 +32,7 @@ func TestWriteANewGoldenSegment(t *testing.T) {
 	op := metrics.Must(operator.Open(file.Path))
 	defer op.Close()
 	ctest.Start(t).PauseAt("start/before-running", "open path="+ctest.List(file.Path))
-	expect.NoError(t, op.RaiseSize(2*shm.MinSize))
+	expect.NoError(t, op.RaiseSize(3*shm.MinSize))
 	expect.NoError(t, schema.SetLimit(op.Segment, "limited_total", schema.Limit{MaxSeries: 2, HasMaxSeries: true, TTL: tenYears, HasTTL: true}))
 	writeFromBoth(t, file, reg, c)
 
@@ -47,6 +47,7 @@ func TestWriteANewGoldenSegment(t *testing.T) {
 		churn.DeleteLabelValues()
 	}
 	exercise(reg)
+	writeAsShop(t, file)
 	testseg.Sweep(t, file.Path, 0) // leaves idle marks
 	churn.WithLabelValues().Inc()
 	churn.DeleteLabelValues() // leaves a dead record
