@@ -14,6 +14,32 @@ struct source {
 
 static uint64_t lineage(const struct segment *s) { return hash_sum(s->hash_key, text_of("")); }
 
+/*
+ * A worker that joins the same file again, or a copy, finds its lasting share there under its old id.
+ * This withdraws that share. It returns false if a total of dead workers has the value already.
+ */
+static bool take_back_lasting_share(struct series *s, struct source from)
+{
+	struct segment *seg = segment_of(s->family);
+	uint64_t old_id = from.seg->self_id;
+	if (lineage(from.seg) != lineage(seg) || seg_worker_alive(seg, old_id) || enter_record(s) != ACCEPTED)
+		return true;
+	struct stored_shares all = shares_of(seg, s->record);
+	bool is_folded = false;
+	for (size_t i = 0; i < all.len; i++) {
+		const struct stored_share *share = &all.items[i];
+		if (share->e.tag == old_id && share_lasts(share) && share->replaces == 0) {
+			/* A death after this loses the share, as one during any move does. */
+			withdraw_stored_share(seg, share);
+			is_folded = false;
+			break;
+		}
+		is_folded |= share_lasts(share) && share->replaces != 0 && MAX(share->e.tag, share->replaces) >= old_id;
+	}
+	free(all.items);
+	return !is_folded || s->family->gauge->named_mode != SHMETRICS_SUM;
+}
+
 static void carry_live_share(struct series *s, struct source from)
 {
 	struct family *f = s->family;
@@ -22,7 +48,7 @@ static void carry_live_share(struct series *s, struct source from)
 	uint64_t cell;
 	if (seg_find_extension(from.seg, from.record, KIND_SHARE, from.seg->self_id, &share, &seen) || seg_read(from.seg, share.block, 0, &cell, 1))
 		cell = from.seg->lost_locks && from.has_steps ? float_bits(from.net) : WITHDRAWN; /* a sweeper took the worker for dead */
-	if (cell == WITHDRAWN)
+	if (cell == WITHDRAWN || !take_back_lasting_share(s, from))
 		return;
 	if (s == f->overflow) {
 		f->gauge->overflowed.unwritten += float_from_bits(cell);

@@ -2,6 +2,7 @@ package gauge
 
 import (
 	"fmt"
+	"os"
 	"strconv"
 	"testing"
 
@@ -170,4 +171,38 @@ func TestTheMostRecentLiveValueIsShown(t *testing.T) {
 	second.kill()
 
 	s.WantCount(0, "g")
+}
+
+func (s *server) replaceFileWithACopy() {
+	expect.NoError(s.t, os.WriteFile(s.path+".copy", metrics.Must(os.ReadFile(s.path)), 0o600))
+	expect.NoError(s.t, os.Rename(s.path+".copy", s.path))
+}
+
+func TestALastingShareCountsOnceInACopyOfTheFile(t *testing.T) {
+	s := serverInC(t, lastingSum)
+	s.setAndDie("shop", 10)
+	w := s.start("shop")
+	w.set("a", 5)
+
+	s.replaceFileWithACopy()
+	w.keepUp()
+
+	s.want(15, "a")
+	w.set("a", 1)
+	s.want(11, "a")
+}
+
+func TestALastingShareThatACopyHasFoldedIsNotCarried(t *testing.T) {
+	s := serverInC(t, lastingSum)
+	w := s.start("shop")
+	w.add("a", 5)
+	s.setAndDie("shop", 10)
+
+	s.replaceFileWithACopy()
+	s.sweep()
+	w.keepUp()
+
+	s.want(15, "a")
+	w.add("a", -5)
+	s.want(10, "a")
 }
