@@ -331,6 +331,7 @@ int shmetrics_observe(shmetrics_series *series, double value);
 /*
  * Adds observations that the host has counted itself: count to one bucket, and sum to their sum. Buckets
  * are numbered from 0, and a summary has only that one. Unlike the updates above, this takes a lock.
+ * A summary's quantiles show NaN while their window has such observations.
  */
 int shmetrics_add_observations(shmetrics_series *series, size_t bucket, uint32_t count, double sum);
 

@@ -211,6 +211,9 @@ static void run_repeat(char **words)
 		answer_result(add(metric_named(words[0]), series, number(words[2])));
 }
 
+/* Adds a count and a sum to the first bucket. */
+static void run_counted(char **words) { answer_result(shmetrics_add_observations(series_of(words), 0, (uint32_t)number(words[2]), number(words[3]))); }
+
 /* Observes so many powers of two, from 1 on. */
 static void run_spread(char **words)
 {
@@ -350,7 +353,7 @@ static const struct { const char *name; void (*run)(char **words); } commands[] 
 	{"children", run_children}, {"threads", run_threads}, {"load", run_load}, {"forbid-tmpfile", run_forbid_tmpfile},
 	{"memory", run_memory}, {"cancel", run_cancel}, {"become", run_become}, {"socket", run_socket},
 	{"refuse-zeros", run_refuse_zeros}, {"keep-on-fork", run_keep_on_fork}, {"limit-descriptors", run_limit_descriptors}, {"errno", run_errno},
-	{"shift-clock", run_shift_clock}, {"repeat", run_repeat}, {"spread", run_spread},
+	{"shift-clock", run_shift_clock}, {"repeat", run_repeat}, {"spread", run_spread}, {"counted", run_counted},
 	{"orders", run_orders}, {"families", run_families}, {"namesakes", run_namesakes}, {"missing-families", run_missing_families},
 	{"fill-at-random", run_fill_at_random}, {"churn-among-gaps", run_churn_among_gaps},
 };

@@ -151,17 +151,27 @@ enum reason add_count(struct series *s, double step)
 	return step >= 0 ? update_or_overflow(s, try_count, (struct addition){.amount = step}) : refuse(s->family, BAD_VALUE);
 }
 
-enum reason add_observations(struct series *s, size_t bucket, uint32_t count, double sum)
+static enum reason add_to_bucket_and_sum(struct series *s, size_t bucket, uint32_t count, double sum)
 {
 	if (isnan(sum) || bucket > s->family->definition.bound_count)
 		return refuse(s->family, BAD_VALUE);
 	return update_or_overflow(s, try_observe, (struct addition){sum, bucket, count});
 }
 
+enum reason add_observations(struct series *s, size_t bucket, uint32_t count, double sum)
+{
+	enum reason why = add_to_bucket_and_sum(s, bucket, count, sum);
+	if (count > 0 && why == ACCEPTED)
+		leave_out_of_window(s);
+	else if (count > 0 && (why == SEGMENT_FULL || why == MAX_SERIES))
+		leave_out_of_window(s->family->overflow);
+	return why;
+}
+
 enum reason observe(struct series *s, double value)
 {
 	struct family *f = s->family;
-	enum reason why = add_observations(s, isnan(value) ? 0 : bucket_of(f->buckets, value), 1, value);
+	enum reason why = add_to_bucket_and_sum(s, isnan(value) ? 0 : bucket_of(f->buckets, value), 1, value);
 	if (why == SEGMENT_FULL || why == MAX_SERIES)
 		(void)count_in_window(f->overflow, value); /* the refusal is counted already */
 	return why != ACCEPTED || count_in_window(s, value) ? why : refuse(f, SEGMENT_FULL);

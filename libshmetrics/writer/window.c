@@ -128,16 +128,22 @@ static bool has_too_many_outdated(const struct series *s, int64_t step)
 	return excess >= MAX_OUTDATED_CHUNKS;
 }
 
+static error_code add_gap(struct series *s)
+{
+	struct spec gap = {.cells = 1, .priority = s == s->family->overflow ? ESSENTIAL : URGENT};
+	struct extension e;
+	bool created;
+	return extend(s, KIND_WINDOW_GAP, 0, gap, FOR_EXACTNESS, &e, &created);
+}
+
 /* A series first gets its KIND_WINDOW_GAP, while there is room for that. */
 static error_code add_chunk(struct series *s, uint64_t tag, struct extension *e)
 {
 	if (has_too_many_outdated(s, (int64_t)(tag >> 16)))
 		return ERR_FULL;
-	bool is_overflow_series = s == s->family->overflow;
-	struct spec gap = {.cells = 1, .priority = is_overflow_series ? ESSENTIAL : URGENT};
-	struct spec counts = {.cells = chunk_cells(tag), .priority = is_overflow_series ? URGENT : ORDINARY};
+	struct spec counts = {.cells = chunk_cells(tag), .priority = s == s->family->overflow ? URGENT : ORDINARY};
 	bool created;
-	error_code err = extend(s, KIND_WINDOW_GAP, 0, gap, FOR_EXACTNESS, e, &created);
+	error_code err = add_gap(s);
 	if (err)
 		return err;
 	/* A death here or later leaves at most an empty chunk. */
@@ -182,6 +188,12 @@ static void mark_gap(struct series *s)
 	struct family *f = s->family;
 	if (!mark_gap_in(f, s->record) && seg_alive(segment_of(f), s->record) && is_current(f->worker, f->attachment))
 		mark_gap_in(f, f->record);
+}
+
+void leave_out_of_window(struct series *s)
+{
+	if (s->family->step_millis != 0 && series_current(s) && add_gap(s) != ERR_GONE)
+		mark_gap(s);
 }
 
 bool count_in_window(struct series *s, double value)

@@ -412,6 +412,8 @@ void follow_quantiles(struct family *f);
 bool count_in_known_chunk(const struct series *s, double value);
 /* Returns false if there was no room, which it has marked for readers and not counted. */
 bool count_in_window(struct series *s, double value);
+/* Is for observations whose values are unknown. Quantiles of the others alone would be biased. */
+void leave_out_of_window(struct series *s);
 /* Is for a handle that gets another record. */
 void forget_chunks(struct series *s);
 

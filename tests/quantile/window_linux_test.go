@@ -172,3 +172,16 @@ func TestASeriesStopsGrowingWhileNobodySweeps(t *testing.T) {
 		s.want("a", "0=1")
 	})
 }
+
+func TestObservationsThatTheHostHasCountedLeaveAGap(t *testing.T) {
+	s := newServer(t, []bool{true}, 1)
+	w := s.start(summary(1))
+	w.observe("a", 1)
+	w.observe("b", 1)
+
+	w.(cWorker).Do("counted s a 100 5000")
+
+	s.want("a", "1=NaN")
+	s.want("b", "1=1")
+	expect.Equal(t, s.value("s_count", "k", "a"), 101)
+}
