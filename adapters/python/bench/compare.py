@@ -32,7 +32,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--turns", type=int, default=3, help="processes for each side and work")
     parser.add_argument("--rounds", type=int, default=3, help="scrapes in each")
-    parser.add_argument("--work", nargs="+", default=["updates", "scrapes", "recycling"])
+    parser.add_argument("--work", nargs="+", default=["updates", "families", "scrapes", "recycling"])
     options = parser.parse_args()
     print("| Work | Multiprocess mode | shmetrics | Ratio |\n|---|---|---|---|")
     for work in options.work:

@@ -41,6 +41,17 @@ def updates() -> dict[str, float]:
     }
 
 
+def families() -> dict[str, float]:
+    """In processor time."""
+    times = {}
+    for count in (1000, 10_000):
+        began = time.process_time()
+        for i in range(count):
+            Counter(f"family_{i}_of_{count}", "", ["path", "status"]).labels("/", "200").inc()
+        times[f"Declare and write each of {count:,} counters"] = (time.process_time() - began) / count
+    return times
+
+
 def in_worker(work: Callable[[], None]) -> None:
     pid = os.fork()
     if pid == 0:
@@ -133,4 +144,5 @@ def recycling() -> dict[str, float]:
 if __name__ == "__main__":
     if SEGMENT:
         shmetrics.install()
-    print(json.dumps({"updates": updates, "scrapes": scrapes, "recycling": recycling}[sys.argv[1]]()))
+    works = {"updates": updates, "families": families, "scrapes": scrapes, "recycling": recycling}
+    print(json.dumps(works[sys.argv[1]]()))
