@@ -7,7 +7,7 @@ local names = require("names")
 
 local DEFAULT_LOOKUP_SIZE = 32768
 -- About what a cached label set takes. With the collector's slack, the default number stays under 32 MB.
-local LABEL_SET_BYTES = 576
+local LABEL_SET_BYTES = 528
 local UNITS = { [""] = 1, k = 2 ^ 10, ki = 2 ^ 10, m = 2 ^ 20, mi = 2 ^ 20, g = 2 ^ 30, gi = 2 ^ 30 }
 local MIN_SIZE = 64 * UNITS.k
 local MAX_SIZE = 16 * UNITS.g
