@@ -206,7 +206,7 @@ func (s *Segment) copyRecord(old *Segment, r Record) error {
 	if err != nil {
 		return err
 	}
-	exts, err := old.Extensions(r, nil)
+	exts, specs, err := old.extensionSpecs(r)
 	if err != nil {
 		return err
 	}
@@ -219,21 +219,37 @@ func (s *Segment) copyRecord(old *Segment, r Record) error {
 		return err
 	}
 	// Oldest first, so that the list keeps its order and a sum of floats its value.
-	for _, e := range slices.Backward(exts) {
-		spec, err := old.specOf(e.block)
-		if err == nil {
-			_, _, err = s.Extend(copied, e.Kind(), e.tag, spec)
-		}
-		if err != nil && !errors.Is(err, ErrGone) {
+	for i, e := range slices.Backward(exts) {
+		if _, _, err := s.Extend(copied, e.Kind(), e.tag, specs[i]); err != nil {
 			return err
 		}
 	}
 	if !old.Alive(r) {
-		s.Delete(copied) // it may lack extensions
+		s.Delete(copied)
 	} else if idle {
 		s.setPhase(copied.block, phaseLive, phaseIdle)
 	}
 	return nil
+}
+
+// extensionSpecs describes copies of a record's extensions. It starts over if a
+// sweeper drops one meanwhile, since that may have moved its value into another.
+func (s *Segment) extensionSpecs(r Record) ([]Extension, []Spec, error) {
+	for {
+		exts, err := s.Extensions(r, nil)
+		if err != nil {
+			return nil, nil, err
+		}
+		specs := make([]Spec, len(exts))
+		for i, e := range exts {
+			if specs[i], err = s.specOf(e.block); err != nil && !errors.Is(err, ErrGone) {
+				return nil, nil, err
+			}
+		}
+		if !slices.ContainsFunc(exts, func(e Extension) bool { return !s.state(e.block).is(e.incarnation) }) {
+			return exts, specs, nil
+		}
+	}
 }
 
 // specOf describes a copy of a block.

@@ -3,10 +3,14 @@
 package gauge
 
 import (
+	"errors"
 	"testing"
 
 	"github.com/shmetrics/shmetrics/internal/base/failpoint"
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
+	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
+	"github.com/shmetrics/shmetrics/metrics"
+	"github.com/shmetrics/shmetrics/shm"
 )
 
 func TestASumIsRightAtEachStepOfFolding(t *testing.T) {
@@ -26,5 +30,31 @@ func TestASumIsRightAtEachStepOfFolding(t *testing.T) {
 
 		expect.Equal(t, read, 15)
 		s.want(15, "a")
+	}
+}
+
+func TestARebuildKeepsASumThatIsFoldedMeanwhile(t *testing.T) {
+	for sweepAt, copied := 1, 1; sweepAt <= copied; sweepAt++ {
+		s := serverInC(t, lastingSum)
+		earlier := s.start("shop")
+		s.setAndDie("shop", 2) // this share is copied first, and the fold gives it the total
+		earlier.set("a", 1)
+		earlier.kill()
+		seg := metrics.Must(shm.OpenSweeper(s.path))
+		copied = 0
+		stop := failpoint.Each(func(name string) {
+			if name != "extend/before-link" {
+				return
+			}
+			if copied++; copied == sweepAt {
+				s.sweep()
+			}
+		})
+
+		err := seg.Rebuild(t.Context(), shm.Options{Size: shm.MinSize}, func(int, int) {})
+
+		stop()
+		expect.NoError(t, errors.Join(err, seg.Close()))
+		testseg.Export(t, s.path).Want(3, "g", "k", "a")
 	}
 }
