@@ -162,6 +162,7 @@ func (c *clearing) withdrawLastingShares(r shm.Record) {
 	for _, share := range shares {
 		if share.IsLasting() && share.Program == c.program && c.stillRestart() {
 			// A death here leaves the other shares to the program's next worker.
+			failpoint.Here("restart/before-withdraw")
 			cells := c.seg.CellsEvenIfIdle(r, share.Extension)
 			cells.Update(schema.CellShareValue, func(uint64) uint64 { return schema.Withdrawn })
 		}

@@ -1,5 +1,6 @@
 /* Reading series as a scrape would; see internal/schema/reader.go. */
 
+#include <math.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -23,6 +24,8 @@ static bool add_cells(const struct family *f, struct block b, size_t first, shme
 
 static double combine(int mode, double so_far, double share)
 {
+	if (isnan(so_far) || isnan(share)) /* as Go's max and min, which the page uses */
+		return NAN;
 	if (mode == SHMETRICS_LIVE_MAX)
 		return MAX(so_far, share);
 	return mode == SHMETRICS_LIVE_MIN ? MIN(so_far, share) : so_far + share;

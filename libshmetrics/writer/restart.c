@@ -121,9 +121,11 @@ static void withdraw_lasting_shares(struct clearing *c, record r)
 {
 	struct stored_shares all = shares_of(c->seg, r);
 	for (size_t i = 0; i < all.len; i++) {
+		if (!all.items[i].is_lasting || all.items[i].program != c->who.program || !still_restart(c))
+			continue;
 		/* A death here leaves the other shares to the program's next worker. */
-		if (all.items[i].is_lasting && all.items[i].program == c->who.program && still_restart(c))
-			withdraw_stored_share(c->seg, &all.items[i]);
+		FAILPOINT("restart/before-withdraw");
+		withdraw_stored_share(c->seg, &all.items[i]);
 	}
 	free(all.items);
 }

@@ -39,8 +39,9 @@ var cSteps = map[string]cStep{
 			staging := filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".rebuilt")
 			expect.NoError(t, os.WriteFile(staging, nil, 0o600))
 		}},
-	"restart": {prepare: "open path=PATH.own; declare g gauge k; set g a 1; close", act: "open path=PATH.own clear=3 run=1"},
-	"grow":    {prepare: "open path=PATH size=1048576", act: "flood c_total 40 8000"},
+	"restart": {prepare: "open path=PATH.own; declare g gauge k; set g a 1; declare sum gauge k mode=7; set sum a 1; close",
+		act: "open path=PATH.own clear=3 run=1"},
+	"grow": {prepare: "open path=PATH size=1048576", act: "flood c_total 40 8000"},
 	"move": {prepare: "open path=PATH.own; " + declareInC + "; " + writeVictimInC + "; set g set 1; add g level -1", act: "keepup",
 		between: func(t *testing.T, path string) {
 			expect.NoError(t, os.Remove(path+".own"))

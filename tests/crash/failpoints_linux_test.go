@@ -107,6 +107,19 @@ type step struct {
 
 func writeVictim(w *world) { w.write("victim") }
 
+// leaveLastingShares gives the live gauge the shares of two workers that never were. Only C writes real ones.
+func (w *world) leaveLastingShares(program schema.Program) {
+	series := w.live.WithLabelValues("victim")
+	series.Add(0)
+	seg := (*writer.Series)(series).Family().Worker().Segment()
+	record := metrics.Must(seg.Lookup(schema.AppendValues(slices.Clone(testseg.Families(seg, "live")[0].ID[:]), "victim")))
+	share := shm.Spec{Cells: schema.LastingShareCells, Init: []uint64{schema.CellShareProgram: uint64(program)}}
+	for id := range uint64(2) {
+		_, _, err := seg.Extend(record, schema.KindShare, 1<<20+id, share)
+		metrics.Must(0, err)
+	}
+}
+
 var steps = map[string]step{
 	"attach": {act: func(w *world) {
 		metrics.Must(newWorld(w.reg.Path(), "Other help.").reg.NewCounterVec(metrics.CounterOpts{Name: "new_total", Help: "New."}, []string{"k"}))
@@ -114,8 +127,10 @@ var steps = map[string]step{
 	"restart": {act: func(w *world) {
 		// A file of its own, since the others are alive in theirs.
 		path := w.reg.Path() + ".own"
-		metrics.Must(0, open(path, shm.MinSize).Close())
-		metrics.Must(metrics.Open(path, metrics.Options{ClearOnRestart: metrics.ClearAll, Run: 1}))
+		earlier := newWorld(path, "")
+		earlier.leaveLastingShares(schema.ProgramNamed("shop"))
+		metrics.Must(0, earlier.reg.Close())
+		metrics.Must(metrics.Open(path, metrics.Options{Program: "shop", ClearOnRestart: metrics.ClearAll, Run: 1}))
 	}},
 	"limit": {act: func(w *world) {
 		seg := testseg.FamilyOf(w.counter).Worker().Segment()
@@ -225,18 +240,7 @@ var steps = map[string]step{
 		func(w *world) { w.expiring.WithLabelValues("victim").Inc() }, "t_total", 1},
 	"mark":   {prepare: writeVictim, act: func(w *world) { w.sweep(0) }},
 	"expire": {prepare: func(w *world) { writeVictim(w); w.sweep(-2 * ttl) }, act: func(w *world) { w.sweep(0) }},
-	"fold": {prepare: func(w *world) {
-		// Only C writes lasting shares. These two are of workers that never were.
-		series := w.live.WithLabelValues("victim")
-		series.Add(0)
-		f := (*writer.Series)(series).Family()
-		seg := f.Worker().Segment()
-		record := metrics.Must(seg.Lookup(schema.AppendValues(slices.Clone(testseg.Families(seg, "live")[0].ID[:]), "victim")))
-		for id := range uint64(2) {
-			_, _, err := seg.Extend(record, schema.KindShare, 1<<20+id, shm.Spec{Cells: schema.LastingShareCells})
-			metrics.Must(0, err)
-		}
-	}, act: func(w *world) { w.sweep(0) }},
+	"fold":   {prepare: func(w *world) { w.leaveLastingShares(0) }, act: func(w *world) { w.sweep(0) }},
 	"sweep": {prepare: func(w *world) {
 		// Two dead workers leave shares, of which one is not at its list's head.
 		for _, other := range []*world{newWorld(w.reg.Path(), ""), newWorld(w.reg.Path(), "")} {

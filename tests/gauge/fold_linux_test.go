@@ -4,9 +4,11 @@ package gauge
 
 import (
 	"errors"
+	"fmt"
 	"testing"
 
 	"github.com/shmetrics/shmetrics/internal/base/failpoint"
+	"github.com/shmetrics/shmetrics/internal/testutil/ctest"
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/metrics"
@@ -57,4 +59,17 @@ func TestARebuildKeepsASumThatIsFoldedMeanwhile(t *testing.T) {
 		expect.NoError(t, errors.Join(err, seg.Close()))
 		testseg.Export(t, s.path).Want(3, "g", "k", "a")
 	}
+}
+
+func TestTheNextWorkerFinishesAKilledRestartsWithdrawals(t *testing.T) {
+	s := serverInC(t, lastingSum)
+	s.setAndDie("shop", 1, 2)
+	s.setAndDie("job", 30)
+	killed := ctest.Start(t)
+	killed.PauseAt("restart/before-withdraw", fmt.Sprintf("open path=%s program=shop clear=%d", ctest.List(s.path), metrics.ClearGauges+1))
+	killed.Kill()
+
+	s.startWith(metrics.Options{Program: "shop", ClearOnRestart: metrics.ClearGauges})
+
+	s.want(30, "a")
 }

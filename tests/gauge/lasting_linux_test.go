@@ -2,6 +2,7 @@ package gauge
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"strconv"
 	"testing"
@@ -205,4 +206,17 @@ func TestALastingShareThatACopyHasFoldedIsNotCarried(t *testing.T) {
 	s.want(15, "a")
 	w.add("a", -5)
 	s.want(10, "a")
+}
+
+func TestAWorkerReadsANaNShareAsThePageShowsIt(t *testing.T) {
+	for _, mode := range []metrics.GaugeMode{lastingMax, lastingMin} {
+		for _, values := range [][]float64{{math.NaN(), 1}, {1, math.NaN()}} {
+			s := serverInC(t, mode)
+			s.setAndDie("shop", values...)
+
+			read := s.start("shop").value("a")
+
+			expect.Equal(t, fmt.Sprint(read), "NaN")
+		}
+	}
 }
