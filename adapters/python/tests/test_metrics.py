@@ -319,6 +319,15 @@ def test_the_label_cache_is_bounded_and_loses_no_count(name, registry, monkeypat
     assert sum(shown(registry).values()) == 2001
 
 
+def test_a_name_that_a_histograms_samples_have_is_taken_until_it_is_unregistered(name, registry):
+    histogram = Histogram(name, "", registry=registry)
+    with pytest.raises(ValueError, match="Duplicated"):
+        Counter(f"{name}_bucket", "", registry=registry)
+    registry.unregister(histogram)
+    Counter(f"{name}_bucket", "", registry=registry).inc()
+    assert shown(registry) == {f"{name}_bucket_total": 1}
+
+
 def test_a_duplicate_raises_and_leaves_the_first_alone(name, registry):
     first = Counter(name, "", ["a"], registry=registry)
     with pytest.raises(ValueError, match="Duplicated"):

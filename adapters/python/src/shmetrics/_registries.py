@@ -56,8 +56,20 @@ def update_listing(collector: object) -> None:
         unlist(family.name)
 
 
+def _add_if_new(registry: CollectorRegistry, metric: MetricWrapperBase) -> bool:
+    """Registers as the client does. The client also copies every name, which makes many registrations quadratic."""
+    with registry._lock:
+        names = registry._get_names(metric)
+        if not names or any(name in registry._names_to_collectors for name in names):
+            return False
+        registry._names_to_collectors.update(dict.fromkeys(names, metric))
+        registry._collector_to_names[metric] = names
+    return True
+
+
 def _register(self: CollectorRegistry, collector: Collector) -> None:
-    _client_register(self, collector)
+    if not (isinstance(collector, MetricWrapperBase) and _add_if_new(self, collector)):
+        _client_register(self, collector)
     if self is REGISTRY:
         update_listing(collector)
     elif isinstance(collector, MetricWrapperBase) and not hasattr(collector, "_shmetrics_family"):
