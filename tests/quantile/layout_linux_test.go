@@ -8,6 +8,7 @@ import (
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/rawseg"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
+	"github.com/shmetrics/shmetrics/internal/writer"
 	"github.com/shmetrics/shmetrics/metrics"
 )
 
@@ -50,4 +51,16 @@ func TestTheWindowsLayoutIsPinned(t *testing.T) {
 			1<<16 - 544<<1: {3: 1 << 48, 7: 0},
 		})
 	})
+}
+
+func TestASourcesLayoutIsPinned(t *testing.T) {
+	path := testseg.Path(t)
+	series := (*writer.Series)(metrics.Must(testseg.Open(t, path, metrics.Options{}).NewSummaryVec(summary(0.5), []string{"k"})).WithLabelValues("a"))
+
+	series.SetSourceQuantiles(7, []float64{0.5}, func(float64) float64 { return 3 })
+
+	source := rawseg.At(t, path).Series("s", "a").OfKind(23)[0]
+	expect.Equal(t, source.Tag, uint64(series.Family().Worker().Segment().Self().ID)<<16|7)
+	expect.Equal(t, source.Cells[0]%120_000, 0)
+	expect.DeepEqual(t, source.Cells[1:], []uint64{math.Float64bits(0.5), math.Float64bits(3)})
 }
