@@ -48,7 +48,7 @@ func (f Factory) NewHistogramVec(opts prometheus.HistogramOpts, labels []string)
 // NewSummaryVec returns a vector of summaries. Their quantiles are those of
 // all workers' observations since Attach, within 3.2%.
 func (f Factory) NewSummaryVec(opts prometheus.SummaryOpts, labels []string) *prometheus.SummaryVec {
-	return newVector(f, summarySpec(opts, labels), prometheus.NewSummaryVec(opts, labels).MetricVec,
+	return newVector(f, summarySpec(opts, labels), plainSummaries(opts, labels),
 		func(m *prometheus.MetricVec) *prometheus.SummaryVec { return &prometheus.SummaryVec{MetricVec: m} })
 }
 
@@ -71,7 +71,7 @@ func (f Factory) NewHistogram(opts prometheus.HistogramOpts) prometheus.Histogra
 
 // NewSummary is NewSummaryVec without labels.
 func (f Factory) NewSummary(opts prometheus.SummaryOpts) prometheus.Summary {
-	return f.newSingle(summarySpec(opts, nil), prometheus.NewSummaryVec(opts, nil).MetricVec).(prometheus.Summary)
+	return f.newSingle(summarySpec(opts, nil), plainSummaries(opts, nil)).(prometheus.Summary)
 }
 
 // NewCounterFunc is client_golang's. It reaches the segment only through a mirror of the Registerer.
@@ -104,6 +104,19 @@ func summarySpec(opts prometheus.SummaryOpts, labels []string) bridge.Spec {
 		MaxAge:     opts.MaxAge,
 		AgeBuckets: opts.AgeBuckets,
 	}}
+}
+
+// plainSummaries is client_golang's vector without the ranks that the segment refuses.
+// Gathering one of those panics, and in a mirror's goroutine that would end the process.
+func plainSummaries(opts prometheus.SummaryOpts, labels []string) *prometheus.MetricVec {
+	valid := map[float64]float64{}
+	for rank, allowedError := range opts.Objectives {
+		if rank >= 0 && rank <= 1 {
+			valid[rank] = allowedError
+		}
+	}
+	opts.Objectives = valid
+	return prometheus.NewSummaryVec(opts, labels).MetricVec
 }
 
 // newVector makes and registers a vector. plain is client_golang's own, and

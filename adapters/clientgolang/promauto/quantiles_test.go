@@ -2,10 +2,13 @@ package promauto
 
 import (
 	"fmt"
+	"math"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/testutil"
 	dto "github.com/prometheus/client_model/go"
 
 	"github.com/shmetrics/shmetrics/adapters/clientgolang/gatherer"
@@ -55,4 +58,25 @@ func TestSummariesThatDifferInConstantLabelsKeepEachOthersRanks(t *testing.T) {
 	}
 	exp.Want(2, "s", "k", "0", "quantile", "0.5")
 	exp.Want(2, "s", "k", "1", "quantile", "0.9")
+}
+
+func TestASummaryWithBadRanksCanStillBeGathered(t *testing.T) {
+	w, _ := setup(t)
+	opts := prometheus.SummaryOpts{Name: "single", Objectives: map[float64]float64{0.5: 0.05, 99: 0.01, -1: 0.01, math.NaN(): 0.01}}
+	w.NewSummary(opts).Observe(2)
+	opts.Name = "vector"
+	w.NewSummaryVec(opts, nil).WithLabelValues().Observe(2)
+	_, err := w.process.attach(w.reg, Options{})
+	wantErrorWith(t, err, "must be from 0 to 1")
+
+	err = testutil.GatherAndCompare(w.local, strings.NewReader(`# TYPE single summary
+single{quantile="0.5"} 2
+single_sum 2
+single_count 1
+# TYPE vector summary
+vector{quantile="0.5"} 2
+vector_sum 2
+vector_count 1
+`))
+	testseg.NoError(t, err)
 }
