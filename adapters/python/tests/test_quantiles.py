@@ -2,6 +2,7 @@
 
 import json
 import math
+from datetime import timedelta
 
 import pytest
 from prometheus_client import REGISTRY
@@ -44,7 +45,14 @@ def test_the_window_reaches_the_segment(segment):
 
 @pytest.mark.parametrize(
     ("options", "problem"),
-    [({"quantiles": [99]}, "quantile 99"), ({"max_age": -1}, "max_age is -1"), ({"age_buckets": -1}, "age_buckets")],
+    [
+        ({"quantiles": [99]}, "quantile 99"),
+        ({"quantiles": 0.5}, "quantiles is 0.5"),
+        ({"quantiles": [(0.5, 0.05)]}, "must be ranks"),
+        ({"max_age": -1}, "max_age is -1"),
+        ({"max_age": timedelta(minutes=-1)}, "max_age is -60"),
+        ({"age_buckets": -1}, "age_buckets"),
+    ],
 )
 def test_a_bad_option_is_named(name, options, problem):
     with pytest.raises(ValueError, match=problem):

@@ -1,5 +1,6 @@
 """Which registry shows what."""
 
+import functools
 import os
 
 import pytest
@@ -91,6 +92,42 @@ def test_a_registry_for_one_request_shows_only_its_own(name):
             f"{name}_g{{target={target}}}": 1,
             f"{name}_i_info{{target={target},v=1}}": 1,
         }
+
+
+def counter_with_registry(name):
+    registry = CollectorRegistry()
+    return Counter(name, "", registry=registry), registry
+
+
+cached = functools.cache(counter_with_registry)
+
+
+class Singleton:
+    def __init__(self, name):
+        self.counter, self.registry = counter_with_registry(name)
+        Singleton.instance = self
+
+
+def in_singleton(name):
+    instance = Singleton(name)
+    return instance.counter, instance.registry
+
+
+@pytest.mark.parametrize("keep", [cached, in_singleton])
+def test_a_registry_that_the_first_scrape_makes_and_keeps_shows_the_totals(name, keep):
+    in_another_process(lambda: keep(name)[0].inc(2))
+    _, registry = keep(name)
+    assert shown(registry)[f"{name}_total"] == 2
+
+
+def test_a_scripts_global_registry_shows_only_its_own(segment):
+    code = """
+        from prometheus_client import CollectorRegistry, Counter
+        registry = CollectorRegistry()
+        Counter("runs", "", registry=registry).inc()
+        print(registry.get_sample_value("runs_total"))
+    """
+    assert [output(python(code, launcher=launcher(segment))).strip() for _ in range(2)] == ["1.0", "1.0"]
 
 
 def test_a_later_registry_from_a_library_shows_only_its_own(name):

@@ -4,14 +4,16 @@ A private registry may last as long as its server, and then needs the totals. Or
 made for one request or job, and must show only what that has counted. The client
 does not say which, so the second kind is told by two signs:
 
-- The call that made the registry is the one that collects it.
+- The call that made the registry is the one that collects it, and has not kept it for later calls.
 - This process has collected an earlier registry's metric of the same name.
 """
 
 import contextlib
+import functools
 import itertools
 import os
 import sys
+import weakref
 from collections.abc import Iterator
 from contextvars import ContextVar
 from types import FrameType
@@ -22,6 +24,7 @@ from _shmetrics_start import has_multiprocess_folder
 
 from . import _core
 from ._family import shared_family
+from ._holders import is_kept_by_a_module
 from ._patch import replace_method
 
 _client_init = CollectorRegistry.__init__
@@ -75,10 +78,14 @@ def _package_of(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__")).partition(".")[0]
 
 
-def _mark_call(frame: FrameType) -> _CallMark | None:
-    """Marks the outermost call that has led to this frame within one package, such as a view or a task."""
+def _outermost_call(frame: FrameType) -> FrameType:
+    """Returns the call that has led to this frame within one package, such as a view or a task."""
     while frame.f_back and (frame.f_code.co_name == "__init__" or _package_of(frame.f_back) == _package_of(frame)):
         frame = frame.f_back
+    return frame
+
+
+def _mark(frame: FrameType) -> _CallMark | None:
     if frame.f_trace is None:
         frame.f_trace = _CallMark()
     return frame.f_trace if isinstance(frame.f_trace, _CallMark) else None
@@ -87,10 +94,19 @@ def _mark_call(frame: FrameType) -> _CallMark | None:
 class Scope:
     """When and where a private registry was made."""
 
-    def __init__(self, maker: FrameType) -> None:
+    def __init__(self, registry: CollectorRegistry, maker: FrameType) -> None:
+        call = _outermost_call(maker)
         self.number = next(_numbers)
         self._forks = _forks
-        self._call = _mark_call(maker)
+        self._call = _mark(call)
+        self._is_script = call.f_code.co_name == "<module>"
+        self._registry = weakref.ref(registry)
+
+    @functools.cached_property
+    def is_kept_for_later(self) -> bool:
+        """A server may make its registry at the first request. A script's variables end with the script."""
+        registry = self._registry()
+        return not self._is_script and registry is not None and is_kept_by_a_module(registry)
 
     def is_for_running_call(self) -> bool:
         if self._call is None or self._forks != _forks:  # after a fork, several processes have the registry
@@ -103,7 +119,7 @@ class Scope:
 
 def _init_registry(self: CollectorRegistry, *args: object, **kwargs: object) -> None:
     _client_init(self, *args, **kwargs)  # type: ignore[arg-type]
-    set_scope(self, Scope(sys._getframe(1)))
+    set_scope(self, Scope(self, sys._getframe(1)))
 
 
 def scope_of(registry_or_metric: object) -> Scope | None:
@@ -128,4 +144,6 @@ def shows_own(metric: object) -> bool:
     if scope is None or family is None:
         return False
     _first_shown[family.name] = min(_first_shown.get(family.name, scope.number), scope.number)
-    return _first_shown[family.name] < scope.number or scope.is_for_running_call()
+    if _first_shown[family.name] < scope.number:
+        return True
+    return scope.is_for_running_call() and not scope.is_kept_for_later

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterable
+from datetime import timedelta
 
 import prometheus_client
 
@@ -19,11 +20,16 @@ class Summary(prometheus_client.Summary):
         self,
         *args: object,
         quantiles: Iterable[float] = (0.5, 0.9, 0.99),
-        max_age: float = 600,
+        max_age: float | timedelta = 600,
         age_buckets: int = 5,
         **kwargs: object,
     ) -> None:
-        ranks = [float(rank) for rank in quantiles]
+        try:
+            ranks = [float(rank) for rank in quantiles]
+        except (TypeError, ValueError):
+            raise ValueError(f"quantiles is {quantiles!r}, and must be ranks such as [0.5, 0.99]") from None
+        if isinstance(max_age, timedelta):
+            max_age = max_age.total_seconds()
         for rank in ranks:
             if not 0 <= rank <= 1:
                 raise ValueError(f"the quantile {rank} must be from 0 to 1")
