@@ -76,6 +76,5 @@ clean:
 
 include packaging/version.mk
 include libshmetrics/libshmetrics.mk
-include adapters/nginx/nginx.mk
-include adapters/python/python.mk
+include $(wildcard adapters/*/*.mk)
 include packaging/dist.mk
