@@ -30,9 +30,16 @@ type Options struct {
 	CreatedLines bool
 	// MaxScrapes is how many HTTP scrapes may be under way; more get 503. Zero means 128.
 	MaxScrapes int
-	// MaxScrapeMemory is how many bytes of their pages HTTP scrapes may hold together; one
-	// that needs more gets 503. Only protobuf, and HTTP/1.0 on fasthttp, hold any. A scrape
-	// that finds none of it in use is never refused. Zero means 128 MiB.
+	// MaxScrapeMemory is how many bytes of their pages HTTP scrapes may hold together.
+	// Zero means 128 MiB. Only scrapes that must send a length first hold any:
+	//
+	//   - Protobuf holds the values of its largest family. That is at most 48 bytes for
+	//     a series and 20 for a classic bucket, plus exemplars and native buckets.
+	//   - fasthttp holds the whole page for an HTTP/1.0 client, and under middleware
+	//     that reads the body. privileged uses fasthttp unless it has a --web.config.file.
+	//
+	// A scrape that does not fit gets 503, or a broken connection if its answer has begun.
+	// A scrape that finds none of this memory in use is never refused.
 	MaxScrapeMemory int
 	// Timeout ends an HTTP scrape that has not been read in full. Zero means a minute.
 	// A scraper may ask for less, with X-Prometheus-Scrape-Timeout-Seconds.

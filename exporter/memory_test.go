@@ -58,7 +58,7 @@ func heldByEach(t *testing.T, serve server, exp *exporter.Exporter, format expor
 	return held / scrapes
 }
 
-// These are the bounds that docs/formats.md states.
+// These are the bounds that docs/formats.md and Options.MaxScrapeMemory state.
 const (
 	scrapeBytes          = 160 << 10
 	protobufSeriesBytes  = 48 // for each series of the largest family

@@ -42,6 +42,15 @@ type GaugeOpts struct {
 }
 
 // A Gauge is a handle to one series that goes up and down.
+//
+// After a series is deleted, a worker drops the steps that only take back what it
+// had added. It drops none if the gauge has served as a queue, in which one worker
+// takes away what another added. A worker that deletes series itself may be
+// recomputing them. It drops only a Dec, or a step as large as all that it had added.
+//
+// A worker remembers its steps in the overflow series for at most 131,072 series
+// of a metric. Past that, it adds to no new series of the metric until the excess
+// is back at zero.
 type Gauge writer.Series
 
 // A GaugeVec is a family of gauges told apart by labels.

@@ -122,7 +122,8 @@ func (r *Registry) Path() string { return r.worker().Segment().Path() }
 
 // Close detaches from the segment, as the end of the process would. Counts
 // stay, and this worker's shares of live gauges go. Handles remain safe to
-// use, and their updates may be dropped.
+// use, and their updates may be dropped. For that, the process keeps the
+// segment's range of addresses, but no memory.
 func (r *Registry) Close() error { return r.worker().Close() }
 
 // Must returns a metric, and panics if its registration failed.

@@ -52,6 +52,17 @@ func New(reg *metrics.Registry, opts Options) (*Middleware, error) {
 
 // Wrap returns a handler that counts next's requests.
 // A panic is counted as status 500, and goes on.
+//
+// A request under a millisecond costs no allocation. These requests are counted
+// in a special way:
+//
+//   - The duration of a streamed body leaves out the sending. A stream of
+//     unknown length has no size.
+//   - A hijacked connection has the handler's status, and no response size.
+//   - If the handler took a millisecond or more and the client has closed the
+//     socket, the status is 499 and the size is 0. With MaxConnsPerIP, that is
+//     noticed only under TLS.
+//   - After a TimeoutHandler has timed out, the route is empty.
 func (m *Middleware) Wrap(next fasthttp.RequestHandler) fasthttp.RequestHandler {
 	return func(ctx *fasthttp.RequestCtx) {
 		req := describeRequest(ctx)

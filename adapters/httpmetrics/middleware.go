@@ -54,6 +54,16 @@ func New(reg *metrics.Registry, opts Options) (*Middleware, error) {
 //
 // A ServeMux notes its pattern in the request that it is given, so put Wrap
 // inside any middleware that passes on a copy, as with Request.WithContext.
+//
+// A request costs one allocation. These requests are counted in a special way:
+//
+//   - If a streamed body has a Content-Length, the duration leaves out at most
+//     its last 64 KiB, and what the handler does afterwards.
+//   - A hijacked connection has no response size. Unless the handler set a
+//     status, that is 101 for an Upgrade and 200 otherwise.
+//   - If the context is cancelled before the status is set, the client is taken
+//     to have left. The status is then 499 and the size is 0. Give a cause when
+//     you cancel a BaseContext, so that it is not taken for that.
 func (m *Middleware) Wrap(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		resp := &response{ResponseWriter: w, middleware: m, request: r, declaredSize: requests.UnknownSize}

@@ -31,6 +31,8 @@ type Options struct {
 	// SocketWait adds a histogram of the time from bytes reaching a socket on
 	// one of the Ports to their being read. It loads an eBPF program, which needs
 	// Linux 6.3, CAP_BPF and CAP_PERFMON. Call [DropCapabilities] afterwards.
+	// The program takes 512 KiB of kernel memory, 6 KiB for each port, and a
+	// small record for each watched connection.
 	SocketWait bool
 	// Logger is told why a measurement is down. The default is [slog.Default].
 	Logger *slog.Logger

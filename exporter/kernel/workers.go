@@ -24,7 +24,8 @@ type Process struct {
 
 // NewWorkerCollector returns a collector of the CPU time, resident memory, open
 // descriptors and run-queue delay of the processes that list returns at each
-// scrape. What /proc does not show is left out.
+// scrape. What /proc does not show is left out. Do not list an exporter.Worker
+// whose PID is 0, since that worker is in another PID namespace.
 func NewWorkerCollector(list func() []Process) prometheus.Collector {
 	return &workerCollector{list: list}
 }

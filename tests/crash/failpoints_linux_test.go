@@ -314,6 +314,8 @@ func declared(t *testing.T, extension string) map[string]bool {
 	return points
 }
 
+// A process is killed at each failpoint. Another is stopped there, and resumed after its
+// memory has been reused. The others must keep exact totals, and every byte must come back.
 func TestEveryFailpoint(t *testing.T) {
 	unreached := declared(t, ".go")
 	// A rebuild needs a segment with no worker, and so has a test of its own.

@@ -137,6 +137,8 @@ func loadInC(t *testing.T, path, ledgerPath string, lane int) *exec.Cmd {
 	return cmd
 }
 
+// Busy workers are killed, 10,000 in the long form. Each scrape must be valid, must not
+// fall, and must lie between the updates that had returned and those that had begun.
 func TestKillsUnderLoad(t *testing.T) {
 	const lanes = 3
 	path := testseg.Path(t)

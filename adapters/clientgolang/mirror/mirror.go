@@ -5,6 +5,30 @@
 // Counters, histograms and summaries are copied as what they gained since the
 // last copy, so the segment has the total of all workers, past and present. A
 // worker that ends without Close loses what it counted since its last copy.
+//
+// # Unusual metrics
+//
+//   - If a total falls or its start time changes, that is taken as a reset, and
+//     the new value is added.
+//   - Series of one metric that have different label names are shown side by
+//     side. MaxSeries applies to each set of names.
+//   - A Shared gauge that vanishes stays if another worker wrote it, or if the
+//     gathering failed.
+//   - The modes Shared, LiveMin and LiveMax take a gauge that has been zero at
+//     every copy as never set, unless [Options.ZeroIsSet] names it.
+//   - An untyped metric becomes a gauge.
+//   - A native histogram is kept at [Options.NativeHistogramBucketFactor]. The
+//     count of a coarser bucket goes to that bucket's middle.
+//   - Observations without a sum make the sum NaN.
+//   - Timestamps are not copied. An exemplar gets the time of the copy, and a
+//     sample gets the time of the scrape.
+//
+// These are left out, and [Mirror.Flush] and [Mirror.Close] return the error:
+//
+//   - a gauge histogram;
+//   - a series whose count is missing or fractional;
+//   - a series that is gathered twice;
+//   - a series whose buckets differ from those of the metric's first series.
 package mirror
 
 import (
@@ -90,7 +114,8 @@ type Mirror struct {
 }
 
 // Start copies g into reg now, and then on a timer until Close. It adds only what
-// no other mirror of g has added to that segment.
+// no other mirror of g has added to that segment. It cannot recognize g behind
+// a function or a type of your own, and then adds the counts again.
 func Start(reg *metrics.Registry, g prometheus.Gatherer, opts Options) (*Mirror, error) {
 	opts.Interval = cmp.Or(opts.Interval, 5*time.Second)
 	opts.NativeHistogramBucketFactor = cmp.Or(opts.NativeHistogramBucketFactor, 1.1)

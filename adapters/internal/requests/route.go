@@ -31,6 +31,7 @@ type statusCounter struct {
 }
 
 // Route returns the route of a pattern. The caller may overwrite the pattern's bytes afterwards.
+// Only the first MaxSeries routes are cached, expired ones included. Any other costs a lookup and some allocations.
 func (r *Recorder) Route(pattern string) *Route {
 	if pattern == "" {
 		return &r.emptyRoute
