@@ -30,10 +30,10 @@ type Claim uint64
 const (
 	// ClaimHasShares is set before the first step goes to a share, so that Set need not look for shares until then.
 	ClaimHasShares Claim = 1 << iota
-	// ClaimLasting makes the series a shared gauge: every share counts, retired
+	// ClaimShared makes the series a shared gauge: every share counts, retired
 	// ones too, and no restart deletes it. It is set when a share would go below
 	// zero, as in a queue that one worker fills and another empties.
-	ClaimLasting
+	ClaimShared
 	// ClaimInfo makes the series end like a share, once no live worker has a share in it.
 	ClaimInfo
 	// ClaimKept lets only a restart that clears gauges delete the series, and only while no worker has its family.
@@ -110,12 +110,12 @@ type Liveness interface {
 
 // Ended reports whether a share has stopped counting. A job's share stays until the job runs again.
 func (g *GaugeParts) Ended(s DefaultShare, live Liveness) bool {
-	return !g.Claim.Has(ClaimLasting) && !live.WorkerAlive(s.Worker()) && live.ProgramAlive(s.Program)
+	return !g.Claim.Has(ClaimShared) && !live.WorkerAlive(s.Worker()) && live.ProgramAlive(s.Program)
 }
 
 // InfoEnded reports whether the series is an info whose workers have all been replaced.
 func (g *GaugeParts) InfoEnded(live Liveness) bool {
-	if !g.Claim.Has(ClaimInfo) || g.Claim.Has(ClaimLasting) {
+	if !g.Claim.Has(ClaimInfo) || g.Claim.Has(ClaimShared) {
 		return false
 	}
 	for _, s := range g.Shares {
@@ -126,9 +126,9 @@ func (g *GaugeParts) InfoEnded(live Liveness) bool {
 	return live.ProgramAlive(g.Claim.Program())
 }
 
-// Added returns what the shares add to the base. live may be nil for a lasting series.
+// Added returns what the shares add to the base. live may be nil for a shared series.
 func (g *GaugeParts) Added(live Liveness) (total float64) {
-	if g.Claim.Has(ClaimLasting) {
+	if g.Claim.Has(ClaimShared) {
 		total = g.Retired
 	}
 	for _, s := range g.Shares {

@@ -57,7 +57,7 @@ func (r *Reader) readDefaultGauges(series []shm.Record, numbers []float64) {
 
 // isOnlySet reports whether a series' one extension is a claim that changes nothing of its value.
 func isOnlySet(exts []shm.PairExtension) bool {
-	return len(exts) == 1 && exts[0].Kind() == KindClaim && !Claim(exts[0].Cells[CellClaim]).Has(ClaimLasting|ClaimInfo)
+	return len(exts) == 1 && exts[0].Kind() == KindClaim && !Claim(exts[0].Cells[CellClaim]).Has(ClaimShared|ClaimInfo)
 }
 
 // withShares returns the value of the series whose extensions were just read, or NaN if it is hidden.

@@ -157,7 +157,7 @@ func (p *pass) expire(f *family, r shm.Record, hasLiveShare bool) bool {
 	// The catalog was read before the walk. A registration since may have changed the answer.
 	stillDue := func() bool { return p.unchanged(f) }
 	isHeld := hasLiveShare && !f.replaced // a live worker may have replaced its own definition
-	if p.isOver(f, r) && !isHeld && !p.hasLastingTwin(f) && p.ExpireIf(r, stillDue) {
+	if p.isOver(f, r) && !isHeld && !p.hasStayingTwin(f) && p.ExpireIf(r, stillDue) {
 		return true
 	}
 	p.visitAgain()

@@ -30,10 +30,10 @@ func (p *pass) isReplaced(f *family) bool {
 	return false
 }
 
-// hasLastingTwin reports whether the series being visited is part of a total that
+// hasStayingTwin reports whether the series being visited is part of a total that
 // stays on the page. Removing that part would look like a reset to a scraper,
 // which would then count the rest again.
-func (p *pass) hasLastingTwin(f *family) bool {
+func (p *pass) hasStayingTwin(f *family) bool {
 	if f.Type == schema.Gauge {
 		return false
 	}

@@ -231,8 +231,8 @@ func (s *Series) addToCell(b *binding, step float64) bool {
 		return math.Float64bits(max(sum, 0))
 	})
 	if written && goesBelowZero {
-		// A death here leaves the series lasting, without the step.
-		_, _ = s.claim(b, schema.ClaimLasting)
+		// A death here leaves the series shared, without the step.
+		_, _ = s.claim(b, schema.ClaimShared)
 		s.bound.Store(&binding{writeTarget: unbound.writeTarget, attachment: b.attachment, record: b.record})
 	}
 	return written && !goesBelowZero

@@ -90,7 +90,7 @@ func (s *Series) carrySharedGauge(from source) {
 		return
 	}
 	parts := schema.GaugePartsOf(from.Segment, from.record)
-	if _, err := s.claim(b, parts.Claim&schema.ClaimLasting); err != nil {
+	if _, err := s.claim(b, parts.Claim&schema.ClaimShared); err != nil {
 		return
 	}
 	// A new file that is a copy has its own value, in which this worker's share has ended.
@@ -99,7 +99,7 @@ func (s *Series) carrySharedGauge(from source) {
 		b.carryBase(from, parts)
 	}
 	own := slices.IndexFunc(parts.Shares, func(share schema.DefaultShare) bool { return share.Worker() == from.Self().ID })
-	if own >= 0 && !parts.Claim.Has(schema.ClaimLasting) {
+	if own >= 0 && !parts.Claim.Has(schema.ClaimShared) {
 		share := parts.Shares[own].Number
 		if moved, err := b.note(movedSharesTag(from.Lineage()), 0); err == nil {
 			b.finishInExtension(moved, 0, plusFloat(share))
@@ -117,7 +117,7 @@ func (s *Series) carrySharedGauge(from source) {
 // movedSharesTag names the note of the shares that workers have carried from one file by themselves.
 func movedSharesTag(lineage uint64) uint64 { return lineage + 1 }
 
-// carryBase copies the value that all workers write. In a lasting series that includes the shares.
+// carryBase copies the value that all workers write. In a shared series that includes the shares.
 //
 // Workers move one by one, and those that have not moved yet still write the old
 // file. So the new record notes which value was carried last, and each worker
@@ -134,7 +134,7 @@ func (b *binding) carryBase(from source, parts schema.GaugeParts) {
 			return unknown
 		}
 		now := schema.GaugePartsOf(from.Segment, from.record)
-		if !now.Claim.Has(schema.ClaimLasting) {
+		if !now.Claim.Has(schema.ClaimShared) {
 			return base[0]
 		}
 		if moved, err := b.note(movedSharesTag(from.Lineage()), 0); err == nil {
@@ -142,7 +142,7 @@ func (b *binding) carryBase(from source, parts schema.GaugeParts) {
 		}
 		return plusFloat(now.Added(nil) - math.Float64frombits(movedShares[0]))(base[0])
 	}
-	if from.hasSteps && (parts.Claim == 0 || parts.Claim.Has(schema.ClaimLasting)) {
+	if from.hasSteps && (parts.Claim == 0 || parts.Claim.Has(schema.ClaimShared)) {
 		b.carrySteps(note, oldValue)
 	} else {
 		b.carrySetValue(note, oldValue)

@@ -29,7 +29,7 @@ type claimedBase struct {
 
 // claim makes this worker's program the series' last writer, and sets flags in its claim.
 //
-// A plain shared gauge makes no claim, and makes another program's claim lasting.
+// A plain shared gauge makes no claim, and makes another program's claim shared.
 // A default gauge that has no room for a claim is written as a plain one.
 func (s *Series) claim(b *binding, flags schema.Claim) (claimedBase, error) {
 	seg := b.attachment
@@ -37,7 +37,7 @@ func (s *Series) claim(b *binding, flags schema.Claim) (claimedBase, error) {
 	program := f.worker.identity.program
 	unclaimed := claimedBase{Cells: seg.CellsUntilExtended(b.record)}
 	if !f.gauge.isDefault.Load() {
-		flags = schema.ClaimLasting
+		flags = schema.ClaimShared
 		if schema.GaugePartsOf(seg.Segment, b.record).Claim == 0 {
 			return unclaimed, nil
 		}
@@ -57,7 +57,7 @@ func (s *Series) claim(b *binding, flags schema.Claim) (claimedBase, error) {
 	cells := seg.CellsEvenIfIdle(b.record, e)
 	written := cells.Update(schema.CellClaim, func(old uint64) uint64 {
 		claim = schema.Claim(old) | flags
-		if !claim.Has(schema.ClaimLasting) { // two programs would otherwise keep taking it from each other
+		if !claim.Has(schema.ClaimShared) { // two programs would otherwise keep taking it from each other
 			claim = claim.WithProgram(program)
 		}
 		return uint64(claim)
@@ -84,7 +84,7 @@ func (s *Series) setBase(b *binding, value float64) error {
 		return nil
 	}
 	// Programs first set zero to declare a series, which must leave what other workers have under way.
-	onlyOwn := value == 0 && !b.holding.hasWritten && !base.claim.Has(schema.ClaimLasting)
+	onlyOwn := value == 0 && !b.holding.hasWritten && !base.claim.Has(schema.ClaimShared)
 	seg := b.attachment
 	parts := schema.GaugePartsOf(seg.Segment, b.record)
 	// A death from here on leaves some shares counting, as if their steps had come after the Set.
@@ -103,13 +103,13 @@ func (s *Series) setBase(b *binding, value float64) error {
 }
 
 // bindDefaultSteps is bindForSteps. Steps go to the worker's share. They go to the
-// base if the series is lasting or has no claim, or if it can have no further share.
+// base if the series is shared or has no claim, or if it can have no further share.
 func (s *Series) bindDefaultSteps(b *binding, step float64) (applied bool, err error) {
 	base, err := s.claim(b, schema.ClaimHasShares)
 	if err != nil {
 		return false, err
 	}
-	if base.claim != 0 && !base.claim.Has(schema.ClaimLasting) && !s.hasManyPrograms(b) {
+	if base.claim != 0 && !base.claim.Has(schema.ClaimShared) && !s.hasManyPrograms(b) {
 		// A death here leaves the series claimed, without the step.
 		failpoint.Here("step/before-share")
 		first := step

@@ -68,7 +68,7 @@ type clearing struct {
 // A clearedFamily is a family whose series a clearing looks at.
 type clearedFamily struct {
 	*schema.Family
-	released bool // ClearOnRestart covers the family's type, and no live worker has the family
+	isClearable bool // ClearOnRestart covers the family's type, and no live worker has the family
 	// whole means that ClearOnRestart takes the family. Otherwise only the program's default gauges go.
 	whole      bool
 	isUsed     bool // by a live worker of another program
@@ -108,10 +108,10 @@ func (c *clearing) chooseFamilies() {
 	for _, f := range catalog.Families {
 		asked := c.what == ClearAll || c.what == ClearGauges && f.Type == schema.Gauge
 		isUsed := users.Have(f.Record)
-		released := asked && !isUsed
-		whole := released && (f.Program == c.program || f.Program == 0)
-		if whole || f.Type == schema.Gauge && (released || f.Mode == schema.Shared) {
-			c.families[f.ID] = &clearedFamily{Family: f, released: released, whole: whole, isUsed: isUsed}
+		isClearable := asked && !isUsed
+		whole := isClearable && (f.Program == c.program || f.Program == 0)
+		if whole || f.Type == schema.Gauge && (isClearable || f.Mode == schema.Shared) {
+			c.families[f.ID] = &clearedFamily{Family: f, isClearable: isClearable, whole: whole, isUsed: isUsed}
 		}
 	}
 }
@@ -136,7 +136,7 @@ func (c *clearing) deleteSeries() {
 
 func (c *clearing) visit(r shm.Record, id schema.ID, values []byte) {
 	f := c.families[id]
-	if f != nil && f.released && f.Mode != schema.Shared {
+	if f != nil && f.isClearable && f.Mode != schema.Shared {
 		c.withdrawLastingShares(r)
 	}
 	switch {
@@ -183,14 +183,14 @@ func (c *clearing) deleteIf(r shm.Record, isStale func() bool) bool {
 func (c *clearing) isStale(f *clearedFamily, r shm.Record) bool {
 	parts := schema.GaugePartsOf(c.seg, r)
 	switch {
-	case parts.Claim.Has(schema.ClaimKept) && !parts.Claim.Has(schema.ClaimLasting):
-		return f.released && parts.Claim.Program() == c.program
+	case parts.Claim.Has(schema.ClaimKept) && !parts.Claim.Has(schema.ClaimShared):
+		return f.isClearable && parts.Claim.Program() == c.program
 	case f.Mode != schema.Shared && c.hasLastingShare(r):
 		return false
 	case f.whole:
 		return f.SameRegistration(c.seg)
 	}
-	if parts.Claim.Program() != c.program || parts.Claim.Has(schema.ClaimLasting) || holdsTimeOfWrite(c.seg, r) {
+	if parts.Claim.Program() != c.program || parts.Claim.Has(schema.ClaimShared) || holdsTimeOfWrite(c.seg, r) {
 		return false
 	}
 	hasAdded := parts.Retired != 0

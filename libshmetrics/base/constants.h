@@ -103,7 +103,7 @@ enum search_result {
 #define CLAIM_HAS_SHARES 1
 #define CLAIM_INFO 4
 #define CLAIM_KEPT 8
-#define CLAIM_LASTING 2
+#define CLAIM_SHARED 2
 #define DEFAULT_AGE_BUCKETS 5
 #define DEFAULT_GAUGE_CELLS 2
 #define DEFAULT_MAX_AGE 600000000

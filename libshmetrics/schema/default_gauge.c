@@ -51,12 +51,12 @@ static bool program_alive(const struct segment *s, program_id p)
 
 static bool share_ended(const struct segment *s, const struct gauge_parts *g, const struct default_share *share)
 {
-	return !is_lasting(g->claim) && !seg_worker_alive(s, share->e.tag) && program_alive(s, share->program);
+	return !is_shared(g->claim) && !seg_worker_alive(s, share->e.tag) && program_alive(s, share->program);
 }
 
 double parts_added(const struct segment *s, const struct gauge_parts *g)
 {
-	double total = is_lasting(g->claim) ? g->retired : 0;
+	double total = is_shared(g->claim) ? g->retired : 0;
 	for (size_t i = 0; i < g->len; i++) {
 		if (g->shares[i].number != 0 && !share_ended(s, g, &g->shares[i]))
 			total += g->shares[i].number;
@@ -66,7 +66,7 @@ double parts_added(const struct segment *s, const struct gauge_parts *g)
 
 bool info_ended(const struct segment *s, const struct gauge_parts *g)
 {
-	if ((g->claim & CLAIM_INFO) == 0 || is_lasting(g->claim))
+	if ((g->claim & CLAIM_INFO) == 0 || is_shared(g->claim))
 		return false;
 	for (size_t i = 0; i < g->len; i++) {
 		if (!share_ended(s, g, &g->shares[i]))

@@ -159,7 +159,7 @@ struct gauge_parts {
 	size_t len, capacity;
 };
 
-static inline bool is_lasting(uint64_t claim) { return (claim & CLAIM_LASTING) != 0; }
+static inline bool is_shared(uint64_t claim) { return (claim & CLAIM_SHARED) != 0; }
 struct gauge_parts gauge_parts_of(const struct segment *s, record series);
 uint64_t claim_of(const struct segment *s, record series);
 /* Returns what the shares add to the base. */

@@ -51,8 +51,8 @@ static bool add_to_target(struct series *s, double step)
 		double sum = before + step;
 		if (sum < 0 && s->gauge_access == STEPS_DEFAULT_SHARE) {
 			if (plus_without_remainder(before, step) < 0) {
-				/* A death here leaves the series lasting, without the step. */
-				(void)claim(s, CLAIM_LASTING, &(struct claimed_base){0});
+				/* A death here leaves the series shared, without the step. */
+				(void)claim(s, CLAIM_SHARED, &(struct claimed_base){0});
 				s->gauge_access = 0;
 				return false;
 			}

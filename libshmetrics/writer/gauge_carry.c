@@ -90,14 +90,14 @@ static void copy_notes(struct series *s, struct source from)
 /* Finds or adds the note of the shares that workers have carried from one file by themselves. */
 static bool find_moved_shares(struct series *s, struct source from, struct extension *note) { return find_note(s, lineage(from.seg) + 1, 0, note); }
 
-/* Returns the value that all workers write. In a lasting series that includes the shares. */
+/* Returns the value that all workers write. In a shared series that includes the shares. */
 static uint64_t old_value(struct series *s, struct source from, uint64_t unknown)
 {
 	uint64_t value;
 	if (seg_read(from.seg, from.record, 0, &value, 1))
 		return unknown;
 	struct gauge_parts parts = gauge_parts_of(from.seg, from.record);
-	if (is_lasting(parts.claim)) {
+	if (is_shared(parts.claim)) {
 		struct extension note;
 		uint64_t moved = find_moved_shares(s, from, &note) ? family_cell(segment_of(s->family), note.block, 0) : 0;
 		value = float_plus(value, parts_added(from.seg, &parts) - float_from_bits(moved));
@@ -156,7 +156,7 @@ static void carry_base(struct series *s, struct source from, uint64_t old_claim)
 	struct extension note;
 	if (!find_note(s, lineage(from.seg), 0, &note))
 		return;
-	if (from.has_steps && (old_claim == 0 || is_lasting(old_claim)))
+	if (from.has_steps && (old_claim == 0 || is_shared(old_claim)))
 		carry_steps(s, note, from);
 	else
 		carry_set_value(s, note, from);
@@ -187,13 +187,13 @@ static void carry_shared_gauge(struct series *s, struct source from)
 {
 	struct family *f = s->family;
 	uint64_t old_claim = claim_of(from.seg, from.record);
-	if (enter_record(s) != ACCEPTED || claim(s, old_claim & CLAIM_LASTING, &(struct claimed_base){0}))
+	if (enter_record(s) != ACCEPTED || claim(s, old_claim & CLAIM_SHARED, &(struct claimed_base){0}))
 		return;
 	/* A new file that is a copy has its own value, in which this worker's share has ended. */
 	bool is_copy = lineage(from.seg) == lineage(segment_of(f));
 	if (!is_copy)
 		carry_base(s, from, old_claim);
-	if (!is_lasting(old_claim))
+	if (!is_shared(old_claim))
 		carry_default_share(s, from);
 	if (s == f->overflow && !is_copy) {
 		f->gauge->overflowed.record = s->record;

@@ -19,7 +19,7 @@ static error_code update_claim(struct series *s, struct extension e, uint64_t fl
 	struct cells cells = seg_cells_even_if_idle(seg, e);
 	for (uint64_t old; cells_load_checked(&cells, CELL_CLAIM, &old);) {
 		uint64_t next = old | flags;
-		if (!is_lasting(next)) /* two programs would otherwise keep taking it from each other */
+		if (!is_shared(next)) /* two programs would otherwise keep taking it from each other */
 			next = claim_with_program(next, s->family->worker->identity.program);
 		if (next == old || cells_swap(&cells, CELL_CLAIM, old, next)) {
 			*base = (struct claimed_base){seg_cells_while(seg, s->record, e, next), next};
@@ -30,7 +30,7 @@ static error_code update_claim(struct series *s, struct extension e, uint64_t fl
 }
 
 /*
- * A plain shared gauge makes no claim, and makes another program's claim lasting.
+ * A plain shared gauge makes no claim, and makes another program's claim shared.
  * A default gauge that has no room for a claim is written as a plain one.
  */
 error_code claim(struct series *s, uint64_t flags, struct claimed_base *base)
@@ -39,7 +39,7 @@ error_code claim(struct series *s, uint64_t flags, struct claimed_base *base)
 	*base = (struct claimed_base){.cells = seg_cells_until_extended(segment_of(f), s->record)};
 	bool created;
 	if (!f->gauge->is_default) {
-		flags = CLAIM_LASTING;
+		flags = CLAIM_SHARED;
 		if (claim_of(segment_of(f), s->record) == 0)
 			return ERR_NONE;
 	} else if (f->gauge->named_mode == SHMETRICS_MOST_RECENT) {
@@ -90,7 +90,7 @@ error_code set_base(struct series *s, double value, struct claimed_base *base)
 	if ((base->claim & CLAIM_HAS_SHARES) == 0)
 		return ERR_NONE;
 	/* Programs first set zero to declare a series, which must leave what other workers have under way. */
-	bool only_own = value == 0 && !s->holding->has_written && !is_lasting(base->claim);
+	bool only_own = value == 0 && !s->holding->has_written && !is_shared(base->claim);
 	struct segment *seg = segment_of(s->family);
 	struct gauge_parts parts = gauge_parts_of(seg, s->record);
 	/* A death from here on leaves some shares counting, as if their steps had come after the set. */
@@ -125,14 +125,14 @@ static bool has_many_programs(const struct series *s)
 	return count == LENGTH(programs) && !has_own;
 }
 
-/* Steps go to the worker's share. They go to the base if the series is lasting or has no claim, or if it can have no further share. */
+/* Steps go to the worker's share. They go to the base if the series is shared or has no claim, or if it can have no further share. */
 error_code bind_default_steps(struct series *s, double step, bool *applied)
 {
 	struct claimed_base base;
 	error_code err = claim(s, CLAIM_HAS_SHARES, &base);
 	if (err)
 		return err;
-	if (base.claim != 0 && !is_lasting(base.claim) && !has_many_programs(s)) {
+	if (base.claim != 0 && !is_shared(base.claim) && !has_many_programs(s)) {
 		/* A death here leaves the series claimed, without the step. */
 		FAILPOINT("step/before-share");
 		bool created;

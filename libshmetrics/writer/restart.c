@@ -38,7 +38,7 @@ struct cleared_family {
 	record record;
 	uint64_t stamp;
 	bool is_live_gauge;
-	bool released; /* clear_on_restart covers the family's type, and no live worker has the family */
+	bool is_clearable; /* clear_on_restart covers the family's type, and no live worker has the family */
 	bool whole; /* clear_on_restart takes the family; otherwise only the program's default gauges go */
 	bool is_used; /* by a live worker of another program */
 	bool kept_series;
@@ -146,14 +146,14 @@ static bool is_stale(const struct clearing *c, record r)
 	if (!c->family) /* a kill can leave series that have no family */
 		return c->what == CLEAR_ALL && find_family(c->seg, c->id).at == 0;
 	uint64_t claim = claim_of(c->seg, r);
-	if ((claim & CLAIM_KEPT) != 0 && !is_lasting(claim))
-		return c->family->released && claim_program(claim) == c->who.program;
+	if ((claim & CLAIM_KEPT) != 0 && !is_shared(claim))
+		return c->family->is_clearable && claim_program(claim) == c->who.program;
 	if (c->family->is_live_gauge && has_lasting_share(c, r))
 		return false;
 	if (c->family->whole)
 		return same_registration(c);
 	struct gauge_parts parts = gauge_parts_of(c->seg, r);
-	bool stale = claim_program(parts.claim) == c->who.program && !is_lasting(parts.claim) && !holds_time_of_write(c->seg, r) && !others_hold_a_part(c, &parts);
+	bool stale = claim_program(parts.claim) == c->who.program && !is_shared(parts.claim) && !holds_time_of_write(c->seg, r) && !others_hold_a_part(c, &parts);
 	free(parts.shares);
 	return stale;
 }
@@ -174,7 +174,7 @@ static void visit(void *context, record r)
 	struct buffer key = {0};
 	text values;
 	bool is_series = seg_key(c->seg, r, &key) && split_key(buffer_text(&key), &c->id, &values);
-	if (is_series && c->family && c->family->released && c->family->is_live_gauge)
+	if (is_series && c->family && c->family->is_clearable && c->family->is_live_gauge)
 		withdraw_lasting_shares(c, r);
 	bool deleted = is_series && series_is_due(c, r) && delete_if(c->seg, r, series_is_due, c);
 	if (c->family && deleted && !is_overflow(values)) {
