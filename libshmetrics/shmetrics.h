@@ -240,6 +240,12 @@ typedef struct {
 int shmetrics_register_with(shmetrics_registry registry, const shmetrics_metric_config *config,
 	shmetrics_metric *metric, shmetrics_error *error);
 
+/*
+ * shmetrics_check_metric fails if a metric is invalid, or would share a name
+ * on the page with other, which may be NULL. It needs no segment.
+ */
+int shmetrics_check_metric(const shmetrics_metric_config *config, const shmetrics_metric_config *other, shmetrics_error *error);
+
 /* Remove one series, or all, for every process. A later update starts it from zero. */
 int shmetrics_delete(shmetrics_metric metric, const shmetrics_text *values, size_t count);
 int shmetrics_reset(shmetrics_metric metric);

@@ -53,6 +53,10 @@ static inline void copy_sized(void *to, size_t to_size, const void *from, size_t
 
 /* Makes a text list of label values, and returns why they cannot be a series'. */
 enum reason encode_values(const struct family *f, const text *values, size_t count, struct buffer *list);
+/* The caller passes d and settings to free_metric_config, also after a failure. */
+error_code read_metric_config(const shmetrics_metric_config *config, struct definition *d, struct settings *settings, shmetrics_error *error);
+void free_metric_config(struct definition *d, struct settings *settings);
+error_code check_not_reserved(text name, shmetrics_error *error);
 error_code register_metric(struct worker *w, const shmetrics_metric_config *config, struct family **f, shmetrics_error *error);
 
 /* environment.c */

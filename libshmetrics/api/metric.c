@@ -46,20 +46,34 @@ static int stored_mode(int named_mode)
 	}
 }
 
+error_code read_metric_config(const shmetrics_metric_config *config, struct definition *d, struct settings *settings, shmetrics_error *error)
+{
+	error_code err = new_definition(&config->definition, stored_mode(config->gauge_mode), d, error);
+	return err ? err : new_settings(config, settings, error);
+}
+
+void free_metric_config(struct definition *d, struct settings *settings)
+{
+	buffer_free(&d->encoded);
+	buffer_free(&settings->help);
+	buffer_free(&settings->quantiles);
+}
+
+error_code check_not_reserved(text name, shmetrics_error *error)
+{
+	return has_prefix(name, text_of("shmetrics_")) ? fail(error, "names that start with shmetrics_ are reserved") : ERR_NONE;
+}
+
 error_code register_metric(struct worker *w, const shmetrics_metric_config *config, struct family **f, shmetrics_error *error)
 {
 	struct definition d = {0};
 	struct settings settings = {0};
-	error_code err = new_definition(&config->definition, stored_mode(config->gauge_mode), &d, error);
-	if (!err)
-		err = new_settings(config, &settings, error);
+	error_code err = read_metric_config(config, &d, &settings, error);
 	if (!err)
 		err = worker_register(w, &d, &settings, config->replace, f, error);
 	if (!err)
 		choose_mode(*f, config->gauge_mode);
-	buffer_free(&d.encoded);
-	buffer_free(&settings.help);
-	buffer_free(&settings.quantiles);
+	free_metric_config(&d, &settings);
 	return err;
 }
 
@@ -69,9 +83,10 @@ int shmetrics_register_with(shmetrics_registry registry, const shmetrics_metric_
 	shmetrics_metric_config c;
 	copy_sized(&c, sizeof c, config, config->struct_size);
 	struct family *f = NULL;
-	bool reserved = has_prefix(c.definition.name, text_of("shmetrics_"));
 	enter();
-	error_code err = reserved ? fail(error, "names that start with shmetrics_ are reserved") : register_metric(w, &c, &f, error);
+	error_code err = check_not_reserved(c.definition.name, error);
+	if (!err)
+		err = register_metric(w, &c, &f, error);
 	if (err)
 		count_error(w, NULL);
 	leave();
