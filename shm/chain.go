@@ -31,9 +31,12 @@ func (g *cycleGuard) visit(at offset) error {
 	return nil
 }
 
-func (s *Segment) bucket(b bucketID) *atomic.Uint64 {
-	return &s.words[s.layout.buckets.first+offset(b)]
-}
+func (s *Segment) bucketAt(b bucketID) offset { return s.layout.buckets.first + offset(b) }
+
+// bucket is for writing a bucket that is known to have its page.
+func (s *Segment) bucket(b bucketID) *atomic.Uint64 { return &s.words[s.bucketAt(b)] }
+
+func (s *Segment) chainLink(b bucketID) link { return link(s.tableWord(s.bucketAt(b))) }
 
 // walk visits a chain from the given head until fn returns false.
 func (s *Segment) walk(head offset, fn func(Record, state) bool) error {
@@ -57,14 +60,14 @@ func (s *Segment) walk(head offset, fn func(Record, state) bool) error {
 func (s *Segment) search(b bucketID, match func(Record, state) bool) (Record, link, error) {
 	for range maxRestarts {
 		var found Record
-		seen := link(s.bucket(b).Load())
+		seen := s.chainLink(b)
 		err := s.walk(seen.head(), func(r Record, st state) bool {
 			if match(r, st) {
 				found = r
 			}
 			return found.at == 0
 		})
-		if seen.sameVersion(link(s.bucket(b).Load())) {
+		if seen.sameVersion(s.chainLink(b)) {
 			return found, seen, err
 		}
 	}
@@ -85,7 +88,7 @@ func (s *Segment) members(b bucketID, buf []member) ([]member, error) {
 	var scratch [256]byte
 	for range maxRestarts {
 		list := buf
-		seen := link(s.bucket(b).Load())
+		seen := s.chainLink(b)
 		misplaced := offset(0)
 		err := s.walk(seen.head(), func(r Record, st state) bool {
 			// A key that hashes to this bucket is intact, and so is its size.
@@ -97,7 +100,7 @@ func (s *Segment) members(b bucketID, buf []member) ([]member, error) {
 			list = append(list, member{r, st.phase() == phaseDead})
 			return true
 		})
-		if !seen.sameVersion(link(s.bucket(b).Load())) {
+		if !seen.sameVersion(s.chainLink(b)) {
 			continue
 		}
 		if misplaced != 0 {
@@ -111,7 +114,7 @@ func (s *Segment) members(b bucketID, buf []member) ([]member, error) {
 // liveMembers appends the live records of one bucket to buf. If the chain is
 // damaged, it returns the records before the damage together with an ErrCorrupt.
 func (s *Segment) liveMembers(b bucketID, buf []Record) ([]Record, error) {
-	if int(b) >= s.buckets() || link(s.bucket(b).Load()).head() == 0 {
+	if int(b) >= s.buckets() || s.chainLink(b).head() == 0 {
 		return buf, nil
 	}
 	list, err := s.members(b, make([]member, 0, 8))

@@ -59,7 +59,7 @@ func (c *checker) run() error {
 	c.garbage = c.snapshotBitmap()
 	c.eachPendingAlloc(func(sp span) { clearBits(c.garbage, sp) })
 	for b := range bucketID(c.buckets()) {
-		if link(c.bucket(b).Load()).head() == 0 {
+		if c.chainLink(b).head() == 0 {
 			continue
 		}
 		c.checkChain(b)

@@ -55,11 +55,28 @@ func format(f *os.File, opts Options, v volume) (header, error) {
 	if err := f.Truncate(h.size()); err != nil {
 		return h, err
 	}
-	if err := reserve(f, 0, h.pagedBytes()); err != nil {
+	holes := planHoles(h, v)
+	for _, run := range aroundHoles(h, holes) {
+		if err := reserve(f, int64(run.first)*wordSize, int64(run.end())*wordSize); err != nil {
+			return h, err
+		}
+	}
+	if err := writeMarks(f, layoutOf(h.size()).holeMarks(), holes); err != nil {
 		return h, err
 	}
 	_, err = f.Write(h.bytes())
 	return h, err
+}
+
+func writeMarks(f *os.File, place span, holes []span) error {
+	marks := make([]byte, place.length*wordSize)
+	for _, hole := range holes {
+		for page := hole.first; page < hole.end(); page++ {
+			marks[page/8] |= 1 << (page % 8)
+		}
+	}
+	_, err := f.WriteAt(marks, int64(place.first)*wordSize)
+	return err
 }
 
 // lockFolder lets first openers create one at a time, since a small tmpfs has no

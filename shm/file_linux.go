@@ -37,9 +37,18 @@ func attachFile(path string, how access, opts Options) (s *Segment, err error) {
 	}
 	if err == nil && created {
 		s.created = true
-		s.store.(*fileStore).populate(0, int64(s.pagedEnd())*wordSize)
+		s.populateNew()
 	}
 	return s, err
+}
+
+// populateNew maps the pages that a new file has.
+func (s *Segment) populateNew() {
+	from := int64(s.layout.heap.first) * wordSize
+	if s.whole.Load() {
+		from = 0
+	}
+	s.store.(*fileStore).populate(from, s.pagedBytes())
 }
 
 func openFile(path string, how access, opts Options) (*Segment, error) {
@@ -51,13 +60,19 @@ func openFile(path string, how access, opts Options) (*Segment, error) {
 	}
 	s := newSegment(path, h, f.words(), f, how)
 	s.truncated.Store(f.info.Size() < h.size())
+	if how != asWorker {
+		s.noticeWhole(h.pagedBytes())
+		return s, nil
+	}
+	err = s.requirePages(h.pagedBytes())
 	// Containers can each have a boot id of their own. A live worker proves that
 	// there has been no reboot since the file was last checked.
-	if how == asWorker && h[hBoot] != bootID() && !s.inUse() {
-		if err := s.adoptAfterReboot(); err != nil {
-			_ = s.Close()
-			return nil, err
-		}
+	if err == nil && h[hBoot] != bootID() && !s.inUse() {
+		err = s.adoptAfterReboot()
+	}
+	if err != nil {
+		_ = s.Close()
+		return nil, err
 	}
 	return s, nil
 }
@@ -76,10 +91,8 @@ func (f *fileStore) open(how access, opts Options) (h header, err error) {
 	if err != nil {
 		return h, err
 	}
-	if how == asWorker {
-		if err := f.requireAllPages(h); err != nil {
-			return h, err
-		}
+	if how == asWorker && f.info.Size() < h.size() {
+		return h, fmt.Errorf("%w from %d bytes to %d", errTruncated, h.size(), f.info.Size())
 	}
 	if how != asReader {
 		var again os.FileInfo
@@ -97,17 +110,6 @@ func (f *fileStore) open(how access, opts Options) (h header, err error) {
 	}
 	f.mapping = m
 	return h, f.blank(pageEnd(f.info.Size()), f.size)
-}
-
-// requireAllPages makes sure that no write of a worker can fault.
-func (f *fileStore) requireAllPages(h header) error {
-	if f.info.Size() < h.size() {
-		return fmt.Errorf("%w from %d bytes to %d", errTruncated, h.size(), f.info.Size())
-	}
-	if f.memory() < h.pagedBytes() { // a sparse copy
-		return reserve(f.file, 0, h.pagedBytes())
-	}
-	return nil
 }
 
 func openRegular(path string, how access) (*os.File, os.FileInfo, error) {

@@ -101,9 +101,11 @@ func TestModeAndSize(t *testing.T) {
 	}
 }
 
-func smallTmpfs(t *testing.T) string {
+func smallTmpfs(t *testing.T) string { return tmpfsOf(t, "1536k") }
+
+func tmpfsOf(t *testing.T, size string) string {
 	dir := t.TempDir()
-	err := unix.Mount("tmpfs", dir, "tmpfs", 0, "size=1536k")
+	err := unix.Mount("tmpfs", dir, "tmpfs", 0, "size="+size)
 	proctest.RequireAbility(t, "mount a tmpfs", err)
 	t.Cleanup(func() { _ = unix.Unmount(dir, unix.MNT_DETACH) })
 	return dir

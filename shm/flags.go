@@ -24,10 +24,8 @@ func (s *Segment) JoinAsOperator() error {
 	if err := s.requireAccess(asSweeper); err != nil {
 		return err
 	}
-	if paged := int64(s.pagedEnd()) * wordSize; s.store.memory() < paged { // a sparse copy
-		if err := s.store.reserve(0, paged); err != nil {
-			return err
-		}
+	if err := s.requirePages(s.pagedBytes()); err != nil {
+		return err
 	}
 	s.access = asWorker
 	return s.join(flagJoining | flagOperator)

@@ -92,7 +92,7 @@ type list struct {
 
 func (f *freer) chainList(b bucketID) list {
 	return list{
-		func() link { return link(f.bucket(b).Load()) },
+		func() link { return f.chainLink(b) },
 		func(old, next link) bool { return f.bucket(b).CompareAndSwap(uint64(old), uint64(next)) },
 	}
 }

@@ -43,7 +43,8 @@ func (l layout) nextPagedEnd(end offset, size int64) offset {
 	return min(end+growthWords, l.roomEnd(size))
 }
 
-func (s *Segment) pagedEnd() offset { return s.layout.pagedEnd(s.words[hPaged].Load()) }
+func (s *Segment) pagedEnd() offset  { return s.layout.pagedEnd(s.words[hPaged].Load()) }
+func (s *Segment) pagedBytes() int64 { return int64(s.pagedEnd()) * wordSize }
 
 // usedEnd returns an offset past every block.
 func (s *Segment) usedEnd() offset {
@@ -60,7 +61,7 @@ func (s *Segment) readable(sp span) bool {
 		return false
 	}
 	last := sp.end() - 1
-	return last < s.pagedEnd() || s.bitmap(last/64).Load()>>(last%64)&1 != 0
+	return last < s.pagedEnd() || s.tableWord(s.layout.bitmap.first+last/64)>>(last%64)&1 != 0
 }
 
 // grow gives more of the heap pages. seenEnd is how far it had them when the caller
@@ -75,11 +76,10 @@ func (s *Segment) grow(seenEnd offset) bool {
 	if failed := s.growthFailure.Load(); failed != nil && time.Since(failed.at) < growthPause {
 		return false
 	}
-	if err := s.store.reserve(int64(end)*wordSize, int64(next)*wordSize); err != nil {
-		s.growthFailure.Store(&growthFailure{err, time.Now()})
+	// The tables come first, so that only a file without holes has as much memory as hPaged says.
+	if s.noteGrowth(s.fillHoles()) != nil || s.noteGrowth(s.reserveWords(span{end, next - end})) != nil {
 		return false
 	}
-	s.growthFailure.Store(nil)
 	// A death here leaves pages that the next step of growth reserves again.
 	failpoint.Here("grow/before-mark")
 	s.words[hPaged].CompareAndSwap(word, uint64(next))
@@ -89,6 +89,16 @@ func (s *Segment) grow(seenEnd offset) bool {
 type growthFailure struct {
 	err error
 	at  time.Time
+}
+
+// noteGrowth keeps the outcome of a try to take more memory, and returns it.
+func (s *Segment) noteGrowth(err error) error {
+	if err == nil {
+		s.growthFailure.Store(nil)
+	} else {
+		s.growthFailure.Store(&growthFailure{err, time.Now()})
+	}
+	return err
 }
 
 // GrowthFailure returns why this attachment's last try to take more memory failed, or nil.

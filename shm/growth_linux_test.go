@@ -52,7 +52,7 @@ func TestMemoryIsTakenAsItIsUsed(t *testing.T) {
 	s := openAt(t, pathInMemory(t), Options{})
 	sweep(s)
 	expect.Empty(t, check(s).Faults)
-	expect.AtMost(t, s.Usage().Memory, 12*mebibyte)
+	expect.AtMost(t, s.Usage().Memory, 2*mebibyte)
 	expect.Equal(t, s.Usage().Size, DefaultSize)
 	expect.Equal(t, s.Usage().MaxSize, 4*DefaultSize)
 
@@ -90,10 +90,10 @@ func TestTheCeilingIsClampedToTheFileSystem(t *testing.T) {
 		volume        volume
 		size, ceiling int64
 	}{
-		{volume{1024 * mebibyte, 1024 * mebibyte}, 32, 128},
-		{volume{64 * mebibyte, 60 * mebibyte}, 32, 60},
-		{volume{64 * mebibyte, 10 * mebibyte}, 32, 32},
-		{volume{16 * mebibyte, 16 * mebibyte}, 16, 16},
+		{volume{total: 1024 * mebibyte, available: 1024 * mebibyte}, 32, 128},
+		{volume{total: 64 * mebibyte, available: 60 * mebibyte}, 32, 60},
+		{volume{total: 64 * mebibyte, available: 10 * mebibyte}, 32, 32},
+		{volume{total: 16 * mebibyte, available: 16 * mebibyte}, 16, 16},
 	} {
 		h := must(planFile(Options{}, c.volume, 0))
 		expect.Equal(t, int64(h[hRoom]), c.size*mebibyte)

@@ -28,7 +28,7 @@ func (h header) bytes() (b []byte) {
 	return b
 }
 
-// pagedBytes returns how much of the file, from its start, must have pages.
+// pagedBytes returns how much of the file, from its start, must have pages, but for marked holes.
 func (h header) pagedBytes() int64 { return int64(layoutOf(h.size()).pagedEnd(h[hPaged])) * wordSize }
 
 func (h header) size() int64      { return int64(h[hSize]) }

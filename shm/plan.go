@@ -23,7 +23,10 @@ func (o Options) sizes() (size, ceiling int64, err error) {
 }
 
 // A volume is the room in a file system, in bytes.
-type volume struct{ total, available int64 }
+type volume struct {
+	total, available int64
+	inMemory         bool // it is a tmpfs
+}
 
 // planFile returns the header of a new file in a file system with so much room.
 func planFile(opts Options, v volume, boot uint64) (header, error) {

@@ -33,7 +33,7 @@ func (s *Segment) BucketBatches() iter.Seq[BucketBatch] {
 			for b := batch.First; b < batch.End; b++ {
 				// No branch on the link, which the processor could not predict.
 				used[count] = b
-				count += int(min(link(s.bucket(bucketID(b)).Load()).head(), 1))
+				count += int(min(s.chainLink(bucketID(b)).head(), 1))
 			}
 			batch.Used = used[:count]
 			s.prefetchChains(batch.Used)
@@ -47,7 +47,7 @@ func (s *Segment) BucketBatches() iter.Seq[BucketBatch] {
 func (s *Segment) prefetchChains(buckets []uint32) {
 	members := make([]offset, 0, batchBuckets)
 	for _, b := range buckets {
-		members = s.prefetchMember(members, link(s.bucket(bucketID(b)).Load()).head(), prefetchedWords)
+		members = s.prefetchMember(members, s.chainLink(bucketID(b)).head(), prefetchedWords)
 	}
 	s.prefetchOnward(members, prefetchedDepth-1, prefetchedWords)
 }

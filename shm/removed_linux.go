@@ -24,7 +24,14 @@ func (s *Segment) BlocksSuccessor() bool {
 	}
 	v := volumeOf(f.file)
 	next, err := planFile(Options{Size: s.size(), MaxSize: s.ceiling()}, v, 0)
-	return err == nil && next.pagedBytes() > v.available
+	if err != nil {
+		return false
+	}
+	needed := next.pagedBytes()
+	for _, hole := range planHoles(next, v) {
+		needed -= int64(hole.length) * pageBytes
+	}
+	return needed > v.available
 }
 
 // Empty gives back all the pages of a file that BlocksSuccessor, whoever maps it. The file

@@ -135,6 +135,9 @@ func (s *Segment) count(c change, keys, deletes uint64) uint64 {
 // forgotten it. The next change may be there before Counts includes it.
 func (s *Segment) Changed(n uint64) (bucket uint32, ok bool) {
 	c, ok := s.change(n)
+	if ok && s.inHole(s.bucketAt(c.bucket())) {
+		s.noticeWhole(s.pagedBytes())
+	}
 	return uint32(c.bucket()), ok
 }
 

@@ -44,6 +44,7 @@ type Segment struct {
 	closed        atomic.Bool
 	growthFailure atomic.Pointer[growthFailure]
 	truncated     atomic.Bool // part of the file is gone, and reads as zeros
+	whole         atomic.Bool // the tables were seen to have no holes
 
 	allocMu  sync.Mutex           // held from allocating a block until it is linked
 	spare    span                 // a block that lost the race to be linked, and is still pending; under allocMu

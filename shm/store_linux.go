@@ -110,9 +110,9 @@ func (f *fileStore) available() int64 { return volumeOf(f.file).available }
 func volumeOf(f *os.File) volume {
 	var st unix.Statfs_t
 	if unix.Fstatfs(int(f.Fd()), &st) != nil || st.Blocks == 0 {
-		return volume{MaxSize, MaxSize}
+		return volume{MaxSize, MaxSize, st.Type == unix.TMPFS_MAGIC}
 	}
-	return volume{int64(st.Blocks) * st.Frsize, int64(st.Bavail) * st.Frsize}
+	return volume{int64(st.Blocks) * st.Frsize, int64(st.Bavail) * st.Frsize, st.Type == unix.TMPFS_MAGIC}
 }
 
 func (f *fileStore) freeze() (store, []atomic.Uint64, error) {

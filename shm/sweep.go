@@ -54,6 +54,9 @@ func (p *Pass) Walk(visit func(Record)) (damaged int, err error) {
 	// and until it has linked the block. So a block in the snapshot is found in
 	// one of the two later steps, or it is a leak.
 	p.leaked = f.snapshotBitmap()
+	if f.noticeWhole(f.pagedBytes()) { // after the snapshot, so that no block in it hides behind a void mark
+		f.unmarkHoles()
+	}
 	p.damaged = 0
 	failpoint.Here("sweep/before-notes")
 	f.eachPendingAlloc(p.account)
@@ -79,7 +82,7 @@ func (p *Pass) Walk(visit func(Record)) (damaged int, err error) {
 func (s *Segment) snapshotBitmap() []uint64 {
 	snapshot := make([]uint64, s.layout.bitmap.length)
 	for i := range snapshot {
-		snapshot[i] = s.bitmap(offset(i)).Load()
+		snapshot[i] = s.tableWord(s.layout.bitmap.first + offset(i))
 	}
 	clearBits(snapshot, span{0, s.layout.heap.first})
 	return snapshot
@@ -121,10 +124,10 @@ func (p *Pass) sweepChain(b bucketID, visit func(Record)) error {
 		}
 	}
 	p.bucket = b
-	if f.predecessorDied {
+	if f.predecessorDied && !f.inHole(f.bucketAt(b)) {
 		f.chainList(b).raiseVersion()
 	}
-	if link(f.bucket(b).Load()).head() == 0 {
+	if f.chainLink(b).head() == 0 {
 		return nil
 	}
 	if err := f.load(b); err != nil {

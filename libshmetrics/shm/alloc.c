@@ -47,7 +47,7 @@ static int64_t used_bytes(const struct segment *s, offset from, offset to)
 	offset word;
 	uint64_t mask;
 	while (next_mask(&rest, &word, &mask))
-		words += __builtin_popcountll(load(seg_bitmap(s, word)) & mask);
+		words += __builtin_popcountll(load(seg_table_word(s, s->layout.bitmap.first + word)) & mask);
 	return words * WORD_SIZE;
 }
 

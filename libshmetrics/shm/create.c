@@ -27,14 +27,15 @@ static int lock_folder(const char *path)
 static error_code format(int fd, const struct options *o, shmetrics_error *error)
 {
 	struct header h;
-	if (plan_file(o, volume_of(fd), &h, error))
+	struct volume v = volume_of(fd);
+	if (plan_file(o, v, &h, error))
 		return ERR_OTHER;
 	if (ftruncate(fd, (off_t)h.words[H_SIZE]) != 0)
 		return fail_errno(error, "truncate");
-	int64_t paged = header_paged_bytes(&h);
-	int cause = reserve(fd, 0, paged);
+	int cause = give_first_pages(fd, &h, v);
 	if (cause != 0) {
-		fail_errno(error, "reserve %" PRId64 " bytes", paged);
+		errno = cause;
+		fail_errno(error, "reserve up to %" PRId64 " bytes", header_paged_bytes(&h));
 		return cause == ENOSPC || cause == EDQUOT ? ERR_FULL : ERR_OTHER;
 	}
 	/* Without the sync, a power cut could leave a name for a file with no header. */

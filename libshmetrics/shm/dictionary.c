@@ -32,7 +32,9 @@ static error_code link_record(struct segment *s, uint32_t bucket, uint64_t seen,
 {
 	record r = {.cells = (uint16_t)spec->cells, .detail = (uint16_t)key.len, .incarnation = new_incarnation()};
 	struct span room;
-	error_code err = seg_allocate(s, record_span(r).length, spec, &room);
+	error_code err = seg_fill_hole_at(s, seg_bucket_at(s, bucket));
+	if (!err)
+		err = seg_allocate(s, record_span(r).length, spec, &room);
 	if (err)
 		return err;
 	r.at = room.first;
@@ -43,7 +45,7 @@ static error_code link_record(struct segment *s, uint32_t bucket, uint64_t seen,
 		store_unlinked(&s->words[r.at + BLOCK_SHAPE], shape_with_next(new_shape(r.detail, r.cells), link_head(seen)));
 		/* A death here leaves the block unreachable; the sweeper frees it. */
 		FAILPOINT("insert/before-link");
-		if (compare_and_swap(seg_bucket(s, bucket), seen, link_with_head(seen, r.at))) {
+		if (compare_and_swap(&s->words[seg_bucket_at(s, bucket)], seen, link_with_head(seen, r.at))) {
 			FAILPOINT("insert/before-release");
 			seg_clear_pending_alloc(s);
 			*found = r;

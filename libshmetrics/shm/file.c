@@ -11,18 +11,6 @@
 /* O_NONBLOCK, or a FIFO at the path would hang the caller. */
 int open_existing(const char *path) { return open(path, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC); }
 
-/* Makes sure that no write of a worker can fault. */
-static error_code require_all_pages(const struct segment *s, int fd, const struct header *h, shmetrics_error *error)
-{
-	if (s->info.st_size < s->ceiling)
-		return fail(error, "segment is damaged: the file was truncated from %" PRId64 " bytes to %" PRId64, s->ceiling, (int64_t)s->info.st_size);
-	int64_t paged = header_paged_bytes(h);
-	bool sparse_copy = s->info.st_blocks * 512 < paged;
-	if (sparse_copy && reserve(fd, 0, paged) != 0)
-		return fail_errno(error, "reserve %" PRId64 " bytes", paged);
-	return ERR_NONE;
-}
-
 /* fd must never hold a lock: children inherit these mappings, which would keep it. */
 static error_code map_file(struct segment *s, int fd, const struct options *o, shmetrics_error *error)
 {
@@ -36,9 +24,13 @@ static error_code map_file(struct segment *s, int fd, const struct options *o, s
 	s->ceiling = (int64_t)h.words[H_SIZE];
 	s->layout = layout_of(s->ceiling);
 	s->hash_key = (struct hash_key){h.words[H_HASH_KEY], h.words[H_HASH_KEY + 1]};
-	if (require_all_pages(s, fd, &h, error))
+	if (s->info.st_size < s->ceiling)
+		return fail(error, "segment is damaged: the file was truncated from %" PRId64 " bytes to %" PRId64, s->ceiling, (int64_t)s->info.st_size);
+	if (seg_map(s, fd, error))
 		return ERR_OTHER;
-	return seg_map(s, fd, error);
+	int64_t paged = header_paged_bytes(&h);
+	errno = seg_require_pages(s, fd, paged);
+	return errno == 0 ? ERR_NONE : fail_errno(error, "reserve %" PRId64 " bytes", paged);
 }
 
 static error_code open_file(struct segment *s, const struct options *o, shmetrics_error *error)

@@ -133,7 +133,7 @@ size_t freer_free_dead(struct freer *f, uint32_t bucket)
 			after = r.at;
 			continue;
 		}
-		if (!unlink_record(f->seg, seg_bucket(f->seg, bucket), &after, r.at))
+		if (!unlink_record(f->seg, &f->seg->words[seg_bucket_at(f->seg, bucket)], &after, r.at))
 			break;
 		uint64_t seen;
 		(void)seg_list_extensions(f->seg, r, &f->extensions, &seen); /* those of a damaged list are left as leaks */

@@ -35,15 +35,25 @@ bool seg_readable(const struct segment *s, struct span sp)
 		return false;
 	offset last = span_end(sp) - 1;
 	/* A stored file may have blocks past H_PAGED. Then the whole file has pages. */
-	return last < seg_paged_end(s) || (load(seg_bitmap(s, last / 64)) >> last % 64 & 1) != 0;
+	return last < seg_paged_end(s) || (load(seg_table_word(s, s->layout.bitmap.first + last / 64)) >> last % 64 & 1) != 0;
 }
 
-static int reserve_words(const struct segment *s, offset from, offset to)
+void seg_note_growth(struct segment *s, int cause)
+{
+	s->growth_failure.cause = cause;
+	if (cause != 0)
+		s->growth_failure.at = steady_micros();
+}
+
+static int reserve_heap(struct segment *s, struct span words)
 {
 	int fd = seg_reopen(s);
 	if (fd < 0)
 		return errno;
-	int cause = reserve(fd, (int64_t)from * WORD_SIZE, (int64_t)to * WORD_SIZE);
+	/* The tables come first, so that only a file without holes has as much memory as H_PAGED says. */
+	int cause = seg_fill_holes(s, fd);
+	if (cause == 0)
+		cause = reserve_words(fd, words);
 	close(fd);
 	return cause;
 }
@@ -58,11 +68,9 @@ bool seg_grow(struct segment *s, offset seen_end)
 		return end != seen_end;
 	if (s->growth_failure.cause != 0 && steady_micros() - s->growth_failure.at < GROWTH_PAUSE)
 		return false;
-	s->growth_failure.cause = reserve_words(s, end, next);
-	if (s->growth_failure.cause != 0) {
-		s->growth_failure.at = steady_micros();
+	seg_note_growth(s, reserve_heap(s, (struct span){end, next - end}));
+	if (s->growth_failure.cause != 0)
 		return false;
-	}
 	/* A death here leaves pages that the next step of growth reserves again. */
 	FAILPOINT("grow/before-mark");
 	compare_and_swap(&s->words[H_PAGED], word, next);

@@ -110,13 +110,41 @@ uint64_t seg_key_start(const struct segment *s, record r);
 bool seg_has_key(const struct segment *s, record r, text key);
 error_code seg_read(const struct segment *s, struct block b, size_t from, uint64_t *cells, size_t count);
 
+/* holes.c. A result of type int is an errno, or 0. */
+
+struct header;
+struct volume { int64_t total, available; bool in_memory; };
+
+/* The word must have its page, as those for the marks and for the heap's pages do. */
+static inline uint64_t *seg_bitmap(const struct segment *s, offset i) { return &s->words[s->layout.bitmap.first + i]; }
+
+static inline bool seg_in_hole(const struct segment *s, offset word)
+{
+	offset page = word / PAGE_WORDS;
+	return (load(seg_bitmap(s, page / 64)) >> page % 64 & 1) != 0;
+}
+
+extern const uint64_t word_of_hole;
+/* Returns where to load a word of the buckets or the bitmap, which may lie in a hole. */
+static inline const uint64_t *seg_table_word(const struct segment *s, offset word) { return seg_in_hole(s, word) ? &word_of_hole : &s->words[word]; }
+
+int reserve_words(int fd, struct span words);
+/* Reserves a new file's pages, and marks its holes. */
+int give_first_pages(int fd, const struct header *h, struct volume v);
+/* Makes a word of the tables writable. It gives ERR_FULL if the file system is. */
+error_code seg_fill_hole_at(struct segment *s, offset word);
+int seg_fill_holes(struct segment *s, int fd);
+/* Makes sure that no write of a worker can fault. A sparse copy has holes with no marks. */
+int seg_require_pages(struct segment *s, int fd, int64_t paged_bytes);
+
 /* chain.c */
 
 struct cycle_guard { offset mark; uint32_t steps; };
 /* Returns false once a list has led back into itself. */
 bool cycle_guard_visit(struct cycle_guard *g, offset at);
 
-static inline uint64_t *seg_bucket(const struct segment *s, uint32_t bucket) { return &s->words[s->layout.buckets.first + bucket]; }
+static inline offset seg_bucket_at(const struct segment *s, uint32_t bucket) { return s->layout.buckets.first + bucket; }
+static inline const uint64_t *seg_bucket(const struct segment *s, uint32_t bucket) { return seg_table_word(s, seg_bucket_at(s, bucket)); }
 uint32_t seg_bucket_of(const struct segment *s, text key);
 /* The answer means nothing unless the record's memory was not freed meanwhile. */
 uint32_t seg_bucket_of_record(const struct segment *s, record r);
@@ -196,7 +224,6 @@ uint64_t seg_log_deletion(struct segment *s, uint32_t bucket);
 
 /* alloc.c */
 
-static inline uint64_t *seg_bitmap(const struct segment *s, offset i) { return &s->words[s->layout.bitmap.first + i]; }
 /* Takes the part of a span that lies in one word of the bitmap. It returns false once the span is empty. */
 bool next_mask(struct span *rest, offset *word, uint64_t *mask);
 
@@ -258,14 +285,14 @@ uint64_t boot_id(void);
 
 /* growth.c, size.c and plan.c */
 
-struct volume { int64_t total, available; };
-
 offset layout_paged_end(const struct layout *l, uint64_t word);
 offset layout_room_end(const struct layout *l, int64_t size);
 offset next_paged_end(const struct layout *l, offset end, int64_t size);
 static inline offset seg_paged_end(const struct segment *s) { return layout_paged_end(&s->layout, load(&s->words[H_PAGED])); }
 int64_t seg_size(const struct segment *s);
 bool seg_readable(const struct segment *s, struct span sp);
+/* Keeps the outcome of a try to take more memory: an errno, or 0. */
+void seg_note_growth(struct segment *s, int cause);
 bool seg_grow(struct segment *s, offset seen_end);
 void seg_raise_size(struct segment *s, int64_t size);
 /* Returns the size that the file system has room for at the moment. */
@@ -279,6 +306,8 @@ static inline int64_t helper_version_lock(uint64_t version) { return (1 << 19) +
 
 /* Opens the segment's file again, or returns -1 if that cannot be done any more. */
 int seg_reopen(const struct segment *s);
+/* Gives a word its page, or returns false where a write would be SIGBUS. It needs no descriptor. */
+bool make_writable(uint64_t *word);
 /* Returns 1 with the lock, 0 if another has it, and -1 with errno. */
 int try_lock(int fd, int64_t lock);
 /* Ends a descriptor's locks and closes it. */

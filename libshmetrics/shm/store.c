@@ -63,10 +63,13 @@ int reserve(int fd, int64_t from, int64_t to)
 /* A file system that states no size has plenty. */
 struct volume volume_of(int fd)
 {
-	struct statfs info;
-	if (fstatfs(fd, &info) != 0 || info.f_blocks == 0)
-		return (struct volume){MAX_SIZE, MAX_SIZE};
-	return (struct volume){(int64_t)info.f_blocks * (int64_t)info.f_frsize, (int64_t)info.f_bavail * (int64_t)info.f_frsize};
+	const long tmpfs = 0x01021994; /* TMPFS_MAGIC */
+	struct statfs info = {0};
+	bool has_size = fstatfs(fd, &info) == 0 && info.f_blocks != 0;
+	bool in_memory = (long)info.f_type == tmpfs;
+	if (!has_size)
+		return (struct volume){MAX_SIZE, MAX_SIZE, in_memory};
+	return (struct volume){(int64_t)info.f_blocks * (int64_t)info.f_frsize, (int64_t)info.f_bavail * (int64_t)info.f_frsize, in_memory};
 }
 
 /* Reports whether the file has been removed, resized or overwritten since it was opened. */
@@ -85,6 +88,14 @@ static bool would_fault(const uint64_t *word)
 {
 	const int wait = 128; /* FUTEX_WAIT_PRIVATE */
 	return syscall(SYS_futex, word, wait, 1, &(struct timespec){0}) != 0 && errno == EFAULT;
+}
+
+/* Has the kernel add zero to the word atomically, and wake nobody. */
+bool make_writable(uint64_t *word)
+{
+	const int wake_and_operate = 133; /* FUTEX_WAKE_OP_PRIVATE */
+	const int add_zero = 1 << 28; /* FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0) */
+	return syscall(SYS_futex, word, wake_and_operate, 0, NULL, word, add_zero) >= 0;
 }
 
 bool seg_truncated(const struct segment *s)

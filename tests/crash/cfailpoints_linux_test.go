@@ -23,7 +23,7 @@ const (
 	writeVictimInC = "exemplar c_total victim 1 of victim; add t_total victim 1; add g victim 1; add live victim 1; add h victim 1"
 )
 
-// A cStep is a step of a worker in C. In its commands, PATH is the segment's.
+// A cStep is a step of a worker in C. In its commands, PATH is the segment's, and TMPFS an empty folder in memory.
 type cStep struct {
 	prepare string
 	// between runs in the test, after prepare.
@@ -42,6 +42,7 @@ var cSteps = map[string]cStep{
 	"restart": {prepare: "open path=PATH.own; declare g gauge k; set g a 1; declare sum gauge k mode=7; set sum a 1; close",
 		act: "open path=PATH.own clear=3 run=1"},
 	"grow": {prepare: "open path=PATH size=1048576", act: "flood c_total 40 8000"},
+	"hole": {prepare: "open path=TMPFS/segment; declare c_total counter k", act: "flood c_total 5 4"},
 	"move": {prepare: "open path=PATH.own; " + declareInC + "; " + writeVictimInC + "; set g set 1; add g level -1", act: "keepup",
 		between: func(t *testing.T, path string) {
 			expect.NoError(t, os.Remove(path+".own"))
@@ -71,7 +72,9 @@ var cSteps = map[string]cStep{
 }
 
 func (s cStep) start(t *testing.T, path string) (w *ctest.Worker, act string) {
-	withPath := strings.NewReplacer("PATH", ctest.List(path))
+	tmpfs := metrics.Must(os.MkdirTemp("/dev/shm", "shmetrics-test"))
+	t.Cleanup(func() { _ = os.RemoveAll(tmpfs) })
+	withPath := strings.NewReplacer("PATH", ctest.List(path), "TMPFS", tmpfs)
 	w = ctest.Start(t)
 	w.Do("open path=%s; %s", ctest.List(path), declareInC)
 	if s.prepare != "" {

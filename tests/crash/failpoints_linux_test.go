@@ -158,6 +158,16 @@ var steps = map[string]step{
 			w.counter.WithLabelValues(fmt.Sprintf("%08000d", i)).Inc()
 		}
 	}},
+	"hole": {prepare: func(w *world) {
+		// A large file of its own on a tmpfs. It loses its name at once, since this actor may be killed.
+		folder := metrics.Must(os.MkdirTemp("/dev/shm", "shmetrics-test"))
+		w.counter = counters(open(filepath.Join(folder, "segment"), 0), metrics.CounterOpts{Name: "c_total"})
+		metrics.Must(0, os.RemoveAll(folder))
+	}, act: func(w *world) {
+		for i := range 5 {
+			w.counter.WithLabelValues(strconv.Itoa(i)).Inc()
+		}
+	}},
 	"order": {act: func(w *world) {
 		metrics.Must(w.reg.NewCounterVec(metrics.CounterOpts{Name: "two_total"}, []string{"k", "other"}))
 	}},
