@@ -226,7 +226,10 @@ INLINE int set_gauge(struct bound *b, double value)
 	struct cells c;
 	bool written = borrow(b, GAUGE_SET, &c) && !GET(b->handle->holding->has_steps) && cells_load(&c, 0) != WITHDRAWN &&
 		write_cell(&c, 0, replace, value, &lost);
-	return written && is_kept(b, &c) ? SHMETRICS_OK : update_locked(b, GAUGE_SET, value, NULL);
+	if (!written || !is_kept(b, &c))
+		return update_locked(b, GAUGE_SET, value, NULL);
+	PUT(b->handle->holding->base, float_bits(value));
+	return SHMETRICS_OK;
 }
 
 /* Returns false, having changed nothing, if the step needs the lock. */

@@ -34,6 +34,7 @@ static error_code set(struct series *s, double value)
 	/* The write does not count if the record expired while this writer was paused. */
 	if (err || !seg_touch(segment_of(s->family), s->record))
 		return err ? err : ERR_GONE;
+	store(&s->holding->base, float_bits(value));
 	if (s->holding->has_steps) {
 		holding_note_set(s->holding, value);
 	} else {

@@ -9,36 +9,12 @@ struct source {
 	const struct segment *seg;
 	record record;
 	bool has_steps; /* the worker has added to it, and not only set it */
-	double net;     /* of the worker's steps */
+	bool has_written;
+	double base; /* the value that the worker set last */
+	double net;  /* of the worker's steps since */
 };
 
 static uint64_t lineage(const struct segment *s) { return hash_sum(s->hash_key, text_of("")); }
-
-/*
- * A worker that joins the same file again, or a copy, finds its lasting share there under its old id.
- * This withdraws that share. It returns false if a total of dead workers has the value already.
- */
-static bool take_back_lasting_share(struct series *s, struct source from)
-{
-	struct segment *seg = segment_of(s->family);
-	uint64_t old_id = from.seg->self_id;
-	if (lineage(from.seg) != lineage(seg) || seg_worker_alive(seg, old_id) || enter_record(s) != ACCEPTED)
-		return true;
-	struct stored_shares all = shares_of(seg, s->record);
-	bool is_folded = false;
-	for (size_t i = 0; i < all.len; i++) {
-		const struct stored_share *share = &all.items[i];
-		if (share->e.tag == old_id && share_lasts(share) && share->replaces == 0) {
-			/* A death after this loses the share, as one during any move does. */
-			withdraw_stored_share(seg, share);
-			is_folded = false;
-			break;
-		}
-		is_folded |= share_lasts(share) && share->replaces != 0 && MAX(share->e.tag, share->replaces) >= old_id;
-	}
-	free(all.items);
-	return !is_folded || s->family->gauge->named_mode != SHMETRICS_SUM;
-}
 
 static void carry_live_share(struct series *s, struct source from)
 {
@@ -46,18 +22,25 @@ static void carry_live_share(struct series *s, struct source from)
 	struct extension share;
 	uint64_t seen;
 	uint64_t cell;
+	uint64_t time = 1; /* before every real one */
 	if (seg_find_extension(from.seg, from.record, KIND_SHARE, from.seg->self_id, &share, &seen) || seg_read(from.seg, share.block, 0, &cell, 1))
-		cell = from.seg->lost_locks && from.has_steps ? float_bits(from.net) : WITHDRAWN; /* a sweeper took the worker for dead */
-	if (cell == WITHDRAWN || !take_back_lasting_share(s, from))
+		cell = WITHDRAWN;
+	else if (share.block.cells == TIMED_SHARE_CELLS)
+		time = family_cell(from.seg, share.block, CELL_SHARE_TIME);
+	if (cell == WITHDRAWN && from.seg->lost_locks && from.has_written)
+		cell = float_bits(from.base + from.net); /* others took the worker for dead */
+	if (cell == WITHDRAWN)
 		return;
+	if (lineage(from.seg) == lineage(segment_of(f)))
+		take_back_lasting_share(s, from.seg, float_from_bits(cell));
 	if (s == f->overflow) {
 		f->gauge->overflowed.unwritten += float_from_bits(cell);
 		flush_overflowed_steps(f);
 	} else {
 		(void)write_gauge(s, (struct gauge_update){float_from_bits(cell), !from.has_steps, true});
 	}
-	if (share.block.cells == TIMED_SHARE_CELLS && series_current(s))
-		set_share_time(s, family_cell(from.seg, share.block, CELL_SHARE_TIME));
+	if (f->gauge->named_mode == SHMETRICS_LIVE_MOST_RECENT && series_current(s))
+		set_share_time(s, time);
 }
 
 /* Finds or adds the extension that holds the value last carried from one file. */
@@ -236,7 +219,7 @@ static struct source *list_written(struct family *f, const struct segment *old, 
 			holding_lose(h);
 			continue;
 		}
-		written[(*count)++] = (struct source){old, h->record, h->has_steps, h->has_lost ? h->kept : float_from_bits(load(&h->net))};
+		written[(*count)++] = (struct source){old, h->record, h->has_steps, h->has_written, float_from_bits(load(&h->base)), h->has_lost ? h->kept : float_from_bits(load(&h->net))};
 		h->is_moving = true;
 		h->attachment = 0; /* it has lost nothing */
 	}

@@ -12,14 +12,15 @@ error_code extend_gauge(struct series *s, uint8_t kind, uint64_t tag, const uint
 	return err || fits ? err : ERR_CORRUPT;
 }
 
+bool has_lasting_shares(const struct family *f) { return f->gauge->named_mode >= SHMETRICS_SUM && f->gauge->named_mode <= SHMETRICS_EVERY_PROCESS; }
+
 static size_t share_length(const struct family *f, uint8_t kind)
 {
 	if (kind == KIND_DEFAULT_SHARE)
 		return DEFAULT_GAUGE_CELLS;
-	int mode = f->gauge->named_mode;
-	if (mode == SHMETRICS_LIVE_MOST_RECENT)
+	if (f->gauge->named_mode == SHMETRICS_LIVE_MOST_RECENT)
 		return TIMED_SHARE_CELLS;
-	return mode >= SHMETRICS_SUM && mode <= SHMETRICS_EVERY_PROCESS ? LASTING_SHARE_CELLS : 1;
+	return has_lasting_shares(f) ? LASTING_SHARE_CELLS : 1;
 }
 
 error_code find_share(struct series *s, uint8_t kind, uint64_t first, struct cells *cells, bool *created)
@@ -97,9 +98,11 @@ static void withdraw_lasting_shares(struct segment *seg, record r)
 	struct stored_shares all = shares_of(seg, r);
 	bool is_last = !any_live_share(seg, &all);
 	for (size_t i = 0; is_last && i < all.len; i++) {
+		if (!all.items[i].is_lasting || all.items[i].withdrawn)
+			continue;
 		/* A death here leaves the other shares on the page. */
-		if (all.items[i].is_lasting && !all.items[i].withdrawn)
-			withdraw_stored_share(seg, &all.items[i]);
+		FAILPOINT("withdraw/before-dead-share");
+		withdraw_stored_share(seg, &all.items[i]);
 	}
 	free(all.items);
 }

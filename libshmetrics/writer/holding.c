@@ -29,6 +29,7 @@ void holding_lose(struct holding *h)
 	h->attachment = 0;
 	h->kept = 0;
 	h->has_written = false;
+	store(&h->base, 0);
 	if (holding_net(h) > 0)
 		set_has_lost(h, true);
 	else if (holding_net(h) != 0)

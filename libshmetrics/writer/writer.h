@@ -189,6 +189,7 @@ void start(struct segment *s, struct identity who);
 /* What a worker remembers of its writes to one gauge series. It outlives the series' record. */
 struct holding {
 	uint64_t net;   /* a float: the worker's net steps since its last set; any thread changes it without the lock */
+	uint64_t base;  /* a float: the value of that set; likewise */
 	bool has_steps; /* the worker has added to the series, and not only set it */
 	bool has_lost;  /* a deletion may have taken some of the net steps, so steps take the lock */
 	bool is_level;  /* the worker has taken away more than it had added, and has marked the family so */
@@ -470,6 +471,9 @@ error_code set_share(struct series *s, double value, struct cells *cells);
 void set_share_time(struct series *s, uint64_t time);
 void withdraw(struct family *f, text values);
 void withdraw_stored_share(struct segment *seg, const struct stored_share *share);
+bool has_lasting_shares(const struct family *f);
+/* Ends what the worker had written under its id in old, which has the same lineage. own is that share's value. */
+void take_back_lasting_share(struct series *s, const struct segment *old, double own);
 
 /* A series' base, writable for as long as its claim stays as it is. */
 struct claimed_base {

@@ -41,6 +41,8 @@ var cSteps = map[string]cStep{
 		}},
 	"restart": {prepare: "open path=PATH.own; declare g gauge k; set g a 1; declare sum gauge k mode=7; set sum a 1; close",
 		act: "open path=PATH.own clear=3 run=1"},
+	"withdraw dead": {act: "withdraw sum a",
+		prepare: "open path=PATH.own; declare sum gauge k mode=7; set sum a 1; close; open path=PATH.own; declare sum gauge k mode=7"},
 	"grow": {prepare: "open path=PATH size=1048576", act: "flood c_total 40 8000"},
 	"hole": {prepare: "open path=TMPFS/segment; declare c_total counter k", act: "flood c_total 5 4"},
 	"move": {prepare: "open path=PATH.own; " + declareInC + "; " + writeVictimInC + "; set g set 1; add g level -1", act: "keepup",
@@ -108,7 +110,7 @@ func failpointsInC(t *testing.T) map[string]bool {
 func TestCHasNoFailpointThatGoLacks(t *testing.T) {
 	inGo := declared(t, ".go")
 	for point := range failpointsInC(t) {
-		if !inGo[point] {
+		if !inGo[point] && point != "withdraw/before-dead-share" { // only C has gauges with lasting shares
 			t.Errorf("only C has %s", point)
 		}
 	}
