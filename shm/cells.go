@@ -67,7 +67,7 @@ func (c *Cells) Load(i int) uint64 { return c.cells[i].Load() ^ c.salt }
 
 // Writable reports whether the record is alive and bears no idle mark.
 func (c *Cells) Writable() bool {
-	return c.record.word.Load() == c.record.want && c.part.word.Load() == c.part.want
+	return (c.record.word.Load()^c.record.want)|(c.part.word.Load()^c.part.want) == 0
 }
 
 // RecordLive is the cheaper half of Writable: it does not look at the record's extensions.

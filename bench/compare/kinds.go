@@ -15,7 +15,7 @@ import (
 // through a function value would cost as much as the update.
 //
 // Each of our updates is at least one compare-and-swap between two looks at the
-// record. A step of a promauto gauge is two, since the process keeps the value too.
+// record. A step of a promauto gauge adds an atomic addition, since the process keeps the value too.
 var kindRows = []row{
 	{"Counter Add, whole numbers", func(s *scope) []contender { return additions(s, sizes()) }},
 	{"Counter Add, fractions", func(s *scope) []contender { return additions(s, latencies()) }},

@@ -3,6 +3,7 @@ package writer
 import (
 	"math"
 
+	"github.com/shmetrics/shmetrics/internal/base/inline"
 	"github.com/shmetrics/shmetrics/internal/base/processor"
 	"github.com/shmetrics/shmetrics/internal/schema"
 )
@@ -13,16 +14,6 @@ import (
 // swap: that would cost a sixth more. So if the sweeper marks the series while
 // Inc is paused, the TTL runs from the mark and not from Inc's return.
 func (s *Series) Inc() { inlineFastPath(s, (*Series).tryInc, (*Series).incOnProcessor) }
-
-// inlineFastPath calls try, and otherwise if that fails. It exists to get the usual
-// increment inlined into the user's code, since a call would double its cost.
-// The compiler's inlining budget charges little for calling a parameter. It then
-// inlines that call too, once it knows which function the parameter is.
-func inlineFastPath(s *Series, try func(*Series) bool, otherwise func(*Series)) {
-	if !try(s) {
-		otherwise(s)
-	}
-}
 
 func (s *Series) tryInc() bool { return s.bound.Load().increment() }
 
@@ -66,41 +57,50 @@ func (s *Series) incSlowly() {
 
 // AddCount adds to a counter.
 func (s *Series) AddCount(step float64) {
-	inlineAttempt(s, step, (*Series).tryAdd, (*Series).finishAdd)
+	inlineFastPathWith(s, step, (*Series).tryAdd, (*Series).addSlowly)
 }
 
 // tryAdd swaps from a guess, as increment does.
-//
-//go:norace
-func (s *Series) tryAdd(step float64) (*binding, attempt) {
-	b := s.bound.Load()
-	old := b.guess
-	var sum uint64
-	if b.isFloat {
-		sum = math.Float64bits(math.Float64frombits(old) + step)
-		const floatBit = uint64(schema.WholeLimit)
-		if !(step >= 0) || b.perProcessor != nil || !b.Writable() || !b.Swap(0, old|floatBit, sum|floatBit) {
-			return b, notSwapped
-		}
-	} else {
+func (s *Series) tryAdd(step float64) bool {
+	return inline.Try(func() bool {
+		b := s.bound.Load()
+		old := b.guessed()
 		whole := int64(step)
-		sum = old + uint64(whole)
-		isWhole := float64(whole) == step && old|sum|uint64(whole) < uint64(schema.WholeLimit/2)
-		if !isWhole || b.perProcessor != nil || !b.Writable() || !b.Swap(0, old, sum) {
-			return b, notSwapped
+		var sum uint64
+		// This fails for a negative step, for a float's bits, and for a guess of zero, which stands for none.
+		if ((old-1)|uint64(whole))>>wholeGuessBits == 0 {
+			sum = old + uint64(whole)
+			// One condition with || would compile to more jumps.
+			if float64(whole) != step {
+				return false
+			}
+			if !b.Writable() {
+				return false
+			}
+			if !b.Swap(0, old, sum) {
+				return false
+			}
+		} else {
+			const floatBit = uint64(schema.WholeLimit)
+			sum = math.Float64bits(math.Float64frombits(old) + step)
+			if !b.guessesFloat() || !(step >= 0) || !b.Writable() || !b.Swap(0, old|floatBit, sum|floatBit) {
+				return false
+			}
 		}
-	}
-	b.guess = sum
-	if !b.RecordLive() {
-		return b, swapped
-	}
-	return b, done
+		b.expect(sum)
+		if !b.RecordLive() {
+			b.touch()
+		}
+		return true
+	})
 }
 
-func (s *Series) finishAdd(step float64, b *binding, got attempt) {
+// wholeGuessBits is how many bits a guess may have to be taken for a whole number.
+// Any float above 1e-307 has more. A lesser one only makes the swap fail.
+const wholeGuessBits = 53
+
+func (s *Series) addSlowly(step float64) {
 	switch {
-	case got == swapped:
-		b.touch()
 	case step == 1:
 		s.incOnProcessor()
 	case step >= 0:

@@ -179,10 +179,7 @@ func (s *Series) step(b *binding, u gaugeUpdate) error {
 	if !applied && !u.isCarried {
 		// This keeps the handle's later steps from counting as overlapped.
 		s.bound.Store(b)
-		if tried, got := s.tryStep(u.value); got != notSwapped {
-			if !s.keptStep(u.value, tried, got) {
-				return errTryAgain
-			}
+		if s.tryStep(u.value) {
 			return nil
 		}
 	}
@@ -195,7 +192,7 @@ func (s *Series) step(b *binding, u gaugeUpdate) error {
 		return errTryAgain
 	}
 	if isAlone {
-		h.note(u.value, true)
+		h.noteAlone(u.value)
 	} else if !u.isCarried {
 		h.noteLocked(u.value, part)
 	}

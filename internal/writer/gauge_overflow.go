@@ -87,7 +87,7 @@ func (f *Family) loseOverflowedSteps() {
 func (f *Family) loseSteps(key keyHash, total float64) {
 	h := f.gauge.holdings.of(key, f.worker.current.Load())
 	h.hasSteps.Store(true)
-	h.note(total, false)
+	h.note(total)
 	h.lose()
 }
 

@@ -3,6 +3,7 @@ package writer
 import (
 	"math"
 
+	"github.com/shmetrics/shmetrics/internal/base/inline"
 	"github.com/shmetrics/shmetrics/internal/schema"
 )
 
@@ -10,25 +11,22 @@ import (
 // first swap from the value that they wrote last, without loading the cell.
 
 // Set sets a gauge, or this worker's share of a live gauge.
-func (s *Series) Set(v float64) { inlineAttempt(s, v, (*Series).trySetFromGuess, (*Series).finishSet) }
-
-//go:norace
-func (s *Series) trySetFromGuess(v float64) (*binding, attempt) {
-	b := s.bound.Load()
-	if !b.maySet() || !b.Writable() || !b.Swap(0, b.guess, math.Float64bits(v)) {
-		return b, notSwapped
-	}
-	b.guess = math.Float64bits(v)
-	if !b.RecordLive() {
-		return b, swapped
-	}
-	return b, done
+func (s *Series) Set(v float64) {
+	inlineFastPathWith(s, v, (*Series).trySetFromGuess, (*Series).setSlowly)
 }
 
-func (s *Series) finishSet(v float64, b *binding, got attempt) {
-	if got == swapped && s.keptUpdate(b) {
-		return
-	}
+func (s *Series) trySetFromGuess(v float64) bool {
+	return inline.Try(func() bool {
+		b := s.bound.Load()
+		if b.maySet() && b.Writable() && b.Swap(0, b.guessed(), math.Float64bits(v)) {
+			b.expect(math.Float64bits(v))
+			return b.RecordLive() || s.keptUpdate(b)
+		}
+		return false
+	})
+}
+
+func (s *Series) setSlowly(v float64) {
 	if why := s.TrySet(v); why != schema.Accepted {
 		s.family.Refuse(why)
 	}
@@ -63,75 +61,86 @@ func (b *binding) swapValue(v float64) bool {
 // TrySwap is a Set that takes no lock, and that needs the gauge to hold old. If it
 // returns false, the gauge may or may not have been set.
 func (s *Series) TrySwap(old, next float64) bool {
-	b := s.bound.Load()
-	return b.maySet() && b.Writable() && b.Swap(0, math.Float64bits(old), math.Float64bits(next)) && b.RecordLive()
+	return inline.Try(func() bool {
+		b := s.bound.Load()
+		return b.maySet() && b.Writable() && b.Swap(0, math.Float64bits(old), math.Float64bits(next)) && b.RecordLive()
+	})
 }
 
 // AddGauge adds to a gauge.
 func (s *Series) AddGauge(step float64) {
-	inlineAttempt(s, step, (*Series).tryStep, (*Series).finishStep)
+	inlineFastPathWith(s, step, (*Series).tryStep, (*Series).stepLocked)
 }
 
-// tryStep swaps a step in, and notes it in the holding.
-//
-// A rise is noted before the look at the record, and a fall after it. So
-// whoever finds the record deleted never finds too little in the holding.
-//
-//go:norace
-func (s *Series) tryStep(step float64) (*binding, attempt) {
-	b := s.bound.Load()
-	if b.gauge < stepsCell {
-		return b, notSwapped
-	}
-	h := b.holding
-	isSwapped := false
-	if !h.overlapped.Load() {
-		old := h.alone
-		if old+step < 0 || !b.Writable() {
-			return b, notSwapped
-		}
-		if isSwapped = b.Swap(0, math.Float64bits(old), math.Float64bits(old+step)); !isSwapped {
-			h.overlapped.Store(true)
-		}
-	}
-	if !isSwapped && step < 0 && h.net()+step < 0 && !h.isLevel.Load() {
-		return b, notSwapped
-	}
-	for !isSwapped {
-		old := b.Load(0)
-		sum := math.Float64frombits(old) + step
-		if !b.Writable() || old == schema.Withdrawn || h.hasLost.Load() || sum < 0 && b.gauge == stepsDefaultShare {
-			return b, notSwapped
-		}
-		isSwapped = b.Swap(0, old, math.Float64bits(sum))
-	}
-	if step < 0 && !b.RecordLive() {
-		h.overlapped.Store(true) // alone is no longer the share's value
-		return b, swapped
-	}
-	h.note(step, !h.overlapped.Load())
-	if step < 0 || b.RecordLive() {
-		return b, done
-	}
-	return b, swappedAndNoted
-}
-
-func (s *Series) finishStep(step float64, b *binding, got attempt) {
-	if got != notSwapped && s.keptStep(step, b, got) {
-		return
-	}
+func (s *Series) stepLocked(step float64) {
 	if why := s.lockAndWrite(gaugeUpdate{value: step}); why != schema.Accepted {
 		s.family.Refuse(why)
 	}
 }
 
-// keptStep is keptUpdate for a step that has been swapped in. It leaves the step noted only if it counts.
-func (s *Series) keptStep(step float64, b *binding, got attempt) bool {
-	kept := got == done || s.keptUpdate(b)
-	if kept && got == swapped {
-		b.holding.note(step, false)
-	} else if !kept && got == swappedAndNoted {
-		b.holding.note(-step, false)
+// tryStep swaps a step in, and notes it in the holding. If it returns false, the step has not counted.
+//
+// A rise is noted before the look at the record, and a fall after it. So
+// whoever finds the record deleted never finds too little in the holding.
+func (s *Series) tryStep(step float64) bool {
+	return inline.Try(func() bool {
+		b := s.bound.Load()
+		h := b.holding
+		if b.gauge < stepsCell {
+			return false
+		}
+		if h.overlapped.Load() {
+			return s.tryStepTogether(b, step)
+		}
+		old := h.stepsAlone()
+		if old+step < 0 || !b.Writable() {
+			return false
+		}
+		if !b.Swap(0, math.Float64bits(old), math.Float64bits(old+step)) {
+			h.overlapped.Store(true)
+			return s.tryStepTogether(b, step)
+		}
+		if step < 0 && !b.RecordLive() || h.overlapped.Load() {
+			h.overlapped.Store(true) // alone is no longer the share's value
+			return s.noteTogether(b, step)
+		}
+		h.noteAlone(step)
+		return step < 0 || b.RecordLive() || s.keptRise(b, step)
+	})
+}
+
+// tryStepTogether is tryStep once the steps of goroutines have overlapped.
+func (s *Series) tryStepTogether(b *binding, step float64) bool {
+	h := b.holding
+	if step < 0 && h.net()+step < 0 && !h.isLevel.Load() {
+		return false
+	}
+	for {
+		old := b.Load(0)
+		sum := math.Float64frombits(old) + step
+		if !b.Writable() || old == schema.Withdrawn || h.hasLost.Load() || sum < 0 && b.gauge == stepsDefaultShare {
+			return false
+		}
+		if b.Swap(0, old, math.Float64bits(sum)) {
+			return s.noteTogether(b, step)
+		}
+	}
+}
+
+// noteTogether notes a step that has been swapped in, if it counts. It reports whether it does.
+func (s *Series) noteTogether(b *binding, step float64) bool {
+	if step < 0 && !b.RecordLive() && !s.keptUpdate(b) {
+		return false
+	}
+	b.holding.note(step)
+	return step < 0 || b.RecordLive() || s.keptRise(b, step)
+}
+
+// keptRise is keptUpdate for a rise that has been noted. It takes the note back if the rise does not count.
+func (s *Series) keptRise(b *binding, step float64) bool {
+	kept := s.keptUpdate(b)
+	if !kept {
+		b.holding.note(-step)
 	}
 	return kept
 }

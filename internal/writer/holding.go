@@ -40,16 +40,20 @@ type holding struct {
 }
 
 //go:norace
-func (h *holding) net() float64 { return h.alone + math.Float64frombits(h.together.Load()) }
+func (h *holding) net() float64 {
+	return h.alone + math.Float64frombits(h.together.Load())
+}
 
-// note adds to the net steps. isAlone says that the step was swapped from alone, and that overlapped was clear afterwards.
+//go:norace
+func (h *holding) stepsAlone() float64 { return h.alone }
+
+// noteAlone adds a step that was swapped from alone. overlapped must have been clear after that swap.
 //
 //go:norace
-func (h *holding) note(step float64, isAlone bool) {
-	if isAlone {
-		h.alone += step
-		return
-	}
+func (h *holding) noteAlone(step float64) { h.alone += step }
+
+// note adds to the net steps.
+func (h *holding) note(step float64) {
 	for {
 		if old := h.together.Load(); h.together.CompareAndSwap(old, math.Float64bits(math.Float64frombits(old)+step)) {
 			return
@@ -81,9 +85,9 @@ func (h *holding) forget() {
 	h.hasLost.Store(false)
 	if net := h.net(); math.IsNaN(net - net) { // an infinite step cannot be taken back
 		h.together.Store(0)
-		h.note(-h.net(), false)
+		h.note(-h.net())
 	} else {
-		h.note(-net, false)
+		h.note(-net)
 	}
 }
 
@@ -132,10 +136,10 @@ func (f *Family) markIfLevel(h *holding, step float64) {
 
 // noteLocked notes a step of which only a part has reached the series.
 func (h *holding) noteLocked(step, part float64) {
-	h.note(step, false)
+	h.note(step)
 	h.kept += part
 	if h.hasLost.Load() && (h.kept < 0 || plusWithoutRemainder(h.net(), -h.kept) <= 0) {
-		h.note(h.kept-h.net(), false)
+		h.note(h.kept - h.net())
 		h.hasLost.Store(false)
 	}
 }
@@ -144,7 +148,7 @@ func (h *holding) noteLocked(step, part float64) {
 // a series, so the second halves of lost steps may still come after that.
 func (h *holding) noteSet(value float64) {
 	if value == 0 && h.hasLost.Load() {
-		h.note(-h.kept, false)
+		h.note(-h.kept)
 		h.kept = 0
 	} else {
 		h.forget()

@@ -208,6 +208,8 @@ func (s *Series) markWritten() {
 
 // touch clears an idle mark that the sweeper set between a write's check and its
 // swap. Otherwise the series could expire just after that write had returned.
+//
+//go:noinline
 func (b *binding) touch() {
 	if b.attachment != nil {
 		b.attachment.Touch(b.record)

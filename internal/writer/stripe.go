@@ -13,6 +13,9 @@ import (
 
 // A writeTarget is where a writer puts a series' values: the record, a stripe or a share.
 type writeTarget struct {
+	// guess is what a counter's or a set gauge's cell holds, if nobody else has written it. It is a hint,
+	// like the fields at the end. It comes first, so that an increment reads one cache line of its handle.
+	guess uint64
 	shm.Cells
 	stripe uint8 // one more than the stripe's tag; zero if the target is no stripe
 	gauge  gaugeAccess
@@ -23,8 +26,16 @@ type writeTarget struct {
 	processorChanges uint8  // how often processor has changed while misses were counted
 	isFloat          bool   // the counter's cell holds a float, and guess lacks its top bit
 	since            uint32 // microseconds at which the count of misses began
-	guess            uint64 // what a counter's or a set gauge's cell holds, if nobody else has written it
 }
+
+//go:norace
+func (target *writeTarget) guessed() uint64 { return target.guess }
+
+//go:norace
+func (target *writeTarget) guessesFloat() bool { return target.isFloat }
+
+//go:norace
+func (target *writeTarget) expect(value uint64) { target.guess = value }
 
 // A series gets a stripe when one writer collides with others this often. A
 // series that is merely shared stays one cell.

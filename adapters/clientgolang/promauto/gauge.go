@@ -10,6 +10,7 @@ import (
 	dto "github.com/prometheus/client_model/go"
 
 	"github.com/shmetrics/shmetrics/adapters/clientgolang/internal/bridge"
+	"github.com/shmetrics/shmetrics/internal/base/inline"
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/internal/writer"
 )
@@ -47,13 +48,39 @@ func (g *gauge) Set(value float64) {
 }
 
 func (g *gauge) Add(step float64) {
+	if whole := int32(step); float64(whole) == step {
+		g.addWhole(whole)
+		return
+	}
+	g.addLocked(step)
+}
+
+func (g *gauge) addLocked(step float64) {
 	g.reconcileIfWaiting()
 	g.value.Load().add(step)
 }
 
+// addWhole usually takes no lock: it adds to the process's number, and then swaps the share.
+func (g *gauge) addWhole(step int32) {
+	inline.Do(func() {
+		value := g.value.Load()
+		s := value.unlocked.Load()
+		if s == nil {
+			g.addLocked(float64(step))
+			return
+		}
+		sum := value.number.whole.Add(int64(step))
+		// If the number has changed again, the swap may have come after that later step's.
+		if s.TrySwap(float64(sum-int64(step)), float64(sum)) && value.number.whole.Load() == sum {
+			return
+		}
+		value.finishStep()
+	})
+}
+
 func (g *gauge) Sub(step float64)  { g.Add(-step) }
-func (g *gauge) Inc()              { g.Add(1) }
-func (g *gauge) Dec()              { g.Add(-1) }
+func (g *gauge) Inc()              { g.addWhole(1) }
+func (g *gauge) Dec()              { g.addWhole(-1) }
 func (g *gauge) SetToCurrentTime() { g.Set(float64(time.Now().UnixNano()) / 1e9) }
 
 // Write gives this worker's value, or the one that all share.
@@ -74,30 +101,16 @@ type gaugeValue struct {
 	series      *writer.Series // nil before Attach and after deletion
 	destination *destination
 
-	// unlocked is series while steps need no lock. Such a step swaps number, and then the share.
+	// unlocked is series while the number is whole, and whole steps need no lock.
 	unlocked atomic.Pointer[writer.Series]
 
-	number     atomicFloat
+	number     steppedNumber
 	lastSet    float64 // what Set was last given
 	wasSet     bool
 	wasUpdated bool // by Set or by Add
 
 	// idle is about how long there has been no update. restore counts it, so that updates read no clock.
 	idle time.Duration
-}
-
-type atomicFloat struct{ bits atomic.Uint64 }
-
-func (f *atomicFloat) load() float64       { return math.Float64frombits(f.bits.Load()) }
-func (f *atomicFloat) store(value float64) { f.bits.Store(math.Float64bits(value)) }
-
-func (f *atomicFloat) add(step float64) (old float64) {
-	for {
-		old = f.load()
-		if f.bits.CompareAndSwap(math.Float64bits(old), math.Float64bits(old+step)) {
-			return old
-		}
-	}
 }
 
 func (g *gaugeValue) isShared() bool { return g.series != nil && !g.destination.isLiveGauge() }
@@ -144,23 +157,20 @@ func (g *gaugeValue) set(value float64) {
 }
 
 func (g *gaugeValue) add(step float64) {
-	s := g.unlocked.Load()
-	if s != nil {
-		old := g.number.add(step)
-		// If number has changed again, the swap may have come after that later step's.
-		if s.TrySwap(old, old+step) && g.number.load() == old+step {
-			return
-		}
-	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if s == nil {
-		g.number.add(step)
-	}
+	g.number.add(step)
 	if g.isShared() {
 		g.series.AddGauge(step)
 		return
 	}
+	g.updated()
+}
+
+// finishStep writes the share after a step that has reached only number.
+func (g *gaugeValue) finishStep() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	g.updated()
 }
 
@@ -170,9 +180,12 @@ func (g *gaugeValue) updated() {
 	if g.series == nil {
 		return
 	}
-	if why := g.writeShare(); why != schema.Accepted {
+	switch why := g.writeShare(); {
+	case why != schema.Accepted:
 		g.destination.Refuse(why)
-	} else if g.unlocked.Load() == nil {
+	case !g.number.isWhole():
+		g.unlocked.Store(nil)
+	case g.unlocked.Load() == nil:
 		g.unlocked.Store(g.series)
 	}
 }

@@ -4,10 +4,10 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
+	"unique"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -90,6 +90,7 @@ type childBase struct {
 	vec    *vec
 	front  *front
 	values []string
+	copies []unique.Handle[string] // the same values; these keep them shared with later children
 	// waiting means that the child's next update must call reconcile first, which binds or drops it.
 	waiting atomic.Bool
 
@@ -185,14 +186,15 @@ func (v *vec) attach(d *destination) {
 func (v *vec) newChild(f *front, values []string) prometheus.Metric {
 	// The MetricVec keeps this very slice. Fiber and fasthttp overwrite the bytes
 	// of their strings, and without copies the MetricVec would not find the child again.
-	// The copies lie side by side, which spares each lookup a cache miss or two.
-	joined := strings.Clone(strings.Join(values, ""))
+	// Children share the copies of equal values, which spares each lookup a cache miss.
+	copies := make([]unique.Handle[string], len(values))
 	for i, value := range values {
-		values[i] = joined[:len(value)]
-		joined = joined[len(value):]
+		copies[i] = unique.Make(value)
+		values[i] = copies[i].Value()
 	}
 	f.made++
 	c := v.childOfType(f, values)
+	c.base().copies = copies
 	d := v.destination.Load()
 	if d == nil {
 		return c
