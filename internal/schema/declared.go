@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"iter"
+	"math"
 	"math/bits"
 	"time"
 
@@ -141,6 +142,37 @@ func OutdatedDeclared(seg *shm.Segment, exts []shm.Extension, alive func(shm.Wor
 		return outdated[1:]
 	}
 	return outdated
+}
+
+// LowestDeclared is the lowest MaxSeries that any worker of a family has declared, alive or not.
+// It spares most new series the walk that AtMaxSeries makes.
+type LowestDeclared struct {
+	unchanged shm.Cells // writable while the family has the same extensions
+	maxSeries int
+}
+
+// ReadLowestDeclared is for a worker.
+func ReadLowestDeclared(seg *shm.Segment, family shm.Record) *LowestDeclared {
+	l := &LowestDeclared{unchanged: seg.CellsUntilExtended(family), maxSeries: math.MaxInt}
+	for d := range allDeclared(seg, family) {
+		if d.maxSeries() > 0 {
+			l.maxSeries = min(l.maxSeries, d.maxSeries())
+		}
+	}
+	return l
+}
+
+// MayBeReached is true for a family of so many series whenever AtMaxSeries is.
+// known is false if l is nil or out of date.
+func (l *LowestDeclared) MayBeReached(series int) (reached, known bool) {
+	if l == nil {
+		return true, false
+	}
+	latest := int(int32(l.unchanged.Load(CellMaxSeries)))
+	if !l.unchanged.Writable() {
+		return true, false
+	}
+	return series >= l.maxSeries || latest > 0 && series >= latest, true
 }
 
 // AtMaxSeries reports whether a family with so many series has reached a live worker's

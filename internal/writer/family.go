@@ -41,6 +41,7 @@ type familyRecord struct {
 	record shm.Record
 	cells  shm.Cells
 	limit  atomic.Pointer[schema.LimitRef]
+	lowest atomic.Pointer[schema.LowestDeclared]
 	help   shm.Extension // the latest when the settings were last written
 	// helpPending means that the help found no room, so that the old one stays for now.
 	helpPending bool

@@ -20,7 +20,10 @@ func (s *Series) Observe(v float64) {
 	}
 	b := s.bound.Load()
 	target := b.current()
-	countCell := schema.CellFirstBucket + f.buckets.of(v)
+	countCell := schema.CellFirstBucket
+	if f.Type != schema.Summary {
+		countCell += f.buckets.of(v)
+	}
 	count := target.Load(countCell)
 	sum := target.Load(schema.CellSum)
 	if !target.Writable() || !target.Swap(countCell, count, count+1) {

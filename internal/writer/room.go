@@ -26,7 +26,11 @@ func (f *Family) atLimit(p *familyRecord, series int) bool {
 	if limit := ref.Value(p.Segment); limit.HasMaxSeries {
 		return limit.MaxSeries != 0 && series >= limit.MaxSeries
 	}
-	return schema.AtMaxSeries(p.Segment, p.record, series)
+	mayBeReached, known := p.lowest.Load().MayBeReached(series)
+	if !known {
+		p.lowest.Store(schema.ReadLowestDeclared(p.Segment, p.record))
+	}
+	return mayBeReached && schema.AtMaxSeries(p.Segment, p.record, series)
 }
 
 // countNewSeries counts one more series, unless the family is at its limit.

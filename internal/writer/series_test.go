@@ -97,7 +97,7 @@ func TestANativeHistogramsMemoryIsBounded(t *testing.T) {
 			values = append(values, v)
 		}
 	}
-	for limit, most := range map[int]int{160: 22 << 10, 1024: 55 << 10} { // as docs/metrics.md states
+	for limit, most := range map[int]int{160: 22 << 10, 1024: 55 << 10} { // as metrics.HistogramOpts states
 		s := only(t, attach(t, ""), d, schema.Settings{MaxBuckets: limit})
 		for _, v := range values {
 			s.Observe(v)
