@@ -38,12 +38,21 @@ func WithLua(t testing.TB, folder, http string) Config {
 // Like a plain copy of the files, it leaves the helper without its execute bit.
 func Install(t testing.TB) string {
 	t.Helper()
+	return install(t, "nginx", "NGINX_OUT")
+}
+
+// install copies the files that a target of make puts in the folder that a variable names.
+func install(t testing.TB, target, variable string) string {
+	t.Helper()
 	proctest.Require(t, "gcc")
-	built := proctest.Make(t, "nginx", "NGINX_OUT="+proctest.Out, "GOFLAGS=-buildvcs=false "+os.Getenv("GOFLAGS"))
+	built := proctest.Make(t, target, variable+"="+proctest.Out, "GOFLAGS=-buildvcs=false "+os.Getenv("GOFLAGS"))
 	folder := tempDir(t, "", 0o755)
 	entries, err := os.ReadDir(built)
 	must(t, err)
 	for _, entry := range entries {
+		if entry.IsDir() {
+			continue
+		}
 		content, err := os.ReadFile(filepath.Join(built, entry.Name()))
 		must(t, err)
 		WriteFile(t, filepath.Join(folder, entry.Name()), content)

@@ -22,6 +22,8 @@ const workers = 2
 type Config struct {
 	Main string // directives of the main context
 	HTTP string // the inside of the http block
+	// Events is the inside of the events block.
+	Events string
 
 	Prefix  string   // the folder of nginx.conf; a new one if empty
 	Wrapper []string // a command that runs nginx
@@ -46,7 +48,7 @@ wait`
 func Launch(t testing.TB, config Config) *Server {
 	t.Helper()
 	s := &Server{t: t, dir: cmp.Or(config.Prefix, t.TempDir())}
-	words := slices.Concat(config.Wrapper, []string{proctest.Require(t, "nginx"), "-e", "stderr", "-p", s.dir, "-c", "nginx.conf"})
+	words := slices.Concat(config.Wrapper, s.command())
 	if config.Daemon {
 		words = slices.Concat([]string{"sh", "-c", superviseDaemon, s.dir}, words)
 	}
@@ -61,6 +63,20 @@ func Launch(t testing.TB, config Config) *Server {
 		}
 	})
 	return s
+}
+
+func (s *Server) command() []string {
+	return []string{proctest.Require(s.t, "nginx"), "-e", "stderr", "-p", s.dir, "-c", "nginx.conf"}
+}
+
+// Run runs nginx to its end with arguments such as -t, and returns what it prints.
+func Run(t testing.TB, config Config, args ...string) (string, error) {
+	t.Helper()
+	s := &Server{t: t, dir: cmp.Or(config.Prefix, t.TempDir())}
+	s.configure(config)
+	words := append(s.command(), args...)
+	output, err := exec.Command(words[0], words[1:]...).CombinedOutput()
+	return string(output), err
 }
 
 // Start is Launch, and waits until nginx listens and has forked its workers.
@@ -79,8 +95,8 @@ func (s *Server) configure(config Config) {
 	if !config.Daemon {
 		config.Main += "\ndaemon off;"
 	}
-	text := fmt.Sprintf("%s\n worker_processes %d; pid pid; error_log stderr notice; events {}\nhttp { access_log off; %s\n%s\n}\n",
-		config.Main, workers, &tempPaths, config.HTTP)
+	text := fmt.Sprintf("%s\n worker_processes %d; pid pid; error_log stderr notice; events { %s }\nhttp { access_log off; %s\n%s\n}\n",
+		config.Main, workers, config.Events, &tempPaths, config.HTTP)
 	must(s.t, os.WriteFile(filepath.Join(s.dir, "nginx.conf"), []byte(text), 0o600))
 }
 
@@ -112,8 +128,32 @@ func (s *Server) Reload(config Config) {
 	s.t.Helper()
 	old := s.Workers()
 	s.configure(config)
-	s.Signal(syscall.SIGHUP)
+	must(s.t, syscall.Kill(s.Master(), syscall.SIGHUP))
 	s.awaitReplacement(old)
+}
+
+// Upgrade replaces the master of a Daemon as a binary upgrade does, and waits until the old one has gone.
+func (s *Server) Upgrade() {
+	s.t.Helper()
+	oldMaster, old := s.Master(), s.Workers()
+	must(s.t, syscall.Kill(oldMaster, syscall.SIGUSR2))
+	s.await(func() bool { return len(s.Workers()) == 2*workers })
+	must(s.t, syscall.Kill(oldMaster, syscall.SIGQUIT))
+	s.awaitReplacement(old)
+	s.await(func() bool {
+		_, err := os.Stat(filepath.Join(s.dir, "pid.oldbin"))
+		return err != nil
+	})
+}
+
+func (s *Server) await(done func() bool) {
+	s.t.Helper()
+	proctest.Eventually(s.t, func() error {
+		if !done() {
+			return fmt.Errorf("the upgrade has not got on; the workers are %v", s.Workers())
+		}
+		return nil
+	})
 }
 
 // KillWorkers sends each worker SIGKILL, and waits until the master has replaced them.

@@ -1,0 +1,2 @@
+// Package nginxmodule tests the native module inside real nginx.
+package nginxmodule
