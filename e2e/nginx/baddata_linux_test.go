@@ -28,7 +28,7 @@ const abuse = `
 				update(metric, 1, labels)
 				metric:del(labels)
 			end
-			for _, value in ipairs{"", "-", "0.1, 0.2", {}, true, ngx.null} do
+			for _, value in ipairs{"", "1,5", "0.1, x", {}, true, ngx.null} do
 				update(metric, value, {"ok", "ok"})
 				update(metric, value, {"never", "made"})
 			end
@@ -108,14 +108,14 @@ func TestRefusalsAreLoggedAsTextAndThrottled(t *testing.T) {
 	s := start(t, declaring(`c = prometheus:counter("c", "", {"host", "status"})`))
 	s.run(0, `
 		for _ = 1, 100 do
-			c:inc("-", {"a\n[emerg] \27[2J\"", 200})
+			c:inc("?", {"a\n[emerg] \27[2J\"", 200})
 			c:inc(1, {"only"})
 			c:inc(1, {("x"):rep(9000), 200})
 		end`)
 
 	s.expectLog(`refused an update \(labels_too_long\): value 1, labels \{"x{100}"\.\.\. \(9000 bytes\), 200\}.*request: "GET /run`)
 	s.expectLog("refused an update")
-	expect.Contains(t, s.Log(), `c{host, status} refused an update (bad_value): value "-", labels {"a\x0A[emerg] \x1B[2J\x22", 200}`)
+	expect.Contains(t, s.Log(), `c{host, status} refused an update (bad_value): value "?", labels {"a\x0A[emerg] \x1B[2J\x22", 200}`)
 	expect.Contains(t, s.Log(), `(wrong_labels): value 1, labels {"only"}`)
 	expect.Equal(t, strings.Count(s.Log(), "refused an update"), 3)
 	s.page().want(300, errorMetric)

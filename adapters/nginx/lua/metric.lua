@@ -6,6 +6,7 @@ local compile = require("method")
 local host = require("host")
 local keys_of = require("labels")
 local library = require("library")
+local list = require("list")
 local local_storage = require("local_storage")
 local log = require("log")
 local perform = require("attach").perform
@@ -59,8 +60,14 @@ local function do_nothing() end
 local function slow_path(metric, method, given, labels)
   local keys = keys_of(labels, metric.label_count)
   local value = tonumber(given or method.default)
+  local is_list = false
+  if not value then
+    value, is_list = list.sum(given)
+  end
   if not keys then
     return perform(refuse, metric, C.SHMETRICS_WRONG_LABELS, given, labels)
+  elseif is_list and not value then
+    return
   elseif not value or not is_acceptable(metric.typ, value) then
     return perform(refuse, metric, C.SHMETRICS_BAD_VALUE, given, labels)
   elseif method.is_set and metric._options.ends_with_worker and host.in_master() then
