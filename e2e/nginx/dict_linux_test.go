@@ -32,7 +32,20 @@ func TestLargerDictionaryAppliesAtAReload(t *testing.T) {
 	p := s.page()
 	p.wantCount(10001, "c")
 	p.want(0, errorMetric)
-	expect.Equal(t, s.capacity(), 2<<20)
+	p.want(2<<20, "shmetrics_segment_size_bytes")
+}
+
+func TestWorkersKeepTheCapacityThatTheMasterGave(t *testing.T) {
+	s := start(t, site{
+		main:       "env SHMETRICS_SIZE=100m;",
+		init:       `prometheus = require("prometheus").init("m", {segment = "SEGMENT"}) in_master = prometheus.dict:capacity()`,
+		initWorker: `prometheus:init_worker()`,
+	})
+
+	expect.Equal(t, s.capacity(), s.number("in_master"))
+	free := s.number("prometheus.dict:free_space()")
+	expect.Less(t, free, s.capacity())
+	expect.Greater(t, free, s.capacity()*9/10)
 }
 
 func TestDictionarySpeaksOfTheSegment(t *testing.T) {

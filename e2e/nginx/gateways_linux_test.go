@@ -2,6 +2,7 @@ package nginx
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -11,9 +12,9 @@ import (
 	"github.com/shmetrics/shmetrics/exporter"
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/nginxtest"
-	"github.com/shmetrics/shmetrics/internal/testutil/pagetest"
 	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
+	"github.com/shmetrics/shmetrics/shm"
 )
 
 const segmentFromVariable = "env SHMETRICS_SEGMENT=SEGMENT;"
@@ -22,52 +23,6 @@ func (s *server) installStub(name string) {
 	stub, err := os.ReadFile(filepath.Join("testdata", name))
 	expect.NoError(s.t, err)
 	nginxtest.WriteFile(s.t, filepath.Join(s.folder, name), stub)
-}
-
-var apisix = site{
-	main:       segmentFromVariable,
-	http:       "lua_shared_dict prometheus-metrics 1m; lua_shared_dict prometheus-cache 1m;",
-	initWorker: `require("apisix").init_worker()`,
-	server:     `location = /cached { content_by_lua_block { require("apisix").serve() } }`,
-}
-
-func TestAPISIXsFirstPageIsWhole(t *testing.T) {
-	s := prepare(t)
-	s.installStub("apisix.lua")
-	s.start(apisix)
-
-	p := parse(t, s.get("/cached"))
-	p.want(1, "apisix_node_info", "hostname", "host")
-	p.want(0, "apisix_"+errorMetric)
-	p.want(2, "shmetrics_workers")
-}
-
-// fillSegmentsFolder puts the segment on a file system with no room.
-func (s *server) fillSegmentsFolder() {
-	folder := filepath.Dir(s.segment)
-	err := syscall.Mount("tmpfs", folder, "tmpfs", 0, "size=4k,mode=1777")
-	proctest.RequireAbility(s.t, "mount a tmpfs", err)
-	s.t.Cleanup(func() { expect.NoError(s.t, syscall.Unmount(folder, syscall.MNT_DETACH)) })
-}
-
-func wantFailedScrape(t *testing.T, body string) {
-	t.Helper()
-	expect.Contains(t, body, "shmetrics_segment_up 0\n")
-	if _, err := pagetest.Parse([]byte(body)); err == nil {
-		t.Errorf("a scraper would accept %q", body)
-	}
-}
-
-func TestAPISIXsPageFailsWithNoRoom(t *testing.T) {
-	s := prepare(t)
-	s.fillSegmentsFolder()
-	s.installStub("apisix.lua")
-	s.start(apisix)
-
-	wantFailedScrape(t, s.get("/cached"))
-	s.expectLog("no worker has created the segment")
-	s.expectLog("shmetrics: open segment " + s.segment)
-	expect.Equal(t, s.run(1, `ngx.print(ngx.shared["prometheus-metrics"]:free_space())`), "0")
 }
 
 var kong = site{
@@ -81,7 +36,9 @@ func (s *server) streamSegment() string {
 	return filepath.Join(filepath.Dir(s.segment), "stream_segment")
 }
 
-func startKong(t *testing.T) *server {
+func startKong(t *testing.T) *server { return prepareKong(t).start(kong) }
+
+func prepareKong(t *testing.T) *server {
 	s := prepare(t)
 	plugin := filepath.Join(s.folder, "kong/plugins/prometheus")
 	expect.NoError(t, os.MkdirAll(plugin, 0o755))
@@ -95,7 +52,64 @@ func startKong(t *testing.T) *server {
 	}
 	s.installStub("kong.lua")
 	t.Cleanup(func() { nginxtest.StopHelper(t, s.streamSegment(), syscall.SIGTERM) })
-	return s.start(kong)
+	return s
+}
+
+// inTimer returns a site that runs some Lua as resty does, and then logs "script ended".
+func inTimer(lua string) site {
+	return site{
+		main:       segmentFromVariable,
+		initWorker: `if ngx.worker.id() == 0 then ngx.timer.at(0, function() ` + lua + ` ngx.log(ngx.NOTICE, "script ended") end) end`,
+	}
+}
+
+func TestKongsCommandLineCreatesNothing(t *testing.T) {
+	s := prepareKong(t)
+	s.installStub("kong_cli.lua")
+
+	s.start(inTimer(`require("kong_cli")()`))
+	s.WaitLog("script ended")
+
+	files, err := filepath.Glob(filepath.Dir(s.segment) + "/*")
+	expect.NoError(t, err)
+	expect.Empty(t, files) // a helper needs the segment
+}
+
+func TestAScriptInATimerCounts(t *testing.T) {
+	s := start(t, inTimer(`require("prometheus").init("m"):counter("runs"):inc()`))
+	s.WaitLog("script ended")
+
+	testseg.Export(t, s.segment).Want(1, "runs")
+}
+
+func TestKongsUsedMemoryIsTheSegmentsShare(t *testing.T) {
+	for _, size := range []string{"256k", "8m"} {
+		t.Run(size, func(t *testing.T) {
+			c := kong
+			c.main += "env SHMETRICS_SIZE=" + size + ";"
+			s := prepareKong(t).start(c)
+			s.run(0, `for i = 1, 1000 do kong.http.bandwidth:inc(1, {i, "consumer"}) end`)
+			wantShare := func() {
+				t.Helper()
+				p := testseg.Export(t, s.segment).Page()
+				want := 1 - p.Sum("shmetrics_segment_free_bytes")/p.Sum("shmetrics_segment_size_bytes")
+				got := float64(s.number("kong.used_memory()")) / (1 << 20)
+				expect.Less(t, math.Abs(got-want), 0.01)
+				expect.Equal(t, s.number("ngx.shared.prometheus_metrics:capacity()"), 1<<20)
+				expect.Equal(t, s.number("kong.used_in_master"), 0)
+			}
+			wantShare()
+
+			seg, err := shm.OpenSweeper(s.segment)
+			expect.NoError(t, err)
+			defer seg.Close()
+			expect.NoError(t, seg.RaiseSize(seg.Capacity().MaxSize))
+			wantShare()
+
+			s.reload(kong)
+			wantShare()
+		})
+	}
 }
 
 func TestKongsSubsystemsKeepApart(t *testing.T) {
@@ -164,7 +178,7 @@ func TestVariablesApplyWhereInitGivesNothing(t *testing.T) {
 	})
 	info, _ := s.stat()
 	expect.Equal(t, info.Mode(), 0o660)
-	expect.Equal(t, s.capacity(), 3<<20)
+	s.page().want(3<<20, "shmetrics_segment_size_bytes")
 }
 
 func TestBadVariableIsNamedOnThePage(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/nginxtest"
 	"github.com/shmetrics/shmetrics/internal/testutil/pagetest"
 	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
@@ -208,6 +209,14 @@ func (p page) wantCount(want int, name string) {
 	p.t.Helper()
 	if got := p.Count(name); got != want {
 		p.t.Errorf("%s has %d samples, want %d: %.500s", name, got, want, fmt.Sprint(p.Samples(name)))
+	}
+}
+
+func wantFailedScrape(t *testing.T, body string) {
+	t.Helper()
+	expect.Contains(t, body, "shmetrics_segment_up 0\n")
+	if _, err := pagetest.Parse([]byte(body)); err == nil {
+		t.Errorf("a scraper would accept %q", body)
 	}
 }
 

@@ -1,6 +1,7 @@
 -- What a configuration calls.
 
 local C = require("ffi").C
+local apisix = require("apisix")
 local attach = require("attach")
 local declare = require("declare")
 local dict = require("dict")
@@ -26,6 +27,7 @@ local DEFAULT_BUCKETS = {
 ---@field _names table<string, string> each name on the page, with its metric's
 ---@field _deferred Deferred
 ---@field _errors Metric
+---@field _cache_bytes number? the longest page that APISIX can cache; nil in another host
 ---@field _dropped integer updates that were dropped for want of a segment
 local Prometheus = { LOCAL_STORAGE = true, _start_timer = timer.add }
 Prometheus.__index = Prometheus
@@ -38,7 +40,7 @@ Prometheus.__index = Prometheus
 function Prometheus.init(name, options_or_prefix)
   name = name or "prometheus_metrics"
   local shared = ngx.shared[name]
-  local settings = settings_of(name, options_or_prefix, dict.declared_size(shared))
+  local settings = settings_of(name, options_or_prefix, shared and shared:capacity())
   local self = setmetatable({
     initialized = true,
     dict_name = name,
@@ -52,6 +54,7 @@ function Prometheus.init(name, options_or_prefix)
     _dropped = 0,
   }, Prometheus)
   self.dict = dict.adopt(self, shared)
+  apisix.adopt_cache(self)
   self._errors = self:counter(settings.error_metric_name, segment.ERROR_HELP)
   attach.ensure(self)
   return self
@@ -124,7 +127,7 @@ end
 function Prometheus:metric_data(write)
   write = write or host.is_kong and ngx.print
   if not write then
-    return page.lines(self) -- alone: callers pass all the results on to ngx.print or table.concat
+    return apisix.page_lines(self) -- alone: callers pass all the results on to ngx.print or table.concat
   elseif write == ngx.print then
     page.print(self)
   else

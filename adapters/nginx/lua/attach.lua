@@ -76,6 +76,9 @@ function attach.ensure(prometheus)
     return true
   elseif host.in_master() then
     return nil, "the master process has no metrics"
+  elseif prometheus._settings.is_mocked then
+    -- A file of this user's, or of the mock's size, would be in the way of the real workers.
+    return nil, "a process with mock dictionaries has no metrics"
   elseif not is_due(prometheus) then
     return nil, prometheus._problem
   end

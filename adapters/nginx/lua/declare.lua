@@ -1,6 +1,7 @@
 -- Checks a metric's definition. The library does too, but the master has to answer without it.
 
 local C = require("ffi").C
+local apisix = require("apisix")
 local attach = require("attach")
 local log = require("log")
 local Metric = require("metric")
@@ -159,6 +160,9 @@ local function checked_definition(prometheus, given)
     quantiles = checked_quantiles(given.quantiles or {}),
     _options = options,
   }
+  if options.max_series == 0 then
+    options.max_series = apisix.default_max_series(prometheus, definition)
+  end
   claim_names(prometheus._names, given.typ, name)
   return definition
 end

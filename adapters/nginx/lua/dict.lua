@@ -6,19 +6,9 @@ local attach = require("attach")
 local host = require("host")
 local library = require("library")
 
+local DEFAULT_SIZE = 32 * 2 ^ 20
+
 local dict = {}
-
--- Returns the methods that the dictionary had before any init.
-local function own_methods(shared)
-  shared._own_methods = shared._own_methods or { capacity = shared.capacity, flush_all = shared.flush_all }
-  return shared._own_methods
-end
-
----@param shared table? a lua_shared_dict
----@return integer? bytes
-function dict.declared_size(shared)
-  return shared and own_methods(shared).capacity(shared)
-end
 
 local function usage_of(prometheus)
   if not attach.ensure(prometheus) then
@@ -38,29 +28,43 @@ local function remove_all_series(prometheus)
   end
 end
 
+-- Kong reads each capacity once, in the master and before any init, and subtracts free_space from it.
+-- The master cannot know the segment's size, which may also change. So a capacity that it may have read stays.
+local function fixed_capacity(shared, settings)
+  if shared then
+    return shared:capacity()
+  elseif host.in_master() then
+    return settings.size > 0 and settings.size or DEFAULT_SIZE
+  end
+end
+
 ---@param prometheus Prometheus
 ---@param shared table? a lua_shared_dict
 ---@return table the dictionary, or else a table with only the three methods
 function dict.adopt(prometheus, shared)
   local adopted = shared or {}
-  local flush_dictionary = shared and own_methods(shared).flush_all
-  local settings = prometheus._settings
-  local planned_size = settings.size > 0 and settings.size or settings.dict_size
+  local capacity = fixed_capacity(shared, prometheus._settings)
+  adopted._own_flush_all = adopted._own_flush_all or adopted.flush_all
 
   function adopted.capacity()
-    local usage = usage_of(prometheus)
-    return usage and tonumber(usage.size) or planned_size
+    local usage = not capacity and usage_of(prometheus)
+    return capacity or usage and tonumber(usage.size) or 0
   end
 
-  -- A worker with no segment has no room at all, which is what alerts should see.
+  -- Gives the same share of the capacity as is free in the segment.
   function adopted.free_space()
     local usage = usage_of(prometheus)
-    return usage and tonumber(usage.available) or host.in_master() and planned_size or 0
+    if not usage then
+      -- A worker with no segment has no room at all, which is what alerts should see.
+      return host.in_master() and capacity or 0
+    end
+    local scale = capacity and capacity / tonumber(usage.size) or 1
+    return math.floor(tonumber(usage.available) * scale)
   end
 
   function adopted.flush_all()
-    if flush_dictionary then
-      flush_dictionary(shared)
+    if shared then
+      shared:_own_flush_all()
     end
     remove_all_series(prometheus)
   end

@@ -16,10 +16,17 @@ local host = {
 local YIELDING_PHASES = {
   server_rewrite = true, rewrite = true, access = true, preread = true, content = true, timer = true,
 }
+local RESPONDING_PHASES = { server_rewrite = true, rewrite = true, access = true, content = true }
 
 ---@return boolean
 function host.in_master()
   return ngx.get_phase() == "init"
+end
+
+---Says whether the caller may print a response.
+---@return boolean
+function host.is_responding()
+  return ngx.config.subsystem == "http" and RESPONDING_PHASES[ngx.get_phase()] ~= nil
 end
 
 -- nginx's coroutine module has no isyieldable. Of the C functions, only pcall and xpcall let a yield pass.

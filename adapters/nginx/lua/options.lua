@@ -94,6 +94,7 @@ end
 ---@field group string
 ---@field clear_on_restart integer
 ---@field is_kongs_stream boolean
+---@field is_mocked boolean the dictionary is a mock, as in Kong's command line, and init names no segment
 
 ---@param name string
 ---@param options_or_prefix table|string|nil
@@ -110,12 +111,13 @@ return function(name, options_or_prefix, dict_size)
     default_segment = "/dev/shm/" .. name,
     size = option(options, "size", 0, size_of, "from 64k to 16g"),
     max_size = option(options, "max_size", 0, size_of, "from 64k to 16g"),
-    dict_size = dict_size and math.min(math.max(dict_size, MIN_SIZE), MAX_SIZE) or 0,
+    dict_size = dict_size and dict_size > 0 and math.min(math.max(dict_size, MIN_SIZE), MAX_SIZE) or 0,
     mode = option(options, "mode", 0, mode_of, 'a string from "0600" to "0777"'),
     group = option(options, "group", "", string_of, "a group's name or number"),
     clear_on_restart = option(options, "clear_on_restart", 0, clearing_of, '"gauges", "all" or "nothing"'),
     is_kongs_stream = host.is_kongs_stream(name),
   }
+  settings.is_mocked = dict_size == 0 and settings.segment == ""
   settings.lookup_bytes = LABEL_SET_BYTES * math.max(settings.lookup_max_size, DEFAULT_LOOKUP_SIZE)
   settings.error_metric = settings.prefix .. settings.error_metric_name
   if settings.error_metric_name == "" or not names.is_metric(settings.error_metric) then

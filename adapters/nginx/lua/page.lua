@@ -6,8 +6,6 @@ local host = require("host")
 local local_storage = require("local_storage")
 local refresh = require("refresh")
 
-local RESPONDING_PHASES = { server_rewrite = true, rewrite = true, access = true, content = true }
-
 local page = {}
 
 -- Each line keeps its newline.
@@ -72,29 +70,34 @@ local function render(prometheus, take)
   return problem
 end
 
-local function is_responding()
-  return ngx.config.subsystem == "http" and RESPONDING_PHASES[ngx.get_phase()]
-end
-
 -- A gateway may serve these lines with status 200. The second is no sample, and
 -- so fails the scrape. The first is for scrapers that skip what they cannot read.
 local function failure_lines(problem)
-  if is_responding() and not ngx.headers_sent then
+  if host.is_responding() and not ngx.headers_sent then
     ngx.status = ngx.HTTP_INTERNAL_SERVER_ERROR
   end
   return { "shmetrics_segment_up 0\n", "shmetrics has no page: " .. problem:gsub("%c", " ") .. "\n" }
 end
 
 ---@param prometheus Prometheus
----@return string[] lines each with its newline
-function page.lines(prometheus)
+---@param most_bytes number
+---@return string[]? lines each with its newline; nil if the page is longer
+function page.lines(prometheus, most_bytes)
   local all = {}
-  local problem = render(prometheus, by_lines(function(lines)
+  local append = by_lines(function(lines)
     for _, line in ipairs(lines) do
       all[#all + 1] = line
     end
-  end))
-  return problem and failure_lines(problem) or all
+  end)
+  local bytes = 0
+  local problem = render(prometheus, function(piece)
+    bytes = bytes + #piece
+    return bytes <= most_bytes and append(piece)
+  end)
+  if problem then
+    return failure_lines(problem)
+  end
+  return bytes <= most_bytes and all or nil
 end
 
 ---@param prometheus Prometheus

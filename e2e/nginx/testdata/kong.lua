@@ -3,6 +3,10 @@
 
 local MODULE = "kong.plugins.prometheus.prometheus"
 
+-- Kong reads each dictionary's capacity once, before it loads any plugin.
+local dictionary = ngx.shared.prometheus_metrics
+local capacity = dictionary:capacity()
+
 local function declare(subsystem, bandwidth_labels)
   package.loaded[MODULE] = nil
   local prometheus = require(MODULE).init("prometheus_metrics", "kong_")
@@ -32,6 +36,12 @@ local kong = {
   http = declare("http", { "route", "consumer" }),
   stream = declare_in_stream(),
 }
+
+function kong.used_memory()
+  return capacity - dictionary:free_space()
+end
+
+kong.used_in_master = kong.used_memory()
 
 function kong.init_worker()
   kong.http.prometheus:init_worker()
