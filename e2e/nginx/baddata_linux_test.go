@@ -28,7 +28,7 @@ const abuse = `
 				update(metric, 1, labels)
 				metric:del(labels)
 			end
-			for _, value in ipairs{"", "1,5", "0.1, x", {}, true, ngx.null} do
+			for _, value in ipairs{"x", "1,5", "0.1, x", {}, true, ngx.null} do
 				update(metric, value, {"ok", "ok"})
 				update(metric, value, {"never", "made"})
 			end

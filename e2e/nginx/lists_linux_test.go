@@ -19,7 +19,7 @@ func TestAListOfValuesCountsOnceAsItsSum(t *testing.T) {
 	for text := range sums {
 		s.run(0, fmt.Sprintf("update(%q) update(%[1]q)", text))
 	}
-	s.run(0, `update("-") update("-, -") update("- : -")`)
+	s.run(0, `update("-") update("-, -") update("- : -") update("")`)
 
 	p := s.page()
 	for text, sum := range sums {
@@ -38,11 +38,11 @@ func TestAListOfValuesCountsOnceAsItsSum(t *testing.T) {
 func TestTextThatIsNoListIsRefused(t *testing.T) {
 	s := start(t, declaring(`h = prometheus:histogram("h", "", {"k"})`))
 
-	s.run(0, `for _, text in ipairs{"1,5", "1, 2,5", "1:5", "1, x", "1, , 2", ", 1", "1, ", "--"} do h:observe(text, {text}) end`)
+	s.run(0, `for _, text in ipairs{"1,5", "1, 2,5", "1:5", "1, x", "--"} do h:observe(text, {text}) end`)
 
 	p := s.page()
 	p.wantCount(0, "h_count")
-	p.want(8, errorMetric)
+	p.want(5, errorMetric)
 	s.expectLog(`refused an update \(bad_value\): value "1,5"`)
 }
 

@@ -13,13 +13,12 @@ function list.sum(text)
     return nil, true
   end
   local sum
-  -- An upstream that made no attempt leaves a separator at the end.
-  local items = text:gsub(" : $", ""):gsub(" : ", ", ") .. ", "
-  for item in items:gmatch("(.-), ") do
+  -- Without the space, 1,5 or 12:30 is no list. nginx can leave the last item empty.
+  for item in (text .. ", "):gmatch("(.-)[,:] ") do
     local number = tonumber(item)
     if number then
       sum = (sum or 0) + number
-    elseif item ~= "-" then
+    elseif not item:find("^%s*%-?%s*$") then
       return nil, false
     end
   end
