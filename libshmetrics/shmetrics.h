@@ -104,6 +104,7 @@ typedef struct {
 	 * A run of zero means the parent process, if that has the same command line.
 	 */
 	shmetrics_text program;
+	int separate; /* gives a new registry even if the segment is open already, which is a worker with shares of its own */
 } shmetrics_config;
 
 /*
@@ -195,7 +196,7 @@ typedef struct {
 int shmetrics_register(shmetrics_registry registry, const shmetrics_definition *definition,
 	shmetrics_metric *metric, shmetrics_error *error);
 
-/* How a gauge combines what workers write. In the live modes, 1 to 5, a worker's share ends with it. */
+/* How a gauge combines what workers write. In a live mode, such as 1 to 5, a worker's share ends with it. */
 enum {
 	SHMETRICS_DEFAULT_MODE = 0, /* one value, which follows the program */
 	SHMETRICS_LIVE_SUM = 1,
@@ -211,11 +212,14 @@ enum {
 	SHMETRICS_EVERY_PROCESS = 10, /* shows up to 64 dead workers in a series */
 	/* These two are for gauges that are only set. */
 	SHMETRICS_MOST_RECENT = 11,     /* the last value, until a restart of the program that set it clears gauges */
-	SHMETRICS_LIVE_MOST_RECENT = 12 /* the last value of a live worker; each set takes a lock */
+	SHMETRICS_LIVE_MOST_RECENT = 12, /* the last value of a live worker; each set takes a lock */
+	/* Two more live modes. A series is shown only while a live worker has a share in it. */
+	SHMETRICS_LIVE_AVERAGE = 13,
+	SHMETRICS_LIVE_SUM_IF_ANY = 14
 };
 
 /* Whose spelling a histogram's le labels have, or a summary's quantile labels. Zero leaves it as it is. */
-enum { SHMETRICS_LE_NGINX_LUA = 1, SHMETRICS_LE_PYTHON = 2 };
+enum { SHMETRICS_LE_NGINX_LUA = 1, SHMETRICS_LE_PYTHON = 2, SHMETRICS_LE_JAVASCRIPT = 3 };
 
 /* What to do if another metric of this registry has the name. Zero makes that an error. */
 enum {

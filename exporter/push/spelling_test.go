@@ -29,8 +29,9 @@ var leLabel = regexp.MustCompile(`le="(.*)"`)
 func TestAFamilysSpellingHoldsInPagesAndPushes(t *testing.T) {
 	bounds := []float64{-1e6, 1e-7, 2e-7, 0.00005, 0.30000000000000004, 1.0 / 3, 1, 1e6, 1048576.5, 1e10, 1e14, 1e16}
 	for spelling, want := range map[schema.BoundSpelling]string{
-		schema.SpellAsNginxLua: "-1000000 1e-07 2e-07 5e-05 0.3 0.333333 1 1000000 1048576.5 10000000000 1e+14 1e+16 +Inf",
-		schema.SpellAsPython:   "-1000000.0 1e-07 2e-07 5e-05 0.30000000000000004 0.3333333333333333 1.0 1e+06 1.0485765e+06 1e+010 1e+014 1e+16 +Inf",
+		schema.SpellAsNginxLua:   "-1000000 1e-07 2e-07 5e-05 0.3 0.333333 1 1000000 1048576.5 10000000000 1e+14 1e+16 +Inf",
+		schema.SpellAsPython:     "-1000000.0 1e-07 2e-07 5e-05 0.30000000000000004 0.3333333333333333 1.0 1e+06 1.0485765e+06 1e+010 1e+014 1e+16 +Inf",
+		schema.SpellAsJavaScript: "-1000000 1e-7 2e-7 0.00005 0.30000000000000004 0.3333333333333333 1 1000000 1048576.5 10000000000 100000000000000 10000000000000000 +Inf",
 	} {
 		withFixture(t, func(r *fixture) {
 			metrics.Must(r.reg.NewHistogram(metrics.HistogramOpts{Name: "h", Buckets: bounds})).Observe(-2e6)

@@ -38,6 +38,8 @@ const (
 	LiveMin
 	PerWorker
 	PerProcess // as PerWorker, but labelled as in Python's prometheus_client
+	LiveAverage
+	LiveSumIfAny // as LiveSum, but a series with no share is not shown
 )
 
 // Label names that the page adds.
@@ -83,7 +85,7 @@ func (d *Definition) Validate() error {
 		return fmt.Errorf("the name is longer than %d bytes", MaxNameLen)
 	case d.Type < Counter || d.Type > Summary:
 		return fmt.Errorf("type %d is unknown", d.Type)
-	case d.Mode > PerProcess || d.Mode != Shared && d.Type != Gauge:
+	case d.Mode > LiveSumIfAny || d.Mode != Shared && d.Type != Gauge:
 		return fmt.Errorf("mode %d is unknown", d.Mode)
 	case d.Type != Histogram && (d.Native || len(d.Bounds) > 0):
 		return errors.New("only a histogram has buckets")
@@ -138,7 +140,7 @@ func (d *Definition) Describe() string {
 	text := fmt.Sprintf("%v %s{%s}", d.Type, d.Name, strings.Join(d.Labels, ","))
 	// A default gauge is stored as a Shared one, so naming that mode would mislead.
 	if d.Type == Gauge && d.Mode != Shared {
-		text += ", mode " + [...]string{LiveSum: "live sum", "live max", "live min", "per worker", "per process"}[d.Mode]
+		text += ", mode " + [...]string{LiveSum: "live sum", "live max", "live min", "per worker", "per process", "live average", "live sum if any"}[d.Mode]
 	}
 	if d.Native {
 		text += fmt.Sprintf(", native with schema %d and zero threshold %g", d.Resolution, d.ZeroThreshold)

@@ -65,6 +65,9 @@ func (v *Value) combineShares(mode Mode) {
 			v.Number = mode.Combine(v.Number, s.Number)
 		}
 	}
+	if mode == LiveAverage && len(v.Shares) > 0 {
+		v.Number /= float64(len(v.Shares))
+	}
 }
 
 // dropRepeatedLabels leaves out a dead worker's share if a live or a later worker has the same pid.
@@ -78,7 +81,7 @@ func (v *Value) dropRepeatedLabels(mode Mode) {
 	}
 }
 
-// Combine returns what two shares make in a live mode. Shares that the page shows apart are added up.
+// Combine returns what two shares make in a live mode. Shares that the page shows apart, or averages, are added up.
 func (m Mode) Combine(a, b float64) float64 {
 	switch m {
 	case LiveMax:

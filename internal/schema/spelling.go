@@ -9,4 +9,5 @@ const (
 	SpellAsClientGolang BoundSpelling = iota
 	SpellAsNginxLua                   // nginx-lua-prometheus
 	SpellAsPython                     // prometheus_client
+	SpellAsJavaScript                 // prom-client
 )

@@ -11,7 +11,7 @@ static error_code new_settings(const shmetrics_metric_config *c, struct settings
 		return fail(error, "the TTL is %g seconds, and must be from 0 to 20 years", d->ttl);
 	if (c->max_series < 0)
 		return fail(error, "max_series is %" PRId64 ", and must not be negative", c->max_series);
-	if (c->le_spelling < 0 || c->le_spelling > SHMETRICS_LE_PYTHON)
+	if (c->le_spelling < 0 || c->le_spelling > SHMETRICS_LE_JAVASCRIPT)
 		return fail(error, "le_spelling %d is unknown", c->le_spelling);
 	if (d->help.len > MAX_HELP_LEN / 3) /* repair can triple it */
 		return fail(error, "the help is longer than %d bytes", MAX_HELP_LEN / 3);
@@ -41,6 +41,10 @@ static int stored_mode(int named_mode)
 		return SHMETRICS_LIVE_MIN;
 	case SHMETRICS_EVERY_PROCESS:
 		return SHMETRICS_PER_PROCESS;
+	case SHMETRICS_LIVE_AVERAGE:
+		return LIVE_AVERAGE;
+	case SHMETRICS_LIVE_SUM_IF_ANY:
+		return LIVE_SUM_IF_ANY;
 	default:
 		return named_mode;
 	}

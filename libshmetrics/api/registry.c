@@ -177,7 +177,7 @@ static int open_registry(shmetrics_config *c, bool reconfigure, shmetrics_regist
 	if (absolute_path(c->options.path, path, error) || check_config(c, error))
 		return SHMETRICS_FAILED;
 	enter();
-	struct worker *w = open_again(path, c, reconfigure);
+	struct worker *w = c->separate ? NULL : open_again(path, c, reconfigure);
 	error_code err = w ? ERR_NONE : open_worker(path, c, &w, error);
 	leave();
 	if (err == ERR_NOT_EXIST) {

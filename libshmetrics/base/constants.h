@@ -126,6 +126,8 @@ enum search_result {
 #define KIND_WINDOW_CHUNK 21
 #define KIND_WINDOW_GAP 22
 #define LASTING_SHARE_CELLS 5
+#define LIVE_AVERAGE 6
+#define LIVE_SUM_IF_ANY 7
 #define MAX_AGE_BUCKETS 60
 #define MAX_BOUNDS 1024
 #define MAX_EXEMPLAR_RUNES 128

@@ -73,7 +73,7 @@ static error_code validate(const shmetrics_definition *d, int mode, shmetrics_er
 		return ERR_OTHER;
 	if (d->type < SHMETRICS_COUNTER || d->type > SHMETRICS_SUMMARY)
 		return fail(error, "type %d is unknown", d->type);
-	if (mode < SHARED || mode > SHMETRICS_PER_PROCESS || (mode != SHARED && d->type != SHMETRICS_GAUGE))
+	if (mode < SHARED || mode > LIVE_SUM_IF_ANY || (mode != SHARED && d->type != SHMETRICS_GAUGE))
 		return fail(error, "mode %d is unknown", mode);
 	if (d->label_count > MAX_LABELS)
 		return fail(error, "there are more than %d labels", MAX_LABELS);
@@ -131,7 +131,7 @@ bool decode_definition(struct definition *d)
 	d->label_count = 0;
 	for (text label; next_value(&rest, &label);)
 		d->label_count++;
-	return rest.len == 0 && d->type >= SHMETRICS_COUNTER && d->type <= SHMETRICS_SUMMARY && d->mode <= SHMETRICS_PER_PROCESS;
+	return rest.len == 0 && d->type >= SHMETRICS_COUNTER && d->type <= SHMETRICS_SUMMARY && d->mode <= LIVE_SUM_IF_ANY;
 }
 
 bool definition_is_native(const struct definition *d) { return d->encoded.data[2] != 0; }

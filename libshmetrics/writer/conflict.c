@@ -23,7 +23,7 @@ __attribute__((format(printf, 2, 3))) static void describe_more(struct descripti
 /* As Definition.Describe. */
 static struct description describe(const struct definition *d)
 {
-	static const char *const modes[] = {[SHMETRICS_LIVE_SUM] = "live sum", "live max", "live min", "per worker", "per process"};
+	static const char *const modes[] = {[SHMETRICS_LIVE_SUM] = "live sum", "live max", "live min", "per worker", "per process", "live average", "live sum if any"};
 	struct description out = {0};
 	describe_more(&out, "%s %.*s{", type_name(d->type), (int)d->name.len, d->name.data);
 	const char *separator = "";

@@ -37,7 +37,7 @@ static bool read_shares(const struct family *f, record r, shmetrics_value *v)
 	const struct segment *s = segment_of(f);
 	struct stored_shares all = shares_of(s, r);
 	int fd = seg_reopen(s);
-	bool any = false;
+	size_t counted = 0;
 	bool withdrawn = false;
 	uint64_t latest = 0;
 	for (size_t i = 0; i < all.len; i++) {
@@ -45,20 +45,22 @@ static bool read_shares(const struct family *f, record r, shmetrics_value *v)
 		withdrawn |= share->withdrawn;
 		if (!share_lasts(share) && (share->withdrawn || !worker_alive(fd, share->e.tag)))
 			continue;
-		if (!any || share->time > latest) {
+		if (counted == 0 || share->time > latest) {
 			v->value = share->number;
 			latest = share->time;
 		} else if (latest == 0) {
 			v->value = combine(f->definition.mode, v->value, share->number);
 		}
-		any = true;
+		counted++;
 		if (share->e.tag == s->self_id)
 			v->own = share->number;
 	}
 	if (fd >= 0)
 		close(fd);
 	free(all.items);
-	return any || (all.whole && f->definition.mode == SHMETRICS_LIVE_SUM && !withdrawn);
+	if (f->definition.mode == LIVE_AVERAGE && counted > 0)
+		v->value /= (double)counted;
+	return counted > 0 || (all.whole && f->definition.mode == SHMETRICS_LIVE_SUM && !withdrawn);
 }
 
 /* Adds a default gauge's shares to its base, and reports whether a page would show the result. */

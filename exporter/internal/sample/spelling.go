@@ -23,6 +23,8 @@ func OwnSpelling(f *schema.Family, bucket Sample) (string, bool) {
 		return nginxLuaBound(f.Bounds, bucket.Index), true
 	case schema.SpellAsPython:
 		return pythonBound(bucket.Bound), true
+	case schema.SpellAsJavaScript:
+		return javaScriptBound(bucket.Bound), true
 	}
 	return "", false
 }
@@ -66,4 +68,12 @@ func pythonBound(bound float64) string {
 		plain += ".0"
 	}
 	return plain
+}
+
+// javaScriptBound is JavaScript's String(bound).
+func javaScriptBound(bound float64) string {
+	if size := math.Abs(bound); size >= 1e21 || (size < 1e-6 && size != 0) {
+		return strings.Replace(strconv.FormatFloat(bound, 'e', -1, 64), "e-0", "e-", 1)
+	}
+	return strconv.FormatFloat(bound, 'f', -1, 64)
 }
