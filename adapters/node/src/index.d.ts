@@ -1,0 +1,11 @@
+/**
+ * Makes prom-client and `@prometheus-io/client` count into a segment that all workers share.
+ * Call it in each thread, before the first metric is made.
+ *
+ * @param segment The file, such as `/dev/shm/shop`. The default is `SHMETRICS_SEGMENT`.
+ * @throws {InstallError} If the metrics cannot be shared.
+ */
+export function install(segment?: string): void;
+
+/** Metrics cannot be shared. Going on would give a page of one worker's values. */
+export class InstallError extends Error {}

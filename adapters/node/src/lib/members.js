@@ -1,0 +1,54 @@
+'use strict';
+// The segment's list of which metrics each registry has, in any worker. So a page
+// also shows a metric that only other workers have made. The list is a gauge that
+// nobody sets, whose series no page shows.
+
+const { addon, TYPES, MODES, REPLACE } = require('./addon');
+const { log } = require('./log');
+
+/** @typedef {{registry: string, name: string, storedName: string, type: string, storedType: string}} Member */
+
+/** @type {(keyof Member)[]} */
+const FIELDS = ['registry', 'name', 'storedName', 'type', 'storedType'];
+
+/** The slots of what this thread has listed. @type {Map<string, number>} */
+const slots = new Map();
+/** @type {bigint | undefined} */
+let handle;
+
+function register() {
+  try {
+    const help = 'The metrics in each registry of a Node.js server.';
+    return addon.register({ type: TYPES.gauge, mode: MODES.max, name: 'nodejs_registry_members', help, labels: FIELDS, replace: REPLACE });
+  } catch (error) {
+    log(`A page lacks the metrics that only other workers have: ${/** @type {Error} */ (error).message}`);
+    return 0n;
+  }
+}
+
+/** @param {Member} member */
+function add(member) {
+  const values = FIELDS.map(field => member[field]);
+  const key = values.join(' ');
+  handle ??= register();
+  if (handle && !slots.has(key)) slots.set(key, addon.bind(handle, values));
+}
+
+/** @returns {Member[]} */
+function list() {
+  handle ??= register();
+  const values = handle ? addon.list(handle) : [];
+  const members = [];
+  for (let at = 0; at < values.length; at += FIELDS.length) {
+    const [registry, name, storedName, type, storedType] = values.slice(at, at + FIELDS.length);
+    members.push({ registry, name, storedName, type, storedType });
+  }
+  return members;
+}
+
+/** Lists this thread's members again, in case the file was replaced. */
+function keepUp() {
+  for (const slot of slots.values()) addon.revive(slot);
+}
+
+module.exports = { add, list, keepUp };

@@ -1,0 +1,2 @@
+/** Loading this module before the application has the effect of `install()`. */
+export {};

@@ -1,0 +1,6 @@
+'use strict';
+
+const { preload, warnIfNoClient } = require('./lib/install');
+
+preload();
+warnIfNoClient();
