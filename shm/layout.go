@@ -16,6 +16,7 @@ const (
 	formatVersion = 1
 	wordSize      = 8
 	pageBytes     = 4096
+	maxSlots      = 4096
 )
 
 // Limits of a segment's size, in bytes.
@@ -47,6 +48,7 @@ const (
 	hLastWorker = 24 // the last id given to a worker
 	hSlotsUsed  = 25 // no slot from here on was ever taken
 	hStamp      = 26 // the last number that Stamp gave
+	hOriginal   = 27 // nonzero if worker 1 joined this very file; a rebuild leaves it zero
 
 	hSweeping         = 32 // nonzero while a sweeper works, and after one died
 	hLastSweep        = 33 // Unix milliseconds
@@ -89,7 +91,7 @@ func layoutOf(size int64) layout {
 		return s
 	}
 	var l layout
-	l.slots = take(min(size/2048, 4096) * slotWords)
+	l.slots = take(min(size/2048, maxSlots) * slotWords)
 	l.ring = take(1 << bits.Len64(uint64(max(size/4096, 128))))
 	l.buckets = take(size / 128)
 	l.bitmap = take(size / wordSize / 64)

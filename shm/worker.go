@@ -42,6 +42,9 @@ func (s *Segment) Self() Worker { return s.self }
 // Predecessor returns the worker that had this attachment's slot before, or zero.
 func (s *Segment) Predecessor() WorkerID { return s.predecessor }
 
+// IsFirstInSlot reports whether no worker has had this attachment's slot before, in this file or one that it was rebuilt from.
+func (s *Segment) IsFirstInSlot() bool { return s.predecessor == 0 && s.words[hOriginal].Load() != 0 }
+
 func (s *Segment) slots() int { return int(s.layout.slots.length / slotWords) }
 
 func (s *Segment) slot(i int) []atomic.Uint64 {
@@ -82,6 +85,9 @@ func (s *Segment) occupy(w Worker, flags slotFlags) {
 		if n := used.Load(); n > uint64(w.Slot) || used.CompareAndSwap(n, uint64(w.Slot)+1) {
 			break
 		}
+	}
+	if w.ID == 1 {
+		s.words[hOriginal].Store(1) // a death before this only makes later joins slower
 	}
 	slot := s.slot(w.Slot)
 	slot[slotPendingAlloc].Store(0)

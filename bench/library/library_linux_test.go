@@ -68,9 +68,16 @@ func BenchmarkRegister(b *testing.B) {
 // beside a worker that has no families and one that has 10,000.
 func BenchmarkJoin(b *testing.B) {
 	worker := buildWorker(b)
-	// A job has no running sibling, so each of its starts is a restart.
-	for _, program := range []string{"server", "job"} {
-		b.Run(program, func(b *testing.B) {
+	cases := []struct {
+		name, program string
+		stays         bool // so that the next worker takes a slot that nobody has had
+	}{
+		{"replacing a worker", "server", false},
+		{"adding a worker", "server", true},
+		{"a job", "job", false}, // it has no running sibling, so each start is a restart
+	}
+	for _, c := range cases {
+		b.Run(c.name, func(b *testing.B) {
 			paths := map[int]string{0: testseg.Path(b), many: testseg.Path(b)}
 			for families, path := range paths {
 				_, stop := start(b, worker, path, "server", "other", families)
@@ -80,13 +87,16 @@ func BenchmarkJoin(b *testing.B) {
 			for range 21 {
 				for families, path := range paths {
 					testseg.Sweep(b, path, 0) // as an exporter does
-					micros, stop := start(b, worker, path, program, "own", 1)
-					stop()
+					micros, stop := start(b, worker, path, c.program, "own", 1)
 					joins[families] = append(joins[families], micros)
+					if c.stays {
+						b.Cleanup(stop)
+					} else {
+						stop()
+					}
 				}
 			}
 			report(b, joins[0], joins[many])
-			b.ReportMetric(joins[many][0], "first-in-slot-µs")
 		})
 	}
 }

@@ -82,12 +82,16 @@ func (m Marks) clearListed() bool {
 	return true
 }
 
-// clearBuckets returns how many families the buckets have.
+// clearBuckets returns how many families the buckets have. A slot's first
+// worker has nothing to clear, so it stops once it has counted many.
 func (m Marks) clearBuckets(first, end uint32) (families int) {
 	loop := yield.New(context.Background())
 	var chain []shm.Record
 	var key []byte
 	for bucket := first; bucket < min(end, m.seg.CatalogBuckets()); bucket++ {
+		if families >= manyFamilies && m.seg.IsFirstInSlot() {
+			break
+		}
 		chain, _ = m.seg.Chain(bucket, chain[:0]) // what stands before any damage is sound
 		for _, r := range chain {
 			if key, _ = m.seg.Key(r, key[:0]); IsFamilyKey(key) {

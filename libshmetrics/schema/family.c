@@ -1,6 +1,7 @@
 /* The catalog's records: families, their users, and operators' limits. */
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "schema.h"
 
@@ -126,24 +127,36 @@ void clear_use(struct segment *s, record family)
 	clear_declared(s, family, (struct extension){0});
 }
 
-struct family_ref {
-	const struct segment *seg;
-	record record;
-};
-
-static bool may_have_family(int slot, uint32_t flags, const void *wanted)
+struct users other_users(const struct segment *s)
 {
-	const struct family_ref *family = wanted;
-	if ((flags & FLAG_MARKS_USE) == 0)
-		return (flags & FLAG_JOINING) == 0;
-	struct extension users;
-	uint64_t seen;
-	if (seg_find_extension(family->seg, family->record, KIND_USERS, (uint64_t)slot / SLOTS_PER_EXTENSION, &users, &seen))
-		return false;
-	return (family_cell(family->seg, users.block, (size_t)slot % SLOTS_PER_EXTENSION / 64) >> slot % 64 & 1) != 0;
+	struct users users = {0};
+	int fd = seg_reopen(s);
+	for (int slot = 0; slot < seg_slots_used(s); slot++) {
+		uint32_t flags = seg_flags(s, slot);
+		if (slot == s->self_slot || !worker_alive(fd, load(&seg_slot(s, slot)[SLOT_ID])))
+			continue;
+		if ((flags & FLAG_MARKS_USE) != 0) {
+			users.live[slot / 64] |= UINT64_C(1) << slot % 64;
+			users.live_words = (size_t)slot / 64 + 1;
+		} else if ((flags & FLAG_JOINING) == 0) { /* one that is joining has no families yet */
+			users.any_is_unmarked = true;
+		}
+	}
+	if (fd >= 0)
+		close(fd);
+	return users;
 }
 
-bool others_have(const struct segment *s, record family) { return seg_any_worker(s, may_have_family, &(struct family_ref){s, family}); }
+bool users_have(const struct users *users, const struct segment *s, record family)
+{
+	for (size_t word = 0; word < users->live_words; word++) {
+		struct extension e;
+		uint64_t seen;
+		if (!seg_find_extension(s, family, KIND_USERS, word / USERS_CELLS, &e, &seen) && (family_cell(s, e.block, word % USERS_CELLS) & users->live[word]) != 0)
+			return true;
+	}
+	return users->any_is_unmarked;
+}
 
 bool limit_max_series(const struct segment *s, struct limit_ref *ref, text name, int32_t *max_series)
 {

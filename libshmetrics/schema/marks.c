@@ -20,12 +20,15 @@ static void change_marks(struct segment *s, record marks, size_t cell, uint64_t 
 	}
 }
 
-/* Returns how many families the buckets have. */
+/* Returns how many families the buckets have. A slot's first worker has nothing to clear, so it stops once it has counted many. */
 static size_t clear_buckets(struct segment *s, uint32_t first, uint32_t end)
 {
 	struct records chain = {0};
 	size_t families = 0;
+	bool is_first_in_slot = s->predecessor == 0 && load(&s->words[H_ORIGINAL]) != 0;
 	for (uint32_t bucket = first; bucket < MIN(end, catalog_buckets(&s->layout)); bucket++) {
+		if (families >= MANY_FAMILIES && is_first_in_slot)
+			break;
 		seg_live_members(s, bucket, &chain);
 		for (size_t i = 0; i < chain.len; i++) {
 			family_id id;

@@ -105,8 +105,15 @@ error_code set_user_bit(struct segment *s, struct extension users, bool used);
 error_code mark_use(struct segment *s, record family);
 void clear_use(struct segment *s, record family);
 
-/* Reports whether another live worker may have a family. */
-bool others_have(const struct segment *s, record family);
+/* The live workers at one moment, without this one; see schema.Users. */
+struct users {
+	uint64_t live[MAX_SLOTS / 64]; /* a bit for each slot whose worker marks its families */
+	size_t live_words;                  /* those after these are zero */
+	bool any_is_unmarked;
+};
+struct users other_users(const struct segment *s);
+/* Reports whether one of them may have a family. */
+bool users_have(const struct users *users, const struct segment *s, record family);
 
 /* Where one name's limit is, or that it has none. It starts as all zeros. */
 struct limit_ref {

@@ -14,7 +14,7 @@ struct layout layout_of(int64_t size)
 {
 	offset next = HEADER_WORDS;
 	struct layout l;
-	l.slots = take(&next, MIN(size / 2048, 4096) * SLOT_WORDS);
+	l.slots = take(&next, MIN(size / 2048, MAX_SLOTS) * SLOT_WORDS);
 	l.ring = take(&next, INT64_C(1) << (64 - __builtin_clzll((uint64_t)MAX(size / 4096, 128))));
 	l.buckets = take(&next, size / 128);
 	l.bitmap = take(&next, size / WORD_SIZE / 64);

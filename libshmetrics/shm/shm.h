@@ -359,6 +359,7 @@ static inline uint32_t seg_flags(const struct segment *s, int slot) { return (ui
 uint64_t seg_slots_digest(const struct segment *s);
 bool worker_alive(int fd, uint64_t id);
 /* Reports whether a slot has a live worker with one of these flags. */
+int seg_slots_used(const struct segment *s);
 bool seg_slot_alive_with(const struct segment *s, int fd, int slot, uint32_t flags);
 bool seg_worker_alive(const struct segment *s, uint64_t id);
 typedef bool worker_match(int slot, uint32_t flags, const void *wanted);

@@ -39,6 +39,8 @@ static void occupy(struct segment *s, int slot)
 		if (used > (uint64_t)slot || compare_and_swap(&s->words[H_SLOTS_USED], used, (uint64_t)slot + 1))
 			break;
 	}
+	if (s->self_id == 1)
+		store(&s->words[H_ORIGINAL], 1); /* a death before this only makes later joins slower */
 	s->self_slot = slot;
 	s->predecessor = load(&seg_slot(s, slot)[SLOT_ID]);
 	seg_clear_pending_alloc(s);
@@ -65,7 +67,7 @@ error_code seg_join(struct segment *s, int holder, shmetrics_error *error)
 	return fail(error, "segment is full: all %d worker slots are taken", slots(s));
 }
 
-static int slots_used(const struct segment *s)
+int seg_slots_used(const struct segment *s)
 {
 	uint64_t used = load(&s->words[H_SLOTS_USED]);
 	return (int)MIN(used, (uint64_t)slots(s));
@@ -74,7 +76,7 @@ static int slots_used(const struct segment *s)
 uint64_t seg_slots_digest(const struct segment *s)
 {
 	uint64_t sum = 0;
-	for (int i = 0; i < slots_used(s); i++)
+	for (int i = 0; i < seg_slots_used(s); i++)
 		sum += load(&seg_slot(s, i)[SLOT_ID]) + load(&seg_slot(s, i)[SLOT_PID]);
 	return sum;
 }
@@ -83,7 +85,7 @@ bool worker_alive(int fd, uint64_t id) { return id != 0 && locked(fd, worker_loc
 
 bool seg_slot_alive_with(const struct segment *s, int fd, int slot, uint32_t flags)
 {
-	return slot < slots_used(s) && (load(&seg_slot(s, slot)[SLOT_PID]) >> 32 & flags) != 0 && worker_alive(fd, load(&seg_slot(s, slot)[SLOT_ID]));
+	return slot < seg_slots_used(s) && (load(&seg_slot(s, slot)[SLOT_PID]) >> 32 & flags) != 0 && worker_alive(fd, load(&seg_slot(s, slot)[SLOT_ID]));
 }
 
 bool seg_worker_alive(const struct segment *s, uint64_t id)
@@ -99,7 +101,7 @@ bool seg_worker_alive(const struct segment *s, uint64_t id)
 
 bool seg_any_worker(const struct segment *s, worker_match *match, const void *wanted)
 {
-	for (int i = 0; i < slots_used(s); i++) {
+	for (int i = 0; i < seg_slots_used(s); i++) {
 		uint64_t id = load(&seg_slot(s, i)[SLOT_ID]);
 		if (id != s->self_id && match(i, seg_flags(s, i), wanted) && seg_worker_alive(s, id))
 			return true;

@@ -48,6 +48,7 @@ struct clearing {
 	struct segment *seg;
 	struct identity who;
 	int what;
+	struct users users;
 	struct cleared_family *families; /* by id */
 	size_t len, capacity;
 	uint64_t slots; /* the digest for which restart holds */
@@ -81,7 +82,7 @@ static void choose_family(void *context, record r)
 	bool may_be_whole = asked && (program == c->who.program || program == 0);
 	if (!may_be_whole && (d.type != SHMETRICS_GAUGE || (!asked && d.mode != SHARED)))
 		return;
-	bool is_used = others_have(c->seg, r);
+	bool is_used = users_have(&c->users, c->seg, r);
 	struct cleared_family *families = make_room(c->families, c->len, &c->capacity, sizeof *families);
 	if (!families)
 		return;
@@ -193,6 +194,7 @@ void clear_if_restart(struct segment *s, struct identity who, int what)
 	c.restart = load(&s->words[H_KEY_COUNT]) != 0 && is_restart(s, who); /* a new segment's buckets are spared the walk */
 	if (!c.restart)
 		return;
+	c.users = other_users(s);
 	visit_buckets(s, 0, catalog_buckets(&s->layout), choose_family, &c);
 	if (c.len > 0)
 		qsort(c.families, c.len, sizeof *c.families, compare_ids);

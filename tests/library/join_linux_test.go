@@ -87,6 +87,54 @@ func TestAJoinReadsOnlyWhatTheSlotsLastWorkerHad(t *testing.T) {
 	}
 }
 
+func TestASlotsFirstWorkerReadsFewOfManyFamilies(t *testing.T) {
+	const families = 4000
+	for name, join := range joiners {
+		t.Run(name, func(t *testing.T) {
+			testseg.StopBackground(t)
+			path := testseg.Path(t)
+			open(t, path, "program=server").Do("families %d; declare known_total counter a,b", families)
+
+			walked, _ := join(t, path, "known_total")
+
+			expect.AtMost(t, walked, families/4)
+		})
+	}
+}
+
+// A rebuild keeps the families' marks, and empties the slots.
+func TestASlotsFirstWorkerClearsTheMarksFromBeforeARebuild(t *testing.T) {
+	for name, join := range joiners {
+		t.Run(name, func(t *testing.T) {
+			testseg.StopBackground(t)
+			path := testseg.Path(t)
+			earlier := open(t, path, "program=server size=4194304")
+			earlier.Do("families %d", manyFamilies)
+			earlier.Kill()
+			old := metrics.Must(shm.OpenSweeper(path))
+			expect.NoError(t, old.Rebuild(t.Context(), shm.Options{Size: 8 << 20}, func(int, int) {}))
+			expect.NoError(t, old.Close())
+
+			join(t, path, "new_total")
+
+			expect.Equal(t, familiesInUse(t, path), 1)
+		})
+	}
+}
+
+// familiesInUse counts the tests' own families that a live worker has.
+func familiesInUse(t *testing.T, path string) (count int) {
+	seg := metrics.Must(shm.OpenReader(path))
+	defer func() { expect.NoError(t, seg.Close()) }()
+	users := schema.UsersAmong(seg, seg.Workers())
+	for _, f := range metrics.Must(schema.ReadCatalog(t.Context(), seg)).Families {
+		if !strings.HasPrefix(f.Name, "shmetrics_") && users.Have(f.Record) {
+			count++
+		}
+	}
+	return count
+}
+
 func unreadable(t *testing.T, path string) map[schema.ID]bool {
 	seg := metrics.Must(shm.OpenReader(path))
 	defer func() { expect.NoError(t, seg.Close()) }()
