@@ -90,10 +90,12 @@ func (c *client) configure(cfg config.HTTPClientConfig) (err error) {
 	}
 	c.secrets = append(c.secrets, secretsOfConfig(&cfg)...)
 	c.identifiesItself = c.identifiesItself || cfg.BasicAuth != nil || cfg.Authorization != nil || cfg.OAuth2 != nil || len(c.files.headers) > 0
-	if cfg.OAuth2 != nil {
-		c.http, err = newOAuth2Client(cfg, c.timeout, c.files)
-	} else {
-		c.http, err = config.NewClientFromConfig(cfg, clientName, config.WithSecretManager(c.files))
+	tokens := &tokenTransport{settings: cfg.OAuth2, files: c.files, checkRedirect: c.checkTokenRedirect, turn: make(chan struct{}, 1)}
+	cfg.OAuth2 = nil
+	c.http, err = config.NewClientFromConfig(cfg, clientName, config.WithSecretManager(c.files))
+	if err == nil && tokens.settings != nil {
+		tokens.next = c.http.Transport
+		c.http.Transport = tokens
 	}
 	return err
 }

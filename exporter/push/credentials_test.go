@@ -2,6 +2,9 @@ package push
 
 import (
 	"cmp"
+	"crypto/rand"
+	"crypto/rsa"
+	"crypto/x509"
 	"encoding/pem"
 	"fmt"
 	"io"
@@ -18,6 +21,7 @@ import (
 	"github.com/prometheus/common/config"
 
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
+	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 )
 
 // secretSettings are the ways to name a file with a secret. HOST stands for the receiver.
@@ -184,4 +188,74 @@ func TestACertificateSavedWithABOM(t *testing.T) {
 	expect.NoError(t, os.WriteFile(file, append([]byte("\uFEFF"), ca...), 0o600))
 
 	expect.Equal(t, post(t, server.URL, "tls_config: {ca_file: "+file+"}"), nil)
+}
+
+// tokenGrants has an oauth2 setting for each kind of grant, with URL for the token's.
+func tokenGrants(t *testing.T) []string {
+	key, err := rsa.GenerateKey(rand.Reader, 1024)
+	expect.NoError(t, err)
+	keyPEM := pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)})
+	return []string{
+		"oauth2: {client_id: me, client_secret: SECRET, token_url: 'URL'}",
+		fmt.Sprintf("oauth2: {client_id: me, grant_type: 'urn:ietf:params:oauth:grant-type:jwt-bearer', client_certificate_key: %q, token_url: 'URL'}", keyPEM),
+	}
+}
+
+func TestATokenRequestFollowsOnlyRedirectsToTheSameServer(t *testing.T) {
+	var arrived atomic.Int32
+	other := serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		arrived.Add(1)
+		w.WriteHeader(http.StatusUnauthorized)
+	})
+	host := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		switch r.URL.Path {
+		case "/elsewhere":
+			http.Redirect(w, r, "http://"+other+"/token?SECRET", http.StatusTemporaryRedirect)
+		case "/login":
+			http.Redirect(w, r, "http://"+other+"/token", http.StatusFound)
+		case "/moved":
+			http.Redirect(w, r, "/token", http.StatusTemporaryRedirect)
+		default:
+			w.Header().Set("Content-Type", "application/json")
+			fmt.Fprint(w, `{"access_token": "token", "token_type": "Bearer"}`)
+		}
+	})
+	for _, grant := range tokenGrants(t) {
+		postVia := func(path string) *failure {
+			return post(t, "http://"+host, strings.Replace(grant, "'URL'", "'http://"+host+path+"'", 1))
+		}
+
+		elsewhere := postVia("/elsewhere")
+		login := postVia("/login")
+		moved := postVia("/moved")
+
+		expect.Equal(t, arrived.Load(), 0)
+		expect.Contains(t, elsewhere.reason, "the OAuth2 server redirects to http://"+other+",")
+		wantNoSecret(t, elsewhere.reason)
+		expect.Contains(t, login.reason, "the OAuth2 server answered 302")
+		expect.Equal(t, moved, nil)
+	}
+}
+
+func TestATokenIsKeptUntilItsSecretChanges(t *testing.T) {
+	var fetched atomic.Int32
+	host := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/token" {
+			fetched.Add(1)
+			w.Header().Set("Content-Type", "application/json")
+			fmt.Fprint(w, `{"access_token": "token", "expires_in": 3600}`)
+		}
+	})
+	file := filepath.Join(t.TempDir(), "secret")
+	expect.NoError(t, os.WriteFile(file, nil, 0o600))
+	cfg := &config.HTTPClientConfig{OAuth2: &config.OAuth2{ClientID: "me", ClientSecretFile: file, TokenURL: "http://" + host + "/token"}}
+	c, err := newClient(Target{"http://" + host, cfg}, proctest.Timeout)
+	expect.NoError(t, err)
+
+	for _, secret := range []string{"first", "first", "second", "second"} {
+		expect.NoError(t, os.WriteFile(file, []byte(secret), 0o600))
+		expect.Equal(t, c.post(t.Context(), nil), nil)
+	}
+
+	expect.Equal(t, fetched.Load(), 2)
 }
