@@ -50,7 +50,7 @@ func (c *copier) logOnce(level slog.Level, message, metric string, details ...sl
 func (c *copier) copySource(from source, now *gathering) (gatherErr, copyErr error) {
 	from.mu.Lock()
 	defer from.mu.Unlock()
-	gathered, gatherErr := from.Gather()
+	gathered, gatherErr := gather(from.Gatherer)
 	if slices.ContainsFunc(gathered, func(f *dto.MetricFamily) bool { return f.GetName() == "shmetrics_segment_up" }) {
 		return errFeedback, nil
 	}
