@@ -49,7 +49,8 @@ type Options struct {
 	// all is taken at once. A private registry ignores it.
 	MaxSize int64
 	// Program names the server or job. A restart is an Open while no worker of the
-	// program is alive. Empty means the executable's base name and its arguments.
+	// program is alive. Empty means the variable SHMETRICS_PROGRAM, or else the
+	// executable's base name and its arguments.
 	Program string
 	// Run names one run of the program, within which no Open is a restart. Zero means
 	// the parent process if that has the same command line, as a prefork master does.

@@ -2,6 +2,7 @@ package writer
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"hash/fnv"
 	"os"
@@ -9,7 +10,13 @@ import (
 	"strings"
 )
 
-// programName returns the default name of a program: its executable's base name and its arguments.
+// defaultProgram names a program whose options do not. An environment file can leave spaces and quotes around a value.
+func defaultProgram() string {
+	named := strings.Trim(strings.TrimSpace(os.Getenv("SHMETRICS_PROGRAM")), `"'`)
+	return cmp.Or(named, programName(os.Args))
+}
+
+// programName returns the name that a command gives its program: the executable's base name and its arguments.
 func programName(args []string) string {
 	if len(args) == 0 {
 		return ""

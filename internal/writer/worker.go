@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -44,7 +43,7 @@ type Worker struct {
 // Options configure a Worker.
 type Options struct {
 	Create         shm.Options // what the segment was opened with, for a file that has to be made again
-	Program        string      // empty means the executable's base name and its arguments
+	Program        string      // empty means defaultProgram
 	Run            uint64      // zero means the master's, if there is one
 	ClearOnRestart Clear
 	Prefix         string // of the name of every declared metric
@@ -60,7 +59,7 @@ func NewWorker(seg *shm.Segment, opts Options) (*Worker, error) {
 		wake: make(chan struct{}, 1)}
 	w.report = newReporter(opts.Log)
 	w.report.size(seg, opts.Create)
-	w.identity = identity{schema.ProgramNamed(cmp.Or(opts.Program, programName(os.Args))), cmp.Or(opts.Run, masterRun())}
+	w.identity = identity{schema.ProgramNamed(cmp.Or(opts.Program, defaultProgram())), cmp.Or(opts.Run, masterRun())}
 	w.current.Store(newAttachment(seg))
 	w.identity.clearIfRestart(seg, opts.ClearOnRestart)
 	w.identity.start(seg)

@@ -414,3 +414,16 @@ func TestAnInfoOutlivesTheParentOfADaemon(t *testing.T) {
 	testseg.Sweep(t, path, 0)
 	testseg.Export(t, path).Want(1, "build_info", "k", "v1")
 }
+
+func TestTheEnvironmentNamesTheProgram(t *testing.T) {
+	inEveryHost(t, metrics.GaugeOpts{Name: "g"}, func(t *testing.T, s *server) {
+		s.setAndDie("shop", 3)
+		t.Setenv("SHMETRICS_PROGRAM", ` "shop"`+"\r")
+		s.start("job")
+		s.want(3, "a")
+
+		s.start("")
+
+		s.wantSeries(0)
+	})
+}
