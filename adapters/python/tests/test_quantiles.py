@@ -5,10 +5,10 @@ import math
 from datetime import timedelta
 
 import pytest
-from prometheus_client import REGISTRY
+from prometheus_client import REGISTRY, write_to_textfile
 
 from shmetrics.quantiles import Summary
-from support import in_another_process, output, python, run, shown
+from support import in_another_process, output, parse, python, run, shown
 
 
 def test_quantiles_cover_processes_that_were_killed(name):
@@ -57,3 +57,18 @@ def test_the_window_reaches_the_segment(segment):
 def test_a_bad_option_is_named(name, options, problem):
     with pytest.raises(ValueError, match=problem):
         Summary(name, "", **options)
+
+
+def test_a_text_file_has_the_quantiles_of_this_processes_series(name, registry, folder):
+    summary = Summary(name, "", ["k"], quantiles=[1], registry=registry)
+    in_another_process(lambda: (summary.labels("a").observe(30), summary.labels("other").observe(1)))
+    summary.labels("a").observe(2)
+
+    write_to_textfile(str(folder / "job.prom"), registry)
+
+    page = parse((folder / "job.prom").read_bytes())
+    assert {key: value for key, value in page.items() if "_created" not in key} == {
+        f"{name}{{k=a,quantile=1.0}}": 30,
+        f"{name}_count{{k=a}}": 1,
+        f"{name}_sum{{k=a}}": 2,
+    }

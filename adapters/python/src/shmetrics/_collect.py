@@ -1,6 +1,7 @@
 """What a registry shows, and the client's collect methods."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Set
 
 from prometheus_client import REGISTRY, CollectorRegistry, multiprocess
@@ -184,10 +185,23 @@ def _samples(self: MetricWrapperBase) -> Iterable[Sample]:
     is_own = _scope.is_showing_own() or _scope.shows_own(self)
     if is_own and not hasattr(self, "_shmetrics_has_forgotten"):
         with _scope.showing_own():
-            return list(_client_samples(self))
+            own = list(_client_samples(self))
+        return _with_quantiles(own, family) if hasattr(self, "_shmetrics_quantiles") else own
     if _has_client_samples(self):
         return [s._replace(name=s.name.removeprefix(self._name)) for s in _objects.read_family(family).samples]
     return _samples_by_subclass(self, family) if self._labelnames else _client_samples(self)
+
+
+def _with_quantiles(own: list[Sample], family: Family) -> Iterator[Sample]:
+    """Adds each series' quantiles. Those are all processes', since no process keeps its own."""
+    quantiles = defaultdict[tuple[str | None, ...], list[Sample]](list)
+    labels = family.definition.labels
+    for sample in _objects.read_family(family).samples:
+        if "quantile" in sample.labels:
+            quantiles[tuple(map(sample.labels.get, labels))].append(sample._replace(name=""))
+    for sample in own:
+        yield from quantiles.pop(tuple(map(sample.labels.get, labels)), ())
+        yield sample
 
 
 def _samples_by_subclass(parent: MetricWrapperBase, family: Family) -> Iterable[Sample]:
