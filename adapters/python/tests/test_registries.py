@@ -1,7 +1,13 @@
 """Which registry shows what."""
 
+import asyncio
+import contextlib
 import functools
 import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from urllib.request import urlopen
+from wsgiref.simple_server import make_server
 
 import pytest
 from prometheus_client import (
@@ -14,6 +20,7 @@ from prometheus_client import (
     Info,
     Summary,
     generate_latest,
+    make_wsgi_app,
     push_to_gateway,
     write_to_textfile,
 )
@@ -265,3 +272,74 @@ def test_a_worker_that_exits_adds_its_processor_time(segment):
     output(python(burn, launcher=launcher(segment)))
 
     assert float(output(python(scrape, launcher=launcher(segment)))) > before + 0.95
+
+
+def by_to_thread(name):
+    async def view():
+        counter, registry = counter_with_registry(name)
+        counter.inc()
+        return await asyncio.to_thread(generate_latest, registry)
+
+    return asyncio.run(view())
+
+
+def by_a_closure_in_the_loops_executor(name):
+    async def view():
+        counter, registry = counter_with_registry(name)
+        counter.inc()
+        return await asyncio.get_running_loop().run_in_executor(None, lambda: generate_latest(registry))
+
+    return asyncio.run(view())
+
+
+def by_an_executor(name):
+    counter, registry = counter_with_registry(name)
+    counter.inc()
+    with ThreadPoolExecutor() as executor:
+        return executor.submit(generate_latest, registry).result()
+
+
+@pytest.mark.parametrize("answer", [by_to_thread, by_a_closure_in_the_loops_executor, by_an_executor])
+def test_a_first_requests_registry_that_another_thread_collects_shows_only_its_own(name, answer):
+    in_another_process(lambda: counter_with_registry(name)[0].inc(2))
+    assert parse(answer(name))[f"{name}_total"] == 1
+
+
+def by_the_clients_server(name):
+    _, registry = counter_with_registry(name)
+    generate_latest(registry)  # as a check at the start might
+    with make_server("127.0.0.1", 0, make_wsgi_app(registry)) as server:
+        threading.Thread(target=server.handle_request).start()
+        with urlopen(f"http://127.0.0.1:{server.server_port}") as response:
+            return response.read()
+
+
+async def serve_once(make_page):
+    async def answer(_, writer):
+        writer.write(await make_page())
+        writer.close()
+
+    async with await asyncio.start_server(answer, "127.0.0.1") as server:
+        reader, writer = await asyncio.open_connection(*server.sockets[0].getsockname())
+        with contextlib.closing(writer):
+            return await reader.read()
+
+
+def by_a_loops_executor(name):
+    _, registry = counter_with_registry(name)
+    return asyncio.run(serve_once(lambda: asyncio.to_thread(generate_latest, registry)))
+
+
+def by_a_loop_in_the_same_thread(name):
+    _, registry = counter_with_registry(name)
+
+    async def make_page():
+        return generate_latest(registry)
+
+    return asyncio.run(serve_once(make_page))
+
+
+@pytest.mark.parametrize("serve", [by_the_clients_server, by_a_loops_executor, by_a_loop_in_the_same_thread])
+def test_the_registry_of_a_call_that_runs_a_server_shows_the_totals(name, serve):
+    in_another_process(lambda: counter_with_registry(name)[0].inc(2))
+    assert parse(serve(name))[f"{name}_total"] == 2

@@ -1,4 +1,4 @@
-"""Whether a program keeps an object for later, or only a running call has it."""
+"""Whether a program keeps an object for later, or only running calls have it."""
 
 import gc
 from contextvars import Context
@@ -11,17 +11,24 @@ _MOST_HOLDERS = 64
 _PARTS_OF_A_CALL = (FrameType, CoroutineType, GeneratorType, AsyncGeneratorType, Context)
 
 
-def is_kept_by_a_module(target: object) -> bool:
-    """Reports whether a module's variable leads to the target, as through a cache or a singleton."""
-    seen = {id(target)}
+def is_kept(target: object) -> bool:
+    """Reports whether the target is part of a module or of a large structure, as of a cache or a server.
+
+    What a call has made for itself, or handed to an executor, has only a short chain of holders.
+    """
+    seen = {id(target): target}
     holders: tuple[object, ...] = (target,)
     for _ in range(_MOST_STEPS):
+        ours = {id(seen), id(holders)}
         # Only type() is asked, since isinstance would wake lazy proxies.
-        found = [h for h in gc.get_referrers(*holders) if id(h) not in seen and type(h) not in _PARTS_OF_A_CALL]
-        if any(issubclass(type(holder), ModuleType) for holder in found):
-            return True
-        if not found:
+        holders = tuple(
+            holder
+            for holder in gc.get_referrers(*holders)
+            if id(holder) not in seen and id(holder) not in ours and type(holder) not in _PARTS_OF_A_CALL
+        )
+        if not holders:
+            return False
+        if len(holders) > _MOST_HOLDERS or any(issubclass(type(holder), ModuleType) for holder in holders):
             break
-        holders = tuple(found[:_MOST_HOLDERS])
-        seen.update(map(id, holders))
-    return False
+        seen |= {id(holder): holder for holder in holders}
+    return True

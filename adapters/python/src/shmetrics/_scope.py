@@ -4,12 +4,11 @@ A private registry may last as long as its server, and then needs the totals. Or
 made for one request or job, and must show only what that has counted. The client
 does not say which, so the second kind is told by two signs:
 
-- The call that made the registry is the one that collects it, and has not kept it for later calls.
+- The call that made the registry is still running, in any thread, and has not kept it for later calls.
 - This process has collected an earlier registry's metric of the same name.
 """
 
 import contextlib
-import functools
 import itertools
 import os
 import sys
@@ -24,7 +23,7 @@ from _shmetrics_start import has_multiprocess_folder
 
 from . import _core
 from ._family import shared_family
-from ._holders import is_kept_by_a_module
+from ._holders import is_kept
 from ._patch import replace_method
 
 _client_init = CollectorRegistry.__init__
@@ -67,7 +66,7 @@ def showing_own(is_own: bool = True) -> Iterator[None]:
 class _CallMark:
     """Marks a frame as its trace function, which nothing calls while tracing is off.
 
-    Keeping the frame would keep its variables alive, and its id is used again by the next call.
+    The mark ends with the call. Keeping the frame would keep its variables alive, and its id is used again.
     """
 
     def __call__(self, frame: FrameType, event: str, argument: object) -> None:
@@ -85,10 +84,10 @@ def _outermost_call(frame: FrameType) -> FrameType:
     return frame
 
 
-def _mark(frame: FrameType) -> _CallMark | None:
+def _mark(frame: FrameType) -> weakref.ref[_CallMark] | None:
     if frame.f_trace is None:
         frame.f_trace = _CallMark()
-    return frame.f_trace if isinstance(frame.f_trace, _CallMark) else None
+    return weakref.ref(frame.f_trace) if isinstance(frame.f_trace, _CallMark) else None
 
 
 class Scope:
@@ -101,20 +100,30 @@ class Scope:
         self._call = _mark(call)
         self._is_script = call.f_code.co_name == "<module>"
         self._registry = weakref.ref(registry)
+        self._is_kept: dict[bool, bool] = {}  # by whether the call itself collects, as it may before it serves
 
-    @functools.cached_property
-    def is_kept_for_later(self) -> bool:
-        """A server may make its registry at the first request. A script's variables end with the script."""
-        registry = self._registry()
-        return not self._is_script and registry is not None and is_kept_by_a_module(registry)
+    def _running_call(self) -> _CallMark | None:
+        """After a fork, several processes have the registry, and so it is no longer one call's."""
+        return self._call() if self._call and self._forks == _forks else None
 
     def is_for_running_call(self) -> bool:
-        if self._call is None or self._forks != _forks:  # after a fork, several processes have the registry
-            return False
-        frame: FrameType | None = sys._getframe()
-        while frame is not None and frame.f_trace is not self._call:
+        """Reports whether the call that made the registry has led to this one."""
+        call = self._running_call()
+        frame = sys._getframe() if call else None
+        while frame is not None and frame.f_trace is not call:
             frame = frame.f_back
         return frame is not None
+
+    def ends_with_its_call(self) -> bool:
+        if self._running_call() is None:
+            return False
+        is_by_call = self.is_for_running_call()
+        if is_by_call and self._is_script:
+            return True  # a script's variables end with the script
+        if is_by_call not in self._is_kept:
+            registry = self._registry()
+            self._is_kept[is_by_call] = registry is not None and is_kept(registry)
+        return not self._is_kept[is_by_call]
 
 
 def _init_registry(self: CollectorRegistry, *args: object, **kwargs: object) -> None:
@@ -144,6 +153,4 @@ def shows_own(metric: object) -> bool:
     if scope is None or family is None:
         return False
     _first_shown[family.name] = min(_first_shown.get(family.name, scope.number), scope.number)
-    if _first_shown[family.name] < scope.number:
-        return True
-    return scope.is_for_running_call() and not scope.is_kept_for_later
+    return _first_shown[family.name] < scope.number or scope.ends_with_its_call()
