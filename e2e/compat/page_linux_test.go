@@ -1,12 +1,9 @@
 package compat
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"testing"
-
-	dto "github.com/prometheus/client_model/go"
 
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/pagetest"
@@ -75,30 +72,7 @@ func (p page) wantNativeBuckets(name string, want map[string]int64) {
 	p.t.Helper()
 	series := p.Families[name].GetMetric()
 	expect.Equal(p.t, len(series), 1)
-	if got := nativeBuckets(series[0].GetHistogram()); !maps.Equal(got, want) {
+	if got := pagetest.NativeBuckets(series[0].GetHistogram()); !maps.Equal(got, want) {
 		p.t.Errorf("%s has the native buckets %v, want %v", name, got, want)
 	}
-}
-
-// nativeBuckets returns the counts of the buckets that are not empty, by sign and index.
-func nativeBuckets(h *dto.Histogram) map[string]int64 {
-	counts := map[string]int64{"zero": int64(h.GetZeroCount())}
-	addSide := func(sign string, spans []*dto.BucketSpan, deltas []int64) {
-		var index int32
-		var count int64
-		for _, span := range spans {
-			index += span.GetOffset()
-			for range span.GetLength() {
-				count += deltas[0]
-				deltas = deltas[1:]
-				if count != 0 {
-					counts[fmt.Sprint(sign, " ", index)] = count
-				}
-				index++
-			}
-		}
-	}
-	addSide("positive", h.PositiveSpan, h.PositiveDelta)
-	addSide("negative", h.NegativeSpan, h.NegativeDelta)
-	return counts
 }

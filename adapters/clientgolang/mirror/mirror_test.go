@@ -19,6 +19,7 @@ import (
 	"github.com/shmetrics/shmetrics/adapters/clientgolang/gatherer"
 	"github.com/shmetrics/shmetrics/adapters/clientgolang/mirror"
 	"github.com/shmetrics/shmetrics/exporter"
+	"github.com/shmetrics/shmetrics/internal/testutil/pagetest"
 	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/metrics"
@@ -217,29 +218,12 @@ func TestNativeHistograms(t *testing.T) {
 }
 
 func buckets(h *dto.Histogram) string {
-	side := func(spans []*dto.BucketSpan, deltas []int64) map[int32]int64 {
-		counts := map[int32]int64{}
-		var index int32
-		var count int64
-		for _, s := range spans {
-			index += s.GetOffset()
-			for range s.GetLength() {
-				count += deltas[0]
-				deltas = deltas[1:]
-				index++
-				if count != 0 {
-					counts[index] = count
-				}
-			}
-		}
-		return counts
-	}
 	classic := map[float64]uint64{}
 	for _, b := range h.Bucket {
 		classic[b.GetUpperBound()] = b.GetCumulativeCount()
 	}
 	delete(classic, math.Inf(1))
-	return fmt.Sprint(h.GetSchema(), h.GetZeroCount(), side(h.PositiveSpan, h.PositiveDelta), side(h.NegativeSpan, h.NegativeDelta), classic)
+	return fmt.Sprint(h.GetSchema(), pagetest.NativeBuckets(h), classic)
 }
 
 func TestTheRuntimeCollectors(t *testing.T) {
