@@ -32,7 +32,7 @@ func TestLargerDictionaryAppliesAtAReload(t *testing.T) {
 	p := s.page()
 	p.wantCount(10001, "c")
 	p.want(0, errorMetric)
-	p.want(2<<20, "shmetrics_segment_size_bytes")
+	expect.Equal(t, s.capacity(), 2<<20)
 }
 
 func TestWorkersKeepTheCapacityThatTheMasterGave(t *testing.T) {

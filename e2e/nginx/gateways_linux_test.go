@@ -178,7 +178,7 @@ func TestVariablesApplyWhereInitGivesNothing(t *testing.T) {
 	})
 	info, _ := s.stat()
 	expect.Equal(t, info.Mode(), 0o660)
-	s.page().want(3<<20, "shmetrics_segment_size_bytes")
+	expect.Equal(t, s.capacity(), 3<<20)
 }
 
 func TestBadVariableIsNamedOnThePage(t *testing.T) {

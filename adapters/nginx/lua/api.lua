@@ -40,7 +40,7 @@ Prometheus.__index = Prometheus
 function Prometheus.init(name, options_or_prefix)
   name = name or "prometheus_metrics"
   local shared = ngx.shared[name]
-  local settings = settings_of(name, options_or_prefix, shared and shared:capacity())
+  local settings = settings_of(name, options_or_prefix, dict.declared_size(shared))
   local self = setmetatable({
     initialized = true,
     dict_name = name,

@@ -10,6 +10,18 @@ local DEFAULT_SIZE = 32 * 2 ^ 20
 
 local dict = {}
 
+-- Returns the methods that the dictionary had before any init.
+local function own_methods(shared)
+  shared._own_methods = shared._own_methods or { capacity = shared.capacity, flush_all = shared.flush_all }
+  return shared._own_methods
+end
+
+---@param shared table? a lua_shared_dict
+---@return integer? bytes
+function dict.declared_size(shared)
+  return shared and own_methods(shared).capacity(shared)
+end
+
 local function usage_of(prometheus)
   if not attach.ensure(prometheus) then
     return nil
@@ -28,13 +40,11 @@ local function remove_all_series(prometheus)
   end
 end
 
--- Kong reads each capacity once, in the master and before any init, and subtracts free_space from it.
--- The master cannot know the segment's size, which may also change. So a capacity that it may have read stays.
+-- Kong reads each capacity once, in the master and before its init, and subtracts free_space from it. The master
+-- cannot know the segment's size, which may also change. So after an init there, the capacity stays as it was.
 local function fixed_capacity(shared, settings)
-  if shared then
-    return shared:capacity()
-  elseif host.in_master() then
-    return settings.size > 0 and settings.size or DEFAULT_SIZE
+  if host.in_master() then
+    return dict.declared_size(shared) or settings.size > 0 and settings.size or DEFAULT_SIZE
   end
 end
 
@@ -43,12 +53,15 @@ end
 ---@return table the dictionary, or else a table with only the three methods
 function dict.adopt(prometheus, shared)
   local adopted = shared or {}
-  local capacity = fixed_capacity(shared, prometheus._settings)
-  adopted._own_flush_all = adopted._own_flush_all or adopted.flush_all
+  local flush_dictionary = shared and own_methods(shared).flush_all
+  local settings = prometheus._settings
+  local planned_size = settings.size > 0 and settings.size or settings.dict_size
+  local capacity = adopted._fixed_capacity or fixed_capacity(shared, settings)
+  adopted._fixed_capacity = capacity -- for a later init in a worker
 
   function adopted.capacity()
     local usage = not capacity and usage_of(prometheus)
-    return capacity or usage and tonumber(usage.size) or 0
+    return capacity or usage and tonumber(usage.size) or planned_size
   end
 
   -- Gives the same share of the capacity as is free in the segment.
@@ -63,8 +76,8 @@ function dict.adopt(prometheus, shared)
   end
 
   function adopted.flush_all()
-    if shared then
-      shared:_own_flush_all()
+    if flush_dictionary then
+      flush_dictionary(shared)
     end
     remove_all_series(prometheus)
   end
