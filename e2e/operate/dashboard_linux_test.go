@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -18,6 +19,7 @@ import (
 	"github.com/shmetrics/shmetrics/adapters/httpmetrics"
 	"github.com/shmetrics/shmetrics/e2e/harness"
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
+	"github.com/shmetrics/shmetrics/internal/testutil/nginxtest"
 	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/metrics"
@@ -27,10 +29,50 @@ type dashboard struct {
 	Templating struct {
 		List []struct{ Name, Type, Query string }
 	}
-	Panels []struct {
-		Title, Type string
-		Targets     []struct{ Expr, LegendFormat string }
+	Panels []panel
+}
+
+type panel struct {
+	Title, Type string
+	Targets     []struct{ Expr, LegendFormat string }
+}
+
+// readDashboard returns the dashboard in two parts: the row for nginx, which comes last, and the others.
+func readDashboard(t *testing.T) (others, nginx dashboard) {
+	expect.NoError(t, json.Unmarshal([]byte(deployFile(t, "grafana.json")), &others))
+	row := slices.IndexFunc(others.Panels, func(p panel) bool { return p.Title == "nginx" })
+	nginx = others
+	others.Panels, nginx.Panels = others.Panels[:row], others.Panels[row:]
+	return others, nginx
+}
+
+// Each request is retried, since the first peer always fails.
+const busyNginx = `shmetrics on; shmetrics_segment %[1]s;
+	proxy_cache_path %[1]s-cache keys_zone=cache:1m;
+	upstream pool { server unix:%[1]s-nothing max_fails=0; server %[2]s backup; }
+	server {
+		listen %[2]s;
+		location / { return 200; }
+		location /proxied { proxy_pass http://pool/; proxy_cache cache; }
+		location /metrics { shmetrics_page; }
+	}`
+
+// startBusyNginx returns the address of an nginx with something to show in every panel of its row.
+func startBusyNginx(t *testing.T) string {
+	folder := nginxtest.InstallModule(t)
+	addr := proctest.FreeAddr(t)
+	nginxtest.Start(t, nginxtest.Config{HTTP: fmt.Sprintf(busyNginx, nginxtest.SegmentPath(t), addr)}.WithModule(folder))
+	for _, sent := range []string{"GET / HTTP/1.1\r\n", "GET / HTTP/1.1\r\nHost: idle\r\n\r\n"} {
+		conn := metrics.Must(net.Dial("tcp", addr))
+		t.Cleanup(func() { _ = conn.Close() })
+		metrics.Must(io.WriteString(conn, sent))
 	}
+	repeat(t, func(int) {
+		if response, err := client.Get("http://" + addr + "/proxied"); err == nil {
+			_ = response.Body.Close()
+		}
+	})
+	return addr
 }
 
 // startBusyExporter returns an exporter with something to show in every panel.
@@ -81,10 +123,18 @@ func checkData(samples model.Vector, legend string) error {
 
 func TestEveryPanelOfTheDashboardHasData(t *testing.T) {
 	t.Parallel()
-	var board dashboard
-	expect.NoError(t, json.Unmarshal([]byte(deployFile(t, "grafana.json")), &board))
-	e := startBusyExporter(t)
-	prometheus := harness.StartPrometheus(t, harness.Config{Targets: []string{e.addr}})
+	board, _ := readDashboard(t)
+	checkPanels(t, board, startBusyExporter(t).addr)
+}
+
+func TestEveryPanelForNginxHasData(t *testing.T) {
+	t.Parallel()
+	_, board := readDashboard(t)
+	checkPanels(t, board, startBusyNginx(t))
+}
+
+func checkPanels(t *testing.T, board dashboard, scraped string) {
+	prometheus := harness.StartPrometheus(t, harness.Config{Targets: []string{scraped}})
 	prometheus.WaitValue("up", 1)
 
 	// Fill in the variables as Grafana does, each from its own query.
