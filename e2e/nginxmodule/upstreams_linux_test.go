@@ -1,9 +1,12 @@
 package nginxmodule
 
 import (
+	"errors"
+	"strings"
 	"testing"
 
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
+	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 )
 
 const attempts = "nginx_http_upstream_requests_total"
@@ -121,4 +124,39 @@ func TestACachedAnswerIsNoAttempt(t *testing.T) {
 
 	s.want("nginx_http_cache_requests_total", table{"result=MISS server=shop": 1, "result=HIT server=shop": 2, "result=BYPASS server=shop": 1})
 	s.want(attempts, table{"peer=@backend status=200 upstream=@backend": 2})
+}
+
+func TestAnUpdateInTheBackgroundIsAnAttempt(t *testing.T) {
+	s := start(t, `shmetrics on; proxy_cache_path @folder/cache keys_zone=cache:1m use_temp_path=off;
+		server { listen @address; server_name shop;
+			location / { proxy_pass http://@other; proxy_cache cache; proxy_cache_background_update on; }
+		}
+		server { listen @other; shmetrics off; add_header Cache-Control max-age=1,stale-while-revalidate=1000; return 200 old; }`)
+	sent := 0.0
+
+	proctest.Eventually(t, func() error {
+		s.get("/")
+		sent++
+		if _, found := s.page().Value("nginx_http_cache_requests_total", "server", "shop", "result", "STALE"); !found {
+			return errors.New("nothing is stale yet")
+		}
+		return nil
+	})
+
+	s.want(attempts, table{"peer=@other status=200 upstream=@other": 2})
+	s.want(requests, table{"server=shop status=200": sent})
+	expect.Equal(t, s.page().Sum("nginx_http_cache_requests_total"), sent)
+}
+
+func TestEachSliceIsAnAttempt(t *testing.T) {
+	s := prepare(t)
+	s.writeFile("film", strings.Repeat("x", 3000))
+	s.start(`shmetrics on;
+		server { listen @address; server_name shop; location / { slice 1k; proxy_set_header Range $slice_range; proxy_pass http://@other; } }
+		server { listen @other; shmetrics off; root @folder; }`)
+
+	s.get("/film")
+
+	s.want(attempts, table{"peer=@other status=206 upstream=@other": 3})
+	s.want(requests, table{"server=shop status=200": 1})
 }

@@ -108,7 +108,8 @@ void ngx_shmetrics_watch_attempts(ngx_http_request_t *r)
 {
 	if (!r->content_handler)
 		return; /* proxy_pass and its kin each set one */
-	if (r->internal)
+	bool was_redirected = r->uri_changes <= NGX_HTTP_MAX_URI_CHANGES;
+	if (was_redirected)
 		end_last_visit(r);
 	ngx_flag_t enable = location_conf_of(r)->enable;
 	if (enable == 0)

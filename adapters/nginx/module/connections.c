@@ -36,7 +36,8 @@ static enum builtin state_of(const ngx_connection_t *c)
 		return CONNECTIONS_WAITING;
 	const ngx_http_log_ctx_t *context = c->log->data;
 	const ngx_http_request_t *r = context->request;
-	return r && r->http_state == NGX_HTTP_READING_REQUEST_STATE ? CONNECTIONS_READING : CONNECTIONS_WRITING;
+	bool is_reading = r ? r->http_state == NGX_HTTP_READING_REQUEST_STATE : c->requests == 0; /* as in a TLS handshake */
+	return is_reading ? CONNECTIONS_READING : CONNECTIONS_WRITING;
 }
 
 void ngx_shmetrics_sample_connections(void)

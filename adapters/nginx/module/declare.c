@@ -10,12 +10,6 @@ struct draft {
 	struct rule rule;
 };
 
-static char *compile(ngx_conf_t *cf, ngx_str_t source, ngx_http_complex_value_t *value)
-{
-	ngx_http_compile_complex_value_t compiler = {.cf = cf, .value = &source, .complex_value = value};
-	return value && ngx_http_compile_complex_value(&compiler) == NGX_OK ? NGX_CONF_OK : NGX_CONF_ERROR;
-}
-
 static char *read_value(ngx_conf_t *cf, struct draft *draft, ngx_str_t source)
 {
 	double number = 0;
@@ -25,7 +19,7 @@ static char *read_value(ngx_conf_t *cf, struct draft *draft, ngx_str_t source)
 	if (number < 0 && draft->config.definition.type == SHMETRICS_COUNTER)
 		return CONF_ERROR(cf, "the value \"%V\" is negative, and a counter cannot fall", &source);
 	draft->rule.value = ngx_palloc(cf->pool, sizeof(ngx_http_complex_value_t));
-	return compile(cf, source, draft->rule.value);
+	return ngx_shmetrics_compile(cf, source, draft->rule.value);
 }
 
 static char *read_condition(ngx_conf_t *cf, struct draft *draft, ngx_str_t source)
@@ -33,7 +27,7 @@ static char *read_condition(ngx_conf_t *cf, struct draft *draft, ngx_str_t sourc
 	if (ngx_http_script_variables_count(&source) == 0)
 		return CONF_ERROR(cf, "the condition \"%V\" has no variable", &source);
 	draft->rule.condition = ngx_palloc(cf->pool, sizeof(ngx_http_complex_value_t));
-	return compile(cf, source, draft->rule.condition);
+	return ngx_shmetrics_compile(cf, source, draft->rule.condition);
 }
 
 static char *read_help(ngx_conf_t *cf, struct draft *draft, ngx_str_t help)
@@ -141,7 +135,7 @@ static char *compile_labels(ngx_conf_t *cf, struct draft *draft)
 		size_t own = 0;
 		while (!text_equal(draft->label_names[own], d->labels[i]))
 			own++;
-		if (compile(cf, draft->label_values[own], &draft->rule.labels[i]) != NGX_CONF_OK)
+		if (ngx_shmetrics_compile(cf, draft->label_values[own], &draft->rule.labels[i]) != NGX_CONF_OK)
 			return NGX_CONF_ERROR;
 	}
 	return NGX_CONF_OK;

@@ -2,8 +2,6 @@
 
 #include "module.h"
 
-static struct main_conf *conf_of(ngx_conf_t *cf) { return ngx_http_conf_get_module_main_conf(cf, ngx_http_shmetrics_module); }
-
 static bool is_builtin(const struct main_conf *conf, const struct metric *metric)
 {
 	return metric >= conf->builtin && metric < conf->builtin + BUILTIN_COUNT;
@@ -17,20 +15,18 @@ static char *check(ngx_conf_t *cf, const shmetrics_metric_config *config)
 
 char *ngx_shmetrics_add_metric(ngx_conf_t *cf, struct metric *metric)
 {
-	struct main_conf *conf = conf_of(cf);
+	struct main_conf *conf = conf_being_read(cf);
 	struct metric **all = conf->metrics.elts;
 	for (ngx_uint_t i = 0; i < conf->metrics.nelts; i++) {
 		shmetrics_error error;
 		if (shmetrics_check_metric(&metric->config, &all[i]->config, &error) != SHMETRICS_OK)
-			return CONF_ERROR(cf, "%s (from %s%V:%ui)", error.text, is_builtin(conf, all[i]) ? "\"shmetrics on\" at " : "", &all[i]->file, all[i]->line);
+			return CONF_ERROR(cf, "%s (from %s%V:%ui)", error.text, is_builtin(conf, all[i]) ? "\"shmetrics on\" at " : "", &all[i]->place.file, all[i]->place.line);
 	}
-	ngx_str_t *file = &cf->conf_file->file.name;
-	metric->file = (ngx_str_t){file->len, ngx_pstrdup(cf->pool, file)};
-	metric->line = cf->conf_file->line;
-	struct metric **place = ngx_array_push(&conf->metrics);
-	if (!place || !metric->file.data)
+	metric->place = place_of(cf);
+	struct metric **last = ngx_array_push(&conf->metrics);
+	if (!last || !metric->place.file.data)
 		return NGX_CONF_ERROR;
-	*place = metric;
+	*last = metric;
 	return NGX_CONF_OK;
 }
 
@@ -108,7 +104,7 @@ static struct metric *declare_again(ngx_conf_t *cf, struct metric *metric, const
 	const char *difference = disagreement(&metric->config, config);
 	if (difference) {
 		ngx_str_t name = str_of(config->definition.name);
-		ngx_conf_log_error(NGX_LOG_EMERG, cf, 0, "the metric \"%V\" already has %s (from %V:%ui)", &name, difference, &metric->file, metric->line);
+		ngx_conf_log_error(NGX_LOG_EMERG, cf, 0, "the metric \"%V\" already has %s (from %V:%ui)", &name, difference, &metric->place.file, metric->place.line);
 		return NULL;
 	}
 	take_options(&metric->config, config);
@@ -119,7 +115,7 @@ struct metric *ngx_shmetrics_declare(ngx_conf_t *cf, const shmetrics_metric_conf
 {
 	if (check(cf, config) != NGX_CONF_OK)
 		return NULL;
-	struct metric *metric = find_declared(conf_of(cf), config->definition.name);
+	struct metric *metric = find_declared(conf_being_read(cf), config->definition.name);
 	if (metric)
 		return declare_again(cf, metric, config);
 	metric = ngx_pcalloc(cf->pool, sizeof *metric);

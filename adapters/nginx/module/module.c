@@ -7,7 +7,9 @@ enum { TICK_MILLIS = 1000 };
 static void *create_main_conf(ngx_conf_t *cf)
 {
 	struct main_conf *conf = ngx_pcalloc(cf->pool, sizeof *conf);
-	return conf && ngx_array_init(&conf->metrics, cf->pool, BUILTIN_COUNT, sizeof(struct metric *)) == NGX_OK ? conf : NULL;
+	if (!conf || ngx_array_init(&conf->metrics, cf->pool, BUILTIN_COUNT, sizeof(struct metric *)) != NGX_OK)
+		return NULL;
+	return ngx_array_init(&conf->first_uses, cf->pool, 1, sizeof(struct first_use)) == NGX_OK ? conf : NULL;
 }
 
 static void *create_server_conf(ngx_conf_t *cf) { return ngx_pcalloc(cf->pool, sizeof(struct server_conf)); }
@@ -46,14 +48,28 @@ static char *switch_directive(ngx_conf_t *cf, ngx_command_t *command, void *loca
 	char *problem = ngx_conf_set_flag_slot(cf, command, location);
 	if (problem != NGX_CONF_OK || !conf->enable)
 		return problem;
-	return ngx_shmetrics_add_builtin(cf, ngx_http_conf_get_module_main_conf(cf, ngx_http_shmetrics_module));
+	return ngx_shmetrics_add_builtin(cf, conf_being_read(cf));
 }
 
-static ngx_int_t before_content(ngx_http_request_t *r)
+static ngx_int_t run_content_phase(ngx_http_request_t *r, ngx_http_phase_handler_t *phase)
 {
 	ngx_shmetrics_sample_connections_soon();
 	ngx_shmetrics_watch_attempts(r);
-	return NGX_DECLINED;
+	return ngx_http_core_content_phase(r, phase);
+}
+
+/* A handler in the phase before would miss the subrequests of slice and of a cache's background update, which start at this phase. */
+static ngx_int_t wrap_content_phase(ngx_cycle_t *cycle)
+{
+	const struct main_conf *conf = ngx_http_cycle_get_module_main_conf(cycle, ngx_http_shmetrics_module);
+	if (!conf || !conf->has_builtin)
+		return NGX_OK;
+	const ngx_http_core_main_conf_t *core = ngx_http_cycle_get_module_main_conf(cycle, ngx_http_core_module);
+	for (ngx_http_phase_handler_t *phase = core->phase_engine.handlers; phase->checker; phase++) {
+		if (phase->checker == ngx_http_core_content_phase)
+			phase->checker = run_content_phase;
+	}
+	return NGX_OK;
 }
 
 static ngx_int_t at_log(ngx_http_request_t *r)
@@ -69,25 +85,26 @@ static ngx_int_t at_log(ngx_http_request_t *r)
 	return NGX_OK;
 }
 
-static ngx_int_t add_handler(ngx_conf_t *cf, ngx_http_phases phase, ngx_http_handler_pt handler)
+static ngx_int_t add_log_handler(ngx_conf_t *cf)
 {
 	ngx_http_core_main_conf_t *core = ngx_http_conf_get_module_main_conf(cf, ngx_http_core_module);
-	ngx_http_handler_pt *place = ngx_array_push(&core->phases[phase].handlers);
+	ngx_http_handler_pt *place = ngx_array_push(&core->phases[NGX_HTTP_LOG_PHASE].handlers);
 	if (!place)
 		return NGX_ERROR;
-	*place = handler;
+	*place = at_log;
 	return NGX_OK;
 }
 
 static ngx_int_t after_configuration(ngx_conf_t *cf)
 {
-	struct main_conf *conf = ngx_http_conf_get_module_main_conf(cf, ngx_http_shmetrics_module);
+	struct main_conf *conf = conf_being_read(cf);
 	if (conf->metrics.nelts == 0)
 		return NGX_OK;
 	ngx_shmetrics_fill_in_buckets(conf);
-	if (conf->has_builtin && (ngx_shmetrics_label_servers(cf) != NGX_OK || add_handler(cf, NGX_HTTP_PRECONTENT_PHASE, before_content) != NGX_OK))
+	ngx_shmetrics_locate_unknown_variables(cf);
+	if (conf->has_builtin && ngx_shmetrics_label_servers(cf) != NGX_OK)
 		return NGX_ERROR;
-	return add_handler(cf, NGX_HTTP_LOG_PHASE, at_log);
+	return add_log_handler(cf);
 }
 
 /* A package loads the module into every nginx. One that has none of its directives gets no file. */
@@ -144,5 +161,6 @@ ngx_module_t ngx_http_shmetrics_module = {
 	.ctx = &context,
 	.commands = directives,
 	.type = NGX_HTTP_MODULE,
+	.init_module = wrap_content_phase,
 	.init_process = start_worker,
 };

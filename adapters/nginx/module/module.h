@@ -36,12 +36,30 @@ static inline bool is_option(ngx_str_t word, const char *name, ngx_str_t *value)
 /* Logs what is wrong with a directive, to which nginx adds its file and line. */
 #define CONF_ERROR(cf, ...) (ngx_conf_log_error(NGX_LOG_EMERG, cf, 0, __VA_ARGS__), (char *)NGX_CONF_ERROR)
 
+/* Where a directive stands. */
+struct place {
+	ngx_str_t file;
+	ngx_uint_t line;
+};
+
+/* The file's data is NULL if there is no memory. */
+static inline struct place place_of(ngx_conf_t *cf)
+{
+	ngx_str_t *file = &cf->conf_file->file.name;
+	return (struct place){{file->len, ngx_pstrdup(cf->pool, file)}, cf->conf_file->line};
+}
+
+/* A variable that no directive had read before one of ours. */
+struct first_use {
+	ngx_uint_t index;
+	struct place place;
+};
+
 struct metric {
 	shmetrics_metric_config config;
 	shmetrics_metric handle; /* zero until this worker has registered it */
 	bool has_failed;         /* its registration, which has been logged */
-	ngx_str_t file;          /* of its first directive */
-	ngx_uint_t line;
+	struct place place;      /* of its first directive */
 };
 
 /* The metrics of "shmetrics on". */
@@ -53,7 +71,8 @@ enum builtin {
 };
 
 struct main_conf {
-	ngx_array_t metrics; /* of struct metric *, each name once */
+	ngx_array_t metrics;    /* of struct metric *, each name once */
+	ngx_array_t first_uses; /* of struct first_use */
 	struct metric builtin[BUILTIN_COUNT];
 	bool has_builtin; /* some block says "shmetrics on" */
 	bool has_page;
@@ -94,6 +113,8 @@ extern ngx_module_t ngx_http_shmetrics_module;
 static inline struct main_conf *main_conf_of(ngx_http_request_t *r) { return ngx_http_get_module_main_conf(r, ngx_http_shmetrics_module); }
 static inline struct location_conf *location_conf_of(ngx_http_request_t *r) { return ngx_http_get_module_loc_conf(r, ngx_http_shmetrics_module); }
 
+static inline struct main_conf *conf_being_read(ngx_conf_t *cf) { return ngx_http_conf_get_module_main_conf(cf, ngx_http_shmetrics_module); }
+
 /* Is NULL if the configuration has no http block. */
 static inline struct main_conf *current_conf(void) { return ngx_http_cycle_get_module_main_conf(ngx_cycle, ngx_http_shmetrics_module); }
 
@@ -106,6 +127,13 @@ char *ngx_shmetrics_add_builtin(ngx_conf_t *cf, struct main_conf *conf);
 
 char *ngx_shmetrics_counter_directive(ngx_conf_t *cf, ngx_command_t *command, void *location);
 char *ngx_shmetrics_histogram_directive(ngx_conf_t *cf, ngx_command_t *command, void *location);
+
+/* variables.c */
+
+/* Compiles a text that may have variables. value is NULL if there was no memory for it. */
+char *ngx_shmetrics_compile(ngx_conf_t *cf, ngx_str_t source, ngx_http_complex_value_t *value);
+/* Logs the line of each unknown variable, for which nginx is about to refuse the configuration without naming a line. */
+void ngx_shmetrics_locate_unknown_variables(ngx_conf_t *cf);
 
 /* metrics.c */
 

@@ -195,7 +195,6 @@ char *ngx_shmetrics_page_directive(ngx_conf_t *cf, ngx_command_t *command, void 
 	if (core->handler)
 		return core->handler == serve ? "is duplicate" : "is in a location that another directive already answers";
 	core->handler = serve;
-	struct main_conf *conf = ngx_http_conf_get_module_main_conf(cf, ngx_http_shmetrics_module);
-	conf->has_page = true;
+	conf_being_read(cf)->has_page = true;
 	return NGX_CONF_OK;
 }
