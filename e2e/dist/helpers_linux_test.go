@@ -112,6 +112,18 @@ func firstExample(t *testing.T, page, language string) string {
 	return match[1]
 }
 
+// exampleWith returns the first example in a page of the manual that has this text.
+func exampleWith(t *testing.T, page, text string) string {
+	t.Helper()
+	for _, match := range regexp.MustCompile("(?s)```\\w*\n(.*?)```").FindAllStringSubmatch(read(t, "../../docs/"+page), -1) {
+		if strings.Contains(match[1], text) {
+			return match[1]
+		}
+	}
+	t.Fatalf("%s has no example with %s", page, text)
+	return ""
+}
+
 // buildCExample builds the manual's C program with the flags that pkg-config gives.
 func buildCExample(t *testing.T) string {
 	t.Helper()

@@ -34,7 +34,7 @@ func startShop(t *testing.T, directives, module string) shop {
 	pageAddr := proctest.FreeAddr(t)
 	s := shop{addr: proctest.FreeAddr(t), pageURL: "http://" + pageAddr + "/metrics"}
 	example := strings.NewReplacer("127.0.0.1:9145", pageAddr, `require("prometheus")`, `require("`+module+`")`).
-		Replace(firstExample(t, "nginx.md", "nginx"))
+		Replace(exampleWith(t, "nginx.md", "init_worker_by_lua_block"))
 	s.config = nginxtest.Config{
 		Main: nginxtest.WithLua(t, "", "").Main,
 		HTTP: directives + example + "server { listen " + s.addr + "; server_name shop; return 200; }",
@@ -169,7 +169,7 @@ func TestAPackagesServiceServesWhatNginxCounts(t *testing.T) {
 			nginx := startShop(t, "", "prometheus")
 
 			const firstInit = `prometheus = require("prometheus").init("prometheus_metrics")`
-			nginx.config.HTTP = strings.Replace(nginx.config.HTTP, firstInit, firstExample(t, "nginx.md", "lua"), 1)
+			nginx.config.HTTP = strings.Replace(nginx.config.HTTP, firstInit, exampleWith(t, "nginx.md", `segment = "/run/`), 1)
 			run(t, "usermod", "-aG", "shmetrics", "nobody")
 			nginx.Reload(nginx.config)
 			t.Cleanup(func() { nginxtest.StopHelper(t, "/run/shmetrics/segment", syscall.SIGTERM) })

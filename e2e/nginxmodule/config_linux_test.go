@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -31,6 +32,7 @@ func TestAWrongDirectiveFailsTheTestWithItsLineAndCause(t *testing.T) {
 		`shmetrics_counter shmetrics_calls;`:                                                `names that start with shmetrics_ are reserved`,
 		`shmetrics_counter calls the-plan=$uri;`:                                            `the label name "the-plan" must match`,
 		`shmetrics_counter calls a=$uri a=$uri;`:                                            `the label "a" is repeated`,
+		`shmetrics_counter calls plan=$paln;`:                                               `unknown "paln" variable in `,
 		`shmetrics_counter calls plan;`:                                                     `the value "plan" is neither a number nor a variable`,
 		`shmetrics_counter calls -1;`:                                                       `a counter cannot fall`,
 		`shmetrics_counter calls help=Two words;`:                                           `"words" is not NAME=VALUE`,
@@ -156,4 +158,19 @@ func TestTheModulesSymbols(t *testing.T) {
 	}
 	slices.Sort(exported)
 	expect.DeepEqual(t, exported, []string{"ngx_module_names", "ngx_module_order", "ngx_modules"})
+}
+
+func TestTheManualsExample(t *testing.T) {
+	s := prepare(t)
+	manual, err := os.ReadFile("../../docs/nginx.md")
+	expect.NoError(t, err)
+	example := regexp.MustCompile("(?s)```nginx\n(.*?)```").FindSubmatch(manual)[1]
+	s.startBare(ownSegment + strings.ReplaceAll(string(example), "127.0.0.1:9145", "@page") + backend +
+		"server { listen @address; server_name shop; location / { proxy_pass http://@backend; } }")
+
+	s.get("/")
+
+	s.want(requests, table{"server=shop status=200": 1})
+	s.want("api_calls_total", table{"scheme=http status=200": 1})
+	s.want("backend_seconds_count", table{"server=shop": 1})
 }
