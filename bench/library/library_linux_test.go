@@ -3,6 +3,7 @@ package library
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -26,19 +27,38 @@ func buildWorker(b *testing.B) string {
 	return worker
 }
 
-// start runs testdata/worker.c until it has written its families.
-func start(b *testing.B, worker, path, program, prefix string, families int) (micros float64, stop func()) {
+// A process is a running testdata/worker.c.
+type process struct {
+	b      *testing.B
+	cmd    *exec.Cmd
+	input  io.WriteCloser
+	output io.Reader
+}
+
+// start runs a worker until it has written its families.
+func start(b *testing.B, worker, path, program, prefix string, families int) (p process, micros float64) {
 	cmd := exec.Command(worker, path, program, prefix, fmt.Sprint(families))
 	cmd.Stderr = os.Stderr
-	input := metrics.Must(cmd.StdinPipe())
-	output := metrics.Must(cmd.StdoutPipe())
+	p = process{b, cmd, metrics.Must(cmd.StdinPipe()), metrics.Must(cmd.StdoutPipe())}
 	testseg.NoError(b, cmd.Start())
-	_, err := fmt.Fscan(output, &micros)
-	testseg.NoError(b, err)
-	return micros, func() {
-		testseg.NoError(b, input.Close())
-		testseg.NoError(b, cmd.Wait())
-	}
+	return p, p.readMicros()
+}
+
+func (p process) readMicros() (micros float64) {
+	_, err := fmt.Fscan(p.output, &micros)
+	testseg.NoError(p.b, err)
+	return micros
+}
+
+func (p process) fork() (micros float64) {
+	_, err := p.input.Write([]byte{0})
+	testseg.NoError(p.b, err)
+	return p.readMicros()
+}
+
+func (p process) stop() {
+	testseg.NoError(p.b, p.input.Close())
+	testseg.NoError(p.b, p.cmd.Wait())
 }
 
 func median(figures []float64) float64 { return slices.Sorted(slices.Values(figures))[len(figures)/2] }
@@ -56,8 +76,8 @@ func BenchmarkRegister(b *testing.B) {
 	each := map[int][]float64{}
 	for range 5 {
 		for _, families := range []int{few, many} {
-			micros, stop := start(b, worker, testseg.Path(b), "server", "own", families)
-			stop()
+			p, micros := start(b, worker, testseg.Path(b), "server", "own", families)
+			p.stop()
 			each[families] = append(each[families], micros/float64(families))
 		}
 	}
@@ -80,23 +100,40 @@ func BenchmarkJoin(b *testing.B) {
 		b.Run(c.name, func(b *testing.B) {
 			paths := map[int]string{0: testseg.Path(b), many: testseg.Path(b)}
 			for families, path := range paths {
-				_, stop := start(b, worker, path, "server", "other", families)
-				b.Cleanup(stop)
+				p, _ := start(b, worker, path, "server", "other", families)
+				b.Cleanup(p.stop)
 			}
 			joins := map[int][]float64{}
 			for range 21 {
 				for families, path := range paths {
 					testseg.Sweep(b, path, 0) // as an exporter does
-					micros, stop := start(b, worker, path, c.program, "own", 1)
+					p, micros := start(b, worker, path, c.program, "own", 1)
 					joins[families] = append(joins[families], micros)
 					if c.stays {
-						b.Cleanup(stop)
+						b.Cleanup(p.stop)
 					} else {
-						stop()
+						p.stop()
 					}
 				}
 			}
 			report(b, joins[0], joins[many])
 		})
 	}
+}
+
+// BenchmarkFork gives the cost of a forked child's first call, if it inherits one family and if it inherits 10,000.
+func BenchmarkFork(b *testing.B) {
+	worker := buildWorker(b)
+	parents := map[int]process{}
+	for _, families := range []int{1, many} {
+		parents[families], _ = start(b, worker, testseg.Path(b), "server", "own", families)
+		b.Cleanup(parents[families].stop)
+	}
+	joins := map[int][]float64{}
+	for range 21 {
+		for families, parent := range parents {
+			joins[families] = append(joins[families], parent.fork())
+		}
+	}
+	report(b, joins[1], joins[many])
 }

@@ -16,8 +16,15 @@ static void rejoin(struct worker *w)
 		report_stale_handles(w);
 	forget_detached(w); /* the parent makes those updates itself */
 	w->report.last_warning = 0;
-	keep_up(w);
-	inherit_gauges(w, parents_attachment, w->seg.words && w->seg.hash_key.k0 == parents_file);
+	bool followed = follow_file(w);
+	bool is_same_file = followed && w->seg.hash_key.k0 == parents_file;
+	/* The parent's file has the families already. So each can wait for its first use, or for its turn. */
+	if (is_same_file) {
+		w->kept_attachment = w->attachment;
+		w->in_turn = NULL;
+	}
+	keep_families_alive(w);
+	inherit_gauges(w, parents_attachment, is_same_file);
 }
 
 /* A sweeper would free what a worker without its locks is allocating, so this cannot wait for the next second. */

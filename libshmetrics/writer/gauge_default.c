@@ -60,6 +60,8 @@ error_code claim(struct series *s, uint64_t flags, struct claimed_base *base)
 void inherit_gauges(struct worker *w, uint64_t parents_attachment, bool is_same_file)
 {
 	for (struct family *f = w->families; f; f = f->next) {
+		if (f->definition.type != SHMETRICS_GAUGE)
+			continue; /* a write would make the child copy the family's page */
 		const struct holdings *all = &f->own_gauge.holdings;
 		for (size_t i = 0; i < all->capacity; i++) {
 			struct holding *h = all->by_key[i];

@@ -2,8 +2,10 @@
 
 #include "writer.h"
 
-static void keep_families_alive(struct worker *w)
+void keep_families_alive(struct worker *w)
 {
+	if (!w->seg.words)
+		return;
 	bool moved = w->kept_attachment != w->attachment;
 	w->kept_attachment = w->attachment;
 	if (!w->in_turn || moved)
@@ -12,14 +14,13 @@ static void keep_families_alive(struct worker *w)
 		keep_alive(w->in_turn);
 		w->in_turn = w->in_turn->next;
 	}
+	if (w->report.errors)
+		revive(w->report.errors);
 }
 
 bool keep_up(struct worker *w)
 {
 	bool followed = follow_file(w);
-	if (w->seg.words)
-		keep_families_alive(w);
-	if (w->report.errors)
-		revive(w->report.errors);
+	keep_families_alive(w);
 	return followed;
 }

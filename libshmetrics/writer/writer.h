@@ -154,6 +154,8 @@ void leave(void);
 /* These return false if the file at the path cannot be opened. */
 bool follow_file(struct worker *w);
 bool keep_up(struct worker *w);
+/* The part of keep_up that puts back what the families need: all of them after a move, and otherwise a few. */
+void keep_families_alive(struct worker *w);
 /* Frees what earlier workers have left, if nobody else does. */
 void sweep_at_start(struct worker *w);
 void sweep_if_due(struct worker *w);

@@ -102,6 +102,21 @@ func TestASlotsFirstWorkerReadsFewOfManyFamilies(t *testing.T) {
 	}
 }
 
+func TestAForkedChildJoinsWithoutRegisteringAllItsFamilies(t *testing.T) {
+	const families = 4000
+	testseg.StopBackground(t)
+	path := testseg.Path(t)
+	w := open(t, path, "")
+	w.Do("declare first_total counter a; families %d; declare last_total counter a", families)
+
+	trace := w.Ask("fork; trace; add first_total x 1; add last_total x 2")
+
+	expect.AtMost(t, strings.Count(trace, "register/before-use"), families/4)
+	exp := testseg.Export(t, path)
+	exp.Want(1, "first_total", "a", "x")
+	exp.Want(2, "last_total", "a", "x")
+}
+
 // A rebuild keeps the families' marks, and empties the slots.
 func TestASlotsFirstWorkerClearsTheMarksFromBeforeARebuild(t *testing.T) {
 	for name, join := range joiners {

@@ -1,11 +1,14 @@
 /*
  * worker PATH PROGRAM PREFIX FAMILIES opens a segment, and registers and writes so many gauges.
  * It prints the processor time of that in microseconds, and ends when its input does.
+ * For each byte of input it forks a child, which joins, and prints the time of that.
  */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "shmetrics.h"
 
@@ -42,5 +45,14 @@ int main(int argc, char **argv)
 	}
 	printf("%ld\n", (long)(clock() - began));
 	fflush(stdout);
-	return getchar() != EOF;
+	while (getchar() != EOF) {
+		if (fork() == 0) {
+			began = clock();
+			check(shmetrics_count_error(registry));
+			printf("%ld\n", (long)(clock() - began));
+			fflush(stdout);
+			_exit(0);
+		}
+		wait(NULL);
+	}
 }
