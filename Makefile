@@ -31,7 +31,7 @@ test:
 	$(TEST) ./... && \
 	$(TEST) -race -short $(RACY) && \
 	cd e2e && go test -count=1 $$(go list ./... | grep -Ev '/(compat|dist)$$')
-	$(MAKE) test-python
+	$(MAKE) test-python test-node
 
 # Apart from "test", since it builds the releases from git history.
 compat:
@@ -40,10 +40,10 @@ compat:
 lint:
 	for module in $(MODULES); do (cd $$module && go build ./... && go vet ./... && go vet -tags failpoints ./... && golangci-lint run) || exit; done
 	luacheck --quiet adapters/nginx packaging e2e/nginx/testdata
-	$(MAKE) lint-c
+	$(MAKE) lint-c lint-nginx-module
 	GOOS=darwin go build ./...
 	GOOS=windows go build ./...
-	$(MAKE) lint-python
+	$(MAKE) lint-python lint-node
 
 stress:
 	SHMETRICS_STRESS=1 $(TEST) -timeout 1h -run Differential ./adapters/clientgolang/promauto

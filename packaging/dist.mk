@@ -1,10 +1,10 @@
 # Included by the top-level Makefile; paths are from there.
 DIST_OUT ?= build/dist
 # Raise the folder's number with any change to what it holds.
-DIST_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/shmetrics-ci/dist-2
+DIST_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/shmetrics-ci/dist-3
 WITH_TOOLS = PATH='$(abspath $(DIST_TOOLS))/bin':"$$PATH"
 # $(PACK) OUT_FOLDER VERSION ARCH LIBC FORMAT...
-PACK = $(WITH_TOOLS) packaging/pack.sh
+PACK = $(WITH_TOOLS) NGINX_DEV='$(NGINX_DEV)' packaging/pack.sh
 # The tests upgrade from packages of this version, which sorts before any other.
 EARLIER = build/dist-earlier 0.0.0-alpha.1
 TEST_PACKAGES = cd e2e && SHMETRICS_VERSION='$(VERSION)' SHMETRICS_DIST='$(abspath $(1))' \
@@ -14,19 +14,19 @@ TEST_PACKAGES = cd e2e && SHMETRICS_VERSION='$(VERSION)' SHMETRICS_DIST='$(abspa
 
 dist: export GOFLAGS += -trimpath -buildvcs=false
 dist: $(DIST_TOOLS)/bin/nfpm
-	rm -f '$(DIST_OUT)'/shmetrics[-_]* '$(DIST_OUT)/SHA256SUMS'
-	$(PACK) '$(DIST_OUT)' '$(VERSION)' amd64 glibc deb rpm tar.gz wheel
-	$(PACK) '$(DIST_OUT)' '$(VERSION)' amd64 musl apk tar.gz wheel
-	$(PACK) '$(DIST_OUT)' '$(VERSION)' arm64 glibc deb rpm tar.gz wheel
-	$(PACK) '$(DIST_OUT)' '$(VERSION)' arm64 musl apk tar.gz wheel
-	cd '$(DIST_OUT)' && sha256sum shmetrics[-_]* >SHA256SUMS
+	rm -f '$(DIST_OUT)'/*shmetrics[-_]* '$(DIST_OUT)/SHA256SUMS'
+	$(PACK) '$(DIST_OUT)' '$(VERSION)' amd64 glibc deb rpm tar.gz wheel node nginx-module
+	$(PACK) '$(DIST_OUT)' '$(VERSION)' amd64 musl apk tar.gz wheel node
+	$(PACK) '$(DIST_OUT)' '$(VERSION)' arm64 glibc deb rpm tar.gz wheel node
+	$(PACK) '$(DIST_OUT)' '$(VERSION)' arm64 musl apk tar.gz wheel node
+	cd '$(DIST_OUT)' && sha256sum *shmetrics[-_]* >SHA256SUMS
 
-# zig compiles C for each processor and libc, and Python gives its headers. The rest is for the tests, which run on glibc 2.17.
+# zig compiles C for each processor and libc, and Python and Node give their headers. The rest is for the tests, which run on glibc 2.17.
 # zig's licence is for the packages' notices. micromamba leaves it in its cache.
 # nfpm comes last, so that an interrupted install starts again.
 $(DIST_TOOLS)/bin/nfpm:
 	micromamba create -q -y -p '$(abspath $(DIST_TOOLS))' -c conda-forge \
-		zig=0.15.2 python=3.11 sysroot_linux-64=2.17 sysroot_linux-aarch64=2.17 prometheus_client
+		zig=0.15.2 python=3.11 nodejs=26 sysroot_linux-64=2.17 sysroot_linux-aarch64=2.17 prometheus_client
 	package=$$(sed -n 's/.*"extracted_package_dir": "\(.*\)".*/\1/p' '$(DIST_TOOLS)'/conda-meta/zig-[0-9]*.json) && \
 		cp "$$package/info/licenses/zig-source/LICENSE" '$(DIST_TOOLS)/lib/zig/'
 	GOBIN='$(abspath $(@D))' GOFLAGS= CGO_ENABLED=0 go install github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
@@ -43,5 +43,5 @@ test-dist: dist
 test-deb: $(DIST_TOOLS)/bin/nfpm
 	rm -rf build/dist-earlier build/dist-deb
 	$(PACK) $(EARLIER) amd64 glibc deb
-	$(PACK) build/dist-deb '$(VERSION)' amd64 glibc deb
+	$(PACK) build/dist-deb '$(VERSION)' amd64 glibc deb nginx-module
 	$(call TEST_PACKAGES,build/dist-deb) -run 'Version|Package/^amd64.deb$$'

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # pack.sh OUT_FOLDER VERSION ARCH LIBC FORMAT... builds for one processor and libc, and packs that in each format.
-# dist.mk runs it from the top folder, with zig, nfpm and Python on the PATH.
+# dist.mk runs it from the top folder, with zig, nfpm, Node and Python on the PATH.
 set -euo pipefail
 umask 022
 out=$1
@@ -90,15 +90,37 @@ pack_wheel() {
 	mv "$stage"/*.whl "$out/"
 }
 
-# pack_package FORMAT
-pack_package() {
+pack_node() {
+	cross_make node NODE_STAGE="$stage/node" NODE_OUT="$out" NODE_INCLUDE="$tools/include/node" NODE_LIBC="$libc" \
+		PRINT_NOTICES="cat $notices" >/dev/null
+}
+
+# nginx's configure script runs the programs that it compiles. So this is for the builder's own processor, libc and nginx.
+pack_nginx_module() {
+	local abi_file=$NGINX_DEV/debian/libnginx-mod.abisubstvars
+	if [ ! -e "$abi_file" ]; then
+		echo "Left out the nginx module's deb: it needs Debian's or Ubuntu's nginx-dev." >&2
+		return
+	fi
+	make -s nginx-module-only NGINX_MODULE_OUT="$stage/nginx-module" LDFLAGS=-s >/dev/null
+	NGINX_ABI=$(sed -n 's/^nginx:abi=//p' "$abi_file") LIBC_VERSION=$(getconf GNU_LIBC_VERSION | cut -d ' ' -f 2) \
+		run_nfpm deb packaging/nginx-module/nfpm.yml
+}
+
+# run_nfpm FORMAT RECIPE
+run_nfpm() {
 	local package_version
 	package_version=$(packaging/spell-version.sh "$1" "$version")
+	PACKAGE_ARCH=$arch PACKAGE_VERSION=$package_version nfpm package --config "$2" --packager "$1" --target "$out" >/dev/null
+}
+
+# pack_package FORMAT
+pack_package() {
 	rm -rf "$stage/usr"
 	cp -a "$tree" "$stage/usr"
 	sed -i 's|/usr/local/bin/|/usr/bin/|' "$stage/usr/lib/systemd/system/shmetrics.service"
 	find "$stage/usr" -exec touch --no-dereference --date="@$SOURCE_DATE_EPOCH" {} +
-	PACKAGE_ARCH=$arch PACKAGE_VERSION=$package_version nfpm package --config packaging/nfpm.yml --packager "$1" --target "$out" >/dev/null
+	run_nfpm "$1" packaging/nfpm.yml
 }
 
 rm -rf "$stage"
@@ -108,6 +130,8 @@ for format in "${formats[@]}"; do
 	case $format in
 	tar.gz) pack_archive ;;
 	wheel) pack_wheel ;;
+	node) pack_node ;;
+	nginx-module) pack_nginx_module ;;
 	*) pack_package "$format" ;;
 	esac
 done

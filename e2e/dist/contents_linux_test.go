@@ -103,7 +103,7 @@ func TestAnArchiveWorksInAnyFolder(t *testing.T) {
 }
 
 func TestEveryFileHasItsChecksum(t *testing.T) {
-	forEach(t, slices.Concat(packages, wheels), func(t *testing.T, a artifact) {
+	forEach(t, slices.Concat(packages, wheels, nodeTarballs, []artifact{nginxModule}), func(t *testing.T, a artifact) {
 		file := a.current(t)
 		line := fmt.Sprintf("%x  %s\n", sha256.Sum256([]byte(read(t, file))), filepath.Base(file))
 

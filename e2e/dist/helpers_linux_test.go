@@ -20,10 +20,13 @@ type artifact struct {
 }
 
 var (
-	deb     = artifact{"amd64.deb", "*_amd64.deb", glibcAMD64}
+	deb     = artifact{"amd64.deb", "shmetrics_*_amd64.deb", glibcAMD64}
 	rpm     = artifact{"amd64.rpm", "*.x86_64.rpm", glibcAMD64}
 	archive = artifact{"amd64.tar.gz", "*-linux-amd64.tar.gz", glibcAMD64}
 	wheel   = artifact{"amd64.whl", "*-manylinux2014_x86_64.manylinux_2_17_x86_64.whl", glibcAMD64}
+
+	nginxModule = artifact{"amd64.deb", "libnginx-mod-http-shmetrics_*_amd64.deb", glibcAMD64}
+	nodeTarball = artifact{"amd64.tgz", "*-node-linux-x64-glibc.tgz", glibcAMD64}
 
 	packages = []artifact{
 		deb, rpm, archive,
@@ -40,6 +43,12 @@ var (
 		{"amd64-musl.whl", "*-musllinux_1_2_x86_64.whl", muslAMD64},
 		{"arm64.whl", "*-manylinux2014_aarch64.manylinux_2_17_aarch64.whl", glibcARM64},
 		{"arm64-musl.whl", "*-musllinux_1_2_aarch64.whl", muslARM64},
+	}
+	nodeTarballs = []artifact{
+		nodeTarball,
+		{"amd64-musl.tgz", "*-node-linux-x64-musl.tgz", muslAMD64},
+		{"arm64.tgz", "*-node-linux-arm64-glibc.tgz", glibcARM64},
+		{"arm64-musl.tgz", "*-node-linux-arm64-musl.tgz", muslARM64},
 	}
 )
 

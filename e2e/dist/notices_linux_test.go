@@ -24,6 +24,14 @@ func TestAWheelCarriesItsDependenciesNotices(t *testing.T) {
 	})
 }
 
+func TestANodeTarballCarriesItsDependenciesNotices(t *testing.T) {
+	forEach(t, nodeTarballs, func(t *testing.T, a artifact) {
+		folder := a.npmInstall(t) + "/node_modules/shmetrics"
+
+		a.wantNotices(t, read(t, folder+"/THIRD-PARTY-NOTICES"), folder+"/privileged")
+	})
+}
+
 // wantNotices checks the notices against the modules that the linker has recorded in privileged.
 func (a artifact) wantNotices(t *testing.T, notices, privileged string) {
 	t.Helper()

@@ -1,14 +1,18 @@
 package dist
 
 import (
+	"debug/elf"
+	"fmt"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"testing"
 
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/nginxtest"
 	"github.com/shmetrics/shmetrics/internal/testutil/pagetest"
 	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
+	"github.com/shmetrics/shmetrics/metrics"
 )
 
 // A platform is a processor and the oldest libc that a build promises to load on.
@@ -87,4 +91,24 @@ func (p platform) wantWorkingPair(t *testing.T, folder string) {
 	version := p.run(t, folder+"/privileged", "--version")
 	expect.Contains(t, version, "version "+currentVersion(t)+" ")
 	expect.Contains(t, version, "linux/"+p.arch)
+}
+
+// wantPortableExtension checks that a host's extension needs only the platform's libc and the library beside it.
+func (p platform) wantPortableExtension(t *testing.T, path string) {
+	t.Helper()
+	machines := map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64}
+	libraries := map[string]string{glibc: "libc.so.6\nlibshmetrics.so", musl: "libc.so\nlibshmetrics.so"}
+	extension := metrics.Must(elf.Open(path))
+	defer extension.Close()
+
+	expect.Equal(t, extension.Machine, machines[p.arch])
+	expect.Equal(t, sortedText(metrics.Must(extension.ImportedLibraries())), libraries[p.libc])
+	expect.Equal(t, strings.Join(metrics.Must(extension.DynString(elf.DT_RUNPATH)), ":"), "$ORIGIN")
+	for _, symbol := range metrics.Must(extension.DynamicSymbols()) {
+		minor := 0
+		_, _ = fmt.Sscanf(symbol.Version, "GLIBC_2.%d", &minor) // many have no version
+		if minor > 17 {
+			t.Errorf("%s needs %s", symbol.Name, symbol.Version)
+		}
+	}
 }

@@ -90,6 +90,17 @@ func TestVersionsAscendForPip(t *testing.T) {
 	})
 }
 
+const npmIsLess = `
+const [semver, older, newer] = process.argv.slice(1);
+require("assert").ok(require(semver).lt(older, newer));
+`
+
+func TestVersionsAscendForNpm(t *testing.T) {
+	forEachStep(t, "npm", func(older, newer string) {
+		run(t, tool(t, "bin/node"), "-e", npmIsLess, tool(t, "lib/node_modules/npm/node_modules/semver"), older, newer)
+	})
+}
+
 func TestVersionsAscendForRPM(t *testing.T) {
 	forEachStep(t, "rpm", func(older, newer string) {
 		order := run(t, "rpm", "--eval", fmt.Sprintf("%%{lua: print(rpm.vercmp(%q, %q))}", older, newer))

@@ -1,14 +1,10 @@
 package dist
 
 import (
-	"debug/elf"
-	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/nginxtest"
-	"github.com/shmetrics/shmetrics/metrics"
 )
 
 // pipInstall installs a wheel as pip would on its platform, and returns the folder.
@@ -30,22 +26,8 @@ func TestAWheelsLibraryCountsOnItsOldestLibc(t *testing.T) {
 }
 
 func TestAWheelsExtensionNeedsOnlyWhatItsTagAllows(t *testing.T) {
-	machines := map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64}
-	libraries := map[string]string{glibc: "libc.so.6\nlibshmetrics.so", musl: "libc.so\nlibshmetrics.so"}
 	forEach(t, wheels, func(t *testing.T, a artifact) {
-		extension := metrics.Must(elf.Open(a.pipInstall(t) + "/shmetrics/_core.abi3.so"))
-		defer extension.Close()
-
-		expect.Equal(t, extension.Machine, machines[a.arch])
-		expect.Equal(t, sortedText(metrics.Must(extension.ImportedLibraries())), libraries[a.libc])
-		expect.Equal(t, strings.Join(metrics.Must(extension.DynString(elf.DT_RUNPATH)), ":"), "$ORIGIN")
-		for _, symbol := range metrics.Must(extension.DynamicSymbols()) {
-			minor := 0
-			_, _ = fmt.Sscanf(symbol.Version, "GLIBC_2.%d", &minor) // many have no version
-			if minor > 17 {
-				t.Errorf("%s needs %s", symbol.Name, symbol.Version)
-			}
-		}
+		a.wantPortableExtension(t, a.pipInstall(t)+"/shmetrics/_core.abi3.so")
 	})
 }
 
