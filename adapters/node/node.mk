@@ -14,7 +14,7 @@ PRINT_NOTICES ?= packaging/notices.sh
 NODE_TARBALL = $(NODE_OUT)/shmetrics-$(VERSION)-node-linux-$(NODE_CPU)-$(NODE_LIBC).tgz
 NODE_CFLAGS = -std=c11 -O2 -Wall -Wextra -Ilibshmetrics -isystem '$(NODE_INCLUDE)'
 NODE_MODULES = adapters/node/node_modules
-NODE_TEST = cd adapters/node && '$(1)' --test --test-concurrency=2 --test-reporter=dot test/*.test.js
+NODE_TEST = cd adapters/node && '$(1)' --test --test-concurrency=2 --test-reporter=spec test/*.test.js
 
 # $(call if_node,PROGRAM,COMMAND) skips the command if there is no such Node, but fails under CI=true.
 if_node = if command -v '$(1)' >/dev/null && command -v npm >/dev/null; then $(2); \

@@ -17,7 +17,8 @@ enum { MAX_ARGUMENTS = 4 };
 struct attachment {
 	struct attachment *next_idle;
 	shmetrics_registry registry;
-	const char *path;
+	char *given_path;
+	const char *path; /* absolute */
 	shmetrics_metric *gauges; /* those whose shares end with the thread */
 	size_t gauge_count;
 };

@@ -16,7 +16,7 @@ static struct attachment *take_idle(const char *path)
 	pthread_mutex_lock(&lock);
 	threads_attached++;
 	struct attachment **link = &idle;
-	while (*link && strcmp((*link)->path, path) != 0)
+	while (*link && strcmp((*link)->given_path, path) != 0)
 		link = &(*link)->next_idle;
 	struct attachment *found = *link;
 	if (found)
@@ -34,7 +34,8 @@ static struct attachment *attach(shmetrics_text path, shmetrics_text program, sh
 	shmetrics_usage usage = {.struct_size = sizeof usage};
 	shmetrics_get_usage(registry, &usage);
 	struct attachment *attachment = resize(NULL, 1, sizeof *attachment);
-	*attachment = (struct attachment){.registry = registry, .path = usage.path};
+	char *given_path = memcpy(resize(NULL, path.len + 1, 1), path.data, path.len + 1);
+	*attachment = (struct attachment){.registry = registry, .given_path = given_path, .path = usage.path};
 	return attachment;
 }
 

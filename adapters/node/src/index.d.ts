@@ -1,6 +1,6 @@
 /**
  * Makes prom-client and `@prometheus-io/client` count into a segment that all workers share.
- * Call it in each thread, before the first metric is made.
+ * Call it before the first metric is made. Threads and processes that are started later follow.
  *
  * @param segment The file, such as `/dev/shm/shop`. The default is `SHMETRICS_SEGMENT`.
  * @throws {InstallError} If the metrics cannot be shared.

@@ -22,6 +22,8 @@ class Branch {
   other;
   /** The series if no label comes next. @type {Series | undefined} */
   series;
+  /** What labels() returns for the values that lead here. @type {object | undefined} */
+  child;
 
   /**
    * @param {string} name
@@ -81,14 +83,14 @@ class Cache {
   }
 
   /** @param {unknown[]} values */
-  findByPosition(values) {
+  findChild(values) {
     /** @type {Branch | undefined} */
     let branch = this.#byPosition;
     for (let i = 0; i < values.length; i++) {
       branch = branch.next?.get(values[i]);
       if (branch === undefined) return undefined;
     }
-    return branch.series;
+    return branch.child;
   }
 
   /**
@@ -120,20 +122,20 @@ class Cache {
     /** @type {[string, unknown][]} */
     const steps = [];
     for (const name in labels) steps.push([name, labels[name]]);
-    this.#link(this.#byObject, steps, series);
+    const end = this.#pathTo(series, this.#byObject, steps);
+    if (end) end.series = series;
     return series;
   }
 
   /**
-   * Is get, and lets findByPosition succeed from now on.
-   * @param {unknown[]} values One for each label.
+   * Lets findChild succeed from now on.
+   * @param {Series} series
+   * @param {unknown[]} values
+   * @param {object} child
    */
-  addByPosition(values) {
-    /** @type {[string, unknown][]} */
-    const steps = this.labelNames.map((name, i) => [name, values[i]]);
-    const series = this.get(Object.fromEntries(steps));
-    this.#link(this.#byPosition, steps, series);
-    return series;
+  addChild(series, values, child) {
+    const end = this.#pathTo(series, this.#byPosition, values.map(value => ['', value]));
+    if (end) end.child = child;
   }
 
   /** @param {(series: Series) => boolean} isKept */
@@ -168,16 +170,17 @@ class Cache {
   }
 
   /**
+   * Returns the end of a path, unless that is not worth keeping.
+   * @param {Series} series
    * @param {Branch} root
    * @param {[string, unknown][]} steps
-   * @param {Series} series
    */
-  #link(root, steps, series) {
+  #pathTo(series, root, steps) {
     // An object can change its text, and no two are the same key.
-    if (series.paths === MAX_PATHS || !steps.every(([, value]) => isPrimitive(value))) return;
+    if (series.paths === MAX_PATHS || !steps.every(([, value]) => isPrimitive(value))) return undefined;
     const end = steps.reduce((branch, [name, value]) => branch.grow(name, value), root);
-    if (end.series !== series) series.paths++;
-    end.series = series;
+    if (!end.series) series.paths++;
+    return end;
   }
 }
 

@@ -2,6 +2,7 @@
 // Running collect() callbacks: for a page, and by a timer, since most workers answer no scrape.
 
 const { sharedFamilies } = require('./family');
+const lag = require('./lag');
 const { logSeldom } = require('./log');
 
 /** @import { Family } from './family' */
@@ -12,9 +13,6 @@ const MILLIS_BETWEEN_ASYNC_CALLS = 5000;
 const MAX_PENDING_MILLIS = 60_000;
 /** The timer spends at most one part in so many on a callback. */
 const REST_FACTOR = 100;
-/** Node samples the event loop's delay every 10 ms, and has nonsense to report before the first sample. */
-const MIN_LAG_MILLIS = 500;
-const LAG = /nodejs_eventloop_lag_seconds$/;
 
 /** When the timer may next run each callback. @type {WeakMap<Family, number>} */
 const dueAt = new WeakMap();
@@ -35,21 +33,12 @@ function restate(family) {
   return true;
 }
 
-/** @param {Family} family */
-function isTooSoonForLag(family) {
-  if (!family.isShared || !LAG.test(family.definition.name)) return false;
-  const now = performance.now();
-  const isTooSoon = now < (dueAt.get(family) ?? now + 1);
-  if (!isTooSoon || !dueAt.has(family)) dueAt.set(family, now + MIN_LAG_MILLIS);
-  return isTooSoon;
-}
-
 /**
  * Runs the metric's callback, if it has one.
  * @param {Family} family
  */
 async function collect(family) {
-  if (!family.metric.collect || isTooSoonForLag(family)) return;
+  if (!family.metric.collect || lag.isTooSoon(family)) return;
   /** @type {Set<Family>} */
   const restated = new Set();
   const outer = running;
@@ -72,7 +61,7 @@ async function collect(family) {
     }
   } finally {
     if (pending.get(family) === restated) pending.delete(family);
-    if (!LAG.test(family.definition.name)) dueAt.set(family, began + Math.min(rest, MILLIS_BETWEEN_ASYNC_CALLS));
+    dueAt.set(family, performance.now() + Math.min(rest, MILLIS_BETWEEN_ASYNC_CALLS));
     for (const other of restated) other.endRestating();
   }
 }

@@ -1,7 +1,7 @@
 'use strict';
 
 const { addon } = require('./addon');
-const { FAMILY, isObject, hasOnlyKnown, ready, labelsMethod, exemplarTexts, EXEMPLAR_TOO_LONG } = require('./metrics');
+const { FAMILY, isObject, hasOnlyKnown, ready, addChild, exemplarTexts, EXEMPLAR_TOO_LONG } = require('./metrics');
 const { askClient } = require('./twin');
 
 /** @import { Family } from './family' */
@@ -76,16 +76,20 @@ function incWithExemplar({ labels = {}, value = 1, exemplarLabels = {} } = {}) {
   addon.addWithExemplar(series.slot, value, ...texts);
 }
 
-const cachedLabels = labelsMethod((family, first) => {
-  let series = first;
+/**
+ * @param {Family} family
+ * @param {Labels} labels
+ * @param {Series} series
+ */
+function newChild(family, labels, series) {
   return {
     inc: (/** @type {unknown} */ value = 1) => {
-      if (!isStep(value)) return incSlowly(family, series.labels, value);
+      if (!isStep(value)) return incSlowly(family, labels, value);
       series = ready(family, series);
       add(family, series, value);
     },
   };
-});
+}
 
 /**
  * @this {Patched}
@@ -95,7 +99,8 @@ function labels(...args) {
   const family = this[FAMILY];
   // The client's child calls whatever inc the counter has, and leaves it to that to refuse a label.
   const isPlain = this.inc === incWithoutExemplar && (!isObject(args[0]) || hasOnlyKnown(family, args[0]));
-  return (isPlain ? cachedLabels : family.original.labels).apply(this, args);
+  if (!isPlain) return family.original.labels.apply(this, args);
+  return family.cache.findChild(args) ?? addChild(family, args, newChild);
 }
 
 module.exports = { incWithoutExemplar, incWithExemplar, labels };

@@ -31,6 +31,11 @@ function aggregatorOf(metric, type) {
   return byName && isClientsChoice ? byName : given;
 }
 
+/** Returns a counter's name in OpenMetrics. @param {string} name */
+function withTotal(name) {
+  return name.endsWith('_total') ? name : `${name}_total`;
+}
+
 class Definition {
   /**
    * @param {Metric} metric
@@ -38,6 +43,8 @@ class Definition {
    */
   constructor(metric, type) {
     this.name = metric.name;
+    /** Its name in the segment, unless another metric has that. OpenMetrics gives exemplars only to a counter with the suffix. */
+    this.wantedName = type === 'counter' && metric.enableExemplars ? withTotal(metric.name) : metric.name;
     this.type = type;
     this.labelNames = [...new Set(metric.labelNames)];
     this.aggregator = aggregatorOf(metric, type);
@@ -56,7 +63,7 @@ class Definition {
     const common = { type: TYPES[this.storedType], help: String(metric.help), bounds: Float64Array.from(this.bounds) };
     if (this.storedType === 'gauge') {
       if (!Object.hasOwn(MODES, this.aggregator)) throw new Error(`${this.name} has the unknown aggregator ${this.aggregator}`);
-      return { ...common, mode: MODES[/** @type {keyof MODES} */ (this.aggregator)], hasShares: true };
+      return { ...common, mode: MODES[/** @type {keyof typeof MODES} */ (this.aggregator)], hasShares: true };
     }
     if (this.type !== 'summary') return common;
     const maxAge = Number(metric.maxAgeSeconds) || 0;
@@ -66,4 +73,4 @@ class Definition {
   }
 }
 
-module.exports = { Definition };
+module.exports = { Definition, withTotal };

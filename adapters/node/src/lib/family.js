@@ -11,7 +11,7 @@ const { OwnValues, UNBOUND } = require('./series');
 /** @import { Series } from './series' */
 
 /** About how many series of shared metrics a thread keeps. */
-const MAX_WEIGHT = 65_536;
+const MAX_WEIGHT = 131_072;
 const BINDS_BETWEEN_WEIGHINGS = 256;
 
 /** The shared metrics, by their names in the segment. @type {Map<string, Family>} */

@@ -75,5 +75,5 @@ module.exports = {
   dec: stepMethod('dec', -1),
   _getValue,
   // The client's child calls the methods above.
-  labels: labelsMethod((family, series) => /** @type {object} */ (family.original.labels.call(family.metric, series.labels))),
+  labels: labelsMethod((family, labels) => /** @type {object} */ (family.original.labels.call(family.metric, labels))),
 };

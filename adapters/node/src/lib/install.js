@@ -4,7 +4,7 @@
 const channels = require('node:diagnostics_channel');
 const Module = require('node:module');
 const path = require('node:path');
-const { isMainThread } = require('node:worker_threads');
+const threads = require('node:worker_threads');
 const { InstallError } = require('./install-error');
 const { log } = require('./log');
 
@@ -48,7 +48,7 @@ function patch(index) {
 function patchLoadedClients() {
   for (const loaded of Object.values(require.cache)) {
     const isIndex = loaded?.filename?.endsWith('/index.js');
-    if (isIndex && require.cache[path.join(loaded.path, 'lib/pushgateway.js')] && loaded.exports.Registry) patch(loaded);
+    if (loaded && isIndex && require.cache[path.join(loaded.path, 'lib/pushgateway.js')] && loaded.exports.Registry) patch(loaded);
   }
 }
 
@@ -70,14 +70,25 @@ function patchLaterClients() {
   };
 }
 
+/** A thread inherits a preload, but reads NODE_OPTIONS anew only if it is given an environment. */
+function passOnToThreads() {
+  const Worker = new Proxy(threads.Worker, {
+    construct: (target, [file, options], subclass) => Reflect.construct(target, [file, { ...options, env: options?.env ?? process.env }], subclass),
+  });
+  Object.assign(threads, { Worker });
+  Module.syncBuiltinESMExports();
+}
+
 let isWatching = false;
 
 /** @param {{segment?: string, attachNow: boolean}} options */
 function installHere({ segment, attachNow }) {
   if (attachNow) require('./segment').attach(segment);
   patchLoadedClients();
-  if (!isWatching) patchLaterClients();
+  if (isWatching) return;
   isWatching = true;
+  patchLaterClients();
+  if (attachNow) passOnToThreads();
 }
 
 const installInThread = (globals[FIRST_COPY] ??= installHere);
@@ -100,7 +111,7 @@ let willWarn = false;
 
 /** A process that starts others may leave the metrics to them, as npm and a cluster's primary do. */
 function warnIfNoClient() {
-  if (willWarn || !isMainThread || installInThread !== installHere) return;
+  if (willWarn || !threads.isMainThread || installInThread !== installHere) return;
   willWarn = true;
   let isSettled = false;
   const settle = () => void (isSettled = true);

@@ -6,6 +6,7 @@ const { restate } = require('./collect');
 const { collectData } = require('./data');
 const { Family } = require('./family');
 const { InstallError } = require('./install-error');
+const { holdPeaks } = require('./lag');
 const scope = require('./scope');
 const { askClient } = require('./twin');
 
@@ -26,6 +27,20 @@ const EXEMPLAR_TOO_LONG = 'Label set size must be smaller than 128 UTF-8 chars';
  */
 function familyOf(collector) {
   return /** @type {Patched} */ (collector)[FAMILY];
+}
+
+/**
+ * Is familyOf, but takes a metric whose get() the application has replaced for one of its own collectors.
+ * @param {import('./types').Collector} collector
+ */
+function unchangedFamilyOf(collector) {
+  return collector.get === get ? familyOf(collector) : undefined;
+}
+
+/** @this {Patched} */
+function get() {
+  scope.noteRead(this[FAMILY], false);
+  return collectData(this[FAMILY]);
 }
 
 /**
@@ -59,27 +74,42 @@ function ready(family, series) {
 }
 
 /**
- * Returns the series that labels() or remove() names. It throws as the client's method does.
+ * Returns the labels that labels() or remove() is given. It throws as the client's method does.
  * @param {Family} family
  * @param {string} method
  * @param {unknown[]} args
+ * @returns {Labels}
  */
-function seriesOfArguments(family, method, args) {
-  const { cache, definition } = family;
+function labelsOfArguments(family, method, args) {
+  const { labelNames } = family.metric;
   if (typeof args[0] !== 'object') {
-    if (args.length !== definition.labelNames.length) askClient(family, method, ...args);
-    return cache.addByPosition(args);
+    if (args.length !== labelNames.length) askClient(family, method, ...args);
+    return Object.fromEntries(labelNames.map((name, i) => [name, args[i]]));
   }
   const labels = /** @type {Labels | null} */ (args[0]) ?? {};
-  const known = cache.find(labels);
-  if (known) return known;
   if (!hasOnlyKnown(family, labels)) askClient(family, method, ...args);
-  return cache.add(labels);
+  return labels;
 }
 
 /**
- * Returns the method labels(), which makes each series' child once.
- * @param {(family: Family, series: Series) => object} newChild
+ * Makes what labels() returns, if the cache has not kept that.
+ * @param {Family} family
+ * @param {unknown[]} args
+ * @param {(family: Family, labels: Labels, series: Series) => object} newChild
+ */
+function addChild(family, args, newChild) {
+  const { cache } = family;
+  const labels = labelsOfArguments(family, 'labels', args);
+  if (typeof args[0] === 'object') return newChild(family, labels, cache.find(labels) ?? cache.add(labels));
+  const series = cache.get(labels);
+  const child = newChild(family, labels, series);
+  cache.addChild(series, args, child);
+  return child;
+}
+
+/**
+ * Returns the method labels().
+ * @param {Parameters<typeof addChild>[2]} newChild
  */
 function labelsMethod(newChild) {
   /**
@@ -87,9 +117,7 @@ function labelsMethod(newChild) {
    * @param {unknown[]} args
    */
   return function labels(...args) {
-    const family = this[FAMILY];
-    const series = family.cache.findByPosition(args) ?? seriesOfArguments(family, 'labels', args);
-    return (series.child ??= newChild(family, series));
+    return this[FAMILY].cache.findChild(args) ?? addChild(this[FAMILY], args, newChild);
   };
 }
 
@@ -114,12 +142,6 @@ function patchType(prototype, type, methods) {
   /** @type {Methods} */
   const original = Object.defineProperties({}, Object.getOwnPropertyDescriptors(prototype));
 
-  /** @this {Patched} */
-  function get() {
-    scope.noteRead(this[FAMILY], false);
-    return collectData(this[FAMILY]);
-  }
-
   const common = {
     get,
     ...(type === 'histogram' && { getForPromString: get }),
@@ -129,6 +151,7 @@ function patchType(prototype, type, methods) {
       if (!Object.hasOwn(this, FAMILY)) {
         original.reset.call(this);
         Object.defineProperty(this, FAMILY, { value: new Family(this, type, original) });
+        if (type === 'gauge') holdPeaks(this[FAMILY]);
       } else if (!restate(this[FAMILY])) {
         this[FAMILY].reset(activity.isStartUp());
       }
@@ -139,7 +162,7 @@ function patchType(prototype, type, methods) {
      * @param {unknown[]} args
      */
     remove(...args) {
-      this[FAMILY].remove(seriesOfArguments(this[FAMILY], 'remove', args).labels);
+      this[FAMILY].remove(labelsOfArguments(this[FAMILY], 'remove', args));
     },
   };
   for (const [name, value] of Object.entries({ ...common, ...methods })) {
@@ -153,4 +176,4 @@ function patchType(prototype, type, methods) {
   });
 }
 
-module.exports = { FAMILY, familyOf, isObject, hasOnlyKnown, ready, labelsMethod, exemplarTexts, patchType, EXEMPLAR_TOO_LONG };
+module.exports = { FAMILY, familyOf, unchangedFamilyOf, isObject, hasOnlyKnown, ready, addChild, labelsMethod, exemplarTexts, patchType, EXEMPLAR_TOO_LONG };

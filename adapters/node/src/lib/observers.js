@@ -111,18 +111,14 @@ function observe(labels, value) {
 
 /** @param {Observer} observer */
 function labelsOf(observer) {
-  return labelsMethod((family, first) => {
-    let series = first;
-    const { startTimer } = /** @type {{startTimer: () => unknown}} */ (family.original.labels.call(family.metric, series.labels));
-    return {
-      observe: (/** @type {unknown} */ value) => {
-        if (!isFinite(value)) return observer(family, ...readArguments(family, series.labels, value));
-        series = ready(family, series);
-        observer(family, series, value);
-      },
-      startTimer,
-    };
-  });
+  return labelsMethod((family, labels, series) => ({
+    observe: (/** @type {unknown} */ value) => {
+      if (!isFinite(value)) return observer(family, ...readArguments(family, labels, value));
+      series = ready(family, series);
+      observer(family, series, value);
+    },
+    startTimer: () => family.metric.startTimer(labels),
+  }));
 }
 
 module.exports = {

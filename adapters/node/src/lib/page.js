@@ -3,10 +3,11 @@
 
 const { collect } = require('./collect');
 const { dataOf, ownData, totalsOfMember } = require('./data');
+const { withTotal } = require('./definition');
 const { fetchLines, END } = require('./fetch');
 const { homeOf, asText, DEFAULT_KEY, CLUSTER_KEY } = require('./home');
 const members = require('./members');
-const { familyOf } = require('./metrics');
+const { familyOf, unchangedFamilyOf } = require('./metrics');
 const scope = require('./scope');
 
 /** @import { Collector, MetricData, Registry } from './types' */
@@ -58,8 +59,7 @@ function memberCollector(member) {
  * @param {boolean} openMetrics
  */
 function helperPrints({ name, storedName, type, storedType }, openMetrics) {
-  const gainsSuffix = openMetrics && type === 'counter' && !name.endsWith('_total');
-  return name === storedName && type === storedType && !gainsSuffix;
+  return type === storedType && storedName === (openMetrics && type === 'counter' ? withTotal(name) : name);
 }
 
 /**
@@ -86,7 +86,7 @@ function othersOf(registry) {
  * @param {boolean} isPush
  */
 async function collectAll(collectors, isPush) {
-  const families = collectors.flatMap(collector => familyOf(collector) ?? []);
+  const families = collectors.flatMap(collector => unchangedFamilyOf(collector) ?? []);
   for (const family of families) scope.noteRead(family, isPush);
   await Promise.all(families.map(collect));
 }
@@ -117,7 +117,7 @@ async function page(original, registry) {
   const names = home.key === DEFAULT_KEY ? [...OWN_METRICS] : [];
   const collectors = [];
   for (const collector of own) {
-    const family = familyOf(collector);
+    const family = unchangedFamilyOf(collector);
     if (!family) {
       collectors.push(collector);
       continue;
@@ -147,7 +147,7 @@ async function ownPage(original, registry) {
   const own = registry.getMetricsAsArray();
   await collectAll(own, true);
   const collectors = own.map(collector => {
-    const family = familyOf(collector);
+    const family = unchangedFamilyOf(collector);
     return family ? collectorOf(family.definition, () => ownData(family)) : collector;
   });
   return render(original, registry, { names: [], collectors });
@@ -178,7 +178,7 @@ async function objects(original, registry, aggregator) {
   const own = registry.getMetricsAsArray(aggregator);
   await collectAll(own, false);
   const collectors = own.map(collector => {
-    const family = familyOf(collector);
+    const family = unchangedFamilyOf(collector);
     return family ? { name: collector.name, get: () => dataOf(family) } : collector;
   });
   const others = aggregator === undefined ? othersOf(registry).map(memberCollector) : [];

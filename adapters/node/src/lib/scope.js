@@ -51,7 +51,7 @@ function noteName(name) {
 function freeName(family) {
   const ownKeys = [...family.homes].map(home => home.key);
   const listed = activity.isStartUp() || keysInUse.size < 2 ? [] : members.list().filter(member => keysInUse.has(member.registry));
-  return [...numbered(family.definition.name)].find(name => {
+  return [...numbered(family.definition.wantedName)].find(name => {
     const keys = listed.filter(member => member.storedName === name).map(member => member.registry);
     return !sharedFamilies.has(name) && (keys.length === 0 || keys.some(key => ownKeys.includes(key)));
   });
@@ -80,7 +80,7 @@ function newTrial(isRepeat) {
 
 /** Has a worker found a metric of this name to last? @param {Family} family */
 function lastsElsewhere(family) {
-  return members.list().some(member => member.storedName === family.definition.name && member.registry[0] !== '(');
+  return members.list().some(member => member.storedName === family.definition.wantedName && member.registry[0] !== '(');
 }
 
 /**
@@ -129,8 +129,14 @@ function followDefaultLabels(family) {
 }
 
 /** @param {Trial} trial */
+function hasTimedOut(trial) {
+  return performance.now() - trial.began > MAX_TRIAL_MILLIS;
+}
+
+/** @param {Trial} trial */
 function isInLaterRequest(trial) {
-  return activity.currentRequest() > 0 && activity.hasEnded(trial.request);
+  // An earlier request may be a stream that never ends.
+  return activity.currentRequest() > trial.request && (activity.hasEnded(trial.request) || hasTimedOut(trial));
 }
 
 /** A metric that a later request uses has outlived what made it. @param {Family} family */
@@ -161,7 +167,7 @@ function noteRead(family, isPush) {
 function isOver(trial) {
   if (trial.wasRead || !activity.isServer()) return false;
   const hasEnded = trial.request > 0 ? activity.hasEnded(trial.request) : trial.inStartUp;
-  return hasEnded || performance.now() - trial.began > MAX_TRIAL_MILLIS;
+  return hasEnded || hasTimedOut(trial);
 }
 
 /** @param {(trial: Trial, family: Family) => boolean} isDue */

@@ -35,8 +35,6 @@ class Series {
   isRetired = false;
   /** The values that the segment got before a collect() callback reset them. @type {OwnValues | undefined} */
   before;
-  /** What labels() returns. @type {object | undefined} */
-  child;
   /** How many ways of giving the labels lead here. */
   paths = 0;
 

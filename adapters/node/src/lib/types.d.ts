@@ -49,6 +49,7 @@ export interface Metric extends Collector {
   inc?: Method;
   observe: Method;
   set: Method;
+  startTimer: Method;
 }
 
 export type Method = (this: Metric, ...args: unknown[]) => unknown;

@@ -1,0 +1,39 @@
+'use strict';
+// The default metrics of the event loop's lag. Their callback reports the time since
+// its last call, and here a timer calls it far more often than scrapes would.
+
+/** @import { Family } from './family' */
+
+/** Node samples the delay every 10 ms, and reports nonsense for a time with no sample. */
+const MIN_MILLIS_BETWEEN_CALLS = 500;
+const PEAK_MILLIS = 60_000;
+
+/** @type {WeakMap<Family, number>} */
+const lastCalls = new WeakMap();
+
+/** Reports whether this is the lag's callback, and must be left out this time. @param {Family} family */
+function isTooSoon(family) {
+  if (!family.isShared || !family.definition.name.endsWith('nodejs_eventloop_lag_seconds')) return false;
+  const now = performance.now();
+  const last = lastCalls.get(family);
+  const isDue = last !== undefined && now - last >= MIN_MILLIS_BETWEEN_CALLS;
+  if (isDue || last === undefined) lastCalls.set(family, now);
+  return !isDue;
+}
+
+/** Makes the gauge of the greatest lag keep each peak until a scrape has seen it. @param {Family} family */
+function holdPeaks(family) {
+  const { metric } = family;
+  if (!metric.name.endsWith('nodejs_eventloop_lag_max_seconds')) return;
+  /** @type {{lag: number, time: number}[]} */
+  let peaks = [];
+  const { set } = metric;
+  metric.set = function (labels, lag) {
+    if (!family.isShared || typeof lag !== 'number') return set.call(this, labels, lag);
+    const time = performance.now();
+    peaks = [...peaks.filter(peak => peak.lag > lag && time - peak.time < PEAK_MILLIS), { lag, time }];
+    return set.call(this, labels, peaks[0].lag);
+  };
+}
+
+module.exports = { isTooSoon, holdPeaks };

@@ -1,0 +1,159 @@
+'use strict';
+
+const assert = require('node:assert/strict');
+const { once } = require('node:events');
+const fs = require('node:fs');
+const net = require('node:net');
+const path = require('node:path');
+const { describe, it } = require('node:test');
+const { Site, Server, describeEachClient, samplesOf, eventually, APPS, PRELOAD, ROOT } = require('./support');
+
+const ORDERS = 'orders_total{kind="book"}';
+
+async function order(server, count) {
+  const pids = new Set();
+  for (let i = 0; i < count; i++) pids.add(await server.get('order'));
+  return pids;
+}
+
+async function freePort() {
+  const server = net.createServer().listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  const { port } = server.address();
+  await once(server.close(), 'close');
+  return port;
+}
+
+describeEachClient(client => {
+  it("keeps a cluster's totals through kill -9, on the primary's page and the workers'", async t => {
+    const primary = await new Site(t, client).start([...PRELOAD, path.join(APPS, 'primary.js'), 'shop.js']);
+    const fork = async () => JSON.parse(await primary.get('fork'));
+    const [first] = await Promise.all([fork(), fork()]);
+    const shop = new Server(first.port);
+    await order(shop, 10);
+    await primary.get('kill', first.pid);
+
+    const afterKill = await primary.samples();
+    await fork();
+    await order(shop, 10);
+    const pages = [await primary.samples(), await shop.samples(), await shop.samples()];
+
+    assert.deepEqual(afterKill, { [ORDERS]: 10, workers: 1 });
+    assert.deepEqual(pages, Array(3).fill({ [ORDERS]: 20, workers: 2 }));
+  });
+
+  it('gives the primary the registries that workers have chosen', async t => {
+    const primary = await new Site(t, client).start([...PRELOAD, path.join(APPS, 'primary.js'), 'private-shop.js']);
+
+    await Promise.all([primary.get('fork'), primary.get('fork')]);
+
+    assert.deepEqual(await primary.samples(), { chosen_total: 2 });
+  });
+
+  it('gives each thread its own share, and counts the process once', async t => {
+    const { result } = await new Site(t, client).script(async ({ register, WorkerRegistry }) => {
+      const { Worker } = require('node:worker_threads');
+      async function start() {
+        const thread = new Worker('./test/apps/helper-task.js');
+        await require('node:events').once(thread, 'message');
+        return thread;
+      }
+      const threads = await Promise.all([start(), start(), start()]);
+      const three = await (WorkerRegistry ? new WorkerRegistry().workerMetrics() : register.metrics());
+      const memory = process.memoryUsage.rss();
+      await Promise.all(threads.map(thread => thread.terminate()));
+      const none = await register.metrics();
+      const successor = await start();
+      const one = await register.metrics();
+      await successor.terminate();
+      return { pages: [three, none, one], memory };
+    });
+
+    const pages = result.pages.map(samplesOf);
+
+    assert.deepEqual(pages.map(page => [page.tasks_total, page.load]), [[9, 30], [9, undefined], [12, 10]]);
+    assert.deepEqual(pages.map(page => page.process_resident_memory_bytes > 0), [true, false, true]);
+    assert.ok(pages[0].process_resident_memory_bytes < 1.5 * result.memory, `${pages[0].process_resident_memory_bytes} is above ${result.memory}`);
+  });
+
+  it('passes install() on to threads, and to forked and spawned children', async t => {
+    const site = new Site(t, client);
+    const body = async ({ register }) => {
+      require('shmetrics').install(process.env.FILE);
+      const { fork, spawn } = require('node:child_process');
+      const { once } = require('node:events');
+      const task = 'test/apps/helper-task.js';
+      const children = [fork(task, { silent: true, execArgv: [] }), spawn(process.execPath, [task])];
+      const thread = new (require('node:worker_threads').Worker)(`./${task}`);
+      await Promise.all([once(thread, 'message'), ...children.map(child => once(child.stdout, 'data'))]);
+      await thread.terminate();
+      const alive = await register.metrics();
+      await Promise.all(children.map(child => child.kill('SIGKILL') && once(child, 'exit')));
+      return [alive, await register.metrics()];
+    };
+
+    const { result } = await site.script(body, { flags: [], env: { SHMETRICS_SEGMENT: '', FILE: site.segment } });
+
+    assert.deepEqual(result.map(samplesOf).map(page => [page.tasks_total, page.load]), [[9, 20], [9, undefined]]);
+  });
+});
+
+describe('servers', { concurrency: 2 }, () => {
+  it('keeps the totals through pm2 reload, which is no restart', async t => {
+    const site = new Site(t);
+    const port = await freePort();
+    const env = { CLIENT: 'prom-client', PORT: port, SHMETRICS_SEGMENT: site.segment, SHMETRICS_CLEAR_ON_RESTART: 'all' };
+    const app = { name: 'shop', script: path.join(APPS, 'shop.js'), cwd: ROOT, instances: 2, exec_mode: 'cluster', node_args: '--require shmetrics/register', env };
+    const ecosystem = path.join(site.folder, 'ecosystem.json');
+    fs.writeFileSync(ecosystem, JSON.stringify({ apps: [app] }));
+    // Without this file and these variables, PM2 asks its makers for the latest version.
+    fs.writeFileSync(path.join(site.folder, 'touch'), '');
+    const pm2Env = { PM2_HOME: site.folder, HOME: site.folder, PM2_DISCRETE_MODE: 'true', PM2_DISABLE_VERSION_CHECK: 'true', SHMETRICS_SEGMENT: '' };
+    const pm2 = (...args) => site.run([require.resolve('pm2/bin/pm2'), ...args], { env: pm2Env });
+    site.cleanUps.push(() => pm2('kill'));
+    const shop = new Server(port);
+    await pm2('start', ecosystem);
+    await eventually(() => shop.samples().catch(() => ({})), samples => samples.workers === 2);
+    const oldPids = await order(shop, 10);
+
+    await pm2('reload', 'shop');
+    const newPids = await order(shop, 10);
+
+    assert.deepEqual([...newPids].filter(pid => oldPids.has(pid)), []);
+    assert.deepEqual(await eventually(() => shop.samples(), samples => samples.workers === 2), { [ORDERS]: 20, workers: 2 });
+  });
+
+  it('answers a scrape while another worker is in a busy loop', async t => {
+    const [busy, free] = await new Site(t).workers(2, ({ Counter }) => {
+      const spins = new Counter({ name: 'spins_total', help: 'h' });
+      return {
+        spin() {
+          for (;;) spins.inc();
+        },
+      };
+    });
+    busy.get('spin').catch(() => {});
+    const first = await eventually(() => free.samples(), samples => samples.spins_total > 0);
+
+    const second = await eventually(() => free.samples(), samples => samples.spins_total > first.spins_total);
+
+    assert.ok(second.spins_total > first.spins_total, `${second.spins_total} follows ${first.spins_total}`);
+  });
+
+  for (const [library, app, wanted] of [
+    ['express-prom-bundle', 'express-shop.js', { 'http_request_duration_seconds_count{method="GET",path="/order",status_code="200"}': 5, up: 1 }],
+    ['fastify-metrics', 'fastify-shop.js', { 'http_request_summary_seconds_count{method="GET",route="/order",status_code="200"}': 5 }],
+  ]) {
+    it(`gives ${library} the totals`, async t => {
+      const site = new Site(t);
+      const [a, b] = await Promise.all([1, 2].map(() => site.start([...PRELOAD, path.join(APPS, app)])));
+      await order(a, 2);
+      await order(b, 3);
+      await b.get('metrics');
+
+      const samples = await a.samples();
+
+      assert.deepEqual(Object.fromEntries(Object.keys(wanted).map(key => [key, samples[key]])), wanted);
+    });
+  }
+});
