@@ -215,7 +215,7 @@ func (s *server) wantOn(page func() pagetest.Page, name string, samples table) {
 	})
 }
 
-// silentBackend listens at @backend, and answers nothing. The channel gets a value for each connection.
+// silentBackend listens at @backend, and answers nothing. The channel gets each connection.
 func (s *server) silentBackend() <-chan net.Conn {
 	listener, err := net.Listen("tcp", s.address("@backend"))
 	expect.NoError(s.t, err)

@@ -68,7 +68,8 @@ func TestCountsEqualTheAccessLogThroughReloadsAndAnUpgrade(t *testing.T) {
 	reload := func() { s.reload(loggedSite) }
 
 	s.underLoad(reload, reload, s.Upgrade, reload)
-	s.killWorkers() // an idle worker has nothing left to count
+	s.want("nginx_connections_active", table{"": 1}) // the scrape's, so every request has been logged
+	s.killWorkers()
 
 	page := s.page()
 	logged := s.accessLog()

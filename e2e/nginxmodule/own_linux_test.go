@@ -82,7 +82,7 @@ func TestBlocksShareAMetricInAnyOrderOfLabels(t *testing.T) {
 	s.want("sizes_bucket", table{"kind=x le=2 route=a": 1, "kind=x le=+Inf route=a": 1, "kind=y le=2 route=b": 0, "kind=y le=+Inf route=b": 1})
 }
 
-// Each worker meets more label sets than it caches, and some that are too long to cache.
+// The label sets are so many that workers drop some from their caches, and some are too long to cache.
 func TestSeriesBeyondTheCacheCountExactly(t *testing.T) {
 	const users, rules = 2500, 16
 	var directives strings.Builder
@@ -103,4 +103,14 @@ func TestSeriesBeyondTheCacheCountExactly(t *testing.T) {
 	}
 	s.want("c0_total", want)
 	s.want(fmt.Sprintf("c%d_total", rules-1), want)
+}
+
+func TestALabelIsAnyTextWithVariables(t *testing.T) {
+	s := start(t, `server { listen @address; location ~ ^/(\w+) { return 200;
+		shmetrics_counter calls alone=$arg_a braces=${arg_a}s joined=$arg_a/$arg_b capture=$1 missing=x$arg_c fixed=text;
+	} }`)
+
+	s.get("/shop?a=1&b=2")
+
+	s.want("calls", table{"alone=1 braces=1s capture=shop fixed=text joined=1/2 missing=x": 1})
 }

@@ -18,7 +18,7 @@ static char *read_value(ngx_conf_t *cf, struct draft *draft, ngx_str_t source)
 		return CONF_ERROR(cf, "the value \"%V\" is neither a number nor a variable; a label is written NAME=VALUE", &source);
 	if (number < 0 && draft->config.definition.type == SHMETRICS_COUNTER)
 		return CONF_ERROR(cf, "the value \"%V\" is negative, and a counter cannot fall", &source);
-	draft->rule.value = ngx_palloc(cf->pool, sizeof(ngx_http_complex_value_t));
+	draft->rule.value = ngx_palloc(cf->pool, sizeof(struct expression));
 	return ngx_shmetrics_compile(cf, source, draft->rule.value);
 }
 
@@ -26,7 +26,7 @@ static char *read_condition(ngx_conf_t *cf, struct draft *draft, ngx_str_t sourc
 {
 	if (ngx_http_script_variables_count(&source) == 0)
 		return CONF_ERROR(cf, "the condition \"%V\" has no variable", &source);
-	draft->rule.condition = ngx_palloc(cf->pool, sizeof(ngx_http_complex_value_t));
+	draft->rule.condition = ngx_palloc(cf->pool, sizeof(struct expression));
 	return ngx_shmetrics_compile(cf, source, draft->rule.condition);
 }
 
@@ -128,7 +128,7 @@ static char *read_words(ngx_conf_t *cf, struct draft *draft)
 static char *compile_labels(ngx_conf_t *cf, struct draft *draft)
 {
 	const shmetrics_definition *d = &draft->rule.metric->config.definition;
-	draft->rule.labels = ngx_palloc(cf->pool, d->label_count * sizeof(ngx_http_complex_value_t));
+	draft->rule.labels = ngx_palloc(cf->pool, d->label_count * sizeof(struct expression));
 	if (!draft->rule.labels)
 		return NGX_CONF_ERROR;
 	for (size_t i = 0; i < d->label_count; i++) {

@@ -89,12 +89,18 @@ struct server_conf {
 	shmetrics_text label;
 };
 
+/* A text that may have variables. */
+struct expression {
+	ngx_int_t variable; /* its index if the text is one variable alone, which is faster to read; or else NGX_ERROR */
+	ngx_http_complex_value_t script;
+};
+
 /* One shmetrics_counter or shmetrics_histogram directive. */
 struct rule {
 	struct metric *metric;
-	ngx_http_complex_value_t *labels;    /* in the metric's order */
-	ngx_http_complex_value_t *value;     /* NULL means 1 */
-	ngx_http_complex_value_t *condition; /* NULL means always */
+	struct expression *labels;    /* in the metric's order */
+	struct expression *value;     /* NULL means 1 */
+	struct expression *condition; /* NULL means always */
 };
 
 /* The directives of one name that hold in a block. */
@@ -130,8 +136,9 @@ char *ngx_shmetrics_histogram_directive(ngx_conf_t *cf, ngx_command_t *command, 
 
 /* variables.c */
 
-/* Compiles a text that may have variables. value is NULL if there was no memory for it. */
-char *ngx_shmetrics_compile(ngx_conf_t *cf, ngx_str_t source, ngx_http_complex_value_t *value);
+/* It fails for an expression that is NULL, as when there was no memory for it. */
+char *ngx_shmetrics_compile(ngx_conf_t *cf, ngx_str_t source, struct expression *expression);
+ngx_int_t ngx_shmetrics_evaluate(ngx_http_request_t *r, struct expression *expression, ngx_str_t *text);
 /* Logs the line of each unknown variable, for which nginx is about to refuse the configuration without naming a line. */
 void ngx_shmetrics_locate_unknown_variables(ngx_conf_t *cf);
 

@@ -11,7 +11,7 @@ static ngx_int_t update(ngx_http_request_t *r, const struct rule *rule, double v
 	shmetrics_text labels[d->label_count + 1]; /* the library allows 256 */
 	for (size_t i = 0; i < d->label_count; i++) {
 		ngx_str_t label;
-		if (ngx_http_complex_value(r, &rule->labels[i], &label) != NGX_OK)
+		if (ngx_shmetrics_evaluate(r, &rule->labels[i], &label) != NGX_OK)
 			return NGX_ERROR;
 		labels[i] = text_of(label);
 	}
@@ -22,13 +22,13 @@ static ngx_int_t update(ngx_http_request_t *r, const struct rule *rule, double v
 static ngx_int_t apply(ngx_http_request_t *r, const struct rule *rule)
 {
 	ngx_str_t text;
-	if (rule->condition && ngx_http_complex_value(r, rule->condition, &text) != NGX_OK)
+	if (rule->condition && ngx_shmetrics_evaluate(r, rule->condition, &text) != NGX_OK)
 		return NGX_ERROR;
 	if (rule->condition && is_false(text))
 		return NGX_OK;
 	if (!rule->value)
 		return update(r, rule, 1);
-	if (ngx_http_complex_value(r, rule->value, &text) != NGX_OK)
+	if (ngx_shmetrics_evaluate(r, rule->value, &text) != NGX_OK)
 		return NGX_ERROR;
 	double value;
 	enum reading reading = ngx_shmetrics_read_number(text, &value);

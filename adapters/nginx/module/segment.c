@@ -116,7 +116,6 @@ static void register_missing(struct main_conf *conf)
 	for (ngx_uint_t i = 0; i < conf->metrics.nelts; i++) {
 		struct metric *metric = all[i];
 		shmetrics_error error;
-		metric->config.replace = SHMETRICS_REPLACE; /* without a master, a reload keeps the process and its registry */
 		if (metric->handle || shmetrics_register_with(conf->registry, &metric->config, &metric->handle, &error) == SHMETRICS_OK)
 			continue;
 		if (!metric->has_failed)

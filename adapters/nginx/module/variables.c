@@ -1,14 +1,26 @@
-/* The variables in our directives. Whether one exists is known only once every directive has been read. */
+/* The variables in our directives. */
 
 #include "module.h"
 
-char *ngx_shmetrics_compile(ngx_conf_t *cf, ngx_str_t source, ngx_http_complex_value_t *value)
+/* A script's flushes list its variables. */
+static ngx_int_t lone_variable(const ngx_http_core_main_conf_t *core, const ngx_http_complex_value_t *script)
 {
+	if (!script->flushes)
+		return NGX_ERROR;
+	const ngx_http_variable_t *first = (ngx_http_variable_t *)core->variables.elts + script->flushes[0];
+	return script->value.len == strlen("$") + first->name.len ? (ngx_int_t)script->flushes[0] : NGX_ERROR;
+}
+
+char *ngx_shmetrics_compile(ngx_conf_t *cf, ngx_str_t source, struct expression *expression)
+{
+	if (!expression)
+		return NGX_CONF_ERROR;
 	const ngx_http_core_main_conf_t *core = ngx_http_conf_get_module_main_conf(cf, ngx_http_core_module);
 	ngx_uint_t first_new = core->variables.nelts;
-	ngx_http_compile_complex_value_t compiler = {.cf = cf, .value = &source, .complex_value = value};
-	if (!value || ngx_http_compile_complex_value(&compiler) != NGX_OK)
+	ngx_http_compile_complex_value_t compiler = {.cf = cf, .value = &source, .complex_value = &expression->script};
+	if (ngx_http_compile_complex_value(&compiler) != NGX_OK)
 		return NGX_CONF_ERROR;
+	expression->variable = lone_variable(core, &expression->script);
 	for (ngx_uint_t index = first_new; index < core->variables.nelts; index++) {
 		struct first_use *use = ngx_array_push(&conf_being_read(cf)->first_uses);
 		if (!use)
@@ -18,6 +30,15 @@ char *ngx_shmetrics_compile(ngx_conf_t *cf, ngx_str_t source, ngx_http_complex_v
 			return NGX_CONF_ERROR;
 	}
 	return NGX_CONF_OK;
+}
+
+ngx_int_t ngx_shmetrics_evaluate(ngx_http_request_t *r, struct expression *expression, ngx_str_t *text)
+{
+	if (expression->variable == NGX_ERROR)
+		return ngx_http_complex_value(r, &expression->script, text);
+	const ngx_http_variable_value_t *value = ngx_http_get_flushed_variable(r, (ngx_uint_t)expression->variable);
+	*text = value && !value->not_found ? (ngx_str_t){value->len, value->data} : (ngx_str_t)ngx_string("");
+	return NGX_OK;
 }
 
 static bool starts_with(ngx_str_t name, ngx_str_t prefix) { return name.len >= prefix.len && ngx_strncmp(name.data, prefix.data, prefix.len) == 0; }
