@@ -61,16 +61,20 @@ func format(f *os.File, opts Options, v volume) (header, error) {
 			return h, err
 		}
 	}
-	if err := writeMarks(f, layoutOf(h.size()).holeMarks(), holes); err != nil {
+	if err := writeMarks(f, layoutOf(h.size()), holes); err != nil {
 		return h, err
 	}
 	_, err = f.Write(h.bytes())
 	return h, err
 }
 
-func writeMarks(f *os.File, place span, holes []span) error {
+func writeMarks(f *os.File, l layout, holes []span) error {
+	if len(holes) == 0 {
+		return nil
+	}
+	place := l.holeMarks()
 	marks := make([]byte, place.length*wordSize)
-	for _, hole := range holes {
+	for _, hole := range append(holes, l.sparePages()) {
 		for page := hole.first; page < hole.end(); page++ {
 			marks[page/8] |= 1 << (page % 8)
 		}

@@ -62,7 +62,7 @@ func (s *Segment) link(b bucketID, seen link, key []byte, spec Spec) (Record, bo
 	if s.closed.Load() {
 		return Record{}, false, ErrClosed
 	}
-	if err := s.fillHoleAt(s.bucketAt(b)); err != nil {
+	if err := s.fillHoleAt(s.bucketAt(b), spec.Priority); err != nil {
 		return Record{}, false, err
 	}
 	r := Record{block{cells: uint16(spec.Cells), detail: uint16(len(key)), incarnation: newIncarnation()}}

@@ -61,7 +61,7 @@ func openFile(path string, how access, opts Options) (*Segment, error) {
 	s := newSegment(path, h, f.words(), f, how)
 	s.truncated.Store(f.info.Size() < h.size())
 	if how != asWorker {
-		s.noticeWhole(h.pagedBytes())
+		_ = s.Guard(s.noticeVoidMarks) // a fault shows again in whatever comes next
 		return s, nil
 	}
 	err = s.requirePages(h.pagedBytes())

@@ -47,6 +47,11 @@ func (s *Segment) AnyWorker(match func(flags slotFlags) bool) bool {
 	return false
 }
 
+// inUse reports whether a worker is alive that has been through the check after a reboot.
+func (s *Segment) inUse() bool {
+	return s.AnyWorker(func(flags slotFlags) bool { return flags&flagOperator == 0 })
+}
+
 // SetFlags replaces this worker's flags. All bits but those of flagJoining and flagOperator are the caller's.
 func (s *Segment) SetFlags(flags slotFlags) {
 	self := s.self

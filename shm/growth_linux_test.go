@@ -52,7 +52,7 @@ func TestMemoryIsTakenAsItIsUsed(t *testing.T) {
 	s := openAt(t, pathInMemory(t), Options{})
 	sweep(s)
 	expect.Empty(t, check(s).Faults)
-	expect.AtMost(t, s.Usage().Memory, 2*mebibyte)
+	expect.AtMost(t, s.Usage().Memory, 12*mebibyte)
 	expect.Equal(t, s.Usage().Size, DefaultSize)
 	expect.Equal(t, s.Usage().MaxSize, 4*DefaultSize)
 

@@ -3,6 +3,7 @@ package shm
 import (
 	"math/bits"
 	"sync/atomic"
+	"time"
 
 	"github.com/shmetrics/shmetrics/internal/base/failpoint"
 )
@@ -16,11 +17,14 @@ import (
 //
 // A writer gives a bucket its page before it links a record there. All other holes
 // are filled before the heap first grows. Marks are only ever cleared.
+//
+// An overflow series needs its bucket's page even on a full tmpfs. So the file keeps
+// spare pages, which a writer gives back to the file system in exchange for that one.
 const (
 	pageWords = pageBytes / wordSize
-	// A file up to this length has no holes in its tables. They would save little, and
-	// a container's /dev/shm, which has this size, may have no room for them later.
-	largestWithoutHoles = 64 << 20
+	// A file up to this length, which is the default, has no holes in its tables.
+	// They would save little, and the tmpfs may have no room for them later.
+	largestWithoutHoles = ceilingFactor * DefaultSize
 )
 
 // wholePages returns the pages that lie between two words.
@@ -31,7 +35,7 @@ func wholePages(from, to offset) span {
 
 // planHoles returns the pages of a new file's tables that are left as holes, in order.
 func planHoles(h header, v volume) []span {
-	if !v.inMemory || h.size() <= largestWithoutHoles || h[hPaged] == 0 {
+	if !v.suitsHoles || h.size() <= largestWithoutHoles || h.size() > v.available || h[hPaged] == 0 {
 		return nil
 	}
 	l := layoutOf(h.size())
@@ -56,6 +60,13 @@ func aroundHoles(h header, holes []span) (runs []span) {
 // holeMarks returns the words of the bitmap that hold the marks.
 func (l layout) holeMarks() span { return span{l.bitmap.first, l.heap.first/pageWords/64 + 1} }
 
+// sparePages returns the bitmap's pages between the marks and the heap's bits. They are marked, since any may be gone.
+func (l layout) sparePages() span {
+	return wholePages(l.holeMarks().end(), l.bitmap.first+l.heap.first/64)
+}
+
+func wordsOfPages(pages span) span { return span{pages.first * pageWords, pages.length * pageWords} }
+
 func (s *Segment) holeMarks() []atomic.Uint64 {
 	marks := s.layout.holeMarks()
 	return s.words[marks.first:marks.end()]
@@ -78,14 +89,34 @@ func (s *Segment) reserveWords(sp span) error {
 	return s.store.reserve(int64(sp.first)*wordSize, int64(sp.end())*wordSize)
 }
 
-// fillHoleAt makes a word of the tables writable. It fails with ErrFull if the file system is.
-func (s *Segment) fillHoleAt(word offset) error {
+// fillHoleAt makes a word of the tables writable. It fails with ErrFull if the file system is. The caller holds allocMu.
+func (s *Segment) fillHoleAt(word offset, p Priority) error {
 	if !s.inHole(word) {
 		return nil
 	}
-	page := word / pageWords
-	if s.noteGrowth(s.reserveWords(span{page * pageWords, pageWords})) != nil {
+	spares := s.layout.sparePages()
+	if p < Essential {
+		spares.length -= spares.length >> p // as with the heap's reserve
+	}
+	if s.sparesSpent >= spares.length && time.Since(s.noPageAt) < growthPause {
 		return ErrFull
+	}
+	page := word / pageWords
+	for {
+		err := s.reserveWords(wordsOfPages(span{page, 1}))
+		if err == nil {
+			break
+		}
+		_ = s.noteGrowth(err)
+		s.noPageAt = time.Now()
+		if s.sparesSpent >= spares.length {
+			return ErrFull
+		}
+		// Another worker may have spent this page already. A death after this leaves one spare page fewer.
+		if spare := spares.first + s.sparesSpent; s.inHole(spare * pageWords) {
+			_ = s.store.release(int64(spare)*pageBytes, int64(spare+1)*pageBytes) // the next try tells
+		}
+		s.sparesSpent++
 	}
 	// A death here leaves a page of zeros that still counts as a hole.
 	failpoint.Here("holes/before-unmark")
@@ -97,20 +128,14 @@ func (s *Segment) fillHoles() error {
 	if s.holeBytes() == 0 {
 		return nil
 	}
-	err := s.reserveWords(span{0, s.layout.heap.first})
-	if err == nil {
-		s.unmarkHoles()
+	if err := s.reserveWords(span{0, s.layout.heap.first}); err != nil {
+		return err
 	}
-	return err
-}
-
-// unmarkHoles is for a file whose tables have all their pages. A death in here leaves marks for the next sweep to clear.
-func (s *Segment) unmarkHoles() {
+	// A death in here leaves marks for the next sweep to clear.
 	for i, marks := 0, s.holeMarks(); i < len(marks); i++ {
-		if marks[i].Load() != 0 {
-			marks[i].Store(0)
-		}
+		marks[i].Store(0)
 	}
+	return nil
 }
 
 func (s *Segment) holeBytes() (n int64) {
@@ -120,29 +145,83 @@ func (s *Segment) holeBytes() (n int64) {
 	return n
 }
 
-// noticeWhole reports whether the file has every page up to hPaged. From then on the marks
-// are void: a writer that knows nothing of them takes all those pages, and writes anywhere.
-func (s *Segment) noticeWhole(pagedBytes int64) bool {
-	if s.store.memory() >= pagedBytes {
+// noticeVoidMarks looks for the traces of a writer that knows nothing of marks, and ignores the marks
+// from then on. Such a writer takes every page up to hPaged, and writes anywhere.
+func (s *Segment) noticeVoidMarks() {
+	if !s.whole.Load() && (s.store.memory() >= s.pagedBytes() || s.marksHideData()) {
 		s.whole.Store(true)
 	}
-	return s.whole.Load()
+}
+
+// marksHideData reports whether a marked page has been written. In a sparse copy, nothing else shows that marks are void.
+func (s *Segment) marksHideData() bool {
+	if s.holeBytes() == 0 {
+		return false
+	}
+	nextData := int64(-1)
+	for at := s.layout.buckets.first / pageWords * pageWords; at < s.layout.heap.first; at += pageWords {
+		if int64(at)*wordSize < nextData || !s.inHole(at) {
+			continue
+		}
+		nextData = s.store.nextData(int64(at) * wordSize)
+		// The mark comes last, since other writers clear it before they write.
+		if nextData == int64(at)*wordSize && !s.pageIsZero(at) && s.inHole(at) {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *Segment) pageIsZero(first offset) bool {
+	for at := first; at < first+pageWords; at++ {
+		if s.words[at].Load() != 0 {
+			return false
+		}
+	}
+	return true
 }
 
 // requirePages makes sure that no write of a worker can fault. A sparse copy has holes with no marks.
 func (s *Segment) requirePages(pagedBytes int64) error {
-	if !s.noticeWhole(pagedBytes) {
+	if s.store.memory() < pagedBytes {
 		if err := s.reserveWords(s.layout.holeMarks()); err != nil {
 			return err
 		}
-		// In this order, since a page is there before its mark goes.
-		if expected := pagedBytes - s.holeBytes(); s.store.memory() >= expected {
+		// The marks come before the memory, since a page is there before its mark goes.
+		holes := s.holeBytes()
+		expected := pagedBytes - holes + int64(s.layout.sparePages().length)*pageBytes
+		// The total is no proof for a copy, which may have pages under marks and lack others.
+		if s.store.memory() >= expected && s.inUse() {
 			return nil
+		}
+		if holes > 0 && !s.marksHideData() {
+			return s.reserveUnmarked(offset(pagedBytes / wordSize))
 		}
 		if err := s.store.reserve(0, pagedBytes); err != nil {
 			return err
 		}
 	}
-	s.unmarkHoles()
+	s.whole.Store(true)
+	return s.fillHoles()
+}
+
+// reserveUnmarked gives pages to all words before end that lie in no marked hole, and to the spare pages if it can.
+func (s *Segment) reserveUnmarked(end offset) error {
+	from := offset(0)
+	for at := offset(0); at < s.layout.heap.first; at += pageWords {
+		if !s.inHole(at) {
+			continue
+		}
+		if at > from {
+			if err := s.reserveWords(span{from, at - from}); err != nil {
+				return err
+			}
+		}
+		from = at + pageWords
+	}
+	if err := s.reserveWords(span{from, end - from}); err != nil {
+		return err
+	}
+	_ = s.reserveWords(wordsOfPages(s.layout.sparePages())) // a full file system must not keep workers out
 	return nil
 }

@@ -15,6 +15,9 @@ import (
 	"github.com/shmetrics/shmetrics/internal/testutil/slow"
 )
 
+// withHoles is just large enough for a segment's tables to start with holes.
+var withHoles = Options{Size: DefaultSize + mebibyte}
+
 func insertMany(s *Segment, n int) {
 	for i := range n {
 		insert(s, strconv.Itoa(i), uint64(i))
@@ -41,7 +44,7 @@ func TestALargeSegmentTakesAPageForEachOfItsFirstKeys(t *testing.T) {
 
 func TestTheHeapGrowsOnlyOnceTheTablesHaveTheirPages(t *testing.T) {
 	slow.OneGoroutine(t)
-	s := openAt(t, pathInMemory(t), Options{Size: 20 * mebibyte})
+	s := openAt(t, pathInMemory(t), withHoles)
 	reader := attachForTest(t, must(OpenReader(s.Path())), nil)
 
 	insertMany(s, 30000)
@@ -61,7 +64,7 @@ func crowdOut(t *testing.T, s *Segment, left int64) string {
 
 func TestHolesAreNotTouchedOnAFullFileSystem(t *testing.T) {
 	slow.OneGoroutine(t)
-	s := openAt(t, filepath.Join(tmpfsOf(t, "66m"), "segment"), Options{})
+	s := openAt(t, filepath.Join(tmpfsOf(t, "140m"), "segment"), withHoles)
 	insertMany(s, 10)
 	hog := crowdOut(t, s, 0)
 
@@ -77,12 +80,13 @@ func TestHolesAreNotTouchedOnAFullFileSystem(t *testing.T) {
 
 	expect.NoError(t, os.Remove(hog))
 	s.growthFailure.Load().at = time.Time{}
+	s.noPageAt = time.Time{}
 	expect.Greater(t, fillWithLarge(s, "later"), 30000)
 }
 
 func TestTablesThatDoNotFitKeepThePagesThatTheyHave(t *testing.T) {
 	slow.OneGoroutine(t)
-	s := openAt(t, filepath.Join(tmpfsOf(t, "66m"), "segment"), Options{})
+	s := openAt(t, filepath.Join(tmpfsOf(t, "140m"), "segment"), withHoles)
 	crowdOut(t, s, 4*mebibyte)
 
 	expect.Greater(t, fillWithLarge(s, ""), 900)
@@ -94,26 +98,24 @@ func TestTablesThatDoNotFitKeepThePagesThatTheyHave(t *testing.T) {
 
 func TestASparseCopyWithMarkedHolesGetsItsPagesBack(t *testing.T) {
 	slow.OneGoroutine(t)
-	s := openAt(t, pathInMemory(t), Options{})
+	s := openAt(t, pathInMemory(t), withHoles)
 	insertMany(s, 10)
+	memory := s.Usage().Memory
 	lastPage := s.pagedBytes()/pageBytes*pageBytes - pageBytes
-	expect.NoError(t, unix.Fallocate(int(s.store.(*fileStore).file.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, lastPage, pageBytes))
+	expect.NoError(t, s.store.release(lastPage, lastPage+pageBytes))
 
 	next := another(t, s)
 
-	expect.AtLeast(t, next.Usage().Memory, next.pagedBytes())
+	expect.Equal(t, next.Usage().Memory, memory)
 	expect.Equal(t, check(next).Records, 10)
 }
 
 func TestMarksAreVoidInAFileWithAllItsPages(t *testing.T) {
 	slow.OneGoroutine(t)
-	s := openAt(t, pathInMemory(t), Options{})
+	s := openAt(t, pathInMemory(t), withHoles)
 	reader := attachForTest(t, must(OpenReader(s.Path())), nil)
 	sweeper := attachForTest(t, must(OpenSweeper(s.Path())), nil)
-	// As a writer that knows nothing of marks.
-	expect.NoError(t, s.store.reserve(0, s.pagedBytes()))
-	s.whole.Store(true)
-	r := insert(s, "key", 7)
+	r := writeUnderAMark(t, s)
 
 	bucket, _ := reader.Changed(0)
 	expect.True(t, slices.Equal(must(reader.Chain(bucket, nil)), []Record{r}))
@@ -130,9 +132,69 @@ func TestARebuildLeavesHolesToo(t *testing.T) {
 	expect.NoError(t, old.Close())
 	sweeper := attachForTest(t, must(OpenSweeper(old.Path())), nil)
 
-	expect.NoError(t, sweeper.Rebuild(context.Background(), Options{Size: DefaultSize}, func(int, int) {}))
+	expect.NoError(t, sweeper.Rebuild(context.Background(), withHoles, func(int, int) {}))
 
 	s := another(t, old)
 	expect.Equal(t, check(s).Records, 100)
 	expect.Less(t, s.Usage().Memory, 3*mebibyte)
+}
+
+// writeUnderAMark inserts a key as a worker does that knows nothing of marks.
+func writeUnderAMark(t *testing.T, s *Segment) Record {
+	expect.NoError(t, s.store.reserve(0, s.pagedBytes()))
+	s.whole.Store(true)
+	return insert(s, "key", 7)
+}
+
+func TestAWalkFindsWhatLiesUnderAVoidMark(t *testing.T) {
+	slow.OneGoroutine(t)
+	s := openAt(t, pathInMemory(t), withHoles)
+	walker := attachForTest(t, must(OpenReader(s.Path())), nil)
+	checker := attachForTest(t, must(OpenReader(s.Path())), nil)
+
+	writeUnderAMark(t, s)
+
+	used := 0
+	for batch := range walker.BucketBatches() {
+		used += len(batch.Used)
+	}
+	expect.Equal(t, used, 1)
+	expect.Equal(t, check(checker).Records, 1)
+}
+
+func TestARebuildKeepsWhatLiesUnderAVoidMark(t *testing.T) {
+	slow.OneGoroutine(t)
+	old := openAt(t, pathInMemory(t), withHoles)
+	sweeper := attachForTest(t, must(OpenSweeper(old.Path())), nil)
+	writeUnderAMark(t, old)
+	expect.NoError(t, old.Close())
+
+	expect.NoError(t, sweeper.Rebuild(context.Background(), Options{Size: mebibyte}, func(int, int) {}))
+
+	expect.Equal(t, check(another(t, old)).Records, 1)
+}
+
+// A countingStore counts the tries to take memory.
+type countingStore struct {
+	store
+	tries int
+}
+
+func (c *countingStore) reserve(from, to int64) error {
+	c.tries++
+	return c.store.reserve(from, to)
+}
+
+func TestAFullFileSystemIsNotAskedForEveryRefusedKey(t *testing.T) {
+	slow.OneGoroutine(t)
+	s := openAt(t, filepath.Join(tmpfsOf(t, "140m"), "segment"), withHoles)
+	crowdOut(t, s, 0)
+	counting := &countingStore{store: s.store}
+	s.store = counting
+
+	for i := range 1000 {
+		_, _, _ = s.Insert([]byte(strconv.Itoa(i)), Spec{})
+	}
+
+	expect.Less(t, counting.tries, 100)
 }

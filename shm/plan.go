@@ -25,7 +25,7 @@ func (o Options) sizes() (size, ceiling int64, err error) {
 // A volume is the room in a file system, in bytes.
 type volume struct {
 	total, available int64
-	inMemory         bool // it is a tmpfs
+	suitsHoles       bool // it is a tmpfs with pages of 4 KiB
 }
 
 // planFile returns the header of a new file in a file system with so much room.

@@ -26,6 +26,7 @@ type BucketBatch struct {
 // every member, and many side by side share that wait.
 func (s *Segment) BucketBatches() iter.Seq[BucketBatch] {
 	return func(yield func(BucketBatch) bool) {
+		s.noticeVoidMarks()
 		var used [batchBuckets]uint32
 		for first := uint32(0); first < s.Buckets(); first += batchBuckets {
 			batch := BucketBatch{First: first, End: min(first+batchBuckets, s.Buckets())}

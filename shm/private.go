@@ -90,6 +90,8 @@ func (*privateStore) replaced(hashKey) bool     { return false }
 func (*privateStore) recoverFault(uintptr) bool { return false }
 
 func (*privateStore) reserve(int64, int64) error  { return nil }
+func (*privateStore) release(int64, int64) error  { return nil }
+func (*privateStore) nextData(from int64) int64   { return from }
 func (p *privateStore) memory() int64             { return p.header.size() }
 func (*privateStore) available() int64            { return 0 }
 func (*privateStore) cancelRebuild(hashKey) error { return nil }

@@ -30,11 +30,6 @@ func (s *Segment) AdoptAfterReboot() error {
 	return errors.New("another process has begun to set the file aside, and does not finish")
 }
 
-// inUse reports whether a worker is alive that has been through the check after a reboot.
-func (s *Segment) inUse() bool {
-	return s.AnyWorker(func(flags slotFlags) bool { return flags&flagOperator == 0 })
-}
-
 // adoptAfterReboot keeps a file from an earlier boot if it is sound, and sets
 // it aside if not: its pages reached the disk in no particular order.
 func (s *Segment) adoptAfterReboot() error {

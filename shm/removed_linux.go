@@ -5,8 +5,6 @@ package shm
 import (
 	"os"
 	"syscall"
-
-	"golang.org/x/sys/unix"
 )
 
 // BlocksSuccessor reports whether the file has no name left, and its file system no room for a new one.
@@ -24,20 +22,12 @@ func (s *Segment) BlocksSuccessor() bool {
 	}
 	v := volumeOf(f.file)
 	next, err := planFile(Options{Size: s.size(), MaxSize: s.ceiling()}, v, 0)
-	if err != nil {
-		return false
-	}
-	needed := next.pagedBytes()
-	for _, hole := range planHoles(next, v) {
-		needed -= int64(hole.length) * pageBytes
-	}
-	return needed > v.available
+	return err == nil && next.pagedBytes() > v.available
 }
 
 // Empty gives back all the pages of a file that BlocksSuccessor, whoever maps it. The file
 // keeps its length, so a process that writes on finds zeros, and does not fault.
 func (s *Segment) Empty() error {
 	s.truncated.Store(true)
-	fd := int(s.store.(*fileStore).file.Fd())
-	return os.NewSyscallError("fallocate", unix.Fallocate(fd, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, 0, s.ceiling()))
+	return s.store.release(0, s.ceiling())
 }

@@ -136,7 +136,7 @@ func (s *Segment) count(c change, keys, deletes uint64) uint64 {
 func (s *Segment) Changed(n uint64) (bucket uint32, ok bool) {
 	c, ok := s.change(n)
 	if ok && s.inHole(s.bucketAt(c.bucket())) {
-		s.noticeWhole(s.pagedBytes())
+		s.noticeVoidMarks()
 	}
 	return uint32(c.bucket()), ok
 }

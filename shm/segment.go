@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // Options apply when a segment is created. Only a larger Size changes an existing one.
@@ -44,12 +45,15 @@ type Segment struct {
 	closed        atomic.Bool
 	growthFailure atomic.Pointer[growthFailure]
 	truncated     atomic.Bool // part of the file is gone, and reads as zeros
-	whole         atomic.Bool // the tables were seen to have no holes
+	whole         atomic.Bool // no mark of a hole counts any more
 
 	allocMu  sync.Mutex           // held from allocating a block until it is linked
 	spare    span                 // a block that lost the race to be linked, and is still pending; under allocMu
 	nextFits [sizeClasses]nextFit // under allocMu
 	sweepMu  sync.Mutex           // a file lock does not exclude its own holder
+
+	noPageAt    time.Time // when a hole last got no page; under allocMu
+	sparesSpent offset    // how many spare pages this attachment knows to be gone; under allocMu
 }
 
 type access int
@@ -73,6 +77,10 @@ type store interface {
 	recoverFault(addr uintptr) bool
 	// reserve gives the bytes from one place to another pages.
 	reserve(from, to int64) error
+	// release makes those bytes a hole.
+	release(from, to int64) error
+	// nextData returns the first byte from a place on that may be other than zero.
+	nextData(from int64) int64
 	// memory returns how many bytes have pages, and available how many more could.
 	memory() int64
 	available() int64

@@ -94,6 +94,18 @@ func (f *fileStore) reserve(from, to int64) error {
 	return err
 }
 
+func (f *fileStore) release(from, to int64) error {
+	return os.NewSyscallError("fallocate", unix.Fallocate(int(f.file.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, from, to-from))
+}
+
+func (f *fileStore) nextData(from int64) int64 {
+	at, err := f.file.Seek(from, unix.SEEK_DATA)
+	if err != nil {
+		return MaxSize
+	}
+	return at
+}
+
 func (f *fileStore) memory() int64 {
 	info, err := f.file.Stat()
 	if err != nil {
@@ -109,10 +121,12 @@ func (f *fileStore) available() int64 { return volumeOf(f.file).available }
 // volumeOf returns the room in a file's file system. One that states no size has plenty.
 func volumeOf(f *os.File) volume {
 	var st unix.Statfs_t
-	if unix.Fstatfs(int(f.Fd()), &st) != nil || st.Blocks == 0 {
-		return volume{MaxSize, MaxSize, st.Type == unix.TMPFS_MAGIC}
+	hasSize := unix.Fstatfs(int(f.Fd()), &st) == nil && st.Blocks != 0
+	suitsHoles := st.Type == unix.TMPFS_MAGIC && st.Bsize == pageBytes
+	if !hasSize {
+		return volume{MaxSize, MaxSize, suitsHoles}
 	}
-	return volume{int64(st.Blocks) * st.Frsize, int64(st.Bavail) * st.Frsize, st.Type == unix.TMPFS_MAGIC}
+	return volume{int64(st.Blocks) * st.Frsize, int64(st.Bavail) * st.Frsize, suitsHoles}
 }
 
 func (f *fileStore) freeze() (store, []atomic.Uint64, error) {

@@ -54,8 +54,8 @@ func (p *Pass) Walk(visit func(Record)) (damaged int, err error) {
 	// and until it has linked the block. So a block in the snapshot is found in
 	// one of the two later steps, or it is a leak.
 	p.leaked = f.snapshotBitmap()
-	if f.noticeWhole(f.pagedBytes()) { // after the snapshot, so that no block in it hides behind a void mark
-		f.unmarkHoles()
+	if f.whole.Load() {
+		_ = f.fillHoles() // or the void marks stay until the next sweep
 	}
 	p.damaged = 0
 	failpoint.Here("sweep/before-notes")
@@ -81,9 +81,10 @@ func (p *Pass) Walk(visit func(Record)) (damaged int, err error) {
 
 func (s *Segment) snapshotBitmap() []uint64 {
 	snapshot := make([]uint64, s.layout.bitmap.length)
-	for i := range snapshot {
-		snapshot[i] = s.tableWord(s.layout.bitmap.first + offset(i))
+	for i := s.layout.heap.first / 64; i < s.layout.bitmap.length; i++ {
+		snapshot[i] = s.tableWord(s.layout.bitmap.first + i)
 	}
+	s.noticeVoidMarks() // after the snapshot, so that no block in it hides behind a void mark
 	clearBits(snapshot, span{0, s.layout.heap.first})
 	return snapshot
 }

@@ -32,7 +32,7 @@ static error_code link_record(struct segment *s, uint32_t bucket, uint64_t seen,
 {
 	record r = {.cells = (uint16_t)spec->cells, .detail = (uint16_t)key.len, .incarnation = new_incarnation()};
 	struct span room;
-	error_code err = seg_fill_hole_at(s, seg_bucket_at(s, bucket));
+	error_code err = seg_fill_hole_at(s, seg_bucket_at(s, bucket), spec->priority);
 	if (!err)
 		err = seg_allocate(s, record_span(r).length, spec, &room);
 	if (err)

@@ -51,10 +51,12 @@ static error_code open_file(struct segment *s, const struct options *o, shmetric
 
 static bool is_no_operator(int slot, uint32_t flags, const void *unused) { return (void)slot, (void)unused, (flags & FLAG_OPERATOR) == 0; }
 
+bool seg_in_use(const struct segment *s) { return seg_any_worker(s, is_no_operator, NULL); }
+
 /* Containers can each have a boot id of their own. A live worker proves that there has been no reboot since the last check. */
 static bool from_earlier_boot(const struct segment *s)
 {
-	return load(&s->words[H_BOOT]) != boot_id() && !seg_any_worker(s, is_no_operator, NULL);
+	return load(&s->words[H_BOOT]) != boot_id() && !seg_in_use(s);
 }
 
 /* Renames a file that nobody could check: its pages reached the disk in no particular order. It keeps those of earlier boots. */

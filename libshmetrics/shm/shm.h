@@ -47,6 +47,8 @@ struct segment {
 	struct span spare; /* a block that lost the race to be linked, and is still pending */
 	struct next_fit next_fits[SIZE_CLASSES];
 	struct { int cause; int64_t at; } growth_failure; /* cause is an errno, or zero */
+	int64_t no_page_at; /* when a hole last got no page, or zero */
+	offset spares_spent; /* how many spare pages this attachment knows to be gone */
 };
 
 /* Returns one of three header words whose meaning is the caller's. */
@@ -113,7 +115,7 @@ error_code seg_read(const struct segment *s, struct block b, size_t from, uint64
 /* holes.c. A result of type int is an errno, or 0. */
 
 struct header;
-struct volume { int64_t total, available; bool in_memory; };
+struct volume { int64_t total, available; bool suits_holes; /* a tmpfs with pages of 4 KiB */ };
 
 /* The word must have its page, as those for the marks and for the heap's pages do. */
 static inline uint64_t *seg_bitmap(const struct segment *s, offset i) { return &s->words[s->layout.bitmap.first + i]; }
@@ -132,7 +134,7 @@ int reserve_words(int fd, struct span words);
 /* Reserves a new file's pages, and marks its holes. */
 int give_first_pages(int fd, const struct header *h, struct volume v);
 /* Makes a word of the tables writable. It gives ERR_FULL if the file system is. */
-error_code seg_fill_hole_at(struct segment *s, offset word);
+error_code seg_fill_hole_at(struct segment *s, offset word, enum priority p);
 int seg_fill_holes(struct segment *s, int fd);
 /* Makes sure that no write of a worker can fault. A sparse copy has holes with no marks. */
 int seg_require_pages(struct segment *s, int fd, int64_t paged_bytes);
@@ -358,8 +360,10 @@ static inline uint32_t seg_flags(const struct segment *s, int slot) { return (ui
 /* Returns a number that changes whenever a worker takes a slot or sets its flags. */
 uint64_t seg_slots_digest(const struct segment *s);
 bool worker_alive(int fd, uint64_t id);
-/* Reports whether a slot has a live worker with one of these flags. */
 int seg_slots_used(const struct segment *s);
+/* Reports whether another worker is alive that is not an operator's command. */
+bool seg_in_use(const struct segment *s);
+/* Reports whether a slot has a live worker with one of these flags. */
 bool seg_slot_alive_with(const struct segment *s, int fd, int slot, uint32_t flags);
 bool seg_worker_alive(const struct segment *s, uint64_t id);
 typedef bool worker_match(int slot, uint32_t flags, const void *wanted);

@@ -66,10 +66,10 @@ struct volume volume_of(int fd)
 	const long tmpfs = 0x01021994; /* TMPFS_MAGIC */
 	struct statfs info = {0};
 	bool has_size = fstatfs(fd, &info) == 0 && info.f_blocks != 0;
-	bool in_memory = (long)info.f_type == tmpfs;
+	bool suits_holes = (long)info.f_type == tmpfs && info.f_bsize == PAGE_BYTES;
 	if (!has_size)
-		return (struct volume){MAX_SIZE, MAX_SIZE, in_memory};
-	return (struct volume){(int64_t)info.f_blocks * (int64_t)info.f_frsize, (int64_t)info.f_bavail * (int64_t)info.f_frsize, in_memory};
+		return (struct volume){MAX_SIZE, MAX_SIZE, suits_holes};
+	return (struct volume){(int64_t)info.f_blocks * (int64_t)info.f_frsize, (int64_t)info.f_bavail * (int64_t)info.f_frsize, suits_holes};
 }
 
 /* Reports whether the file has been removed, resized or overwritten since it was opened. */

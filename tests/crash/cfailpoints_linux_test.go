@@ -44,7 +44,7 @@ var cSteps = map[string]cStep{
 	"withdraw dead": {act: "withdraw sum a",
 		prepare: "open path=PATH.own; declare sum gauge k mode=7; set sum a 1; close; open path=PATH.own; declare sum gauge k mode=7"},
 	"grow": {prepare: "open path=PATH size=1048576", act: "flood c_total 40 8000"},
-	"hole": {prepare: "open path=TMPFS/segment; declare c_total counter k", act: "flood c_total 5 4"},
+	"hole": {prepare: "open path=TMPFS/segment size=34603008; declare c_total counter k", act: "flood c_total 5 4"},
 	"move": {prepare: "open path=PATH.own; " + declareInC + "; " + writeVictimInC + "; set g set 1; add g level -1", act: "keepup",
 		between: func(t *testing.T, path string) {
 			expect.NoError(t, os.Remove(path+".own"))

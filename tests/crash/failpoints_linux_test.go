@@ -161,7 +161,7 @@ var steps = map[string]step{
 	"hole": {prepare: func(w *world) {
 		// A large file of its own on a tmpfs. It loses its name at once, since this actor may be killed.
 		folder := metrics.Must(os.MkdirTemp("/dev/shm", "shmetrics-test"))
-		w.counter = counters(open(filepath.Join(folder, "segment"), 0), metrics.CounterOpts{Name: "c_total"})
+		w.counter = counters(open(filepath.Join(folder, "segment"), 33<<20), metrics.CounterOpts{Name: "c_total"})
 		metrics.Must(0, os.RemoveAll(folder))
 	}, act: func(w *world) {
 		for i := range 5 {
