@@ -42,6 +42,7 @@ type Server struct {
 const superviseDaemon = `"$@" || exit
 sleep infinity &
 trap 'kill $! $(cat "$0"/pid*); while [ -e "$0/pid" ] || [ -e "$0/pid.oldbin" ]; do sleep 0.01; done; exit 0' TERM
+echo supervising >&2
 wait`
 
 // Launch runs nginx until the test ends, and does not wait for it. Its error log is the process's.
@@ -84,6 +85,9 @@ func Start(t testing.TB, config Config) *Server {
 	t.Helper()
 	s := Launch(t, config)
 	s.WaitLog(fmt.Sprintf(`(?s)(start worker process \d+.*){%d}`, workers))
+	if config.Daemon {
+		s.WaitLog("supervising") // Debian's nginx writes the pid file in the parent, which the workers can outrun
+	}
 	return s
 }
 
