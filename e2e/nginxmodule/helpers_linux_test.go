@@ -157,7 +157,13 @@ func (s *server) get(path string, headers ...string) string {
 
 var client = http.Client{Timeout: proctest.Timeout, Transport: &http.Transport{DisableKeepAlives: true, DisableCompression: true}}
 
-func (s *server) scrape(method, query string, header http.Header) (*http.Response, []byte) {
+// A head is what precedes a response's body.
+type head struct {
+	StatusCode int
+	Header     http.Header
+}
+
+func (s *server) scrape(method, query string, header http.Header) (head, []byte) {
 	s.t.Helper()
 	req, err := http.NewRequest(method, "http://"+s.pageAddr+"/metrics"+query, nil)
 	expect.NoError(s.t, err)
@@ -167,7 +173,7 @@ func (s *server) scrape(method, query string, header http.Header) (*http.Respons
 	defer resp.Body.Close()
 	body, err := io.ReadAll(resp.Body)
 	expect.NoError(s.t, err)
-	return resp, body
+	return head{resp.StatusCode, resp.Header}, body
 }
 
 // page returns what shmetrics_page serves.
@@ -175,7 +181,7 @@ func (s *server) page() pagetest.Page {
 	s.t.Helper()
 	resp, body := s.scrape(http.MethodGet, "", nil)
 	if resp.StatusCode != http.StatusOK {
-		s.t.Fatalf("the page is %s: %s", resp.Status, body)
+		s.t.Fatalf("the page has status %d: %s", resp.StatusCode, body)
 	}
 	return pagetest.Must(s.t, body)
 }

@@ -146,9 +146,14 @@ func TestIdleWorkersReplaceARemovedFile(t *testing.T) {
 	s.wantConnections(connections{waiting: 1})
 }
 
-// ownShm gives nginx a /dev/shm that is the folder of the test's segment.
+// ownShm makes nginx see a folder as /dev/shm.
 func (s *server) ownShm(folder string) {
 	proctest.RequireRoot(s.t)
+	s.t.Cleanup(func() {
+		for _, socket := range metrics.Must(filepath.Glob(folder + "/*.sock")) {
+			nginxtest.StopHelper(s.t, strings.TrimSuffix(socket, ".sock"), syscall.SIGTERM)
+		}
+	})
 	s.base.Prefix = s.t.TempDir()
 	s.base.Wrapper = []string{proctest.Require(s.t, "unshare"), "--mount", "sh", "-c", `mount --bind "$0" /dev/shm && exec "$@"`, folder}
 }
@@ -159,17 +164,12 @@ func TestTwoInstancesOnTheDefaultPathAreKeptApart(t *testing.T) {
 	second := &server{t: t, folder: first.folder, names: map[string]string{}}
 	second.addr, second.pageAddr = second.address("@address"), second.address("@page")
 	shm := filepath.Dir(first.segment)
-	t.Cleanup(func() {
-		for _, socket := range metrics.Must(filepath.Glob(shm + "/*.sock")) {
-			nginxtest.StopHelper(t, strings.TrimSuffix(socket, ".sock"), syscall.SIGTERM)
-		}
-	})
 	first.ownShm(shm)
 	second.ownShm(shm)
 	first.startBare(site).get("/")
 
 	second.startBare(site).get("/")
-	second.expectLog(`another nginx counts in /dev/shm/nginx, so this one counts in /dev/shm/nginx-[0-9a-f]{8};`)
+	second.expectLog(`another nginx counts in /dev/shm/nginx, so this nginx counts in /dev/shm/nginx-[0-9a-f]{8};`)
 	second.get("/")
 	first.want("calls", table{"": 1})
 	second.want("calls", table{"": 2})
@@ -180,4 +180,15 @@ func TestTwoInstancesOnTheDefaultPathAreKeptApart(t *testing.T) {
 	second.startBare(site).want("calls", table{"": 2})
 	first.startBare(site).want("calls", table{"": 1})
 	testseg.Export(t, shm+"/nginx").Want(1, "calls")
+}
+
+func TestAFolderAtTheDefaultPathIsNoObstacle(t *testing.T) {
+	s := prepare(t)
+	s.ownShm(filepath.Dir(s.segment))
+	s.startBare("proxy_cache_path /dev/shm/nginx keys_zone=cache:1m; shmetrics_counter calls;" + pageServer + answering)
+
+	s.get("/")
+
+	s.want("calls", table{"": 1})
+	s.expectLog("/dev/shm/nginx is a folder, so this nginx counts in /dev/shm/nginx-")
 }

@@ -10,7 +10,7 @@
 
 #define FOLDER "/dev/shm"
 #define USUAL_PATH FOLDER "/nginx"
-#define REMEDY "give each its own path with shmetrics_segment"
+#define REMEDY "choose a path with shmetrics_segment"
 #define RANGE ((off_t)1 << 32)
 
 enum { CLAIM_TRIES = 1000, FIELDS_BEFORE_START_TIME = 19 };
@@ -111,6 +111,15 @@ static bool claim(const char *path)
 	return false;
 }
 
+/* Some people keep nginx's cache or temporary files there. */
+static bool is_folder(const char *path)
+{
+	struct stat info;
+	return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
+}
+
+static const char *obstacle(void) { return is_folder(USUAL_PATH) ? USUAL_PATH " is a folder" : "another nginx counts in " USUAL_PATH; }
+
 const char *ngx_shmetrics_default_path(shmetrics_error *problem)
 {
 	static char apart[sizeof USUAL_PATH "-12345678"];
@@ -121,14 +130,14 @@ const char *ngx_shmetrics_default_path(shmetrics_error *problem)
 	/* An instance that was kept apart finds its counts again, even while the other is down. */
 	if (access(apart, R_OK) == 0 && claim(apart)) {
 		claimed = apart;
-	} else if (claim(USUAL_PATH)) {
+	} else if (!is_folder(USUAL_PATH) && claim(USUAL_PATH)) {
 		claimed = USUAL_PATH;
 	} else if (claim(apart)) {
 		claimed = apart;
 		/* nginx drops warnings by default. */
-		ngx_log_error(NGX_LOG_ERR, ngx_cycle->log, 0, "shmetrics: another nginx counts in " USUAL_PATH ", so this one counts in %s; to choose, " REMEDY, apart);
+		ngx_log_error(NGX_LOG_ERR, ngx_cycle->log, 0, "shmetrics: %s, so this nginx counts in %s; " REMEDY, obstacle(), apart);
 	} else {
-		*problem = (shmetrics_error){"another nginx counts in " USUAL_PATH "; " REMEDY};
+		(void)snprintf(problem->text, sizeof problem->text, "%s; " REMEDY, obstacle());
 	}
 	return claimed;
 }
