@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -289,7 +290,10 @@ func meetFate(fate string) {
 		_ = unix.Kill(os.Getpid(), unix.SIGKILL)
 		select {}
 	}
-	// Sent to this thread, the signal stops it before the call returns.
+	// Sent to this thread, the signal stops it before the call returns. A goroutine
+	// that has moved to another thread would run on, and could end the process first.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	_ = unix.Tgkill(os.Getpid(), unix.Gettid(), unix.SIGSTOP)
 }
 
