@@ -104,7 +104,7 @@ typedef struct {
 	 * A run of zero means the parent process, if that has the same command line.
 	 */
 	shmetrics_text program;
-	int separate; /* gives a new registry even if the segment is open already, which is a worker with shares of its own */
+	int separate; /* gives a registry that no other open returns: a worker with shares of its own */
 } shmetrics_config;
 
 /*

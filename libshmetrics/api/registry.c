@@ -81,6 +81,7 @@ static struct worker *new_worker(const char *path, const shmetrics_config *c)
 	w->path = text_copy(text_of(path));
 	w->error_metric = text_copy(o->error_metric);
 	w->create = (struct options){o->size, c->max_size, o->mode, copy_if_given(c->owner), copy_if_given(o->group)};
+	w->is_separate = c->separate != 0;
 	w->sweep_interval = USUAL_INTERVAL;
 	w->opened = steady_micros();
 	configure(w, c);
@@ -139,7 +140,7 @@ static error_code start_worker(struct worker *w, const shmetrics_config *c, shme
 static struct worker *open_again(const char *path, const shmetrics_config *c, bool reconfigure)
 {
 	struct worker *w = workers;
-	while (w && (w->closed || strcmp(w->path, path) != 0 || !text_equal(text_of(w->error_metric), c->options.error_metric)))
+	while (w && (w->closed || w->is_separate || strcmp(w->path, path) != 0 || !text_equal(text_of(w->error_metric), c->options.error_metric)))
 		w = w->next;
 	if (w && reconfigure)
 		configure(w, c);

@@ -151,6 +151,7 @@ static void run_open(char **words)
 		.log = option(words, "callback", NULL) ? answer_line : NULL,
 		.log_context = &registry,
 		.return_refusals = (int)number(option(words, "refusals=", "0")),
+		.separate = option(words, "separate", NULL) != NULL,
 	};
 	duties_in_calls = number(option(words, "duties=", "0")) != 0;
 	answer_failure(shmetrics_open_with(&config, &registry, &error));

@@ -11,6 +11,7 @@ bool duties_in_calls = true;
 static void rejoin(struct worker *w)
 {
 	uint64_t parents_attachment = w->attachment;
+	uint64_t parents_id = w->seg.self_id;
 	uint64_t parents_file = w->seg.hash_key.k0;
 	if (!seg_close_inherited(&w->seg))
 		report_stale_handles(w);
@@ -22,6 +23,8 @@ static void rejoin(struct worker *w)
 	if (is_same_file) {
 		w->kept_attachment = w->attachment;
 		w->in_turn = NULL;
+		if (w->ancestor == 0)
+			w->ancestor = parents_id;
 	}
 	keep_families_alive(w);
 	inherit_gauges(w, parents_attachment, is_same_file);

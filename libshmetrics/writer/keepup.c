@@ -2,6 +2,14 @@
 
 #include "writer.h"
 
+static void keep_next_alive(struct worker *w, size_t count)
+{
+	for (size_t n = 0; w->in_turn && n < count; n++) {
+		keep_alive(w->in_turn);
+		w->in_turn = w->in_turn->next;
+	}
+}
+
 void keep_families_alive(struct worker *w)
 {
 	if (!w->seg.words)
@@ -10,10 +18,12 @@ void keep_families_alive(struct worker *w)
 	w->kept_attachment = w->attachment;
 	if (!w->in_turn || moved)
 		w->in_turn = w->families;
-	for (int n = 0; w->in_turn && (moved || n < FAMILIES_PER_SECOND); n++) {
-		keep_alive(w->in_turn);
-		w->in_turn = w->in_turn->next;
-	}
+	keep_next_alive(w, moved ? SIZE_MAX : FAMILIES_PER_SECOND);
+	/* Without the ancestor, the other families would count as unused until their turn. */
+	if (w->in_turn && w->ancestor != 0 && !seg_worker_alive(&w->seg, w->ancestor))
+		keep_next_alive(w, SIZE_MAX);
+	if (!w->in_turn)
+		w->ancestor = 0;
 	if (w->report.errors)
 		revive(w->report.errors);
 }

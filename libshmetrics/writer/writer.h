@@ -95,6 +95,7 @@ struct worker {
 	struct segment seg;
 	uint64_t attachment; /* rises whenever seg is another; what was found in an earlier one is void */
 	bool closed;
+	bool is_separate; /* no later open returns it */
 	struct detached detached;
 	shmetrics_error failure; /* why the file could last not be opened */
 	struct order_index orders;
@@ -104,6 +105,7 @@ struct worker {
 	struct { struct family **chains; size_t len, capacity; } names; /* a hash table of the families */
 	struct family *in_turn;   /* the next that the duties visit */
 	uint64_t kept_attachment; /* the last in which the duties have visited all */
+	uint64_t ancestor;        /* the id of the worker that has the families which this forked child has yet to visit, or 0 */
 	struct reporter report;
 	struct helper helper;
 	bool found_no_room;

@@ -117,6 +117,23 @@ func TestAForkedChildJoinsWithoutRegisteringAllItsFamilies(t *testing.T) {
 	exp.Want(2, "last_total", "a", "x")
 }
 
+func TestAForkedChildTakesOverTheFamiliesOfAParentThatEnds(t *testing.T) {
+	const families = 4000
+	for _, beforeTheEnd := range []string{"fork", "fork; keepup", "fork; keepup; fork; keepup"} {
+		t.Run(beforeTheEnd, func(t *testing.T) {
+			testseg.StopBackground(t)
+			path := testseg.Path(t)
+			w := ctest.Start(t)
+			w.Do("open path=%s; families %d; %s", ctest.List(path), families, beforeTheEnd)
+			w.Kill()
+
+			w.Do("keepup")
+
+			expect.Equal(t, familiesInUse(t, path), families)
+		})
+	}
+}
+
 // A rebuild keeps the families' marks, and empties the slots.
 func TestASlotsFirstWorkerClearsTheMarksFromBeforeARebuild(t *testing.T) {
 	for name, join := range joiners {
