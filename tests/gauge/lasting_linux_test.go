@@ -20,6 +20,8 @@ const (
 	everyProcess
 	mostRecent
 	liveMostRecent
+	liveAverage
+	liveSumIfAny
 )
 
 func serverInC(t *testing.T, mode metrics.GaugeMode) *server {

@@ -174,3 +174,17 @@ func TestALateWorkerCarriesOnlyItsChangeIntoTheGoldenSegment(t *testing.T) {
 
 	testseg.Export(t, earlier.Path).Want(5+1, "carried", "by", "go")
 }
+
+func TestTheWordsThatNoGoldenSegmentHasArePinned(t *testing.T) {
+	file := adopted(t, growable)
+
+	w := join(t, file, "")
+	w.Do("declare average gauge - mode=13; declare sum_if_any gauge - mode=14")
+	w.Do("declare as_javascript_seconds histogram - bounds=1e-7 le=3; add as_javascript_seconds - 2")
+
+	expect.Equal(t, file.Family("average").Definition()[1], 6)
+	expect.Equal(t, file.Family("sum_if_any").Definition()[1], 7)
+	expect.Equal(t, file.Family("as_javascript_seconds").Cells[14], 3)
+	expect.Contains(t, string(testseg.Export(t, file.Path).Bytes(exporter.Text)), `as_javascript_seconds_bucket{le="1e-7"} 0`)
+	wantPassesCheck(t, file)
+}

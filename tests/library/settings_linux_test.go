@@ -99,6 +99,19 @@ func TestALaterWorkersLimitEndsWithIt(t *testing.T) {
 	})
 }
 
+func TestALimitHoldsForAWorkerThatHadCreatedSeriesBefore(t *testing.T) {
+	forEachPair(t, func(t *testing.T, path string, server, job limitedWorker) {
+		server.declare(0, 0)
+		server.fill(3)
+		job.declare(5, 0)
+		startLimitedGo(t, path).declare(0, 0) // so the job's limit is not the latest
+
+		server.fill(9)
+
+		expect.Equal(t, ownSeries(t, path), 5)
+	})
+}
+
 func TestAWorkerCanLiftItsOwnLimit(t *testing.T) {
 	forEachPair(t, func(t *testing.T, path string, first, second limitedWorker) {
 		first.declare(2, 0)
