@@ -50,6 +50,8 @@ func startTimed(b *testing.B, config nginxtest.Config, content string) *timedSit
 	const connections = 32
 	s := &timedSite{b: b, addr: proctest.FreeAddr(b)}
 	config.Main += "worker_cpu_affinity 1;"
+	// Whether glibc shrinks the heap after each wave depends on what else lies there, and costs more than counting does.
+	config.Wrapper = []string{"env", "MALLOC_TRIM_THRESHOLD_=1000000000"}
 	config.HTTP += fmt.Sprintf(timedServer, s.addr, content)
 	s.workers = nginxtest.Start(b, config).Workers()
 	// The first worker gets every connection, so that all sites wake as often.
