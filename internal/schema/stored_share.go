@@ -110,8 +110,15 @@ func SharesOf(seg *shm.Segment, series shm.Record) (shares []StoredShare, whole 
 
 // AllWithdrawn reports whether a live gauge's series has a withdrawn share, and no other share that counts.
 func AllWithdrawn(seg *shm.Segment, series shm.Record) bool {
+	return slices.ContainsFunc(EndedShares(seg, series), func(s StoredShare) bool { return s.Withdrawn })
+}
+
+// EndedShares returns a live gauge's shares if none of them counts, and otherwise nil.
+func EndedShares(seg *shm.Segment, series shm.Record) []StoredShare {
 	shares, whole := SharesOf(seg, series)
-	isWithdrawn := func(s StoredShare) bool { return s.Withdrawn }
 	counts := func(s StoredShare) bool { return s.Lasts() || !s.Withdrawn && seg.WorkerAlive(s.Worker()) }
-	return whole && slices.ContainsFunc(shares, isWithdrawn) && !slices.ContainsFunc(shares, counts)
+	if !whole || slices.ContainsFunc(shares, counts) {
+		return nil
+	}
+	return shares
 }

@@ -10,14 +10,20 @@ import (
 )
 
 // expireEndedGauge deletes a series that no page shows any more: an info whose
-// workers have been replaced, or a live gauge whose shares have all been withdrawn.
-func (p *pass) expireEndedGauge(r shm.Record) bool {
+// workers have been replaced, or a live gauge whose shares have all ended.
+// A live sum stays on the page, at zero, unless a share was withdrawn.
+func (p *pass) expireEndedGauge(r shm.Record, endsWithWorkers bool) bool {
 	p.parts.Read(p.seg, p.exts)
 	hasEnded := func() bool {
+		if endsWithWorkers {
+			return len(schema.EndedShares(p.seg, r)) > 0
+		}
 		parts := schema.GaugePartsOf(p.seg, r)
 		return parts.InfoEnded(&p.live) || schema.AllWithdrawn(p.seg, r)
 	}
-	if !p.parts.InfoEnded(&p.live) && !slices.ContainsFunc(p.exts, p.isWithdrawn) || !hasEnded() {
+	mayHaveEnded := p.parts.InfoEnded(&p.live) || slices.ContainsFunc(p.exts, p.isWithdrawn) ||
+		endsWithWorkers && slices.ContainsFunc(p.exts, p.endedWithItsWorker)
+	if !mayHaveEnded || !hasEnded() {
 		return false
 	}
 	// The second look comes after the idle mark. So a worker that writes the series is seen, or clears the mark.
@@ -28,6 +34,10 @@ func (p *pass) expireEndedGauge(r shm.Record) bool {
 func (p *pass) isWithdrawn(e shm.Extension) bool {
 	var share [1]uint64
 	return e.Kind() == schema.KindShare && p.seg.ReadExtension(e, 0, share[:]) == nil && share[0] == schema.Withdrawn
+}
+
+func (p *pass) endedWithItsWorker(e shm.Extension) bool {
+	return e.Kind() == schema.KindShare && e.Len() != schema.LastingShareCells && !p.live.WorkerAlive(shm.WorkerID(e.Tag()))
 }
 
 // dropEndedShares frees the shares that count no more. It reports whether a live

@@ -101,7 +101,8 @@ func (p *pass) visit(r shm.Record) {
 	}
 	p.readExtensions(r)
 	f := p.families[id]
-	if p.expireEndedGauge(r) {
+	endsWithWorkers := f != nil && f.Mode != schema.Shared && f.Mode != schema.LiveSum && !schema.IsOverflow(values)
+	if p.expireEndedGauge(r, endsWithWorkers) {
 		if f != nil && !schema.IsOverflow(values) {
 			p.uncount(f, r.Size())
 		}

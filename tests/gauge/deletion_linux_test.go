@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
+	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/metrics"
 )
 
@@ -118,6 +119,25 @@ func TestASeriesGoesWithItsLastWithdrawnShare(t *testing.T) {
 		s.wantSeries(0)
 		first.add("a", -1)
 		s.want(0, "a")
+	})
+}
+
+// Otherwise a label that differs by worker would fill the segment with series that no page shows.
+func TestAHiddenSeriesGoesWithItsLastWorker(t *testing.T) {
+	inEveryHost(t, metrics.GaugeOpts{Name: "g", Mode: metrics.LiveMax, MaxSeries: 2}, func(t *testing.T, s *server) {
+		staying := s.start("shop")
+		killed := s.start("shop")
+		staying.set("both", 0)
+		killed.set("both", 2)
+		killed.set("own", 2)
+
+		killed.kill()
+		testseg.Sweep(t, s.path, 0)
+
+		s.Want(1, "shmetrics_family_series", "family", "g")
+		staying.set("new", 3)
+		s.want(0, "both")
+		s.want(3, "new")
 	})
 }
 
