@@ -13,7 +13,7 @@ void *resize(void *memory, size_t count, size_t size)
 struct call begin_call(napi_env env, napi_callback_info info)
 {
 	struct call call = {.env = env};
-	size_t count = LENGTH(call.args);
+	size_t count = MAX_ARGUMENTS;
 	void *thread = NULL;
 	napi_get_cb_info(env, info, &count, call.args, NULL, &thread);
 	call.thread = thread;

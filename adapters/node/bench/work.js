@@ -17,9 +17,9 @@ const METHODS = ['GET', 'POST'];
 const STATUSES = [200, 404];
 
 /** Returns the time of the fastest round, which other programs have disturbed least. */
-async function fastest(times, round) {
+async function fastest(times, round, rounds = ROUNDS) {
   let best = Infinity;
-  for (let i = 0; i < ROUNDS; i++) {
+  for (let i = 0; i < rounds; i++) {
     const began = process.hrtime.bigint();
     await round(times);
     best = Math.min(best, Number(process.hrtime.bigint() - began) / times);
@@ -63,14 +63,15 @@ function request() {
   const server = createServer(app);
   const connection = new Duplex({ read() {}, write: (chunk, encoding, done) => done() });
   server.emit('connection', connection);
-  return fastest(5000, async times => {
+  const round = async times => {
     for (let i = 0; i < times; i++) {
       const arrived = once(server, 'request');
       connection.push('GET /shop HTTP/1.1\r\nHost: shop\r\n\r\n');
       const [, response] = await arrived;
       if (!response.closed) await once(response, 'close');
     }
-  });
+  };
+  return fastest(200, round, 150);
 }
 
 const newMetric = (Type, names = labelNames) => new Type({ name: 'work', help: 'Work.', labelNames: names });

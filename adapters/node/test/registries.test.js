@@ -108,6 +108,36 @@ describeEachClient(client => {
     assert.deepEqual(workers.map(worker => worker.child.log), ['', '']);
   });
 
+  it('takes back a probe that failed before its page, once the next one comes', async t => {
+    const site = new Site(t, client);
+    const body = ({ Registry, Gauge }) => ({
+      probe(value) {
+        const registers = [new Registry()];
+        new Gauge({ name: 'probe_seconds', help: 'h', registers }).set(Number(value));
+        return value === '9' ? 'failed' : registers[0].metrics();
+      },
+    });
+    const [a, b] = await site.workers(2, body);
+    await a.get('probe', 9);
+
+    const pages = [await a.samples('probe', 1), await b.samples('probe', 2)];
+
+    assert.deepEqual(pages, [{ probe_seconds: 1 }, { probe_seconds: 2 }]);
+    assert.deepEqual(await site.dump(), {});
+  });
+
+  it('keeps the counts of a lazy registry whose name a probe repeats', async t => {
+    const [worker] = await new Site(t, client).workers(1, ({ Registry, Counter }) => {
+      const make = () => new Counter({ name: 'tries_total', help: 'h', registers: [new Registry()] });
+      let lasting;
+      return { count: () => (lasting ??= make()).inc(), probe: () => make().registers[0].metrics(), private: () => lasting.registers[0].metrics() };
+    });
+
+    for (const route of ['count', 'probe', 'count', 'probe', 'count']) await worker.get(route);
+
+    assert.deepEqual(await worker.samples('private'), { tries_total: 3 });
+  });
+
   it('lets go of the registries that requests make', async t => {
     const body = ({ Registry, Counter, register }) => {
       new Counter({ name: 'shared_total', help: 'h' });

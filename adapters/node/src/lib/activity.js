@@ -6,9 +6,11 @@ const { isMainThread } = require('node:worker_threads');
 const { addon } = require('./addon');
 
 const MAX_START_UP_MILLIS = 10_000;
+/** A handler goes on after its client has given up. */
+const MILLIS_AFTER_ABORT = 10_000;
 
-/** The numbers of the HTTP requests under way, oldest first. @type {Map<object, number>} */
-const openRequests = new Map();
+/** The numbers of the HTTP requests under way, oldest first. @type {Set<number>} */
+const openRequests = new Set();
 let latestRequest = 0;
 let hasBeenRead = false;
 let servesOrForks = false;
@@ -33,7 +35,7 @@ function currentRequest() {
 
 /** Reports whether that request and all before it have ended. @param {number} request */
 function hasEnded(request) {
-  const [oldest = Infinity] = openRequests.values();
+  const [oldest = Infinity] = openRequests;
   return oldest > request;
 }
 
@@ -43,9 +45,9 @@ function noteRead() {
 
 /** @param {() => void} onChange Is called when a request ends, and when the thread turns out to be a server. */
 function watch(onChange) {
-  /** @this {object} */
-  function endRequest() {
-    openRequests.delete(this);
+  /** @param {number} request */
+  function endRequest(request) {
+    openRequests.delete(request);
     onChange();
   }
   function becomeServer() {
@@ -56,8 +58,9 @@ function watch(onChange) {
   channels.subscribe('http.server.request.start', message => {
     const { response } = /** @type {{response: import('node:http').ServerResponse}} */ (message);
     becomeServer();
-    openRequests.set(response, ++latestRequest);
-    response.on('close', endRequest);
+    const request = ++latestRequest;
+    openRequests.add(request);
+    response.on('close', () => (response.writableEnded ? endRequest(request) : setTimeout(endRequest, MILLIS_AFTER_ABORT, request).unref()));
   });
   channels.subscribe('tracing:net.server.listen:asyncStart', becomeServer);
   channels.subscribe('child_process', message => {

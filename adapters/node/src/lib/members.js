@@ -34,6 +34,17 @@ function add(member) {
   if (handle && !slots.has(key)) slots.set(key, addon.bind(handle, values));
 }
 
+/** Takes back what this thread has listed for a metric. @param {string} storedName */
+function remove(storedName) {
+  for (const [key, slot] of slots) {
+    const values = key.split(' ');
+    if (!handle || values[FIELDS.indexOf('storedName')] !== storedName) continue;
+    addon.release(slot);
+    addon.delete(handle, values);
+    slots.delete(key);
+  }
+}
+
 /** @returns {Member[]} */
 function list() {
   handle ??= register();
@@ -51,4 +62,4 @@ function keepUp() {
   for (const slot of slots.values()) addon.revive(slot);
 }
 
-module.exports = { add, list, keepUp };
+module.exports = { add, remove, list, keepUp };

@@ -21,13 +21,15 @@ const members = require('./members');
  * @property {boolean} isRepeat An earlier metric had its name. It is never shared, since workers could not tell which is which.
  */
 
-const MAX_TRIAL_MILLIS = 10_000;
+const MAX_TRIAL_MILLIS = 30_000;
 const MAX_NAMES = 4096;
 
 /** The names of this thread's latest metrics. @type {Set<string>} */
 const names = new Set();
 /** @type {Set<WeakRef<Family>>} */
 const onTrial = new Set();
+/** The metrics that were made after start-up, and shared without having been read. @type {WeakSet<Family>} */
+const unproven = new WeakSet();
 let onShare = () => {};
 
 /** @param {() => void} listener */
@@ -64,6 +66,7 @@ function share(family) {
     family.trial = newTrial(true);
     return;
   }
+  if (family.trial && !family.trial.inStartUp && !family.trial.wasRead) unproven.add(family);
   family.trial = undefined;
   family.share(storedName);
   for (const home of family.homes) home.list(family);
@@ -102,9 +105,22 @@ function join(family, home) {
   if (isLasting || (activity.isStartUp() && activity.isServer())) return share(family);
   if (!isFirst) return;
   const trial = newTrial(!isNew && !activity.isStartUp());
-  if (!trial.isRepeat && trial.request > 0 && lastsElsewhere(family)) return share(family);
   family.trial = trial;
-  if (!trial.isRepeat) onTrial.add(new WeakRef(family));
+  if (trial.isRepeat) retry(sharedFamilies.get(family.definition.wantedName));
+  else if (trial.request > 0 && lastsElsewhere(family)) share(family);
+  else onTrial.add(new WeakRef(family));
+}
+
+/**
+ * A probe that failed before its page looks like a registry that lasts, until the next probe repeats its
+ * name. It then goes on trial again. If it does last, its next use shares it for good.
+ * @param {Family | undefined} earlier
+ */
+function retry(earlier) {
+  if (!earlier || !unproven.delete(earlier) || earlier.homes.size > 1) return;
+  members.remove(earlier.storedName);
+  earlier.unshare();
+  earlier.trial = { ...newTrial(false), wasRead: true };
 }
 
 /**
