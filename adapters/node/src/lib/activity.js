@@ -5,12 +5,18 @@ const channels = require('node:diagnostics_channel');
 const { isMainThread } = require('node:worker_threads');
 const { addon } = require('./addon');
 
+/** @import { ServerResponse } from 'node:http' */
+
 const MAX_START_UP_MILLIS = 10_000;
 /** A handler goes on after its client has given up. */
 const MILLIS_AFTER_ABORT = 10_000;
 
-/** The numbers of the HTTP requests under way, oldest first. @type {Set<number>} */
-const openRequests = new Set();
+/**
+ * The HTTP requests under way, oldest first, among some that have ended. Hearing of each end would slow every request.
+ * @type {{number: number, response: ServerResponse, abortedAt?: number}[]}
+ */
+let requests = [];
+let lengthToPrune = 1;
 let latestRequest = 0;
 let hasBeenRead = false;
 let servesOrForks = false;
@@ -28,39 +34,46 @@ function isServer() {
   return servesOrForks || isForked || !isMainThread || addon.hasHadThreads();
 }
 
+function openRequests() {
+  requests = requests.filter(({ response }) => !response.writableEnded);
+  lengthToPrune = 2 * requests.length + 1;
+  return requests;
+}
+
 /** Returns the number of the latest request if any is under way, and otherwise 0. */
 function currentRequest() {
-  return openRequests.size > 0 ? latestRequest : 0;
+  return openRequests().length > 0 ? latestRequest : 0;
 }
 
 /** Reports whether that request and all before it have ended. @param {number} request */
 function hasEnded(request) {
-  const [oldest = Infinity] = openRequests;
-  return oldest > request;
+  return openRequests().every(({ number }) => number > request);
 }
 
 function noteRead() {
   hasBeenRead = true;
 }
 
-/** @param {() => void} onChange Is called when a request ends, and when the thread turns out to be a server. */
-function watch(onChange) {
-  /** @param {number} request */
-  function endRequest(request) {
-    openRequests.delete(request);
-    onChange();
-  }
+/** Ends the requests whose responses will never be written. */
+function dropAborted() {
+  const now = performance.now();
+  requests = openRequests().filter(request => {
+    if (request.response.req.socket?.destroyed) request.abortedAt ??= now;
+    return now - (request.abortedAt ?? now) < MILLIS_AFTER_ABORT;
+  });
+}
+
+/** @param {() => void} onServer Is called when the thread turns out to be a server. */
+function watch(onServer) {
   function becomeServer() {
     if (servesOrForks) return;
     servesOrForks = true;
-    onChange();
+    onServer();
   }
   channels.subscribe('http.server.request.start', message => {
-    const { response } = /** @type {{response: import('node:http').ServerResponse}} */ (message);
     becomeServer();
-    const request = ++latestRequest;
-    openRequests.add(request);
-    response.on('close', () => (response.writableEnded ? endRequest(request) : setTimeout(endRequest, MILLIS_AFTER_ABORT, request).unref()));
+    if (requests.length >= lengthToPrune) openRequests();
+    requests.push({ number: ++latestRequest, response: /** @type {{response: ServerResponse}} */ (message).response });
   });
   channels.subscribe('tracing:net.server.listen:asyncStart', becomeServer);
   channels.subscribe('child_process', message => {
@@ -70,4 +83,14 @@ function watch(onChange) {
   });
 }
 
-module.exports = { isStartUp, isServer, currentRequest, hasEnded, noteRead, watch };
+/**
+ * Calls a listener after each response, or stops that.
+ * @param {() => void} listener
+ * @param {boolean} isWanted
+ */
+function followResponses(listener, isWanted) {
+  channels.unsubscribe('http.server.response.finish', listener);
+  if (isWanted) channels.subscribe('http.server.response.finish', listener);
+}
+
+module.exports = { isStartUp, isServer, currentRequest, hasEnded, noteRead, dropAborted, watch, followResponses };

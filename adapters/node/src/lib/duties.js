@@ -35,6 +35,7 @@ function refreshSoon() {
 function everySecond() {
   addon.keepUp();
   members.keepUp();
+  activity.dropAborted();
   scope.reviewWithOthers();
   refresh();
 }

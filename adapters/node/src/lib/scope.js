@@ -108,7 +108,13 @@ function join(family, home) {
   family.trial = trial;
   if (trial.isRepeat) retry(sharedFamilies.get(family.definition.wantedName));
   else if (trial.request > 0 && lastsElsewhere(family)) share(family);
-  else onTrial.add(new WeakRef(family));
+  else beginTrial(family);
+}
+
+/** @param {Family} family */
+function beginTrial(family) {
+  onTrial.add(new WeakRef(family));
+  activity.followResponses(review, true);
 }
 
 /**
@@ -196,12 +202,13 @@ function shareIf(isDue) {
 }
 
 function review() {
-  if (onTrial.size > 0) shareIf(isOver);
+  shareIf(isOver);
 }
 
 /** Is review, and also asks the segment. */
 function reviewWithOthers() {
   shareIf((trial, family) => isOver(trial) || (trial.request > 0 && activity.hasEnded(trial.request) && lastsElsewhere(family)));
+  activity.followResponses(review, onTrial.size > 0);
 }
 
 /** A script that ends without reading its metrics has counted for somebody else's page. */
