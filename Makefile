@@ -51,7 +51,7 @@ stress:
 	SHMETRICS_STRESS=1 $(TEST) -timeout 1h ./tests/schedule
 	SHMETRICS_STRESS=1 go test ./tests/format -run FuzzSegment
 	go test ./tests/format -run '^$$' -fuzz FuzzSegment -fuzztime 2m -fuzzminimizetime 2s
-	SHMETRICS_STRESS=1 $(MAKE) test-python
+	SHMETRICS_STRESS=1 $(MAKE) test-python test-node
 
 # Left out: the crash tests, which start their own binary and so need binfmt_misc,
 # and truncation, since qemu-user gives a SIGBUS no address.
@@ -72,7 +72,7 @@ bench-push bench-kernel: bench-%:
 	cd bench && go test -count=1 -run '^$$' -bench . -benchtime 30x ./$*
 
 clean:
-	rm -rf build
+	rm -rf build $(NODE_MODULES)
 
 include packaging/version.mk
 include libshmetrics/libshmetrics.mk

@@ -3,7 +3,7 @@ NODE_OUT ?= build/node
 NODE_STAGE = build/node-stage
 # Node 20 tests prom-client, and the newest Node both clients.
 NODE_OLDEST ?= node
-NODE_NEWEST ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/shmetrics-ci/node-1/bin/node
+NODE_NEWEST ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/shmetrics-ci/node-26/bin/node
 # The folder of node_api.h. Any Node's will do, for any platform.
 NODE_INCLUDE ?= $(dir $(realpath $(shell command -v '$(NODE_OLDEST)')))../include/node
 # The platform that CC and GOARCH build for, in npm's words: x64 or arm64, and glibc or musl.
@@ -11,8 +11,6 @@ NODE_CPU = $(subst amd64,x64,$(or $(GOARCH),$(shell go env GOARCH)))
 NODE_LIBC = $(if $(findstring musl,$(shell $(CC) -dumpmachine 2>/dev/null)),musl,glibc)
 # "make dist" gives notices that also cover what its compiler links in.
 PRINT_NOTICES ?= packaging/notices.sh
-# npm wants three numbers, so the count of commits in 1.2.3.45 follows a plus.
-NPM_VERSION = $(shell echo '$(VERSION)' | sed -E 's/^([0-9]+\.[0-9]+\.[0-9]+)\./\1+/')
 NODE_TARBALL = $(NODE_OUT)/shmetrics-$(VERSION)-node-linux-$(NODE_CPU)-$(NODE_LIBC).tgz
 NODE_CFLAGS = -std=c11 -O2 -Wall -Wextra -Ilibshmetrics -isystem '$(NODE_INCLUDE)'
 NODE_MODULES = adapters/node/node_modules
@@ -33,7 +31,8 @@ node:
 	$(PRINT_NOTICES) >$(NODE_STAGE)/package/THIRD-PARTY-NOTICES
 	$(CC) $(NODE_CFLAGS) -shared -fPIC -fvisibility=hidden -fno-plt -s adapters/node/addon/*.c \
 		-L$(NODE_STAGE)/package -lshmetrics -Wl,-z,nodelete -Wl,-rpath,'$$ORIGIN' -o $(NODE_STAGE)/package/shmetrics.node
-	sed -i 's/@VERSION@/$(NPM_VERSION)/; s/@CPU@/$(NODE_CPU)/; s/@LIBC@/$(NODE_LIBC)/' $(NODE_STAGE)/package/package.json
+	version=$$(packaging/spell-version.sh npm '$(VERSION)') && \
+		sed -i "s/@VERSION@/$$version/; s/@CPU@/$(NODE_CPU)/; s/@LIBC@/$(NODE_LIBC)/" $(NODE_STAGE)/package/package.json
 	tar -C $(NODE_STAGE) --sort=name --owner=0 --group=0 --numeric-owner --mode=go=rX --mtime="@$${SOURCE_DATE_EPOCH:-$$(date +%s)}" \
 		-czf '$(NODE_TARBALL)' package
 
