@@ -29,7 +29,7 @@ func TestANodeTarballsLibraryCountsOnItsOldestLibc(t *testing.T) {
 
 func TestANodeTarballsAddonNeedsOnlyItsLibc(t *testing.T) {
 	forEach(t, nodeTarballs, func(t *testing.T, a artifact) {
-		a.wantPortableExtension(t, a.npmInstall(t)+"/node_modules/shmetrics/shmetrics.node")
+		a.wantPortableExtension(t, a.npmInstall(t)+"/node_modules/shmetrics/shmetrics.node", "libc.so.6", "libpthread.so.0")
 	})
 }
 

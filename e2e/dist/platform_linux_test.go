@@ -94,15 +94,16 @@ func (p platform) wantWorkingPair(t *testing.T, folder string) {
 }
 
 // wantPortableExtension checks that a host's extension needs only the platform's libc and the library beside it.
-func (p platform) wantPortableExtension(t *testing.T, path string) {
+// glibcFiles are the parts of glibc that it needs.
+func (p platform) wantPortableExtension(t *testing.T, path string, glibcFiles ...string) {
 	t.Helper()
 	machines := map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64}
-	libraries := map[string]string{glibc: "libc.so.6\nlibshmetrics.so", musl: "libc.so\nlibshmetrics.so"}
+	libraries := map[string][]string{glibc: glibcFiles, musl: {"libc.so"}}
 	extension := metrics.Must(elf.Open(path))
 	defer extension.Close()
 
 	expect.Equal(t, extension.Machine, machines[p.arch])
-	expect.Equal(t, sortedText(metrics.Must(extension.ImportedLibraries())), libraries[p.libc])
+	expect.Equal(t, sortedText(metrics.Must(extension.ImportedLibraries())), sortedText(append(libraries[p.libc], "libshmetrics.so")))
 	expect.Equal(t, strings.Join(metrics.Must(extension.DynString(elf.DT_RUNPATH)), ":"), "$ORIGIN")
 	for _, symbol := range metrics.Must(extension.DynamicSymbols()) {
 		minor := 0

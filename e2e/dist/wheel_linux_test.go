@@ -27,7 +27,7 @@ func TestAWheelsLibraryCountsOnItsOldestLibc(t *testing.T) {
 
 func TestAWheelsExtensionNeedsOnlyWhatItsTagAllows(t *testing.T) {
 	forEach(t, wheels, func(t *testing.T, a artifact) {
-		a.wantPortableExtension(t, a.pipInstall(t)+"/shmetrics/_core.abi3.so")
+		a.wantPortableExtension(t, a.pipInstall(t)+"/shmetrics/_core.abi3.so", "libc.so.6")
 	})
 }
 
