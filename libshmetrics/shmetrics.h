@@ -113,6 +113,16 @@ typedef struct {
  */
 int shmetrics_open_with(const shmetrics_config *config, shmetrics_registry *registry, shmetrics_error *error);
 
+/* Returns a run that names a live process, such as a server's master, and no later process with its id. */
+uint64_t shmetrics_run_of(int pid);
+
+/*
+ * Keeps apart the instances of a server that has one usual path in /dev/shm. The first gets that path, and another gets
+ * it with -HASH added. instance names one through its restarts, as the path of its configuration does. The claim lasts
+ * while a descriptor stays open. Pass path->data to free(). Unless note is empty, it is a line for the log, or the error.
+ */
+int shmetrics_claim_path(const char *usual, const char *server, const char *instance, shmetrics_text *path, shmetrics_error *note);
+
 /* Detaches as the end of the process would. Later updates are dropped. */
 int shmetrics_close(shmetrics_registry registry);
 

@@ -169,7 +169,7 @@ func TestTwoInstancesOnTheDefaultPathAreKeptApart(t *testing.T) {
 	first.startBare(site).get("/")
 
 	second.startBare(site).get("/")
-	second.expectLog(`another nginx counts in /dev/shm/nginx, so this nginx counts in /dev/shm/nginx-[0-9a-f]{8};`)
+	second.expectLog(`another nginx counts in "/dev/shm/nginx", so this one counts in "/dev/shm/nginx-[0-9a-f]{8}";`)
 	second.get("/")
 	first.want("calls", table{"": 1})
 	second.want("calls", table{"": 2})
@@ -190,5 +190,5 @@ func TestAFolderAtTheDefaultPathIsNoObstacle(t *testing.T) {
 	s.get("/")
 
 	s.want("calls", table{"": 1})
-	s.expectLog("/dev/shm/nginx is a folder, so this nginx counts in /dev/shm/nginx-")
+	s.expectLog(`"/dev/shm/nginx" is a folder, so this nginx counts in "/dev/shm/nginx-`)
 }

@@ -85,27 +85,10 @@ function host.config_file()
   return (resolve(file, prefix):gsub("/+", "/"))
 end
 
-local function read_file(path)
-  local file = io.open(path)
-  if not file then
-    return ""
-  end
-  local content = file:read("*a")
-  file:close()
-  return content or ""
-end
-
----Returns a number that names this worker's master, through all its reloads.
----@return ffi.cdata* a uint64_t
-function host.run_id()
+---@return integer? pid nil if this nginx does not say
+function host.master_pid()
   local ok, master = pcall(function() return require("ngx.process").get_master_pid() end)
-  if not ok or not master then
-    return 0ULL -- the library then goes by whether any worker is alive
-  end
-  -- The pid alone repeats, above all in containers. The start time is the 20th field after the name.
-  local started = read_file("/proc/" .. master .. "/stat"):match(".*%)" .. (" %S+"):rep(19) .. " (%d+)") or ""
-  local boot = read_file("/proc/sys/kernel/random/boot_id")
-  return ngx.crc32_long(boot .. started) * 0x100000000ULL + master
+  return ok and master or nil
 end
 
 return host

@@ -18,7 +18,7 @@ local library = {
 
 -- An earlier release has the same ABI, and fewer functions.
 local function is_compatible(calls)
-  return calls.shmetrics_abi() == ffi.C.SHMETRICS_ABI and pcall(function() return calls.shmetrics_reach_helper end)
+  return calls.shmetrics_abi() == ffi.C.SHMETRICS_ABI and pcall(function() return calls.shmetrics_claim_path end)
 end
 
 ---@return string? problem

@@ -1,6 +1,5 @@
 -- Opens the segment that the settings and the SHMETRICS_ variables name.
 
-local default_path = require("default_path")
 local ffi = require("ffi")
 local host = require("host")
 local libc = require("libc")
@@ -26,6 +25,20 @@ local function variable(name)
   return value ~= "" and value or nil
 end
 
+-- Two nginx instances can have one dictionary name, and so one usual path.
+local function claim(usual)
+  local remedy = "give each its own path with the option segment or with SHMETRICS_SEGMENT"
+  local path = ffi.new("shmetrics_text")
+  local status = library.calls.shmetrics_claim_path(usual, "nginx", host.config_file(), path, library.failure)
+  local note = library.explain()
+  if status ~= C.SHMETRICS_OK then
+    return nil, note .. "; " .. remedy
+  elseif note ~= "" then
+    ngx.log(ngx.ERR, "shmetrics: ", note, "; to choose, ", remedy) -- nginx drops warnings by default
+  end
+  return libc.take_text(path)
+end
+
 -- Returns "" to leave the path to SHMETRICS_SEGMENT.
 local function path_of(settings)
   local named = variable("SHMETRICS_SEGMENT")
@@ -40,7 +53,7 @@ local function path_of(settings)
   if named then
     return path
   end
-  return default_path(path)
+  return claim(path)
 end
 
 -- People raise a full dictionary tenfold, which the library's ceiling of four times the size would not allow.
@@ -56,6 +69,7 @@ end
 
 local function try_open(settings, registry)
   settings.program = variable("SHMETRICS_PROGRAM") or "nginx " .. host.config_file() -- keeps the string alive
+  local master = host.master_pid()
   local config = library.new_struct("shmetrics_config", {
     options = {
       path = text(settings.path),
@@ -70,7 +84,7 @@ local function try_open(settings, registry)
     max_size = max_size_of(settings),
     error_help = text(segment.ERROR_HELP),
     program = text(settings.program),
-    run = host.run_id(),
+    run = master and library.calls.shmetrics_run_of(master) or 0, -- with 0 the library goes by whether any worker is alive
     clear_on_restart = settings.clear_on_restart,
     keep_log = 1,
     return_refusals = 1,

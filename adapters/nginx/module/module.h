@@ -167,15 +167,6 @@ char *ngx_shmetrics_segment_directive(ngx_conf_t *cf, ngx_command_t *command, vo
 /* Attaches and registers if need be, and follows a replaced file. If it returns false, conf->problem says why. */
 bool ngx_shmetrics_keep_up(struct main_conf *conf);
 
-/* instance.c */
-
-/* Returns the path of nginx.conf, which names an instance through reloads, binary upgrades and restarts. */
-const char *ngx_shmetrics_config_file(void);
-/* Returns a number that names this worker's master, through all its reloads. */
-uint64_t ngx_shmetrics_run_id(void);
-/* Returns the path that this instance counts in if its configuration names none, or NULL and the problem. */
-const char *ngx_shmetrics_default_path(shmetrics_error *problem);
-
 /* series.c */
 
 typedef int series_update(shmetrics_series *series, double value);

@@ -78,6 +78,34 @@ static const char *variable(const char *name)
 	return value ? value + strspn(value, " \t\r\n\"'") : "";
 }
 
+/* Returns the path of nginx.conf, which names an instance through reloads, binary upgrades and restarts. ../lua/host.lua must give the same. */
+static const char *config_file(void)
+{
+	static char path[NGX_MAX_PATH];
+	ngx_str_t file = ngx_cycle->conf_file;
+	if (file.data[0] == '/' || !getcwd(path, sizeof path))
+		path[0] = 0;
+	u_char *start = (u_char *)path;
+	u_char *end = ngx_slprintf(start + strlen(path), start + sizeof path - 1, "/%V", &file);
+	u_char *kept = start + 1;
+	for (const u_char *next = kept; next < end; next++) {
+		if (*next != '/' || kept[-1] != '/')
+			*kept++ = *next;
+	}
+	*kept = 0;
+	return path;
+}
+
+static bool claim_default_path(shmetrics_text *path, shmetrics_error *problem)
+{
+	shmetrics_error note;
+	bool is_claimed = shmetrics_claim_path("/dev/shm/nginx", "nginx", config_file(), path, &note) == SHMETRICS_OK;
+	(void)snprintf(problem->text, sizeof problem->text, "%.400s; choose a path with shmetrics_segment", note.text);
+	if (is_claimed && note.text[0])
+		log_line(NULL, SHMETRICS_LOG_WARNING, problem->text);
+	return is_claimed;
+}
+
 static bool choose_path(shmetrics_config *config, shmetrics_error *problem)
 {
 	const char *named = variable("SHMETRICS_SEGMENT");
@@ -87,10 +115,11 @@ static bool choose_path(shmetrics_config *config, shmetrics_error *problem)
 		(void)snprintf(problem->text, sizeof problem->text, "SHMETRICS_SEGMENT is \"%.200s\", and must be an absolute path", named);
 		return false;
 	}
-	const char *path = ngx_shmetrics_default_path(problem);
-	if (path)
-		config->default_path = (shmetrics_text){path, strlen(path)};
-	return path != NULL;
+	static shmetrics_text claimed;
+	if (!claimed.data && !claim_default_path(&claimed, problem))
+		return false;
+	config->default_path = claimed;
+	return true;
 }
 
 /* The program and the run are those of the Lua module, so that neither takes the other's start for a restart. */
@@ -98,12 +127,12 @@ static bool open_segment(struct main_conf *conf, shmetrics_error *problem)
 {
 	char program[NGX_MAX_PATH + sizeof "nginx "] = "";
 	if (!variable("SHMETRICS_PROGRAM")[0])
-		(void)snprintf(program, sizeof program, "nginx %s", ngx_shmetrics_config_file());
+		(void)snprintf(program, sizeof program, "nginx %s", config_file());
 	shmetrics_config config = {
 		.struct_size = sizeof config,
 		.options = conf->options,
 		.program = {program, strlen(program)},
-		.run = ngx_shmetrics_run_id(),
+		.run = shmetrics_run_of(ngx_process == NGX_PROCESS_WORKER ? ngx_parent : ngx_pid),
 		.log = log_line,
 	};
 	return choose_path(&config, problem) && shmetrics_open_with(&config, &conf->registry, problem) == SHMETRICS_OK;
