@@ -2,6 +2,7 @@ package nginxmodule
 
 import (
 	"errors"
+	"io"
 	"strings"
 	"testing"
 
@@ -36,6 +37,25 @@ func TestATimeoutIsAnAttemptWithItsTime(t *testing.T) {
 	seconds := s.page().Sum("nginx_http_upstream_response_duration_seconds_sum")
 	expect.AtLeast(t, seconds, 0.19)
 	expect.Less(t, seconds, 100)
+}
+
+func TestAWebSocketsLifetimeIsNoLatency(t *testing.T) {
+	s := prepare(t)
+	reached := s.silentBackend()
+	s.start(`shmetrics on; server { listen @address; server_name shop; location / { proxy_pass http://@backend; } }`)
+	browser := s.dial(s.addr, "GET / HTTP/1.1\r\nHost: shop\r\nUpgrade: websocket\r\nConnection: upgrade\r\n\r\n")
+
+	_, err := io.WriteString(<-reached, "HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\n\r\n")
+	expect.NoError(t, err)
+	_, err = browser.Read(make([]byte, 1))
+	expect.NoError(t, err)
+	expect.NoError(t, browser.Close())
+
+	s.want(requests, table{"server=shop status=101": 1})
+	s.want(attempts, table{"peer=@backend status=101 upstream=@backend": 1})
+	s.want("nginx_http_upstream_header_duration_seconds_count", table{"upstream=@backend": 1})
+	s.want("nginx_http_upstream_response_duration_seconds_count", table{})
+	s.want("nginx_http_request_duration_seconds_count", table{})
 }
 
 func TestAttemptsBeforeARedirectKeepTheirUpstream(t *testing.T) {

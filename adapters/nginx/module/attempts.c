@@ -62,7 +62,8 @@ static void count_attempt(struct metric *metrics, const ngx_http_upstream_srv_co
 	ngx_shmetrics_update(&metrics[UPSTREAM_REQUESTS], labels, shmetrics_counter_add, 1);
 	observe_time(&metrics[UPSTREAM_CONNECT_DURATION], labels, state->connect_time);
 	observe_time(&metrics[UPSTREAM_HEADER_DURATION], labels, state->header_time);
-	observe_time(&metrics[UPSTREAM_RESPONSE_DURATION], labels, state->response_time);
+	if (!is_upgrade(state->status))
+		observe_time(&metrics[UPSTREAM_RESPONSE_DURATION], labels, state->response_time);
 }
 
 static void count_cache_result(struct metric *metrics, const struct visit *visit)

@@ -189,6 +189,9 @@ static inline shmetrics_text status_label(ngx_uint_t status, char digits[3])
 	return (shmetrics_text){digits, 3};
 }
 
+/* After this status a connection carries another protocol, such as WebSocket, for hours. That time is no latency. */
+static inline bool is_upgrade(ngx_uint_t status) { return status == NGX_HTTP_SWITCHING_PROTOCOLS; }
+
 static inline double seconds_of(ngx_msec_int_t millis) { return (double)ngx_max(millis, 0) / 1000; }
 
 /* number.c */

@@ -21,9 +21,11 @@ void ngx_shmetrics_count_request(ngx_http_request_t *r)
 {
 	struct metric *metrics = main_conf_of(r)->builtin;
 	char digits[3];
-	const shmetrics_text labels[] = {server_label(r), status_label(status_of(r), digits)};
+	ngx_uint_t status = status_of(r);
+	const shmetrics_text labels[] = {server_label(r), status_label(status, digits)};
 	ngx_shmetrics_update(&metrics[REQUESTS], labels, shmetrics_counter_add, 1);
-	ngx_shmetrics_update(&metrics[REQUEST_DURATION], labels, shmetrics_observe, duration_of(r));
+	if (!is_upgrade(status))
+		ngx_shmetrics_update(&metrics[REQUEST_DURATION], labels, shmetrics_observe, duration_of(r));
 	ngx_shmetrics_update(&metrics[REQUEST_BYTES], labels, shmetrics_counter_add, (double)r->request_length);
 	ngx_shmetrics_update(&metrics[RESPONSE_BYTES], labels, shmetrics_counter_add, (double)r->connection->sent);
 }
