@@ -109,6 +109,20 @@ func TestAFloodOfAPISIXKeepsItsTotalsOnABoundedPage(t *testing.T) {
 	s.expectLog(`apisix_http_latency.* refused an update \(max_series\)`)
 }
 
+func TestALargerCacheOfAPISIXAllowsMoreSeries(t *testing.T) {
+	roomy := apisix
+	roomy.http = strings.Replace(roomy.http, "prometheus-cache 10m", "prometheus-cache 20m", 1)
+	s := prepare(t)
+	s.installStub("apisix.lua")
+	s.start(roomy)
+
+	s.run(1, `for i = 1, 14000 do apisix.log(i) end`)
+	s.run(0, `apisix.refresh()`)
+
+	_, series := totalOf(t, s.get("/cached"), "apisix_http_latency_count")
+	expect.Equal(t, series, 14000)
+}
+
 func TestAPISIXFillsAContainersSharedMemory(t *testing.T) {
 	s := prepare(t).putSegmentOnTmpfs("64m").startAPISIX()
 	expect.Less(t, parse(t, s.get("/cached")).Sum("shmetrics_segment_memory_bytes"), 7<<20)

@@ -14,6 +14,8 @@ local USABLE_SHARE = 7 / 8
 local NOTE = "shmetrics has no page here: it is too large for " .. CACHE_DICT .. "\n"
 -- A full segment of histograms would print a gigabyte, which no scrape waits for.
 local MOST_LINES = 250000
+-- Whoever has raised the cache above this wants a longer page, and gets more lines in proportion.
+local DEFAULT_CACHE_BYTES = 10 * 2 ^ 20 * USABLE_SHARE
 
 local apisix = {}
 
@@ -58,7 +60,8 @@ function apisix.default_max_series(prometheus, definition)
   elseif definition.typ == C.SHMETRICS_SUMMARY then
     lines = #definition.quantiles + 2
   end
-  return math.floor(MOST_LINES / lines)
+  local scale = math.max(prometheus._cache_bytes / DEFAULT_CACHE_BYTES, 1)
+  return math.floor(MOST_LINES * scale / lines)
 end
 
 return apisix
