@@ -2,6 +2,7 @@ package nginxmodule
 
 import (
 	"fmt"
+	"hash/crc32"
 	"os"
 	"path/filepath"
 	"slices"
@@ -190,5 +191,7 @@ func TestAFolderAtTheDefaultPathIsNoObstacle(t *testing.T) {
 	s.get("/")
 
 	s.want("calls", table{"": 1})
-	s.expectLog(`"/dev/shm/nginx" is a folder, so this nginx counts in "/dev/shm/nginx-`)
+	// Every release must come to this name, or an upgrade would lose the counts.
+	hash := crc32.ChecksumIEEE([]byte(filepath.Join(s.base.Prefix, "nginx.conf")))
+	s.expectLog(fmt.Sprintf(`"/dev/shm/nginx" is a folder, so this nginx counts in "/dev/shm/nginx-%08x"`, hash))
 }
