@@ -114,3 +114,21 @@ func TestALabelIsAnyTextWithVariables(t *testing.T) {
 
 	s.want("calls", table{"alone=1 braces=1s capture=shop fixed=text joined=1/2 missing=x": 1})
 }
+
+func TestQuotesAroundAValueAreNoPartOfIt(t *testing.T) {
+	s := prepare(t).startBare(`shmetrics_segment @segment size="1m" mode='0660';
+		shmetrics_histogram sizes 1 status="$status" kind='all' if="$arg_paid" buckets="1,2" ttl="1h";` + pageServer + answering)
+
+	s.get("/")
+	s.get("/?paid=1")
+
+	s.want("sizes_bucket", table{"kind=all le=1 status=200": 1, "kind=all le=2 status=200": 1, "kind=all le=+Inf status=200": 1})
+}
+
+func TestALabelMayBeNamedMuchLikeAnOption(t *testing.T) {
+	s := start(t, `shmetrics_counter calls bucket=images helm=$arg_v id=5 tls=1.3 pair=a,b "help=In $, or $ alone.";`+answering)
+
+	s.get("/?v=3")
+
+	s.want("calls", table{"bucket=images helm=3 id=5 pair=a,b tls=1.3": 1})
+}

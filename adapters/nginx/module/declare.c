@@ -33,9 +33,6 @@ static char *read_condition(ngx_conf_t *cf, struct draft *draft, ngx_str_t sourc
 static char *read_help(ngx_conf_t *cf, struct draft *draft, ngx_str_t help)
 {
 	(void)cf;
-	/* nginx takes off only the quotes around a whole word, and people write help="Calls." too. */
-	if (help.len >= 2 && (help.data[0] == '"' || help.data[0] == '\'') && help.data[help.len - 1] == help.data[0])
-		help = (ngx_str_t){help.len - 2, help.data + 1};
 	draft->config.definition.help = text_of(help);
 	return NGX_CONF_OK;
 }
@@ -83,15 +80,59 @@ static const struct {
 
 static u_char *find_equals(ngx_str_t word) { return ngx_strlchr(word.data, word.data + word.len, '='); }
 
+/* Says whether a name is at most one missing, extra, wrong or swapped letter from another, in any case. */
+static bool is_near(ngx_str_t name, const char *other)
+{
+	size_t len = strlen(other);
+	size_t shorter = ngx_min(name.len, len);
+	size_t head = 0;
+	while (head < shorter && ngx_tolower(name.data[head]) == other[head])
+		head++;
+	size_t tail = 0;
+	while (head + tail < shorter && ngx_tolower(name.data[name.len - 1 - tail]) == other[len - 1 - tail])
+		tail++;
+	size_t differing = ngx_max(name.len, len) - head - tail;
+	bool is_swap = differing == 2 && name.len == len && name.data[head] == other[head + 1] && name.data[head + 1] == other[head];
+	return differing <= 1 || is_swap;
+}
+
+/* As a label, max_serie=100 would pass, and limit nothing. But bucket=images is a label, since options have numbers or sentences. */
+static const char *mistyped_option(ngx_str_t name, ngx_str_t value)
+{
+	const char *characters = (char *)value.data;
+	bool fits_option = strspn(characters, ".0123456789") > 0 || strchr(characters, ' ');
+	if (!fits_option || strchr(characters, '$'))
+		return NULL;
+	for (size_t i = 0; i < LENGTH(options); i++) {
+		if (options[i].read != read_condition && is_near(name, options[i].name))
+			return options[i].name;
+	}
+	return NULL;
+}
+
+/* Finds the commas of a=$a, b=$b and of a=$a,b=$b, which is how a page has labels. */
+static bool has_separating_comma(ngx_str_t value)
+{
+	const char *comma = strrchr((char *)value.data, ',');
+	return comma && (comma[1] == 0 || strchr(comma, '='));
+}
+
 static char *read_label(ngx_conf_t *cf, struct draft *draft, ngx_str_t word)
 {
 	u_char *equals = find_equals(word);
 	if (!equals)
 		return CONF_ERROR(cf, "\"%V\" is not NAME=VALUE; if a value has spaces, quote the whole word, as in \"help=Calls of the API.\"", &word);
-	size_t name_len = (size_t)(equals - word.data);
+	ngx_str_t name = {(size_t)(equals - word.data), word.data};
+	ngx_str_t value = {word.len - name.len - 1, equals + 1};
+	if (has_separating_comma(value))
+		return CONF_ERROR(cf, "\"%V\" has a comma; separate labels with spaces", &word);
+	value = unquote(value);
+	const char *option = mistyped_option(name, value);
+	if (option)
+		return CONF_ERROR(cf, "\"%V\" looks like the option \"%s\"; if it is a label, give it another name", &name, option);
 	size_t i = draft->config.definition.label_count++;
-	draft->label_names[i] = (shmetrics_text){(char *)word.data, name_len};
-	draft->label_values[i] = (ngx_str_t){word.len - name_len - 1, equals + 1};
+	draft->label_names[i] = text_of(name);
+	draft->label_values[i] = value;
 	return NGX_CONF_OK;
 }
 
@@ -103,6 +144,8 @@ static char *read_pair(ngx_conf_t *cf, struct draft *draft, ngx_str_t word, bool
 			continue;
 		if (given[i])
 			return CONF_ERROR(cf, "the option \"%s\" is repeated", options[i].name);
+		if (options[i].read != read_condition && value.data[0] == '$')
+			return CONF_ERROR(cf, "\"%s\" is an option, and takes no variable; if it is a label, give it another name", options[i].name);
 		given[i] = true;
 		return options[i].read(cf, draft, value);
 	}

@@ -23,13 +23,22 @@ static inline shmetrics_text text_of(ngx_str_t s) { return (shmetrics_text){(con
 static inline ngx_str_t str_of(shmetrics_text t) { return (ngx_str_t){t.len, (u_char *)t.data}; }
 static inline bool text_equal(shmetrics_text a, shmetrics_text b) { return a.len == b.len && (a.len == 0 || memcmp(a.data, b.data, a.len) == 0); }
 
+/* nginx takes off only the quotes around a whole word, and people write status="$status" too. The result ends with NUL, as a word does. */
+static inline ngx_str_t unquote(ngx_str_t value)
+{
+	if (value.len < 2 || (value.data[0] != '"' && value.data[0] != '\'') || value.data[value.len - 1] != value.data[0])
+		return value;
+	value.data[value.len - 1] = 0;
+	return (ngx_str_t){value.len - 2, value.data + 1};
+}
+
 /* Says whether a word is NAME=VALUE, and gives the value. */
 static inline bool is_option(ngx_str_t word, const char *name, ngx_str_t *value)
 {
 	size_t len = strlen(name);
 	if (word.len <= len || ngx_strncmp(word.data, name, len) != 0 || word.data[len] != '=')
 		return false;
-	*value = (ngx_str_t){word.len - len - 1, word.data + len + 1};
+	*value = unquote((ngx_str_t){word.len - len - 1, word.data + len + 1});
 	return true;
 }
 
