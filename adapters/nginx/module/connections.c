@@ -29,11 +29,13 @@ static void write_metric(enum builtin which, series_update *update, ngx_uint_t v
 		ngx_shmetrics_update(&conf->builtin[which], NULL, update, (double)value);
 }
 
-/* A busy HTTP/2 connection has no request of its own, and counts once however many streams it has. */
+/* A busy HTTP/2 or HTTP/3 connection has no request of its own, and counts once however many streams it has. */
 static enum builtin state_of(const ngx_connection_t *c)
 {
 	if (c->reusable)
 		return CONNECTIONS_WAITING;
+	if (c->type == SOCK_DGRAM)
+		return CONNECTIONS_WRITING;
 	const ngx_http_log_ctx_t *context = c->log->data;
 	const ngx_http_request_t *r = context->request;
 	bool is_reading = r ? r->http_state == NGX_HTTP_READING_REQUEST_STATE : c->requests == 0; /* as in a TLS handshake */
@@ -122,13 +124,20 @@ static void on_listener_ready(ngx_event_t *event)
 		write_metric(CONNECTIONS_ACCEPTED, shmetrics_counter_add, 1);
 }
 
+/* nginx passes each stream of an HTTP/3 connection to the listener's handler too. */
+static bool is_quic_stream(const ngx_connection_t *c) { return c->listening->type == SOCK_DGRAM && c->type == SOCK_STREAM; }
+
 static void on_connection(ngx_connection_t *c)
 {
+	ngx_connection_handler_pt handler = handlers[c->listening - listeners];
+	if (is_quic_stream(c)) {
+		handler(c);
+		return;
+	}
 	if (is_accepting && ngx_accept_disabled != NO_ACCEPT)
 		await_accept();
 	write_metric(CONNECTIONS_ACCEPTED, shmetrics_counter_add, 1);
 	write_metric(CONNECTIONS_HANDLED, shmetrics_counter_add, 1);
-	ngx_connection_handler_pt handler = handlers[c->listening - listeners];
 	add_client(c, handler == ngx_http_init_connection);
 	handler(c);
 }
