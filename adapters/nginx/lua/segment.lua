@@ -84,7 +84,7 @@ local function try_open(settings, registry)
     max_size = max_size_of(settings),
     error_help = text(segment.ERROR_HELP),
     program = text(settings.program),
-    run = master and library.calls.shmetrics_run_of(master) or 0, -- with 0 the library goes by whether any worker is alive
+    run = master and library.calls.shmetrics_run_of(master) or 0, -- 0 goes by whether any worker is alive
     clear_on_restart = settings.clear_on_restart,
     keep_log = 1,
     return_refusals = 1,

@@ -92,7 +92,7 @@ static bool is_near(ngx_str_t name, const char *other)
 	while (head + tail < shorter && ngx_tolower(name.data[name.len - 1 - tail]) == other[len - 1 - tail])
 		tail++;
 	size_t differing = ngx_max(name.len, len) - head - tail;
-	bool is_swap = differing == 2 && name.len == len && name.data[head] == other[head + 1] && name.data[head + 1] == other[head];
+	bool is_swap = differing == 2 && name.len == len && (char)name.data[head] == other[head + 1] && (char)name.data[head + 1] == other[head];
 	return differing <= 1 || is_swap;
 }
 
