@@ -56,6 +56,8 @@ struct texts {
 
 void *resize(void *memory, size_t count, size_t size);
 struct call begin_call(napi_env env, napi_callback_info info);
+/* Once a thread is told to terminate, Node-API reads no arrays or properties, and they seem empty. Ask this after reading any. */
+bool is_terminating(napi_env env);
 napi_value throw_error(napi_env env, const char *message);
 napi_value property(napi_env env, napi_value object, const char *name);
 napi_value new_number(napi_env env, double number);

@@ -31,16 +31,18 @@ napi_value register_metric(napi_env env, napi_callback_info info)
 	};
 	config.definition.bounds = numbers_of(env, property(env, given, "bounds"), &config.definition.bound_count);
 	config.quantiles = numbers_of(env, property(env, given, "quantiles"), &config.quantile_count);
-	shmetrics_metric metric;
-	shmetrics_error error;
-	int result = shmetrics_register_with(call.thread->attachment->registry, &config, &metric, &error);
+	shmetrics_metric metric = 0;
+	bool has_shares = false;
+	napi_get_value_bool(env, property(env, given, "hasShares"), &has_shares);
+	shmetrics_error error = {"the thread is ending"};
+	int result = SHMETRICS_FAILED;
+	if (!is_terminating(env))
+		result = shmetrics_register_with(call.thread->attachment->registry, &config, &metric, &error);
 	free_text(config.definition.name);
 	free_text(config.definition.help);
 	free_texts(labels);
 	if (result != SHMETRICS_OK)
 		return throw_error(env, error.text);
-	bool has_shares = false;
-	napi_get_value_bool(env, property(env, given, "hasShares"), &has_shares);
 	if (has_shares)
 		withdraw_at_end(call.thread->attachment, metric);
 	napi_value handle = NULL;
@@ -53,7 +55,8 @@ typedef int series_action(shmetrics_metric metric, const shmetrics_text *values,
 static napi_value act_on_series(series_action *action, struct call call)
 {
 	struct texts values = texts_of(call.env, call.args[1]);
-	action(metric_of(call.env, call.args[0]), values.items, values.count);
+	if (!is_terminating(call.env))
+		action(metric_of(call.env, call.args[0]), values.items, values.count);
 	free_texts(values);
 	return NULL;
 }
@@ -126,7 +129,7 @@ napi_value read_series(napi_env env, napi_callback_info info)
 	struct call call = begin_call(env, info);
 	struct texts values = texts_of(env, call.args[1]);
 	shmetrics_value value = {.struct_size = sizeof value};
-	int result = shmetrics_read(metric_of(env, call.args[0]), values.items, values.count, &value);
+	int result = is_terminating(env) ? SHMETRICS_FAILED : shmetrics_read(metric_of(env, call.args[0]), values.items, values.count, &value);
 	free_texts(values);
 	if (result != SHMETRICS_OK)
 		return NULL;

@@ -34,6 +34,10 @@ napi_value bind_series(napi_env env, napi_callback_info info)
 {
 	struct call call = begin_call(env, info);
 	struct texts values = texts_of(env, call.args[1]);
+	if (is_terminating(env)) {
+		free_texts(values);
+		return NULL;
+	}
 	uint32_t index = take_slot(call.thread);
 	shmetrics_bind(metric_of(env, call.args[0]), values.items, values.count, &call.thread->slots[index].series);
 	free_texts(values);
@@ -93,7 +97,7 @@ static napi_value update_with_exemplar(exemplar_update *apply, struct call call)
 	struct slot *slot = slot_of(call);
 	struct texts names = texts_of(call.env, call.args[2]);
 	struct texts values = texts_of(call.env, call.args[3]);
-	if (slot && names.count == values.count)
+	if (slot && names.count == values.count && !is_terminating(call.env))
 		apply(&slot->series, number_of(call.env, call.args[1]), names.items, values.items, names.count);
 	free_texts(names);
 	free_texts(values);

@@ -20,6 +20,14 @@ struct call begin_call(napi_env env, napi_callback_info info)
 	return call;
 }
 
+bool is_terminating(napi_env env)
+{
+	napi_value array = NULL;
+	uint32_t length;
+	napi_create_array(env, &array);
+	return napi_get_array_length(env, array, &length) != napi_ok;
+}
+
 napi_value throw_error(napi_env env, const char *message)
 {
 	napi_throw_error(env, NULL, message);
