@@ -5,7 +5,7 @@ const channels = require('node:diagnostics_channel');
 const { isMainThread } = require('node:worker_threads');
 const { addon } = require('./addon');
 
-/** @import { ServerResponse } from 'node:http' */
+/** @typedef {import('node:http').ServerResponse | import('node:http2').ServerHttp2Stream} Response */
 
 const MAX_START_UP_MILLIS = 10_000;
 /** A handler goes on after its client has given up. */
@@ -13,7 +13,7 @@ const MILLIS_AFTER_ABORT = 10_000;
 
 /**
  * The HTTP requests under way, oldest first, among some that have ended. Hearing of each end would slow every request.
- * @type {{number: number, response: ServerResponse, abortedAt?: number}[]}
+ * @type {{number: number, response: Response, abortedAt?: number}[]}
  */
 let requests = [];
 let lengthToPrune = 1;
@@ -58,7 +58,8 @@ function noteRead() {
 function dropAborted() {
   const now = performance.now();
   requests = openRequests().filter(request => {
-    if (request.response.req.socket?.destroyed) request.abortedAt ??= now;
+    const { response } = request;
+    if (('req' in response ? response.req.socket : response)?.destroyed) request.abortedAt ??= now;
     return now - (request.abortedAt ?? now) < MILLIS_AFTER_ABORT;
   });
 }
@@ -70,12 +71,19 @@ function watch(onServer) {
     servesOrForks = true;
     onServer();
   }
-  channels.subscribe('http.server.request.start', message => {
+  /** @param {Response} response */
+  function beginRequest(response) {
     becomeServer();
     if (requests.length >= lengthToPrune) openRequests();
-    requests.push({ number: ++latestRequest, response: /** @type {{response: ServerResponse}} */ (message).response });
+    requests.push({ number: ++latestRequest, response });
+  }
+  channels.subscribe('http.server.request.start', message => beginRequest(/** @type {{response: Response}} */ (message).response));
+  channels.subscribe('tracing:net.server.listen:asyncStart', message => {
+    becomeServer();
+    // Node 20 has no channel for HTTP/2. Only such a server has this event.
+    const { server } = /** @type {{server: import('node:events').EventEmitter}} */ (message);
+    server.off('stream', beginRequest).prependListener('stream', beginRequest);
   });
-  channels.subscribe('tracing:net.server.listen:asyncStart', becomeServer);
   channels.subscribe('child_process', message => {
     const child = /** @type {{process: import('node:child_process').ChildProcess}} */ (message).process;
     // The message comes before the child has its channel.

@@ -18,10 +18,13 @@ const members = require('./members');
  * @property {boolean} inStartUp
  * @property {number} began
  * @property {boolean} wasRead
+ * @property {number} [firstShownAt] When a page first showed it.
  * @property {boolean} isRepeat An earlier metric had its name. It is never shared, since workers could not tell which is which.
  */
 
 const MAX_TRIAL_MILLIS = 30_000;
+/** A job or a probe is done with its registry so soon after it has read it. */
+const MILLIS_AFTER_PAGE = 1000;
 const MAX_NAMES = 4096;
 
 /** The names of this thread's latest metrics. @type {Set<string>} */
@@ -174,9 +177,12 @@ function noteUpdate(family) {
 function noteRead(family, isPush) {
   const { trial } = family;
   if (trial && !isPush) {
-    if (!trial.isRepeat && (isInLaterRequest(trial) || isOver(trial))) {
+    trial.firstShownAt ??= performance.now();
+    const isReadAgain = activity.isServer() && performance.now() - trial.firstShownAt > MILLIS_AFTER_PAGE;
+    const hasLasted = isInLaterRequest(trial) || isReadAgain;
+    if (!trial.isRepeat && (hasLasted || isOver(trial))) {
       share(family);
-    } else if (trial.wasRead && isInLaterRequest(trial)) {
+    } else if (trial.wasRead && hasLasted) {
       const advice = 'Make both at start-up, or clear() the earlier registry first.';
       logSeldom('repeat', `A page shows only this worker's ${family.definition.name}, since an earlier metric had that name. ${advice}`);
     }
@@ -207,7 +213,10 @@ function review() {
 
 /** Is review, and also asks the segment. */
 function reviewWithOthers() {
-  shareIf((trial, family) => isOver(trial) || (trial.request > 0 && activity.hasEnded(trial.request) && lastsElsewhere(family)));
+  shareIf((trial, family) => {
+    const mayLast = trial.request > 0 ? activity.hasEnded(trial.request) : activity.isServer() && !trial.wasRead;
+    return isOver(trial) || (mayLast && lastsElsewhere(family));
+  });
   activity.followResponses(review, onTrial.size > 0);
 }
 
