@@ -96,6 +96,12 @@ describe('install', { concurrency: 2 }, () => {
     await assert.rejects(site.script(() => {}, { env }), /InstallError.*is prom-client 14\.2\.0\. Use prom-client 15/);
   });
 
+  it("does not start with Platformatic's fork of the client", async t => {
+    const run = new Site(t, '@platformatic/prom-client').script(() => {});
+
+    await assert.rejects(run, /InstallError.*is @platformatic\/prom-client 1\.0\.0\. Use prom-client 15/);
+  });
+
   it('shares two copies of the client, and keeps their pages apart', async t => {
     const site = new Site(t);
     const env = { ...LIBRARIES, COPY: copyOfClient(site) };
@@ -134,6 +140,22 @@ describe('install', { concurrency: 2 }, () => {
     const { log } = await site.run([...PRELOAD, bundle(site, { external: ['prom-client'] })], { env: LIBRARIES });
 
     assert.deepEqual({ samples: await site.dump(), log }, { samples: { runs_total: 1 }, log: '' });
+  });
+
+  it('lets a child that inherits NODE_OPTIONS start in another folder', async t => {
+    const body = () => require('node:child_process').execFileSync(process.execPath, ['-p', '1 + 1'], { cwd: '/', encoding: 'utf8' });
+
+    const run = await new Site(t).script(body, { flags: [], env: { NODE_OPTIONS: '--require shmetrics/register' } });
+
+    assert.deepEqual(run, { result: '2\n', log: '' });
+  });
+
+  it('takes --require shmetrics for the preload', async t => {
+    const site = new Site(t);
+
+    await site.script(({ Counter }) => new Counter({ name: 'runs_total', help: 'h' }).inc(), { flags: ['--require', 'shmetrics'] });
+
+    assert.deepEqual(await site.dump(), { runs_total: 1 });
   });
 
   it('is silent in a process that only starts others', async t => {

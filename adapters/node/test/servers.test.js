@@ -50,6 +50,18 @@ describeEachClient(client => {
     assert.deepEqual(await primary.samples(), { chosen_total: 2 });
   });
 
+  for (const [installed, flags] of [['everywhere', PRELOAD], ['only in the workers', []]]) {
+    it(`gives the primary the workers' hand-written collectors, when installed ${installed}`, async t => {
+      const site = new Site(t, client);
+      const primary = await site.start([...flags, path.join(APPS, 'primary.js'), 'collector-shop.js'], { env: { FILE: site.segment } });
+      await Promise.all([primary.get('fork'), primary.get('fork')]);
+
+      const samples = await eventually(() => primary.samples(), samples => samples.pool === 6);
+
+      assert.deepEqual(samples, { pool: 6, starts_total: 2 });
+    });
+  }
+
   it('gives each thread its own share, and counts the process once', async t => {
     const { result } = await new Site(t, client).script(async ({ register, WorkerRegistry }) => {
       const { Worker } = require('node:worker_threads');
@@ -138,6 +150,32 @@ describe('servers', { concurrency: 2 }, () => {
     const second = await eventually(() => free.samples(), samples => samples.spins_total > first.spins_total);
 
     assert.ok(second.spins_total > first.spins_total, `${second.spins_total} follows ${first.spins_total}`);
+  });
+
+  it("shows a hand-written collector's last values while a worker is stuck", async t => {
+    const site = new Site(t);
+    const primary = await site.start([...PRELOAD, path.join(APPS, 'primary.js'), 'collector-shop.js']);
+    const { pid } = JSON.parse(await primary.get('fork'));
+    site.cleanUps.push(() => primary.get('kill', pid));
+    await eventually(() => primary.samples(), samples => samples.pool === 3);
+    process.kill(pid, 'SIGSTOP');
+
+    const samples = await primary.samples();
+
+    assert.deepEqual(samples, { pool: 3, starts_total: 1 });
+    assert.match(await eventually(() => primary.child.log, Boolean), /A worker has not answered/);
+  });
+
+  it('stores no series whose labels a terminated thread had half given', async t => {
+    const site = new Site(t);
+
+    await site.script(async () => {
+      const thread = new (require('node:worker_threads').Worker)('./test/apps/stalled-task.js');
+      await require('node:events').once(thread, 'message');
+      await thread.terminate();
+    });
+
+    assert.deepEqual(await site.dump(), {});
   });
 
   for (const [library, app, wanted] of [

@@ -105,7 +105,7 @@ class Site {
   async dump() {
     const { status, output, log } = await this.run(['dump', '--segment', this.segment], { program: path.join(ROOT, 'node_modules/shmetrics/privileged') });
     if (status !== 0) throw new Error(`privileged ended with ${status}: ${log}`);
-    return samplesOf(output);
+    return samplesOf(output.replace(/^nodejs_last_scrape_timestamp_seconds.*/gm, ''));
   }
 }
 

@@ -2,6 +2,7 @@
 // What this package keeps for one of the client's registries.
 
 const members = require('./members');
+const scrapes = require('./scrapes');
 
 /** @import { Family } from './family' */
 /** @import { Labels, Registry } from './types' */
@@ -40,6 +41,17 @@ class Home {
   removed = new Set();
   /** @type {Record<string, string>} */
   defaultLabels = {};
+
+  /** The keys under which pages that show its metrics are noted. */
+  get scrapeKeys() {
+    return [this.key, this.isInCluster ? CLUSTER_KEY : ''].filter(Boolean);
+  }
+
+  /** Tells all workers that its page is being made. */
+  noteScrape() {
+    if (this.key) scrapes.note(this.key);
+    for (const source of this.sources) source.noteScrape();
+  }
 
   /** @param {string} wanted */
   takeKey(wanted) {

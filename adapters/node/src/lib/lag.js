@@ -1,6 +1,6 @@
 'use strict';
 // The default metrics of the event loop's lag. Their callback reports the time since
-// its last call, and here a timer calls it far more often than scrapes would.
+// its last call, and here a timer can call it at any time.
 
 /** @import { Family } from './family' */
 
@@ -11,9 +11,14 @@ const PEAK_MILLIS = 60_000;
 /** @type {WeakMap<Family, number>} */
 const lastCalls = new WeakMap();
 
+/** Does the metric's callback set all the lags? @param {Family} family */
+function isCallback(family) {
+  return family.definition.name.endsWith('nodejs_eventloop_lag_seconds');
+}
+
 /** Reports whether this is the lag's callback, and must be left out this time. @param {Family} family */
 function isTooSoon(family) {
-  if (!family.isShared || !family.definition.name.endsWith('nodejs_eventloop_lag_seconds')) return false;
+  if (!family.isShared || !isCallback(family)) return false;
   const now = performance.now();
   const last = lastCalls.get(family);
   const isDue = last !== undefined && now - last >= MIN_MILLIS_BETWEEN_CALLS;
@@ -36,4 +41,4 @@ function holdPeaks(family) {
   };
 }
 
-module.exports = { isTooSoon, holdPeaks };
+module.exports = { isCallback, isTooSoon, holdPeaks };

@@ -3,8 +3,8 @@
 // also shows a metric that only other workers have made. The list is a gauge that
 // nobody sets, whose series no page shows.
 
-const { addon, TYPES, MODES, REPLACE } = require('./addon');
-const { log } = require('./log');
+const { addon, MODES } = require('./addon');
+const { registerOwnGauge } = require('./segment');
 
 /** @typedef {{registry: string, name: string, storedName: string, type: string, storedType: string}} Member */
 
@@ -17,13 +17,9 @@ const slots = new Map();
 let handle;
 
 function register() {
-  try {
-    const help = 'The metrics in each registry of a Node.js server.';
-    return addon.register({ type: TYPES.gauge, mode: MODES.max, name: 'nodejs_registry_members', help, labels: FIELDS, replace: REPLACE });
-  } catch (error) {
-    log(`A page lacks the metrics that only other workers have: ${/** @type {Error} */ (error).message}`);
-    return 0n;
-  }
+  const help = 'The metrics in each registry of a Node.js server.';
+  const definition = { mode: MODES.max, name: 'nodejs_registry_members', help, labels: FIELDS };
+  return registerOwnGauge(definition, 'A page lacks the metrics that only other workers have');
 }
 
 /** @param {Member} member */

@@ -1,7 +1,7 @@
 'use strict';
 // A registry's page. The helper renders what it can, and the client the rest.
 
-const { collect } = require('./collect');
+const { collect, collectForScrape } = require('./collect');
 const { dataOf, ownData, totalsOfMember } = require('./data');
 const { withTotal } = require('./definition');
 const { fetchLines, END } = require('./fetch');
@@ -9,6 +9,7 @@ const { homeOf, asText, DEFAULT_KEY, CLUSTER_KEY } = require('./home');
 const members = require('./members');
 const { familyOf, unchangedFamilyOf } = require('./metrics');
 const scope = require('./scope');
+const scrapes = require('./scrapes');
 
 /** @import { Collector, MetricData, Registry } from './types' */
 
@@ -82,13 +83,15 @@ function othersOf(registry) {
 
 /**
  * Runs the callbacks of the registry's metrics. All come first, since one may set several metrics.
+ * @param {Registry} registry
  * @param {Collector[]} collectors
  * @param {boolean} isPush
  */
-async function collectAll(collectors, isPush) {
+async function collectAll(registry, collectors, isPush) {
   const families = collectors.flatMap(collector => unchangedFamilyOf(collector) ?? []);
   for (const family of families) scope.noteRead(family, isPush);
-  await Promise.all(families.map(collect));
+  if (!isPush) homeOf(registry).noteScrape();
+  await Promise.all(families.map(isPush ? collect : collectForScrape));
 }
 
 /**
@@ -110,7 +113,7 @@ async function render(original, registry, { names, collectors }) {
  */
 async function page(original, registry) {
   const own = registry.getMetricsAsArray();
-  await collectAll(own, false);
+  await collectAll(registry, own, false);
   const openMetrics = isOpenMetrics(registry);
   const home = homeOf(registry);
   const defaultLabels = JSON.stringify(asText(registry._defaultLabels));
@@ -145,7 +148,7 @@ async function page(original, registry) {
  */
 async function ownPage(original, registry) {
   const own = registry.getMetricsAsArray();
-  await collectAll(own, true);
+  await collectAll(registry, own, true);
   const collectors = own.map(collector => {
     const family = unchangedFamilyOf(collector);
     return family ? collectorOf(family.definition, () => ownData(family)) : collector;
@@ -163,6 +166,8 @@ async function clusterPage(original, empty, defaultRegistry) {
   scope.review();
   const all = members.list();
   const chosen = all.filter(member => member.registry === CLUSTER_KEY);
+  if (chosen.length > 0) scrapes.note(CLUSTER_KEY);
+  else homeOf(defaultRegistry).noteScrape();
   const found = onePerName(chosen.length > 0 ? chosen : homeOf(defaultRegistry).membersAmong(all));
   const printed = new Set(found.filter(member => helperPrints(member, isOpenMetrics(empty))));
   const names = [...OWN_METRICS, ...[...printed].map(member => member.storedName)];
@@ -176,7 +181,7 @@ async function clusterPage(original, empty, defaultRegistry) {
  */
 async function objects(original, registry, aggregator) {
   const own = registry.getMetricsAsArray(aggregator);
-  await collectAll(own, false);
+  await collectAll(registry, own, false);
   const collectors = own.map(collector => {
     const family = unchangedFamilyOf(collector);
     return family ? { name: collector.name, get: () => dataOf(family) } : collector;

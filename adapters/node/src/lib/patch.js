@@ -4,6 +4,7 @@
 const counter = require('./counter');
 const duties = require('./duties');
 const gauge = require('./gauge');
+const handwritten = require('./handwritten');
 const { homeOf, asText, DEFAULT_KEY } = require('./home');
 const { familyOf, patchType } = require('./metrics');
 const { histogram, summary } = require('./observers');
@@ -43,7 +44,9 @@ function patchRegistry({ Registry }, original) {
   prototype.registerMetric = function (collector) {
     registerMetric.call(this, collector);
     const family = familyOf(collector);
-    if (family) scope.join(family, homeOf(this));
+    const home = homeOf(this);
+    if (family) scope.join(family, home);
+    else if (home.key === DEFAULT_KEY || home.isInCluster) handwritten.announce([collector]);
   };
   prototype.removeSingleMetric = function (name) {
     noteRemoval(this, [this.getSingleMetric(name)]);
@@ -76,14 +79,24 @@ function patchRegistry({ Registry }, original) {
  */
 function patchAggregator(client, original, aggregator, method) {
   const { setRegistries } = aggregator;
-  aggregator.prototype[method] = function () {
-    return clusterPage(original, new client.Registry(this.contentType), client.register);
+  const askWorkers = aggregator.prototype[method];
+  aggregator.prototype[method] = async function () {
+    const shared = clusterPage(original, new client.Registry(this.contentType), client.register);
+    return (await Promise.all([handwritten.linesOf(this, askWorkers), shared])).join('');
   };
-  aggregator.setRegistries = function (registries) {
-    setRegistries.call(this, registries);
-    for (const home of [registries].flat().map(homeOf)) {
+  /** @param {Registry[]} registries */
+  const answerWith = registries => setRegistries.call(aggregator, registries.map(registry => handwritten.forMessages(original, registry)));
+  answerWith([client.register]);
+  aggregator.setRegistries = function (given) {
+    // The client checks them.
+    setRegistries.call(this, given);
+    const registries = [given].flat();
+    answerWith(registries);
+    for (const registry of registries) {
+      const home = homeOf(registry);
       home.isInCluster = true;
       for (const family of home.families) home.list(family);
+      handwritten.announce(registry.getMetricsAsArray());
     }
   };
 }

@@ -2,9 +2,11 @@
 // This thread's attachment to the segment.
 
 const path = require('node:path');
-const { addon } = require('./addon');
+const { addon, TYPES, REPLACE } = require('./addon');
 const { InstallError } = require('./install-error');
 const { log } = require('./log');
+
+const PRELOAD_BY_NAME = /(?<!\S)(-r|--require|--import)(=| +)"?shmetrics(\/register)?"?(?!\S)/g;
 
 /** The paths as given and as opened. @type {string[]} */
 let attached = [];
@@ -25,7 +27,9 @@ function passOn(segment, program) {
   const preload = `--require "${path.join(__dirname, 'inherited.js').replace(/["\\]/g, '\\$&')}"`;
   env.SHMETRICS_SEGMENT = segment;
   env.SHMETRICS_PROGRAM = program;
-  if (!env.NODE_OPTIONS?.includes(preload)) env.NODE_OPTIONS = `${preload} ${env.NODE_OPTIONS ?? ''}`.trim();
+  // A child in another folder would not find the package by its name, and would fail to start.
+  const others = (env.NODE_OPTIONS ?? '').replace(PRELOAD_BY_NAME, '').replace(preload, '');
+  env.NODE_OPTIONS = `${preload} ${others.trim()}`.trim();
 }
 
 /** @param {string} [given] */
@@ -52,4 +56,18 @@ function forwardLog() {
   for (let line = addon.takeLog(); line !== undefined; line = addon.takeLog()) log(line);
 }
 
-module.exports = { attach, forwardLog };
+/**
+ * Registers a gauge through which workers tell each other something. It returns 0n if that is refused.
+ * @param {Omit<import('./addon').Definition, 'type' | 'replace'>} definition
+ * @param {string} loss What goes wrong without the gauge.
+ */
+function registerOwnGauge(definition, loss) {
+  try {
+    return addon.register({ ...definition, type: TYPES.gauge, replace: REPLACE });
+  } catch (error) {
+    log(`${loss}: ${/** @type {Error} */ (error).message}`);
+    return 0n;
+  }
+}
+
+module.exports = { attach, forwardLog, registerOwnGauge };

@@ -69,7 +69,7 @@ export interface Registry {
 }
 
 export interface Aggregator {
-  prototype: Registry & { clusterMetrics?(): Promise<string>; workerMetrics?(): Promise<string> };
+  prototype: Registry & Record<'clusterMetrics' | 'workerMetrics', (this: Registry) => Promise<string>>;
   setRegistries(registries: Registry | Registry[]): void;
 }
 

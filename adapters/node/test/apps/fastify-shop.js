@@ -1,4 +1,5 @@
 'use strict';
+// fastify-metrics tries @platformatic/prom-client first. That is refused, so it takes prom-client.
 
 async function main() {
   const app = require('fastify')();
