@@ -1,13 +1,25 @@
 package sweep
 
 import (
+	"cmp"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/shmetrics/shmetrics/internal/base/failpoint"
 	"github.com/shmetrics/shmetrics/internal/schema"
 	"github.com/shmetrics/shmetrics/shm"
 )
+
+// rejoinWait is how long a hidden series is kept for a worker that may only have lost its locks.
+// Such a worker joins again at its next call, and puts its share back if the series is still there.
+const rejoinWait = time.Hour
+
+// awaitsRejoin reports whether a series whose shares have ended must stay as it is for now.
+func (p *pass) awaitsRejoin(f *family, r shm.Record) bool {
+	// The series has one idle time, which a TTL needs in its own unit.
+	return !schema.AllWithdrawn(p.seg, r) && p.idleFor(r, cmp.Or(f.ttl, rejoinWait)) < rejoinWait
+}
 
 // expireEndedGauge deletes a series that no page shows any more: an info whose
 // workers have been replaced, or a live gauge whose shares have all ended.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/shmetrics/shmetrics/internal/base/failpoint"
@@ -25,6 +26,8 @@ type pass struct {
 	expiring []uint32
 	// deadProcesses is the result of deadProcessLimit, or zero before its first call.
 	deadProcesses int
+	// locksMayBeLost means that a worker which looks dead may join again.
+	locksMayBeLost bool
 
 	key   []byte
 	exts  []shm.Extension   // of the record being visited
@@ -45,7 +48,10 @@ func (s *Sweeper) newPass(ctx context.Context, locked *shm.Pass, workers []shm.W
 		}
 		s.families = families
 	}
-	return &pass{Pass: locked, seg: s.seg, now: s.Now, catalog: catalog, families: s.families, live: newLiveness(s.seg, workers)}, nil
+	return &pass{
+		Pass: locked, seg: s.seg, now: s.Now, catalog: catalog, families: s.families,
+		live: newLiveness(s.seg, workers), locksMayBeLost: s.seg.LocksMayBeLost(),
+	}, nil
 }
 
 // visitAgain has the next sweep visit the current record's chain, even if it makes no whole walk.
@@ -102,6 +108,15 @@ func (p *pass) visit(r shm.Record) {
 	p.readExtensions(r)
 	f := p.families[id]
 	endsWithWorkers := f != nil && f.Mode != schema.Shared && f.Mode != schema.LiveSum && !schema.IsOverflow(values)
+	if endsWithWorkers && p.locksMayBeLost {
+		// Shares that end after this look have not had their wait.
+		endsWithWorkers = slices.ContainsFunc(p.exts, p.endedWithItsWorker) && len(schema.EndedShares(p.seg, r)) > 0
+		if endsWithWorkers && p.awaitsRejoin(f, r) {
+			p.visitAgain()
+			p.visitSeries(f, r, false)
+			return
+		}
+	}
 	if p.expireEndedGauge(r, endsWithWorkers) {
 		if f != nil && !schema.IsOverflow(values) {
 			p.uncount(f, r.Size())

@@ -3,6 +3,7 @@ package gauge
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
@@ -133,6 +134,9 @@ func TestAHiddenSeriesGoesWithItsLastWorker(t *testing.T) {
 
 		killed.kill()
 		testseg.Sweep(t, s.path, 0)
+		if s.locksMayBeLost() {
+			testseg.Sweep(t, s.path, 2*time.Hour)
+		}
 
 		s.Want(1, "shmetrics_family_series", "family", "g")
 		staying.set("new", 3)

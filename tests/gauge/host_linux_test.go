@@ -11,6 +11,7 @@ import (
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 	"github.com/shmetrics/shmetrics/internal/writer"
 	"github.com/shmetrics/shmetrics/metrics"
+	"github.com/shmetrics/shmetrics/shm"
 )
 
 // A worker has one gauge, with the label k.
@@ -81,6 +82,13 @@ func (s *server) wantSeries(count int) {
 }
 
 func (s *server) sweep() { testseg.Sweep(s.t, s.path, 0) }
+
+// locksMayBeLost is true where the temporary folder is in a container's overlay.
+func (s *server) locksMayBeLost() bool {
+	seg := metrics.Must(shm.OpenReader(s.path))
+	defer seg.Close()
+	return seg.LocksMayBeLost()
+}
 
 func (s *server) removeFile() { expect.NoError(s.t, os.Remove(s.path)) }
 

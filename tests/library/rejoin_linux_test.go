@@ -5,17 +5,25 @@ package library
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/shmetrics/shmetrics/internal/base/failpoint"
 	"github.com/shmetrics/shmetrics/internal/testutil/ctest"
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
+	"github.com/shmetrics/shmetrics/metrics"
 )
 
 // The gauge modes whose shares outlive their workers.
 const (
 	lastingSum = 7
 	lastingMax = 8
+)
+
+// Modes whose series end with their workers.
+const (
+	liveMostRecent = 12
+	liveSumIfAny   = 14
 )
 
 // takenForDead returns a worker that has written 5 and lost its locks. A dead worker has written 10.
@@ -92,4 +100,37 @@ func TestASweptLiveGaugeGetsItsSetValueBack(t *testing.T) {
 	exp := testseg.Export(t, path)
 	exp.Want(7, "live", "k", "a")
 	exp.Want(4, "live", "k", "b")
+}
+
+func TestASweptGaugeThatEndsWithItsWorkersGetsItsValueBack(t *testing.T) {
+	for name, mode := range map[string]int{"max": int(metrics.LiveMax), "most recent": liveMostRecent, "sum if any": liveSumIfAny} {
+		t.Run(name, func(t *testing.T) {
+			path := pathOnOverlay(t)
+			w := open(t, path, "")
+			w.Do("declare g gauge k mode=%d; set g a 7; add g b 2; close-descriptors", mode)
+			testseg.Sweep(t, path, 0)
+			testseg.Sweep(t, path, 59*time.Minute)
+
+			w.Do("add g b -1; keepup")
+
+			exp := testseg.Export(t, path)
+			exp.Want(7, "g", "k", "a")
+			exp.Want(1, "g", "k", "b")
+		})
+	}
+}
+
+func TestAHiddenSeriesWaitsOnlyAnHourForItsWorker(t *testing.T) {
+	path := pathOnOverlay(t)
+	w := open(t, path, "")
+	w.Do("declare g gauge k mode=%d; set g a 7", metrics.LiveMax)
+	open(t, path, "").Do("declare g gauge k mode=%d", metrics.LiveMax)
+	w.Kill()
+	exp := testseg.Export(t, path)
+	testseg.Sweep(t, path, 0)
+	exp.Want(1, "shmetrics_family_series", "family", "g")
+
+	testseg.Sweep(t, path, 61*time.Minute)
+
+	exp.Want(0, "shmetrics_family_series", "family", "g")
 }
