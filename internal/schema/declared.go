@@ -162,8 +162,8 @@ func ReadLowestDeclared(seg *shm.Segment, family shm.Record) *LowestDeclared {
 	return l
 }
 
-// MayBeReached is true for a family of so many series whenever AtMaxSeries is.
-// known is false if l is nil or out of date.
+// MayBeReached reports whether a family of so many series could be at a limit. If it
+// says no, AtMaxSeries would too. known is false if l is nil or must be read again.
 func (l *LowestDeclared) MayBeReached(series int) (reached, known bool) {
 	if l == nil {
 		return true, false

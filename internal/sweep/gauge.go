@@ -15,10 +15,19 @@ import (
 // Such a worker joins again at its next call, and puts its share back if the series is still there.
 const rejoinWait = time.Hour
 
+// endsWithWorkers reports whether this sweep may delete a series because no share of it counts any more.
+func (p *pass) endsWithWorkers(f *family, r shm.Record, values []byte) bool {
+	if f == nil || f.Mode == schema.Shared || f.Mode == schema.LiveSum || schema.IsOverflow(values) {
+		return false
+	}
+	// Shares that end after this look have not had their wait for a rejoin.
+	return !p.locksMayBeLost || slices.ContainsFunc(p.exts, p.endedWithItsWorker) && len(schema.EndedShares(p.seg, r)) > 0
+}
+
 // awaitsRejoin reports whether a series whose shares have ended must stay as it is for now.
 func (p *pass) awaitsRejoin(f *family, r shm.Record) bool {
 	// The series has one idle time, which a TTL needs in its own unit.
-	return !schema.AllWithdrawn(p.seg, r) && p.idleFor(r, cmp.Or(f.ttl, rejoinWait)) < rejoinWait
+	return p.locksMayBeLost && !schema.AllWithdrawn(p.seg, r) && p.idleFor(r, cmp.Or(f.ttl, rejoinWait)) < rejoinWait
 }
 
 // expireEndedGauge deletes a series that no page shows any more: an info whose

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/shmetrics/shmetrics/internal/base/failpoint"
@@ -107,15 +106,11 @@ func (p *pass) visit(r shm.Record) {
 	}
 	p.readExtensions(r)
 	f := p.families[id]
-	endsWithWorkers := f != nil && f.Mode != schema.Shared && f.Mode != schema.LiveSum && !schema.IsOverflow(values)
-	if endsWithWorkers && p.locksMayBeLost {
-		// Shares that end after this look have not had their wait.
-		endsWithWorkers = slices.ContainsFunc(p.exts, p.endedWithItsWorker) && len(schema.EndedShares(p.seg, r)) > 0
-		if endsWithWorkers && p.awaitsRejoin(f, r) {
-			p.visitAgain()
-			p.visitSeries(f, r, false)
-			return
-		}
+	endsWithWorkers := p.endsWithWorkers(f, r, values)
+	if endsWithWorkers && p.awaitsRejoin(f, r) {
+		p.visitAgain()
+		p.visitSeries(f, r, false)
+		return
 	}
 	if p.expireEndedGauge(r, endsWithWorkers) {
 		if f != nil && !schema.IsOverflow(values) {

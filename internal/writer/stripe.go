@@ -28,6 +28,8 @@ type writeTarget struct {
 	since            uint32 // microseconds at which the count of misses began
 }
 
+// Inlined updates reach the hints through these three methods, since a function literal cannot be marked norace.
+
 //go:norace
 func (target *writeTarget) guessed() uint64 { return target.guess }
 

@@ -108,7 +108,7 @@ void clear_use(struct segment *s, record family);
 /* The live workers at one moment, without this one; see schema.Users. */
 struct users {
 	uint64_t live[MAX_SLOTS / 64]; /* a bit for each slot whose worker marks its families */
-	size_t live_words;                  /* those after these are zero */
+	size_t live_words;             /* the later words of live are zero */
 	bool any_is_unmarked;
 };
 struct users other_users(const struct segment *s);
