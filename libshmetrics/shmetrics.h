@@ -274,6 +274,15 @@ int shmetrics_delete_matching(shmetrics_metric metric, const shmetrics_text *nam
  */
 int shmetrics_withdraw(shmetrics_metric metric, const shmetrics_text *values, size_t count);
 
+/*
+ * Takes what this worker has counted out of a series, so that the host can add it to another. value is a counter's
+ * value or the observations' sum, and buckets are as in shmetrics_value. The series goes with its last count.
+ * This fails and changes nothing for a gauge, for a series with fewer counts, and for one that has
+ * others' counts too and is over a minute old. A death before the host has added the counts loses them.
+ */
+int shmetrics_take_back(shmetrics_metric metric, const shmetrics_text *values, size_t count,
+	double value, const double *buckets, size_t bucket_count);
+
 /* Empties only the overflow series, which shmetrics_reset does too. */
 int shmetrics_reset_overflow(shmetrics_metric metric);
 

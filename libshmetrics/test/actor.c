@@ -268,6 +268,14 @@ static void run_withdraw(char **words)
 	answer_result(shmetrics_withdraw(metric_named(words[0])->handle, values.items, values.len));
 }
 
+/* Takes back a value, and a count from the first bucket unless that is 0. */
+static void run_take_back(char **words)
+{
+	struct list values = split(words[1]);
+	double count = number(words[3]);
+	answer_result(shmetrics_take_back(metric_named(words[0])->handle, values.items, values.len, number(words[2]), &count, count > 0));
+}
+
 static void run_match(char **words)
 {
 	struct list names = split(words[1]);
@@ -354,7 +362,7 @@ static const struct { const char *name; void (*run)(char **words); } commands[] 
 	{"children", run_children}, {"threads", run_threads}, {"load", run_load}, {"forbid-tmpfile", run_forbid_tmpfile},
 	{"memory", run_memory}, {"cancel", run_cancel}, {"become", run_become}, {"socket", run_socket},
 	{"refuse-zeros", run_refuse_zeros}, {"keep-on-fork", run_keep_on_fork}, {"limit-descriptors", run_limit_descriptors}, {"errno", run_errno},
-	{"shift-clock", run_shift_clock}, {"repeat", run_repeat}, {"spread", run_spread}, {"counted", run_counted},
+	{"shift-clock", run_shift_clock}, {"repeat", run_repeat}, {"spread", run_spread}, {"counted", run_counted}, {"take-back", run_take_back},
 	{"orders", run_orders}, {"families", run_families}, {"namesakes", run_namesakes}, {"missing-families", run_missing_families},
 	{"fill-at-random", run_fill_at_random}, {"churn-among-gaps", run_churn_among_gaps},
 };

@@ -74,7 +74,7 @@ static bool read_default_shares(const struct segment *s, record r, shmetrics_val
 	return shown;
 }
 
-static bool read_record(const struct family *f, record r, shmetrics_value *v)
+bool read_record(const struct family *f, record r, shmetrics_value *v)
 {
 	const struct segment *s = segment_of(f);
 	struct extensions list = {0};

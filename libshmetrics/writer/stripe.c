@@ -6,7 +6,7 @@
 
 static size_t stripe_cells(const struct series *s) { return STRIPE_PAD_BEFORE + value_cells(&s->family->definition) + STRIPE_PAD_AFTER; }
 
-static struct extensions stripes_of(const struct series *s)
+struct extensions stripes_of(const struct series *s)
 {
 	struct extensions list = {0};
 	(void)seg_extensions(segment_of(s->family), s->record, &list);

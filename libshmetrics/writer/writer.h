@@ -438,6 +438,7 @@ error_code extend(struct series *s, uint8_t kind, uint64_t tag, struct spec spec
 
 /* stripe.c */
 
+struct extensions stripes_of(const struct series *s);
 void choose_stripe(struct series *s, uint8_t old_stripe);
 /* Hears of CONTENDED_MISSES lost swaps, and leaves the target if they came fast. */
 void note_lost_swaps(struct series *s);
@@ -513,8 +514,22 @@ size_t delete_matching(struct family *f, const text *wanted);
 void reset_overflow(struct family *f);
 void reset_all(struct worker *w);
 
+/* take_back.c */
+
+/* The arguments of shmetrics_take_back. */
+struct own_counts {
+	double value;
+	const double *buckets;
+	size_t bucket_count;
+};
+
+/* Reports whether the series is now without these counts. */
+bool take_back(struct family *f, text values, struct own_counts own);
+
 /* read.c */
 
+/* These report whether a page would show the series. */
+bool read_record(const struct family *f, record r, shmetrics_value *v);
 bool read_series(struct family *f, text values, shmetrics_value *value);
 /* Appends each series' values in the declared order, and returns how many series. */
 size_t append_all_values(struct family *f, struct buffer *b);

@@ -67,6 +67,7 @@ var cSteps = map[string]cStep{
 	"overflow": {prepare: "declare capped_total counter k max=1 ttl=60; add capped_total in 1", act: "add capped_total out 1"},
 	"set":      {prepare: writeVictimInC, act: "set g victim 77"},
 	"delete":   {prepare: writeVictimInC, act: "delete c_total victim"},
+	"take back": {prepare: writeVictimInC, act: "take-back c_total victim 1 0; take-back h victim 1 1"},
 	"touch": {prepare: writeVictimInC, act: "add t_total victim 1", sample: "t_total", before: 1,
 		between: func(t *testing.T, path string) { testseg.Sweep(t, path, 0) }},
 	// Among so many series, some share a chain with a newer one.

@@ -88,6 +88,7 @@ napi_value register_metric(napi_env env, napi_callback_info info);
 napi_value delete_series(napi_env env, napi_callback_info info);
 napi_value delete_all(napi_env env, napi_callback_info info);
 napi_value withdraw(napi_env env, napi_callback_info info);
+napi_value take_back(napi_env env, napi_callback_info info);
 napi_value withdraw_all(napi_env env, napi_callback_info info);
 napi_value list_series(napi_env env, napi_callback_info info);
 napi_value read_series(napi_env env, napi_callback_info info);

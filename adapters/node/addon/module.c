@@ -33,6 +33,7 @@ NAPI_MODULE_INIT()
 		{"deleteAll", delete_all},
 		{"withdraw", withdraw},
 		{"withdrawAll", withdraw_all},
+		{"takeBack", take_back},
 		{"list", list_series},
 		{"read", read_series},
 		{"bind", bind_series},

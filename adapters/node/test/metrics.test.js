@@ -108,6 +108,28 @@ describeEachClient(client => {
     assert.deepEqual(samplesOf(result), { 'starts_total{app="shop"}': 1 });
   });
 
+  it('moves what several workers counted before their default labels, each to its own', async t => {
+    const site = new Site(t, client);
+    const workers = await site.workers(2, ({ Counter, Histogram, Summary, register }) => {
+      const amount = [0.1, 0.7][process.env.WORKER];
+      new Counter({ name: 'c', help: 'h' }).inc(amount);
+      new Histogram({ name: 'h', help: 'h', buckets: [0.5] }).observe(amount);
+      new Summary({ name: 's', help: 'h', percentiles: [0.5] }).observe(4 + Number(process.env.WORKER));
+      return { label: () => register.setDefaultLabels({ id: process.env.WORKER }) };
+    });
+
+    for (const worker of workers) await worker.get('label');
+
+    assert.deepEqual(await site.dump(), {
+      'c{id="0"}': 0.1,
+      'c{id="1"}': 0.7,
+      ...{ 'h_bucket{id="0",le="0.5"}': 1, 'h_bucket{id="0",le="+Inf"}': 1, 'h_sum{id="0"}': 0.1, 'h_count{id="0"}': 1 },
+      ...{ 'h_bucket{id="1",le="0.5"}': 0, 'h_bucket{id="1",le="+Inf"}': 1, 'h_sum{id="1"}': 0.7, 'h_count{id="1"}': 1 },
+      ...{ 's{id="0",quantile="0.5"}': 4, 's_sum{id="0"}': 4, 's_count{id="0"}': 1 },
+      ...{ 's{id="1",quantile="0.5"}': 5, 's_sum{id="1"}': 5, 's_count{id="1"}': 1 },
+    });
+  });
+
   it("keeps the counts through a new worker's reset, zero and clear, and deletes them at a later reset", async t => {
     const site = new Site(t, client);
     const body = ({ Counter, Histogram, register }) => {

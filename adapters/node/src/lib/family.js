@@ -260,16 +260,13 @@ class Family {
   }
 
   /**
-   * Deletes a series if all of its count is this thread's, and reports whether it is gone.
+   * Takes this thread's counts out of a series, and reports whether that worked.
    * @param {bigint} handle
    * @param {Series} series
    */
-  #takeBack(handle, series) {
-    const values = this.storedValues(series.labels);
-    const total = addon.read(handle, values);
-    const isOwn = !total || (total.value === series.own.value && total.count === series.own.count);
-    if (isOwn) addon.delete(handle, values);
-    return isOwn;
+  #takeBack(handle, { labels, own }) {
+    const buckets = this.definition.type === 'summary' ? [own.count] : own.numbers;
+    return addon.takeBack(handle, this.storedValues(labels), own.value, Float64Array.from(buckets));
   }
 
   #register() {
