@@ -19,6 +19,7 @@ type Series struct {
 	refusal         schema.Reason // why it can never be bound
 	exemptFromLimit bool          // MaxSeries does not apply
 	created         bool
+	firstIsTaken    atomic.Bool // by rebind, if the handle began unbound
 	key             []byte
 }
 
@@ -66,7 +67,7 @@ func (f *Family) Key(buf []byte) []byte { return append(buf, f.id[:]...) }
 
 // Series returns a new handle for a key, and creates its series if there is room.
 func (f *Family) Series(key []byte) *Series {
-	if len(key)-len(f.id) > schema.MaxValuesLen {
+	if f.isTooLong(key) {
 		return f.Refused(schema.LabelsTooLong)
 	}
 	// The bucket is fetched from memory while the handle is allocated.
@@ -84,8 +85,19 @@ func (f *Family) Series(key []byte) *Series {
 	return s
 }
 
-// Handle is Series, but leaves the series as it is until the handle's first update.
-func (f *Family) Handle(key []byte) *Series { return f.unboundSeries(key, schema.Accepted) }
+// HandleIn makes a handle in room, which must be zero, and keeps the key.
+// The series stays as it is until the handle's first update, or Revive.
+func (f *Family) HandleIn(room *Series, key []byte) *Series {
+	if f.isTooLong(key) {
+		return f.Refused(schema.LabelsTooLong)
+	}
+	room.family = f
+	room.key = key
+	room.bound.Store(unbound)
+	return room
+}
+
+func (f *Family) isTooLong(key []byte) bool { return len(key)-len(f.id) > schema.MaxValuesLen }
 
 // Created reports whether Family.Series created the series for this handle.
 func (s *Series) Created() bool { return s.created }
@@ -143,7 +155,10 @@ func (s *Series) rebind(old *binding) schema.Reason {
 		seg = found.seg
 		r = found.record
 	}
-	b := new(binding)
+	b := &s.first
+	if old != unbound || s.firstIsTaken.Swap(true) {
+		b = new(binding)
+	}
 	s.bind(b, seg, r, old)
 	s.bound.CompareAndSwap(old, b)
 	return schema.Accepted

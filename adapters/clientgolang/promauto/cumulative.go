@@ -16,8 +16,8 @@ import (
 // A cumulative is a child whose workers' values add up. Before Attach it counts
 // in client_golang's own metric, then in a series, and once deleted in neither.
 type cumulative struct {
+	series atomic.Pointer[writer.Series] // first, to lie beside the handle that it usually points to
 	childBase
-	series atomic.Pointer[writer.Series]
 
 	mu    sync.RWMutex // keeps updates of plain from crossing the handover in bind
 	plain prometheus.Metric

@@ -87,6 +87,9 @@ type child interface {
 
 // childBase is what every kind of child has.
 type childBase struct {
+	// handleRoom holds the handle of the first series that is made for the child. That saves each update a cache miss.
+	handleRoom writer.Series
+
 	vec    *vec
 	front  *front
 	values []string
@@ -255,7 +258,7 @@ func (v *vec) bind(c child) {
 	key := c.base().key()
 	s := v.series[key]
 	if s == nil {
-		s = v.newSeries(key)
+		s = v.newSeries(key, &c.base().handleRoom)
 		v.series[key] = s
 	}
 	s.children = append(s.children, c)
@@ -264,13 +267,18 @@ func (v *vec) bind(c child) {
 }
 
 // newSeries needs v.mu.
-func (v *vec) newSeries(key string) *series {
+func (v *vec) newSeries(key string, room *writer.Series) *series {
 	d := v.destination.Load()
 	whole := append(schema.AppendValues(d.Key(nil), v.constValues...), key...)
-	if key != "" && key == v.adopting {
-		return &series{handle: d.Handle(whole), isAdopted: true} // the series may have been deleted since it was listed
+	if room.Family() != nil {
+		room = new(writer.Series)
 	}
-	return &series{handle: d.Series(whole)}
+	s := &series{handle: d.HandleIn(room, whole), isAdopted: key != "" && key == v.adopting}
+	// An adopted series may have been deleted since it was listed.
+	if !s.isAdopted {
+		s.handle.Revive()
+	}
+	return s
 }
 
 // restartLiveGauge gives a series to the child that replaces a deleted one. A
