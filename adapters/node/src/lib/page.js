@@ -35,7 +35,7 @@ function viewOf(registry, collectors) {
 
 /**
  * The client takes _total off a counter's name for OpenMetrics, so the result must have the collector's name.
- * @param {{name: string, type: string}} definition
+ * @param {{name: string, type?: string}} definition
  * @param {() => Promise<MetricData>} read
  * @returns {Collector}
  */
@@ -95,6 +95,20 @@ async function collectAll(registry, collectors, isPush) {
 }
 
 /**
+ * Runs the callbacks, and returns collectors that the client can read without running them again.
+ * @param {Registry} registry
+ * @param {Collector[]} collectors
+ * @param {boolean} isPush
+ */
+async function collected(registry, collectors, isPush) {
+  await collectAll(registry, collectors, isPush);
+  return collectors.map(collector => {
+    const family = unchangedFamilyOf(collector);
+    return family ? collectorOf(collector, () => (isPush ? ownData : dataOf)(family)) : collector;
+  });
+}
+
+/**
  * @param {Original} original
  * @param {Registry} registry
  * @param {{names: string[], collectors: Collector[]}} parts For the helper, and for the client.
@@ -147,12 +161,7 @@ async function page(original, registry) {
  * @param {Registry} registry
  */
 async function ownPage(original, registry) {
-  const own = registry.getMetricsAsArray();
-  await collectAll(registry, own, true);
-  const collectors = own.map(collector => {
-    const family = unchangedFamilyOf(collector);
-    return family ? collectorOf(family.definition, () => ownData(family)) : collector;
-  });
+  const collectors = await collected(registry, registry.getMetricsAsArray(), true);
   return render(original, registry, { names: [], collectors });
 }
 
@@ -180,14 +189,9 @@ async function clusterPage(original, empty, defaultRegistry) {
  * @param {string} [aggregator] Only the metrics that have this one.
  */
 async function objects(original, registry, aggregator) {
-  const own = registry.getMetricsAsArray(aggregator);
-  await collectAll(registry, own, false);
-  const collectors = own.map(collector => {
-    const family = unchangedFamilyOf(collector);
-    return family ? { name: collector.name, get: () => dataOf(family) } : collector;
-  });
+  const own = await collected(registry, registry.getMetricsAsArray(aggregator), false);
   const others = aggregator === undefined ? othersOf(registry).map(memberCollector) : [];
-  const all = await original.getMetricsAsJSON.call(viewOf(registry, [...collectors, ...others]));
+  const all = await original.getMetricsAsJSON.call(viewOf(registry, [...own, ...others]));
   return all.filter((data, i) => i < own.length || data.values.length > 0);
 }
 
