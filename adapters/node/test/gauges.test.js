@@ -79,7 +79,10 @@ describeEachClient(client => {
     await eventually(() => site.dump(), samples => samples['pool{k="v"}'] === 2);
     for (const worker of workers) await worker.get('raise');
 
-    const samples = await eventually(() => site.dump(), samples => samples['hits_total{k="v"}'] >= 20 && samples['pool{k="v"}'] >= 20);
+    await eventually(() => site.dump(), samples => samples['hits_total{k="v"}'] >= 20 && samples['pool{k="v"}'] >= 20);
+    // A worker answers only once it has written all that its callbacks gave.
+    for (const worker of workers) await worker.get('raise');
+    const samples = await site.dump();
 
     assert.deepEqual(samples, { 'pool{k="v"}': 20, 'hits_total{k="v"}': 20, 'hits_total{k="early"}': 2, rows: 14 });
   });
@@ -124,14 +127,22 @@ describeEachClient(client => {
   });
 
   it('gives default metrics for the whole server', async t => {
-    const [a, b] = await new Site(t, client).workers(2, ({ collectDefaultMetrics }) => {
+    const [a, b] = await new Site(t, client).workers(2, ({ collectDefaultMetrics, register }) => {
       collectDefaultMetrics();
       return {
-        started: () => Math.round(Date.now() / 1000 - process.uptime()),
+        /** Runs a gauge's callback for the last time, and returns the worker's own value. */
+        freeze(name) {
+          const gauge = register.getSingleMetric(name);
+          gauge.collect();
+          gauge.collect = undefined;
+          return gauge._getValue();
+        },
         block: () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 300),
       };
     });
-    const started = Math.min(await a.get('started'), await b.get('started'));
+    const freeze = async name => [Number(await a.get('freeze', name)), Number(await b.get('freeze', name))];
+    const starts = await freeze('process_start_time_seconds');
+    const memories = await freeze('process_resident_memory_bytes');
     await eventually(() => a.samples(), samples => samples.nodejs_eventloop_lag_mean_seconds > 0);
     await eventually(() => b.get('block').then(() => a.samples()), samples => samples.nodejs_eventloop_lag_max_seconds >= 0.25);
 
@@ -141,10 +152,11 @@ describeEachClient(client => {
 
     assert.deepEqual(Object.keys(both).filter(key => !Number.isFinite(both[key]) && !key.includes('quantile')), []);
     assert.equal(both[Object.keys(both).find(key => key.startsWith('nodejs_version_info'))], 1);
-    assert.ok(Math.abs(both.process_start_time_seconds - started) <= 1, `${both.process_start_time_seconds} is not ${started}`);
+    assert.ok(Math.min(...starts, ...memories) > 0, `the workers' own values are ${starts} and ${memories}`);
+    assert.equal(both.process_start_time_seconds, Math.min(...starts));
     assert.ok(both.nodejs_eventloop_lag_max_seconds >= 0.25, `the lag is ${both.nodejs_eventloop_lag_max_seconds}`);
     assert.equal(one.process_max_fds, both.process_max_fds);
-    assert.equal(Math.round(both.process_resident_memory_bytes / one.process_resident_memory_bytes), 2);
+    assert.deepEqual([both.process_resident_memory_bytes, one.process_resident_memory_bytes], [memories[0] + memories[1], memories[0]]);
     assert.ok(one.process_cpu_seconds_total >= both.process_cpu_seconds_total, `${one.process_cpu_seconds_total} is below ${both.process_cpu_seconds_total}`);
   });
 });

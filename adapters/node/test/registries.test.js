@@ -219,7 +219,8 @@ describeEachClient(client => {
       new Summary({ name: 's', ...options }).observe(4);
       const gateway = require('node:http').createServer((request, response) => request.pipe(response));
       gateway.listen(0, '127.0.0.1');
-      const to = source => new Pushgateway(`http://127.0.0.1:${gateway.address().port}`, {}, source);
+      // Node's default agent would end a push after five seconds.
+      const to = source => new Pushgateway(`http://127.0.0.1:${gateway.address().port}`, { agent: false }, source);
       return {
         push: async () => (await to(register).push({ jobName: 'j' })).body,
         pushAdd: async () => (await to(registry).pushAdd({ jobName: 'j' })).body,

@@ -56,7 +56,8 @@ class Site {
       for (const cleanUp of this.cleanUps) await cleanUp();
       for (const child of this.#children) child.kill('SIGKILL');
       await Promise.all(this.#children.map(child => child.ended));
-      fs.rmSync(this.folder, { recursive: true, force: true, maxRetries: 5 });
+      // A helper that is just starting can still add its socket. Unlike rmSync, rm then lists the folder again.
+      await fs.promises.rm(this.folder, { recursive: true, force: true, maxRetries: 5 });
     });
   }
 
