@@ -4,7 +4,7 @@ const assert = require('node:assert/strict');
 const fs = require('node:fs');
 const path = require('node:path');
 const { describe, it } = require('node:test');
-const { Site, describeEachClient, samplesOf, APPS, PRELOAD, ROOT } = require('./support');
+const { Site, describeEachClient, samplesOf, eventually, APPS, PRELOAD, ROOT } = require('./support');
 
 const PACKAGE = path.join(ROOT, 'node_modules/shmetrics');
 const LIBRARIES = { NODE_PATH: path.join(ROOT, 'node_modules') };
@@ -132,6 +132,14 @@ describe('install', { concurrency: 2 }, () => {
     const { log } = await site.run([...PRELOAD, bundle(site, { format: 'esm', banner })]);
 
     assert.match(log, /No prom-client has been loaded.*Mark prom-client.*as external/);
+  });
+
+  it('says that it has no client while a server still runs', async t => {
+    const server = new Site(t).spawn(['--require', path.join(APPS, 'timers.js'), ...PRELOAD, '-e', 'process.stdin.resume()'], { env: { TIMER_FACTOR: '0.01' } });
+
+    const log = await eventually(() => server.log, Boolean);
+
+    assert.match(log, /No prom-client has been loaded/);
   });
 
   it('shares a bundle whose client is external', async t => {

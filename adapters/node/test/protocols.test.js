@@ -7,13 +7,13 @@ const net = require('node:net');
 const path = require('node:path');
 const { text } = require('node:stream/consumers');
 const { describe, it } = require('node:test');
-const { Site, samplesOf, APPS, PRELOAD } = require('./support');
+const { Site, samplesOf, eventually, APPS, PRELOAD } = require('./support');
 
-/** Starts two workers. Each is a function that sends it a request, and returns the samples. */
+/** Starts two workers. Each is a function that sends it a request, and returns the samples. `log` gives what they have logged. */
 async function start(site, protocol) {
   const args = ['--require', path.join(APPS, 'clock.js'), ...PRELOAD, path.join(APPS, 'streams.js'), protocol];
   const servers = await Promise.all([site.start(args), site.start(args)]);
-  return servers.map(({ port }) => async request => {
+  const workers = servers.map(({ port }) => async request => {
     const session = protocol === 'http2' ? http2.connect(`http://127.0.0.1:${port}`) : undefined;
     const stream = session?.request({ ':method': 'POST' }) ?? net.connect(port, '127.0.0.1');
     stream[session ? 'end' : 'write'](request);
@@ -21,6 +21,7 @@ async function start(site, protocol) {
     session?.close();
     return samplesOf(answer);
   });
+  return Object.assign(workers, { log: () => servers.map(server => server.child.log).join('') });
 }
 
 describe('private registries', { concurrency: 2 }, () => {
@@ -42,6 +43,14 @@ describe('private registries', { concurrency: 2 }, () => {
 
     assert.deepEqual(pages, Array(3).fill({ tries_total: 1 }));
     assert.deepEqual(await site.dump(), {});
+  });
+
+  it("says so when the first page of a server without HTTP is one worker's", async t => {
+    const workers = await start(new Site(t), 'tcp');
+
+    for (const request of ['pass 11', 'count', 'lazy']) await workers[0](request);
+
+    assert.match(await eventually(workers.log, Boolean), /shows only this worker's lazy_total.*at start-up/);
   });
 
   it('shares what a server without HTTP reads again, in all its workers', async t => {

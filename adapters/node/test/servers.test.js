@@ -1,9 +1,7 @@
 'use strict';
 
 const assert = require('node:assert/strict');
-const { once } = require('node:events');
 const fs = require('node:fs');
-const net = require('node:net');
 const path = require('node:path');
 const { describe, it } = require('node:test');
 const { Site, Server, describeEachClient, samplesOf, eventually, APPS, PRELOAD, ROOT } = require('./support');
@@ -14,14 +12,6 @@ async function order(server, count) {
   const pids = new Set();
   for (let i = 0; i < count; i++) pids.add(await server.get('order'));
   return pids;
-}
-
-async function freePort() {
-  const server = net.createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address();
-  await once(server.close(), 'close');
-  return port;
 }
 
 describeEachClient(client => {
@@ -42,21 +32,25 @@ describeEachClient(client => {
     assert.deepEqual(pages, Array(3).fill({ [ORDERS]: 20, workers: 2 }));
   });
 
-  it('gives the primary the registries that workers have chosen', async t => {
-    const primary = await new Site(t, client).start([...PRELOAD, path.join(APPS, 'primary.js'), 'private-shop.js']);
+  for (const [when, START_MILLIS] of [['at once', 0], ['after a slow start', 15_000]]) {
+    it(`gives the primary the registries that workers have chosen ${when}`, async t => {
+      const primary = await new Site(t, client).start([...PRELOAD, path.join(APPS, 'primary.js'), 'private-shop.js'], { env: { START_MILLIS } });
 
-    await Promise.all([primary.get('fork'), primary.get('fork')]);
+      await Promise.all([primary.get('fork'), primary.get('fork')]);
 
-    assert.deepEqual(await primary.samples(), { chosen_total: 2 });
-  });
+      assert.deepEqual(await primary.samples(), { before_total: 2, merged_total: 2, after_total: 2 });
+    });
+  }
 
   for (const [installed, flags] of [['everywhere', PRELOAD], ['only in the workers', []]]) {
     it(`gives the primary the workers' hand-written collectors, when installed ${installed}`, async t => {
       const site = new Site(t, client);
-      const primary = await site.start([...flags, path.join(APPS, 'primary.js'), 'collector-shop.js'], { env: { FILE: site.segment } });
+      // The primary must wait for a slow worker: shmetrics gives up after a second, and the client after five.
+      const args = ['--require', path.join(APPS, 'timers.js'), ...flags, path.join(APPS, 'primary.js'), 'collector-shop.js'];
+      const primary = await site.start(args, { env: { FILE: site.segment, TIMER_FACTOR: '60' } });
       await Promise.all([primary.get('fork'), primary.get('fork')]);
 
-      const samples = await eventually(() => primary.samples(), samples => samples.pool === 6);
+      const samples = await primary.samples();
 
       assert.deepEqual(samples, { pool: 6, starts_total: 2 });
     });
@@ -113,19 +107,22 @@ describeEachClient(client => {
 describe('servers', { concurrency: 2 }, () => {
   it('keeps the totals through pm2 reload, which is no restart', async t => {
     const site = new Site(t);
-    const port = await freePort();
-    const env = { CLIENT: 'prom-client', PORT: port, SHMETRICS_SEGMENT: site.segment, SHMETRICS_CLEAR_ON_RESTART: 'all' };
+    const output = path.join(site.folder, 'output');
+    fs.writeFileSync(output, '');
+    const env = { CLIENT: 'prom-client', SHMETRICS_SEGMENT: site.segment, SHMETRICS_CLEAR_ON_RESTART: 'all' };
     const app = { name: 'shop', script: path.join(APPS, 'shop.js'), cwd: ROOT, instances: 2, exec_mode: 'cluster', node_args: '--require shmetrics/register', env };
+    // By default, PM2 ends the old worker after three seconds, even if the new one does not listen yet.
+    const options = { listen_timeout: 60_000, out_file: output, merge_logs: true };
     const ecosystem = path.join(site.folder, 'ecosystem.json');
-    fs.writeFileSync(ecosystem, JSON.stringify({ apps: [app] }));
+    fs.writeFileSync(ecosystem, JSON.stringify({ apps: [{ ...app, ...options }] }));
     // Without this file and these variables, PM2 asks its makers for the latest version.
     fs.writeFileSync(path.join(site.folder, 'touch'), '');
     const pm2Env = { PM2_HOME: site.folder, HOME: site.folder, PM2_DISCRETE_MODE: 'true', PM2_DISABLE_VERSION_CHECK: 'true', SHMETRICS_SEGMENT: '' };
     const pm2 = (...args) => site.run([require.resolve('pm2/bin/pm2'), ...args], { env: pm2Env });
     site.cleanUps.push(() => pm2('kill'));
-    const shop = new Server(port);
     await pm2('start', ecosystem);
-    await eventually(() => shop.samples().catch(() => ({})), samples => samples.workers === 2);
+    const ports = await eventually(() => fs.readFileSync(output, 'utf8').match(/^\d+$/gm), ports => ports?.length === 2);
+    const shop = new Server(ports[0]);
     const oldPids = await order(shop, 10);
 
     await pm2('reload', 'shop');

@@ -50,6 +50,11 @@ function hasEnded(request) {
   return openRequests().every(({ number }) => number > request);
 }
 
+/** @param {number} request */
+function isOpen(request) {
+  return openRequests().some(({ number }) => number === request);
+}
+
 function noteRead() {
   hasBeenRead = true;
 }
@@ -101,4 +106,4 @@ function followResponses(listener, isWanted) {
   if (isWanted) channels.subscribe('http.server.response.finish', listener);
 }
 
-module.exports = { isStartUp, isServer, currentRequest, hasEnded, noteRead, dropAborted, watch, followResponses };
+module.exports = { isStartUp, isServer, currentRequest, hasEnded, isOpen, noteRead, dropAborted, watch, followResponses };

@@ -22,9 +22,9 @@ function isHandWritten(collector) {
   return !familyOf(collector);
 }
 
-/** Tells the primary if it must ask. @param {Collector[]} collectors */
-function announce(collectors) {
-  if (collectors.some(isHandWritten)) members.add({ registry: KEY, name: '', storedName: '', type: '', storedType: '' });
+/** Tells the primary that it must ask. */
+function announce() {
+  members.add({ registry: KEY, name: '', storedName: '', type: '', storedType: '' });
 }
 
 /**
@@ -52,9 +52,10 @@ function forMessages(original, registry) {
 async function linesOf(aggregator, askWorkers) {
   if (!members.list().some(member => member.registry === KEY)) return '';
   scrapes.note(KEY);
-  const answer = askWorkers.call(aggregator).then(page => latestLines.set(aggregator, page.replace(END, '').replace(/^\n/gm, '')));
+  // This timer starts first, so that even after a pause it fires before the client's, which rejects.
   let timer;
   const timeout = new Promise(resolve => (timer = setTimeout(resolve, PATIENCE_MILLIS)));
+  const answer = askWorkers.call(aggregator).then(page => latestLines.set(aggregator, page.replace(END, '').replace(/^\n/gm, '')));
   const isAnswered = await Promise.race([answer, timeout]);
   clearTimeout(timer);
   if (!isAnswered) logSeldom('hand-written', 'A worker has not answered within a second, so hand-written collectors show their last values.');

@@ -8,7 +8,7 @@ const threads = require('node:worker_threads');
 const { InstallError } = require('./install-error');
 const { log } = require('./log');
 
-const MILLIS_TO_FIND_A_CLIENT = 5000;
+const SECONDS_TO_FIND_A_CLIENT = 5;
 /** Only the client's index.js has this. Its folder can have any name. */
 const INDEX_TEXT = "require('./lib/registry').globalRegistry";
 /** The client's lib/metric.js has this, and so has a bundle of it, even a minified one. */
@@ -121,7 +121,9 @@ function warnIfNoClient() {
   };
   channels.subscribe('child_process', settle);
   channels.subscribe('worker_threads', settle);
-  setTimeout(warn, MILLIS_TO_FIND_A_CLIENT).unref();
+  // Time in which the thread is blocked, as by loading modules, counts as one second.
+  const wait = (/** @type {number} */ seconds) => void (seconds > 0 ? setTimeout(wait, 1000, seconds - 1).unref() : warn());
+  wait(SECONDS_TO_FIND_A_CLIENT);
   process.on('exit', warn);
 }
 

@@ -5,11 +5,11 @@
 /** @import { Family } from './family' */
 
 /** Node samples the delay every 10 ms, and reports nonsense for a time with no sample. */
-const MIN_MILLIS_BETWEEN_CALLS = 500;
+const MILLIS_FOR_A_SAMPLE = 250;
 const PEAK_MILLIS = 60_000;
 
-/** @type {WeakMap<Family, number>} */
-const lastCalls = new WeakMap();
+/** Has Node taken a sample since the callback's last call? @type {WeakMap<Family, boolean>} */
+const hasSample = new WeakMap();
 
 /** Does the metric's callback set all the lags? @param {Family} family */
 function isCallback(family) {
@@ -19,10 +19,12 @@ function isCallback(family) {
 /** Reports whether this is the lag's callback, and must be left out this time. @param {Family} family */
 function isTooSoon(family) {
   if (!family.isShared || !isCallback(family)) return false;
-  const now = performance.now();
-  const last = lastCalls.get(family);
-  const isDue = last !== undefined && now - last >= MIN_MILLIS_BETWEEN_CALLS;
-  if (isDue || last === undefined) lastCalls.set(family, now);
+  const isDue = hasSample.get(family);
+  if (isDue === false) return true;
+  hasSample.set(family, false);
+  // A sample takes two turns of the event loop, and a blocked thread makes none.
+  const later = (/** @type {() => void} */ task) => setTimeout(task, MILLIS_FOR_A_SAMPLE).unref();
+  later(() => later(() => hasSample.set(family, true)));
   return !isDue;
 }
 

@@ -18,6 +18,17 @@ let isPushing = false;
 
 /**
  * @param {Registry} registry
+ * @param {Collector} collector
+ */
+function noteMember(registry, collector) {
+  const family = familyOf(collector);
+  const home = homeOf(registry);
+  if (family) scope.join(family, home);
+  else if (home.key === DEFAULT_KEY || home.isInCluster) handwritten.announce();
+}
+
+/**
+ * @param {Registry} registry
  * @param {(Collector | undefined)[]} collectors
  */
 function noteRemoval(registry, collectors) {
@@ -43,10 +54,7 @@ function patchRegistry({ Registry }, original) {
   };
   prototype.registerMetric = function (collector) {
     registerMetric.call(this, collector);
-    const family = familyOf(collector);
-    const home = homeOf(this);
-    if (family) scope.join(family, home);
-    else if (home.key === DEFAULT_KEY || home.isInCluster) handwritten.announce([collector]);
+    noteMember(this, collector);
   };
   prototype.removeSingleMetric = function (name) {
     noteRemoval(this, [this.getSingleMetric(name)]);
@@ -93,10 +101,8 @@ function patchAggregator(client, original, aggregator, method) {
     const registries = [given].flat();
     answerWith(registries);
     for (const registry of registries) {
-      const home = homeOf(registry);
-      home.isInCluster = true;
-      for (const family of home.families) home.list(family);
-      handwritten.announce(registry.getMetricsAsArray());
+      homeOf(registry).isInCluster = true;
+      for (const collector of registry.getMetricsAsArray()) noteMember(registry, collector);
     }
   };
 }

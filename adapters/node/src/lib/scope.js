@@ -90,15 +90,15 @@ function lastsElsewhere(family) {
 }
 
 /**
- * Notes that a registry has got a metric.
+ * Notes that a registry has a metric.
  * @param {Family} family
  * @param {Home} home
  */
 function join(family, home) {
   const isFirst = family.homes.size === 0;
-  const isLasting = home.key !== '';
+  const isLasting = home.key !== '' || home.isInCluster;
   // A registry that a scrape fills with others' metrics must not be kept, nor give them its labels.
-  if (family.homes.has(home) || !(isFirst || isLasting || activity.isStartUp())) return;
+  if (!(isFirst || isLasting || activity.isStartUp())) return;
   family.homes.add(home);
   home.families.add(family);
   home.removed.delete(family.definition.name);
@@ -177,14 +177,18 @@ function noteUpdate(family) {
 function noteRead(family, isPush) {
   const { trial } = family;
   if (trial && !isPush) {
-    trial.firstShownAt ??= performance.now();
-    const isReadAgain = activity.isServer() && performance.now() - trial.firstShownAt > MILLIS_AFTER_PAGE;
+    const now = performance.now();
+    trial.firstShownAt ??= now;
+    const isReadAgain = activity.isServer() && !activity.isOpen(trial.request) && now - trial.firstShownAt > MILLIS_AFTER_PAGE;
     const hasLasted = isInLaterRequest(trial) || isReadAgain;
     if (!trial.isRepeat && (hasLasted || isOver(trial))) {
       share(family);
     } else if (trial.wasRead && hasLasted) {
       const advice = 'Make both at start-up, or clear() the earlier registry first.';
       logSeldom('repeat', `A page shows only this worker's ${family.definition.name}, since an earlier metric had that name. ${advice}`);
+    } else if (!trial.wasRead && !trial.isRepeat && trial.request === 0 && activity.isServer()) {
+      // Nothing tells a job's page from the first page of a registry that lasts.
+      logSeldom('late', `A page shows only this worker's ${family.definition.name}. Unless that is a job's own metric, make it at start-up.`);
     }
   }
   if (family.trial) family.trial.wasRead = true;

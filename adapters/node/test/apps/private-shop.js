@@ -1,11 +1,18 @@
 'use strict';
-// A cluster's worker that names the registry for the primary's page.
+// A cluster's worker that names the registries for the primary's page, after START_MILLIS.
 
-const client = require(process.env.CLIENT);
+const { spend } = require('./clock');
 
-const registry = new client.Registry();
-client.AggregatorRegistry.setRegistries(registry);
-new client.Counter({ name: 'chosen_total', help: 'Chosen.', registers: [registry] }).inc();
-new client.Counter({ name: 'other_total', help: 'Other.' }).inc();
+const { Registry, AggregatorRegistry, Counter, register } = require(process.env.CLIENT);
+
+const count = (name, registers) => new Counter({ name, help: 'h', registers }).inc();
+const [chosen, part] = [new Registry(), new Registry()];
+
+spend(Number(process.env.START_MILLIS));
+count('before_total', [chosen]);
+count('merged_total', [part]);
+AggregatorRegistry.setRegistries([chosen, Registry.merge([part])]);
+count('after_total', [chosen]);
+count('other_total', [register]);
 
 require('./serve')({});

@@ -6,12 +6,9 @@ const client = require(process.env.CLIENT);
 const orders = new client.Counter({ name: 'orders_total', help: 'Orders.', labelNames: ['kind'] });
 new client.Gauge({ name: 'workers', help: 'Workers.' }).set(1);
 
-require('./serve')(
-  {
-    order() {
-      orders.inc({ kind: 'book' });
-      return process.pid;
-    },
+require('./serve')({
+  order() {
+    orders.inc({ kind: 'book' });
+    return process.pid;
   },
-  Number(process.env.PORT ?? 0),
-);
+});
