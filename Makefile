@@ -45,11 +45,12 @@ lint:
 	GOOS=windows go build ./...
 	$(MAKE) lint-python lint-node
 
+# On two cores the schedules alone take over an hour.
 stress:
 	SHMETRICS_STRESS=1 $(TEST) -timeout 1h -run Differential ./adapters/clientgolang/promauto
 	SHMETRICS_STRESS=1 $(TEST) -timeout 1h -v -run 'Kills|ShortLived|Edge|ChurnLevels|FullSegment|BusyPairs' ./metrics ./tests/crash
-	SHMETRICS_STRESS=1 $(TEST) -timeout 1h ./tests/schedule
-	SHMETRICS_STRESS=1 go test ./tests/format -run FuzzSegment
+	SHMETRICS_STRESS=1 $(TEST) -timeout 3h ./tests/schedule
+	SHMETRICS_STRESS=1 go test -timeout 1h ./tests/format -run FuzzSegment
 	go test ./tests/format -run '^$$' -fuzz FuzzSegment -fuzztime 2m -fuzzminimizetime 2s
 	SHMETRICS_STRESS=1 $(MAKE) test-python test-node
 
