@@ -274,15 +274,6 @@ int shmetrics_delete_matching(shmetrics_metric metric, const shmetrics_text *nam
  */
 int shmetrics_withdraw(shmetrics_metric metric, const shmetrics_text *values, size_t count);
 
-/*
- * Takes what this worker has counted out of a series, so that the host can add it to another. value is a counter's
- * value or the observations' sum, and buckets are as in shmetrics_value. The series goes with its last count.
- * This fails and changes nothing for a gauge, for a series with fewer counts, and for one that has
- * others' counts too and is over a minute old. A death before the host has added the counts loses them.
- */
-int shmetrics_take_back(shmetrics_metric metric, const shmetrics_text *values, size_t count,
-	double value, const double *buckets, size_t bucket_count);
-
 /* Empties only the overflow series, which shmetrics_reset does too. */
 int shmetrics_reset_overflow(shmetrics_metric metric);
 
@@ -363,6 +354,15 @@ int shmetrics_observe(shmetrics_series *series, double value);
  * A summary's quantiles show NaN while their window has such observations.
  */
 int shmetrics_add_observations(shmetrics_series *series, size_t bucket, uint32_t count, double sum);
+
+/*
+ * Takes what this worker has counted out of a series, so that the host can add it to another. A death in between loses it.
+ * value is a counter's value, or the observations' sum. buckets has their counts, not cumulative.
+ * The series goes with its last count, so every worker that writes it should do this in the end.
+ * It fails and changes nothing for a gauge, for a series that found no room, and for one that is
+ * over a minute old and has other counts too.
+ */
+int shmetrics_take_back(shmetrics_series *series, double value, const uint32_t *buckets, size_t bucket_count);
 
 /* These also replace the counter's or the bucket's exemplar. Its labels may have 128 characters in all. */
 int shmetrics_counter_add_with_exemplar(shmetrics_series *series, double step,

@@ -135,17 +135,6 @@ static int call_on_series(void (*call)(struct family *, text), shmetrics_metric 
 int shmetrics_delete(shmetrics_metric metric, const shmetrics_text *values, size_t count) { return call_on_series(delete_series, metric, values, count); }
 int shmetrics_withdraw(shmetrics_metric metric, const shmetrics_text *values, size_t count) { return call_on_series(withdraw, metric, values, count); }
 
-int shmetrics_take_back(shmetrics_metric metric, const shmetrics_text *values, size_t count, double value, const double *buckets, size_t bucket_count)
-{
-	struct family *f = family_of(metric);
-	struct buffer list = {0};
-	enter();
-	bool is_out = encode_values(f, values, count, &list) == ACCEPTED && take_back(f, buffer_text(&list), (struct own_counts){value, buckets, bucket_count});
-	leave();
-	buffer_free(&list);
-	return is_out ? SHMETRICS_OK : SHMETRICS_FAILED;
-}
-
 /* Gives the wanted value of each declared label, which lies in repaired. It returns false if no series can match. */
 static bool values_by_label(const struct family *f, const text *names, const text *values, size_t count, struct buffer *repaired, text *wanted)
 {

@@ -328,6 +328,17 @@ int shmetrics_add_observations(shmetrics_series *s, size_t bucket, uint32_t coun
 	return leave_and_lend(b, suits(b->family, OBSERVE) ? add_observations(b->handle, bucket, count, sum) : refuse(b->family, BAD_VALUE));
 }
 
+int shmetrics_take_back(shmetrics_series *s, double value, const uint32_t *buckets, size_t bucket_count)
+{
+	struct bound *b = bound_of(s);
+	if (!b->handle)
+		return SHMETRICS_FAILED;
+	enter();
+	bool is_out = take_back(b->handle, (struct own_counts){value, buckets, bucket_count});
+	leave();
+	return is_out ? SHMETRICS_OK : SHMETRICS_FAILED;
+}
+
 int shmetrics_counter_add_with_exemplar(shmetrics_series *s, double step, const shmetrics_text *names, const shmetrics_text *values, size_t count)
 {
 	return update_locked(bound_of(s), COUNTER_ADD, step, &(struct exemplar_labels){names, values, count});

@@ -271,9 +271,8 @@ static void run_withdraw(char **words)
 /* Takes back a value, and a count from the first bucket unless that is 0. */
 static void run_take_back(char **words)
 {
-	struct list values = split(words[1]);
-	double count = number(words[3]);
-	answer_result(shmetrics_take_back(metric_named(words[0])->handle, values.items, values.len, number(words[2]), &count, count > 0));
+	uint32_t count = (uint32_t)number(words[3]);
+	answer_result(shmetrics_take_back(series_of(words), number(words[2]), &count, count > 0));
 }
 
 static void run_match(char **words)

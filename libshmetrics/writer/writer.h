@@ -519,12 +519,12 @@ void reset_all(struct worker *w);
 /* The arguments of shmetrics_take_back. */
 struct own_counts {
 	double value;
-	const double *buckets;
+	const uint32_t *buckets;
 	size_t bucket_count;
 };
 
 /* Reports whether the series is now without these counts. */
-bool take_back(struct family *f, text values, struct own_counts own);
+bool take_back(struct series *s, struct own_counts own);
 
 /* read.c */
 

@@ -66,8 +66,58 @@ func TestAnOldSeriesIsTakenBackOnlyAsAWhole(t *testing.T) {
 	exp.WantCount(0, "c_total")
 }
 
-func TestWhatASeriesLacksIsNotTakenBack(t *testing.T) {
-	for _, act := range []string{"c_total a 2 0", "c_total a 1 1", "h a 1 2", "g a 1 0"} {
+func TestTakingBackIsExactForLargeAndFractionalCounts(t *testing.T) {
+	for _, own := range []string{"2e9", "123456.7"} {
+		t.Run(own, func(t *testing.T) {
+			path := testseg.Path(t)
+			first, second := startTaker(t, path), startTaker(t, path)
+			exp := testseg.Export(t, path)
+			first.Do("add c_total a %s", own)
+			second.Do("add c_total a 0.002")
+
+			first.Do("take-back c_total a %s 0", own)
+
+			exp.WantCount(1, "c_total")
+
+			second.Do("take-back c_total a 0.002 0")
+
+			exp.WantCount(0, "c_total")
+		})
+	}
+}
+
+func TestACountThatNoFloatHoldsIsTakenBackWithoutDamage(t *testing.T) {
+	path := testseg.Path(t)
+	w := startTaker(t, path)
+	w.Do("add c_total a 9007199254740992; add c_total a 3; take-back c_total a 9007199254740996 0")
+
+	w.Do("add c_total a 5")
+
+	testseg.Export(t, path).Want(5, "c_total", "k", "a")
+}
+
+func TestCountsThatWereDeletedAreNotTakenFromOthers(t *testing.T) {
+	path := testseg.Path(t)
+	first, second := startTaker(t, path), startTaker(t, path)
+	first.Do("add c_total a 1")
+	second.Do("reset c_total; add c_total a 5")
+
+	first.Do("take-back c_total a 1 0")
+
+	testseg.Export(t, path).Want(5, "c_total", "k", "a")
+}
+
+func TestCountsInTheOverflowSeriesAreNotTakenBack(t *testing.T) {
+	w := startTaker(t, testseg.Path(t))
+	w.Do("declare capped_total counter k max=1; add capped_total in 1; add capped_total out 1")
+
+	answer := w.Ask("take-back capped_total out 1 0")
+
+	expect.Equal(t, answer, "failed")
+}
+
+func TestBadCountsAreNotTakenBack(t *testing.T) {
+	for _, act := range []string{"c_total a -1 0", "c_total a 1 1", "h a nan 1", "g a 1 0"} {
 		t.Run(act, func(t *testing.T) {
 			path := testseg.Path(t)
 			w := startTaker(t, path)

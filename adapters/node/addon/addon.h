@@ -88,7 +88,6 @@ napi_value register_metric(napi_env env, napi_callback_info info);
 napi_value delete_series(napi_env env, napi_callback_info info);
 napi_value delete_all(napi_env env, napi_callback_info info);
 napi_value withdraw(napi_env env, napi_callback_info info);
-napi_value take_back(napi_env env, napi_callback_info info);
 napi_value withdraw_all(napi_env env, napi_callback_info info);
 napi_value list_series(napi_env env, napi_callback_info info);
 napi_value read_series(napi_env env, napi_callback_info info);
@@ -102,6 +101,7 @@ napi_value counter_add(napi_env env, napi_callback_info info);
 napi_value gauge_set(napi_env env, napi_callback_info info);
 napi_value observe(napi_env env, napi_callback_info info);
 napi_value add_observations(napi_env env, napi_callback_info info);
+napi_value take_back_counts(napi_env env, napi_callback_info info);
 napi_value counter_add_with_exemplar(napi_env env, napi_callback_info info);
 napi_value observe_with_exemplar(napi_env env, napi_callback_info info);
 

@@ -64,21 +64,6 @@ static napi_value act_on_series(series_action *action, struct call call)
 napi_value delete_series(napi_env env, napi_callback_info info) { return act_on_series(shmetrics_delete, begin_call(env, info)); }
 napi_value withdraw(napi_env env, napi_callback_info info) { return act_on_series(shmetrics_withdraw, begin_call(env, info)); }
 
-napi_value take_back(napi_env env, napi_callback_info info)
-{
-	struct call call = begin_call(env, info);
-	struct texts values = texts_of(env, call.args[1]);
-	double value = number_of(env, call.args[2]);
-	size_t bucket_count;
-	const double *buckets = numbers_of(env, call.args[3], &bucket_count);
-	bool is_out = !is_terminating(env) &&
-		shmetrics_take_back(metric_of(env, call.args[0]), values.items, values.count, value, buckets, bucket_count) == SHMETRICS_OK;
-	free_texts(values);
-	napi_value result = NULL;
-	napi_get_boolean(env, is_out, &result);
-	return result;
-}
-
 napi_value delete_all(napi_env env, napi_callback_info info)
 {
 	shmetrics_reset(metric_of(env, begin_call(env, info).args[0]));

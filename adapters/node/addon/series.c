@@ -90,6 +90,19 @@ napi_value add_observations(napi_env env, napi_callback_info info)
 	return NULL;
 }
 
+napi_value take_back_counts(napi_env env, napi_callback_info info)
+{
+	struct call call = begin_call(env, info);
+	struct slot *slot = slot_of(call);
+	void *buckets = NULL;
+	size_t bucket_count = 0;
+	napi_get_typedarray_info(env, call.args[2], NULL, &bucket_count, &buckets, NULL, NULL);
+	bool is_out = slot && shmetrics_take_back(&slot->series, number_of(env, call.args[1]), buckets, bucket_count) == SHMETRICS_OK;
+	napi_value result = NULL;
+	napi_get_boolean(env, is_out, &result);
+	return result;
+}
+
 typedef int exemplar_update(shmetrics_series *series, double value, const shmetrics_text *names, const shmetrics_text *values, size_t count);
 
 static napi_value update_with_exemplar(exemplar_update *apply, struct call call)

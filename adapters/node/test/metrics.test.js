@@ -130,6 +130,22 @@ describeEachClient(client => {
     });
   });
 
+  it('moves no count twice when a metric has left its registry and come back', async t => {
+    const site = new Site(t, client);
+
+    await site.script(({ Counter, register }) => {
+      const jobs = new Counter({ name: 'jobs_total', help: 'h' });
+      jobs.inc(5);
+      register.clear();
+      register.setDefaultLabels({ app: 'first' });
+      register.registerMetric(jobs);
+      jobs.inc();
+      register.setDefaultLabels({ app: 'second' });
+    });
+
+    assert.deepEqual(await site.dump(), { jobs_total: 5, 'jobs_total{app="first"}': 1, 'jobs_total{app="second"}': 0 });
+  });
+
   it("keeps the counts through a new worker's reset, zero and clear, and deletes them at a later reset", async t => {
     const site = new Site(t, client);
     const body = ({ Counter, Histogram, register }) => {

@@ -135,7 +135,7 @@ class Family {
     if (this.#hasShares) this.#withdrawAll();
     for (const series of this.cache.all.values()) {
       series.unbind();
-      if (!this.#hasShares) series.before = Object.assign(new OwnValues(), series.own, { numbers: [...series.own.numbers] });
+      if (!this.#hasShares) series.leaveCounts();
     }
     sharedFamilies.delete(this.storedName);
     this.storedName = '';
@@ -150,13 +150,12 @@ class Family {
   /** @param {Record<string, string>} defaultLabels */
   relabel(defaultLabels) {
     if (JSON.stringify(defaultLabels) === JSON.stringify(this.defaultLabels)) return;
-    const handle = this.#handle;
     const bound = [...this.cache.all.values()].filter(series => series.slot !== UNBOUND);
-    const moved = handle && !this.#hasShares ? bound.filter(series => this.#takeBack(handle, series)) : bound;
+    const moved = this.#hasShares ? bound : bound.filter(series => series.takeBack(this.definition.type));
     if (this.#hasShares) this.#withdrawAll();
     for (const series of bound) series.unbind();
     this.defaultLabels = defaultLabels;
-    this.#wasRelabelled ||= handle !== undefined;
+    this.#wasRelabelled ||= this.#handle !== undefined;
     this.#handle = undefined;
     for (const series of moved) this.#carry(series);
   }
@@ -226,7 +225,7 @@ class Family {
   }
 
   #written() {
-    return [...this.cache.all.values()].filter(({ own }) => own.isWritten || own.value !== 0 || own.count > 0);
+    return [...this.cache.all.values()].filter(({ own }) => own.isWritten || own.hasCounts);
   }
 
   /** @param {Series} series */
@@ -257,16 +256,6 @@ class Family {
   #forgottenShare(series) {
     const handle = this.hasForgotten && this.#hasShares && this.handle;
     return handle ? (addon.read(handle, this.storedValues(series.labels))?.own ?? 0) : 0;
-  }
-
-  /**
-   * Takes this thread's counts out of a series, and reports whether that worked.
-   * @param {bigint} handle
-   * @param {Series} series
-   */
-  #takeBack(handle, { labels, own }) {
-    const buckets = this.definition.type === 'summary' ? [own.count] : own.numbers;
-    return addon.takeBack(handle, this.storedValues(labels), own.value, Float64Array.from(buckets));
   }
 
   #register() {

@@ -24,6 +24,10 @@ class OwnValues {
   exemplars;
   /** A summary of the client's that gets each observation, once its quantiles are wanted. @type {Metric | undefined} */
   digest;
+
+  get hasCounts() {
+    return this.value !== 0 || this.count > 0;
+  }
 }
 
 class Series {
@@ -35,6 +39,8 @@ class Series {
   isRetired = false;
   /** The values that the segment got before a collect() callback reset them. @type {OwnValues | undefined} */
   before;
+  /** Some of the own counts have stayed in another of the segment's series, so they cannot be moved as a whole. */
+  #hasLeftCounts = false;
   /** How many ways of giving the labels lead here. */
   paths = 0;
 
@@ -133,6 +139,25 @@ class Series {
       this.#write(observe, samples[i % samples.length]);
     }
     return sum;
+  }
+
+  /**
+   * Takes the own counts out of the segment, so that they can be carried elsewhere. It reports whether that worked.
+   * @param {import('./types').Type} type
+   */
+  takeBack(type) {
+    const { own } = this;
+    const buckets = Uint32Array.from(type === 'summary' ? [own.count] : own.numbers);
+    if (!this.#hasLeftCounts && addon.takeBack(this.slot, own.value, buckets)) return true;
+    this.#hasLeftCounts ||= own.hasCounts;
+    return false;
+  }
+
+  /** Leaves the own counts where they are in the segment, so that a later carry gives it only the rest. */
+  leaveCounts() {
+    const { own } = this;
+    this.before = Object.assign(new OwnValues(), own, { numbers: [...own.numbers] });
+    this.#hasLeftCounts ||= own.hasCounts;
   }
 
   unbind() {
