@@ -66,6 +66,8 @@ func TestAWrongDirectiveFailsTheTestWithItsLineAndCause(t *testing.T) {
 		"shmetrics_counter a ttl=1h;\nserver { shmetrics_counter a ttl=2h; }":               `already has another ttl`,
 		"shmetrics_histogram a 1 buckets=1;\nserver { shmetrics_histogram a 1 buckets=2; }": `already has other buckets`,
 		"shmetrics_histogram a 1;\nshmetrics_counter a_count;":                              `shares a name on the page with the histogram "a"`,
+		"shmetrics_counter a_b_sum; shmetrics_counter a_b_c;\nshmetrics_histogram a_b 1;":   `shares a name on the page with the counter "a_b_sum"`,
+		"shmetrics on;\nshmetrics_counter nginx_http_request_duration_seconds_bucket;":      `with the histogram "nginx_http_request_duration_seconds"`,
 		"shmetrics on;\nshmetrics_counter nginx_http_requests_total;":                       `(from "shmetrics on" at `,
 		"shmetrics_counter nginx_http_requests_total;\nshmetrics on;":                       `shares a name on the page`,
 		`server { location / { empty_gif; shmetrics_page; } }`:                              `another directive already answers`,

@@ -186,16 +186,16 @@ static char *compile_labels(ngx_conf_t *cf, struct draft *draft)
 
 static char *add_rule(ngx_conf_t *cf, struct rules *rules, struct rule rule)
 {
-	if (!rules->list)
+	if (!rules->list) {
 		rules->list = ngx_array_create(cf->pool, 2, sizeof rule);
-	if (!rules->list)
-		return NGX_CONF_ERROR;
-	const struct rule *earlier = rules->list->elts;
-	ngx_str_t name = str_of(rule.metric->config.definition.name);
-	for (ngx_uint_t i = 0; i < rules->list->nelts; i++) {
-		if (earlier[i].metric == rule.metric)
-			return CONF_ERROR(cf, "the metric \"%V\" is duplicate in this block", &name);
+		rules->names = ngx_shmetrics_new_names(cf);
 	}
+	struct name *name = ngx_shmetrics_find_or_add(cf, rules->names, str_of(rule.metric->config.definition.name));
+	if (!rules->list || !name)
+		return NGX_CONF_ERROR;
+	if (name->metric)
+		return CONF_ERROR(cf, "the metric \"%V\" is duplicate in this block", &name->key.str);
+	name->metric = rule.metric;
 	struct rule *place = ngx_array_push(rules->list);
 	if (!place)
 		return NGX_CONF_ERROR;

@@ -13,17 +13,29 @@ static char *check(ngx_conf_t *cf, const shmetrics_metric_config *config)
 	return shmetrics_check_metric(config, NULL, &error) == SHMETRICS_OK ? NGX_CONF_OK : CONF_ERROR(cf, "%s", error.text);
 }
 
+/* Logs the conflict, if there is one. */
+static bool conflicts(ngx_conf_t *cf, const struct metric *metric, const struct metric *other)
+{
+	shmetrics_error error;
+	if (!other || shmetrics_check_metric(&metric->config, &other->config, &error) == SHMETRICS_OK)
+		return false;
+	const char *directive = is_builtin(conf_being_read(cf), other) ? "\"shmetrics on\" at " : "";
+	ngx_conf_log_error(NGX_LOG_EMERG, cf, 0, "%s (from %s%V:%ui)", error.text, directive, &other->place.file, other->place.line);
+	return true;
+}
+
 char *ngx_shmetrics_add_metric(ngx_conf_t *cf, struct metric *metric)
 {
-	struct main_conf *conf = conf_being_read(cf);
-	struct metric **all = conf->metrics.elts;
-	for (ngx_uint_t i = 0; i < conf->metrics.nelts; i++) {
-		shmetrics_error error;
-		if (shmetrics_check_metric(&metric->config, &all[i]->config, &error) != SHMETRICS_OK)
-			return CONF_ERROR(cf, "%s (from %s%V:%ui)", error.text, is_builtin(conf, all[i]) ? "\"shmetrics on\" at " : "", &all[i]->place.file, all[i]->place.line);
+	struct name *name = ngx_shmetrics_name(cf, metric->config.definition.name);
+	if (!name || conflicts(cf, metric, name->metric) || conflicts(cf, metric, name->shorter->metric))
+		return NGX_CONF_ERROR;
+	for (const struct name *longer = name->longer; longer; longer = longer->next) {
+		if (conflicts(cf, metric, longer->metric))
+			return NGX_CONF_ERROR;
 	}
+	name->metric = metric;
 	metric->place = place_of(cf);
-	struct metric **last = ngx_array_push(&conf->metrics);
+	struct metric **last = ngx_array_push(&conf_being_read(cf)->metrics);
 	if (!last || !metric->place.file.data)
 		return NGX_CONF_ERROR;
 	*last = metric;
@@ -89,16 +101,6 @@ static void take_options(shmetrics_metric_config *to, const shmetrics_metric_con
 	to->max_series = ngx_max(to->max_series, from->max_series);
 }
 
-static struct metric *find_declared(const struct main_conf *conf, shmetrics_text name)
-{
-	struct metric **all = conf->metrics.elts;
-	for (ngx_uint_t i = 0; i < conf->metrics.nelts; i++) {
-		if (!is_builtin(conf, all[i]) && text_equal(all[i]->config.definition.name, name))
-			return all[i];
-	}
-	return NULL;
-}
-
 static struct metric *declare_again(ngx_conf_t *cf, struct metric *metric, const shmetrics_metric_config *config)
 {
 	const char *difference = disagreement(&metric->config, config);
@@ -115,10 +117,12 @@ struct metric *ngx_shmetrics_declare(ngx_conf_t *cf, const shmetrics_metric_conf
 {
 	if (check(cf, config) != NGX_CONF_OK)
 		return NULL;
-	struct metric *metric = find_declared(conf_being_read(cf), config->definition.name);
-	if (metric)
-		return declare_again(cf, metric, config);
-	metric = ngx_pcalloc(cf->pool, sizeof *metric);
+	const struct name *name = ngx_shmetrics_name(cf, config->definition.name);
+	if (!name)
+		return NULL;
+	if (name->metric && !is_builtin(conf_being_read(cf), name->metric))
+		return declare_again(cf, name->metric, config);
+	struct metric *metric = ngx_pcalloc(cf->pool, sizeof *metric);
 	if (!metric)
 		return NULL;
 	metric->config = *config;

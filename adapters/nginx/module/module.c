@@ -9,6 +9,7 @@ static void *create_main_conf(ngx_conf_t *cf)
 	struct main_conf *conf = ngx_pcalloc(cf->pool, sizeof *conf);
 	if (!conf || ngx_array_init(&conf->metrics, cf->pool, BUILTIN_COUNT, sizeof(struct metric *)) != NGX_OK)
 		return NULL;
+	conf->names = ngx_shmetrics_new_names(cf);
 	return ngx_array_init(&conf->first_uses, cf->pool, 1, sizeof(struct first_use)) == NGX_OK ? conf : NULL;
 }
 

@@ -71,6 +71,20 @@ struct metric {
 	struct place place;      /* of its first directive */
 };
 
+/* A set of struct name. It lasts only while the configuration is read. */
+struct names {
+	ngx_rbtree_t tree;
+	ngx_rbtree_node_t sentinel;
+};
+
+struct name {
+	ngx_str_node_t key;
+	struct metric *metric; /* that has this name, or NULL */
+	struct name *shorter;  /* this name without its last word */
+	struct name *longer;   /* the first of the names that are this one and one more word */
+	struct name *next;     /* of the shorter name's longer ones */
+};
+
 /* The metrics of "shmetrics on". */
 enum builtin {
 	REQUESTS, REQUEST_DURATION, REQUEST_BYTES, RESPONSE_BYTES, CACHE_RESULTS,
@@ -82,6 +96,7 @@ enum builtin {
 struct main_conf {
 	ngx_array_t metrics;    /* of struct metric *, each name once */
 	ngx_array_t first_uses; /* of struct first_use */
+	struct names *names;
 	struct metric builtin[BUILTIN_COUNT];
 	bool has_builtin; /* some block says "shmetrics on" */
 	bool has_page;
@@ -114,8 +129,9 @@ struct rule {
 
 /* The directives of one name that hold in a block. */
 struct rules {
-	ngx_array_t *list; /* of struct rule, or NULL */
-	bool is_off;       /* they are inherited past a "shmetrics off" */
+	ngx_array_t *list;   /* of struct rule, or NULL */
+	struct names *names; /* of the list's metrics */
+	bool is_off;         /* they are inherited past a "shmetrics off" */
 };
 
 struct location_conf {
@@ -150,6 +166,14 @@ char *ngx_shmetrics_compile(ngx_conf_t *cf, ngx_str_t source, struct expression 
 ngx_int_t ngx_shmetrics_evaluate(ngx_http_request_t *r, struct expression *expression, ngx_str_t *text);
 /* Logs the line of each unknown variable, for which nginx is about to refuse the configuration without naming a line. */
 void ngx_shmetrics_locate_unknown_variables(ngx_conf_t *cf);
+
+/* names.c */
+
+/* Each returns NULL if there is no memory, or was none for the set. */
+struct names *ngx_shmetrics_new_names(ngx_conf_t *cf);
+struct name *ngx_shmetrics_find_or_add(ngx_conf_t *cf, struct names *names, ngx_str_t text);
+/* Finds or adds a name among those of all blocks, where it is linked to its shorter and longer ones. */
+struct name *ngx_shmetrics_name(ngx_conf_t *cf, shmetrics_text text);
 
 /* metrics.c */
 
