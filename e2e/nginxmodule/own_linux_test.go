@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/loadtest"
@@ -37,6 +38,7 @@ func TestBadDataIsRefusedAndFailsNoRequest(t *testing.T) {
 	s := start(t, `large_client_header_buffers 4 32k; shmetrics_counter bytes_total $http_value user=$http_user;`+answering)
 	s.allowLog("bytes_total")
 	bad := []string{"many", "12ms", "1,000", "12:30", "inf", "nan", "1e999", "-1", "1, x"}
+	began := time.Now()
 
 	for _, value := range bad {
 		expect.Contains(t, s.get("/", "Value: "+value), "200 OK")
@@ -46,7 +48,20 @@ func TestBadDataIsRefusedAndFailsNoRequest(t *testing.T) {
 
 	s.want("shmetrics_errors_total", table{"": float64(len(bad) + 1)})
 	s.want("bytes_total", table{"user=a\"b\\\uFFFD": 1})
-	s.expectLog("shmetrics: .*bad_value")
+	s.expectLog(`shmetrics: bytes_total refused an update \(bad_value\): value "many"\n`)
+	s.expectLog(`\(labels_too_long\): labels user="x{100}"\.\.\. \(9000 bytes\)\n`)
+	const workers = 2
+	expect.AtMost(t, strings.Count(s.Log(), "bad_value"), workers*int(1+time.Since(began)/(10*time.Second)))
+}
+
+func TestARefusedValueStaysTextInTheLog(t *testing.T) {
+	s := start(t, `shmetrics_histogram sizes $uri;`+answering)
+	s.allowLog("sizes refused an update")
+
+	s.get("/%0D%0A%1B[2J%22%5C%25s%7F%C3%A9" + strings.Repeat("x", 200))
+
+	shown := s.WaitLog(`\(bad_value\): value (.*)`)[1]
+	expect.Equal(t, shown, `"/\x0D\x0A\x1B[2J\x22\x5C%s\x7F\xC3\xA9`+strings.Repeat("x", 86)+`"... (214 bytes)`)
 }
 
 func TestOptionsOfAMetric(t *testing.T) {

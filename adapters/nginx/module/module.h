@@ -206,6 +206,12 @@ typedef int series_update(shmetrics_series *series, double value);
 /* Calls update with the series that has these label values. */
 void ngx_shmetrics_update(struct metric *metric, const shmetrics_text *values, series_update *update, double value);
 
+/* refusals.c */
+
+/* Each logs the result of a call to the library if it is a refusal, unless its reason has just been logged. */
+void ngx_shmetrics_log_refused_value(const struct metric *metric, int result, ngx_str_t value);
+void ngx_shmetrics_log_refused_labels(const struct metric *metric, int result, const shmetrics_text *values);
+
 /* requests.c, attempts.c and rules.c count. */
 
 void ngx_shmetrics_count_request(ngx_http_request_t *r);

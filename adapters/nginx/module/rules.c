@@ -38,7 +38,8 @@ static ngx_int_t apply(ngx_http_request_t *r, const struct rule *rule)
 		return update(r, rule, value);
 	if (!rule->metric->handle)
 		return NGX_ERROR;
-	shmetrics_refuse(rule->metric->handle, SHMETRICS_BAD_VALUE); /* which, unlike an update, creates no series */
+	int result = shmetrics_refuse(rule->metric->handle, SHMETRICS_BAD_VALUE); /* which, unlike an update, creates no series */
+	ngx_shmetrics_log_refused_value(rule->metric, result, text);
 	return NGX_OK;
 }
 

@@ -63,7 +63,7 @@ char *ngx_shmetrics_segment_directive(ngx_conf_t *cf, ngx_command_t *command, vo
 	return NGX_CONF_OK;
 }
 
-/* nginx drops warnings by default, and the library's are about updates that were refused. */
+/* nginx drops warnings by default, and the library's are about metrics that may be missing. */
 static void log_line(void *context, int level, const char *line)
 {
 	(void)context;
@@ -134,6 +134,7 @@ static bool open_segment(struct main_conf *conf, shmetrics_error *problem)
 		.program = {program, strlen(program)},
 		.run = shmetrics_run_of(ngx_process == NGX_PROCESS_WORKER ? ngx_parent : ngx_pid),
 		.log = log_line,
+		.return_refusals = true,
 	};
 	return choose_path(&config, problem) && shmetrics_open_with(&config, &conf->registry, problem) == SHMETRICS_OK;
 }

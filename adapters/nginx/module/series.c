@@ -82,24 +82,30 @@ static bool keep(struct way *set, uint64_t hash, const struct key *key, const sh
 	return true;
 }
 
+static int update_series(const struct metric *metric, const shmetrics_text *values, series_update *update, double value)
+{
+	struct key key;
+	bool has_key = make_key(metric, values, &key);
+	uint64_t hash = has_key ? hash_of(&key) : 0;
+	struct way *set = sets[hash >> (64 - SET_BITS)];
+	shmetrics_series *cached = has_key ? find(set, hash, &key) : NULL;
+	if (cached)
+		return update(cached, value);
+	shmetrics_series series;
+	bool is_bound = shmetrics_bind(metric->handle, values, metric->config.definition.label_count, &series) == SHMETRICS_OK;
+	int result = update(&series, value);
+	if (!is_bound || !has_key || !keep(set, hash, &key, &series))
+		shmetrics_release(&series);
+	return result;
+}
+
 void ngx_shmetrics_update(struct metric *metric, const shmetrics_text *values, series_update *update, double value)
 {
 	if (!metric->handle) {
 		current_conf()->dropped++;
 		return;
 	}
-	struct key key;
-	bool has_key = make_key(metric, values, &key);
-	uint64_t hash = has_key ? hash_of(&key) : 0;
-	struct way *set = sets[hash >> (64 - SET_BITS)];
-	shmetrics_series *cached = has_key ? find(set, hash, &key) : NULL;
-	if (cached) {
-		update(cached, value);
-		return;
-	}
-	shmetrics_series series;
-	bool is_bound = shmetrics_bind(metric->handle, values, metric->config.definition.label_count, &series) == SHMETRICS_OK;
-	update(&series, value);
-	if (!is_bound || !has_key || !keep(set, hash, &key, &series))
-		shmetrics_release(&series);
+	int result = update_series(metric, values, update, value);
+	if (result != SHMETRICS_OK)
+		ngx_shmetrics_log_refused_labels(metric, result, values);
 }
