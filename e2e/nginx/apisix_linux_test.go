@@ -9,6 +9,7 @@ import (
 
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
+	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 )
 
 // apisix has the dictionaries of APISIX 3.18.
@@ -97,7 +98,7 @@ func TestAPISIXServesAPageThatItsCacheCannotHold(t *testing.T) {
 func TestAFloodOfAPISIXKeepsItsTotalsOnABoundedPage(t *testing.T) {
 	s := prepare(t).startAPISIX()
 
-	s.run(1, `for i = 1, 30000 do apisix.log(i) end`)
+	testseg.WithoutSweeps(t, s.segment, func() { s.run(1, `for i = 1, 30000 do apisix.log(i) end`) })
 	s.run(0, `apisix.refresh()`)
 
 	text := s.get("/cached")

@@ -50,7 +50,7 @@ type server struct {
 func prepare(t *testing.T) *server {
 	nginxtest.RequireLua(t) // before any cleanup that expects nginx to have run
 	t.Parallel()
-	s := &server{t: t, folder: nginxtest.Install(t), segment: nginxtest.SegmentPath(t), addr: proctest.FreeAddr(t)}
+	s := &server{t: t, folder: nginxtest.Install(t), segment: nginxtest.SegmentPath(t), addr: nginxtest.Address(t)}
 	t.Cleanup(func() { testseg.Check(t, s.segment) })
 	return s
 }

@@ -37,7 +37,7 @@ func apartFrom(s *server) []string {
 
 // sibling returns another instance that is yet to be started.
 func (s *server) sibling() *server {
-	return &server{t: s.t, folder: s.folder, segment: s.segment, addr: proctest.FreeAddr(s.t)}
+	return &server{t: s.t, folder: s.folder, segment: s.segment, addr: nginxtest.Address(s.t)}
 }
 
 // in makes a site keep its configuration file in one folder, from one start to the next.

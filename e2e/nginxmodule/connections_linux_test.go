@@ -1,7 +1,6 @@
 package nginxmodule
 
 import (
-	"fmt"
 	"net"
 	"os"
 	"regexp"
@@ -13,6 +12,7 @@ import (
 	"github.com/shmetrics/shmetrics/internal/testutil/nginxtest"
 	"github.com/shmetrics/shmetrics/internal/testutil/proctest"
 	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
+	"github.com/shmetrics/shmetrics/metrics"
 )
 
 // With reuseport, connections reach both workers.
@@ -100,17 +100,19 @@ func TestAConnectionWithoutRoomIsAcceptedAndNotHandled(t *testing.T) {
 	for range tries {
 		// Once it has been answered, a connection that has begun a second request cannot be taken for another.
 		conn := s.dial(s.addr, "GET / HTTP/1.1\r\nHost: a\r\n\r\nGET / HTTP/1.1\r\n")
-		_, _ = conn.Read(make([]byte, 1))
-		open = append(open, conn)
+		if _, err := conn.Read(make([]byte, 1)); err == nil {
+			open = append(open, conn)
+		}
 	}
-	closeAll(open)
 	page := testseg.Export(t, s.segment).Page
+	s.wantOn(page, "nginx_connections_active", table{"": float64(len(open))}) // or the 0 below could be from before them
+	closeAll(open)
 	s.wantOn(page, "nginx_connections_active", table{"": 0})
 
 	stub := regexp.MustCompile(`\n (\d+) (\d+) \d+ \n`).FindStringSubmatch(s.get("/"))
 
 	expect.Equal(t, stub[1], strconv.Itoa(tries+1))
 	expect.NotEqual(t, stub[2], stub[1])
-	expect.Equal(t, fmt.Sprint(page().Sum("nginx_connections_accepted")), stub[1])
-	expect.Equal(t, fmt.Sprint(page().Sum("nginx_connections_handled")), stub[2])
+	s.wantOn(page, "nginx_connections_accepted", table{"": tries + 1})
+	s.wantOn(page, "nginx_connections_handled", table{"": metrics.Must(strconv.ParseFloat(stub[2], 64))})
 }

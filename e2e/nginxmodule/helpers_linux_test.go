@@ -11,7 +11,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -50,15 +49,10 @@ func prepare(t *testing.T) *server {
 	return s
 }
 
-var lastHost atomic.Uint32
-
-// address returns the address that a name stands for. Each has a host of its
-// own on loopback, since with reuseport two servers would share a port without an error.
+// address returns the address that a name stands for.
 func (s *server) address(name string) string {
 	if s.names[name] == "" {
-		_, port, _ := net.SplitHostPort(proctest.FreeAddr(s.t))
-		n := lastHost.Add(1)
-		s.names[name] = fmt.Sprintf("127.1.%d.%d:%s", n/250, n%250+1, port)
+		s.names[name] = nginxtest.Address(s.t)
 	}
 	return s.names[name]
 }

@@ -69,7 +69,8 @@ func TestCountsEqualTheAccessLogThroughReloadsAndAnUpgrade(t *testing.T) {
 	reload := func() { s.reload(loggedSite) }
 
 	s.underLoad(reload, reload, s.Upgrade, reload)
-	s.want("nginx_connections_active", table{"": 1}) // the scrape's, so every request has been logged
+	// A request is logged before its connection closes. With a scrape's connection in the gauge, a client's could pass for that.
+	s.wantOn(testseg.Export(t, s.segment).Page, "nginx_connections_active", table{"": 0})
 	s.killWorkers()
 
 	page := s.page()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/shmetrics/shmetrics/internal/testutil/expect"
 	"github.com/shmetrics/shmetrics/internal/testutil/loadtest"
+	"github.com/shmetrics/shmetrics/internal/testutil/testseg"
 )
 
 const answering = `server { listen @address; server_name shop; location / { return 200; } }`
@@ -71,10 +72,13 @@ func TestOptionsOfAMetric(t *testing.T) {
 		shmetrics_counter brief_total user=$arg_user ttl=1s;
 		shmetrics_histogram sizes 5 "buckets=1, 10, +Inf";`+answering)
 	s.allowLog("max_series")
+	s.page() // a worker has created the segment
 
-	for _, query := range []string{"user=a&paid=yes", "user=b&paid=0", "user=c", "user=d&paid=1"} {
-		s.get("/?" + query)
-	}
+	testseg.WithoutSweeps(t, s.segment, func() {
+		for _, query := range []string{"user=a&paid=yes", "user=b&paid=0", "user=c", "user=d&paid=1"} {
+			s.get("/?" + query)
+		}
+	})
 
 	s.want("paid_total", table{"": 2})
 	s.want("users_total", table{"user=a": 1, "user=b": 1, "shmetrics_overflow=true": 2})

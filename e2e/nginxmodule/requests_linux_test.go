@@ -39,8 +39,9 @@ func TestARequestCountsOnceThroughRedirectsAndSubrequests(t *testing.T) {
 func TestRequestsThatNginxEndsItselfCount(t *testing.T) {
 	s := prepare(t)
 	reached := s.silentBackend()
+	// The timeout runs from the accept, and a request's time from its first byte. With deferred, those are one moment.
 	s.start(`shmetrics on; large_client_header_buffers 2 1k;
-		server { listen @other; server_name impatient; client_header_timeout 200ms; }
+		server { listen @other deferred; server_name impatient; client_header_timeout 200ms; }
 		server { listen @address; server_name shop;
 			location /drop { return 444; }
 			location /slow { proxy_pass http://@backend; }
@@ -59,6 +60,7 @@ func TestRequestsThatNginxEndsItselfCount(t *testing.T) {
 		"server=impatient status=408": 1,
 	})
 	s.want(attempts, table{"peer=@backend status=none upstream=@backend": 1})
+	s.want("nginx_http_request_duration_seconds_count", table{"server=shop": 4, "server=impatient": 1})
 	seconds := s.page().Sum("nginx_http_request_duration_seconds_sum")
 	expect.AtLeast(t, seconds, 0.19) // the request that timed out
 	expect.Less(t, seconds, 100)

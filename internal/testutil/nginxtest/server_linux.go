@@ -39,9 +39,10 @@ type Server struct {
 }
 
 // superviseDaemon starts nginx, and at SIGTERM ends every master that has a pid file in the folder $0.
+// A master removes that file before it closes its sockets, so the wait is for the process. A zombie has no exe.
 const superviseDaemon = `"$@" || exit
 sleep infinity &
-trap 'kill $! $(cat "$0"/pid*); while [ -e "$0/pid" ] || [ -e "$0/pid.oldbin" ]; do sleep 0.01; done; exit 0' TERM
+trap 'masters=$(cat "$0"/pid*); kill $! $masters; for pid in $masters; do while [ -e /proc/$pid/exe ]; do sleep 0.01; done; done; exit 0' TERM
 echo supervising >&2
 wait`
 
