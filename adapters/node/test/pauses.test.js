@@ -23,6 +23,21 @@ describe('a paused thread', { concurrency: 2 }, () => {
     assert.deepEqual(result, { mean: 0, min: 0 });
   });
 
+  it("keeps the counts through a new worker's reset, however long its start takes", async t => {
+    const site = new Site(t);
+    await site.script(({ Counter }) => new Counter({ name: 'jobs_total', help: 'h' }).inc(3));
+    const body = async ({ Counter, register }) => {
+      new Counter({ name: 'jobs_total', help: 'h' });
+      await require('node:events').once(require('node:net').createServer().listen(0, '127.0.0.1'), 'listening');
+      require('./test/apps/clock').spend(15_000);
+      register.resetMetrics();
+    };
+
+    await site.workers(1, body, STOPPED_CLOCK);
+
+    assert.deepEqual(await site.dump(), { jobs_total: 3 });
+  });
+
   it("keeps a probe's values to itself, however long it takes between two pages", async t => {
     const site = new Site(t);
     const body = ({ Registry, Counter }) => ({

@@ -22,9 +22,14 @@ let hasBeenRead = false;
 let servesOrForks = false;
 const loadedAt = performance.now();
 
-/** Start-up ends with the first request or page. Until then, every worker makes the same metrics in the same order. */
+/** Has the thread had a request, or made a page? */
+function hasServed() {
+  return latestRequest > 0 || hasBeenRead;
+}
+
+/** During start-up, every worker makes the same metrics in the same order. */
 function isStartUp() {
-  return latestRequest === 0 && !hasBeenRead && (!isServer() || performance.now() - loadedAt < MAX_START_UP_MILLIS);
+  return !hasServed() && (!isServer() || performance.now() - loadedAt < MAX_START_UP_MILLIS);
 }
 
 /** Is this thread one of several workers, or does it listen? Otherwise it is a script. */
@@ -106,4 +111,4 @@ function followResponses(listener, isWanted) {
   if (isWanted) channels.subscribe('http.server.response.finish', listener);
 }
 
-module.exports = { isStartUp, isServer, currentRequest, hasEnded, isOpen, noteRead, dropAborted, watch, followResponses };
+module.exports = { hasServed, isStartUp, isServer, currentRequest, hasEnded, isOpen, noteRead, dropAborted, watch, followResponses };

@@ -172,11 +172,11 @@ class Family {
     if (!this.isRestating) series.before = undefined;
   }
 
-  /** @param {boolean} isStartUp A new worker that only clears its empty metrics must not end the others' counts. */
-  reset(isStartUp) {
+  /** @param {boolean} isNewWorker One that only clears its empty metrics must not end the others' counts. */
+  reset(isNewWorker) {
     if (this.#hasShares) {
       this.#withdrawAll();
-    } else if (!isStartUp || this.hasForgotten || this.#written().length > 0) {
+    } else if (!isNewWorker || this.hasForgotten || this.#written().length > 0) {
       const { handle } = this;
       if (handle) addon.deleteAll(handle);
     }

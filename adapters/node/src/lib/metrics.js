@@ -153,7 +153,7 @@ function patchType(prototype, type, methods) {
         Object.defineProperty(this, FAMILY, { value: new Family(this, type, original) });
         if (type === 'gauge') holdPeaks(this[FAMILY]);
       } else if (!restate(this[FAMILY])) {
-        this[FAMILY].reset(activity.isStartUp());
+        this[FAMILY].reset(!activity.hasServed());
       }
     },
 
