@@ -162,6 +162,24 @@ func TestKongsLocalGaugesEndWithTheirWorkers(t *testing.T) {
 	outside.Want(1, "kong_node_info", "subsystem", "http")
 }
 
+func TestKongsLocalGaugeThatIsSetWhileItIsPrunedStays(t *testing.T) {
+	s := startKong(t)
+
+	// The series has no writer at the first look, and is set right after that look.
+	text := s.run(0, `
+		local gauge, dict = kong.http.worker_memory, kong.http.prometheus.dict
+		gauge:set(1, {"raced"})
+		local get = dict.get
+		function dict.get(_, key)
+			if not key:find("raced") then return get(dict, key) end
+			dict.get = get
+			gauge:set(7, {"raced"})
+		end
+		kong.print_http_page()`)
+
+	parse(t, text).want(7, "kong_worker_bytes", "pid", "raced")
+}
+
 func TestKongsLocalGaugesShowTheLatestValue(t *testing.T) {
 	s := startKong(t)
 	for scrape := 1; scrape <= 4; scrape++ {

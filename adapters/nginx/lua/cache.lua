@@ -1,10 +1,9 @@
--- A metric's bound series, as the leaves of a tree of tables with one level for each key.
+-- The addresses of a metric's bound series, as the leaves of a tree of tables with one level for each key.
 --
 -- A full cache takes no more, and after many misses it starts again empty. Replacing
 -- single series would be far slower: LuaJIT then rehashes a nearly full table each time.
 
-local ffi = require("ffi")
-local library = require("library")
+local pool = require("pool")
 
 -- A full cache starts again after so many misses for each series that it has.
 -- Filling it again then adds little to what those misses have cost.
@@ -15,13 +14,8 @@ local SERIES_BYTES = 340
 local BRANCH_BYTES = 128
 local KEY_BYTES = 80
 
-local new_series = ffi.typeof("shmetrics_series")
-
--- What all the caches of this worker have together.
-local all = { caches = setmetatable({}, { __mode = "k" }), size = 0, bytes = 0, misses = 0 }
-
--- Series that no cache has. Each is released when it is taken, so that emptying a cache is quick.
-local spare = {}
+-- The caches that have series, and what those have together. A dropped metric's cache stays until all are emptied.
+local all = { caches = {}, size = 0, bytes = 0, misses = 0 }
 
 ---@class Cache
 ---@field root table
@@ -33,32 +27,14 @@ Cache.__index = Cache
 ---@param byte_limit number of all caches together
 ---@return Cache
 function Cache.new(depth, limit, byte_limit)
-  local cache = setmetatable({
+  return setmetatable({
     root = {}, depth = depth, limit = limit, byte_limit = byte_limit, series = {}, bytes = 0, misses = 0,
   }, Cache)
-  all.caches[cache] = true
-  return cache
-end
-
----Returns a series to bind, which the caller passes on to put or give_back.
----@return ffi.cdata*
-function Cache.take_series()
-  local series = table.remove(spare)
-  if not series then
-    return ffi.gc(new_series(), library.calls.shmetrics_release) -- for when the metric or its Lua state is dropped
-  end
-  library.calls.shmetrics_release(series)
-  return series
-end
-
----@param series ffi.cdata*
-function Cache.give_back(series)
-  -- One spare is enough while nothing gets in. The collector releases the others.
-  spare[1] = spare[1] or series
 end
 
 local function empty(cache)
-  table.move(cache.series, 1, #cache.series, #spare + 1, spare)
+  pool.give_back_all(cache.series)
+  all.caches[cache] = nil
   all.size = all.size - #cache.series
   all.bytes = all.bytes - cache.bytes
   cache.root = {}
@@ -71,9 +47,6 @@ local function empty_all()
   for cache in pairs(all.caches) do
     empty(cache)
   end
-  -- The totals still have the caches of dropped metrics.
-  all.size = 0
-  all.bytes = 0
   all.misses = 0
 end
 
@@ -97,14 +70,14 @@ local function make_room(cache)
 end
 
 -- Returns the bytes that the new leaf adds.
-local function add_leaf(node, depth, keys, series)
+local function add_leaf(node, depth, keys, address)
   local bytes = SERIES_BYTES
   for i = 1, depth do
     local key = keys[i]
     local length = type(key) == "string" and #key or 0
     bytes = bytes + length -- the library's copy
     if not node[key] then
-      node[key] = i < depth and {} or series
+      node[key] = i < depth and {} or address
       bytes = bytes + KEY_BYTES + length + (i < depth and BRANCH_BYTES or 0)
     end
     node = node[key]
@@ -114,20 +87,21 @@ end
 
 ---Offers a series that the cache does not have.
 ---@param keys Keys
----@param series ffi.cdata*
-function Cache:put(keys, series)
+---@param address Address
+function Cache:put(keys, address)
   if not make_room(self) then
-    return Cache.give_back(series)
+    return pool.give_back(address)
   end
-  local bytes = add_leaf(self.root, self.depth, keys, series)
-  self.series[#self.series + 1] = series
+  local bytes = add_leaf(self.root, self.depth, keys, address)
+  self.series[#self.series + 1] = address
   self.bytes = self.bytes + bytes
+  all.caches[self] = true
   all.size = all.size + 1
   all.bytes = all.bytes + bytes
 end
 
 ---@param keys Keys
----@return ffi.cdata*?
+---@return Address?
 function Cache:get(keys)
   local node = self.root
   for i = 1, self.depth do

@@ -6,12 +6,17 @@
 
 local libc = require("libc")
 local library = require("library")
+local pool = require("pool")
 local series = require("series")
 
 -- Seconds for which the dictionary keeps the entry of a series that is gone.
 local ENTRY_LINGERS = 60
 
 local local_storage = {}
+
+local function set(address, value)
+  return library.calls.shmetrics_gauge_set(pool.series(address), value)
+end
 
 local function entry_of(metric, id)
   return "shmetrics " .. metric._full_name .. " " .. id
@@ -38,7 +43,7 @@ local function prune_series(metric, id, values)
   local value, new_writer = dict:get(entry)
   if value and new_writer ~= writer then
     dict:expire(entry, 0)
-    series.update(metric, library.calls.shmetrics_gauge_set, value, values)
+    series.update(metric, set, value, values)
   end
 end
 

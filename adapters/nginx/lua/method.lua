@@ -4,15 +4,16 @@
 
 local C = require("ffi").C
 local library = require("library")
+local pool = require("pool")
 
 -- The call into C has a function of its own, with no branch and no tail call.
 -- LuaJIT may give up on a method, as after a long run of misses, and an
 -- interpreted call into C costs several times the whole update.
 local TEMPLATE = [[
-local type, tonumber, library, cache, metric, method, slow_path, report = ...
+local type, tonumber, library, series_at, cache, metric, method, slow_path, report = ...
 
-local function update(series, value)
-  local status = library.calls.$CALL(series, value)
+local function update(address, value)
+  local status = library.calls.$CALL(series_at(address), value)
   return status
 end
 method.update = update
@@ -41,7 +42,7 @@ end
 ---@field call string the library's function
 ---@field default number? stands for a missing value
 ---@field is_set boolean?
----@field update fun(bound: ffi.cdata*, value: number): integer makes the call; compiling sets it
+---@field update fun(address: Address, value: number): integer makes the call; compiling sets it
 
 local function cache_applies(metric)
   local condition = ('type(labels) == "table" and labels[%d] == nil'):format(metric.label_count + 1)
@@ -85,5 +86,5 @@ end
 return function(metric, method, slow_path, report)
   local parts = { CALL = method.call, CACHE_APPLIES = cache_applies(metric), LOOKUP = lookup(metric.label_count) }
   local chunk = chunk_of((TEMPLATE:gsub("%$([%u_]+)", parts)))
-  return chunk(type, tonumber, library, metric._cache, metric, method, slow_path, report)
+  return chunk(type, tonumber, library, pool.series, metric._cache, metric, method, slow_path, report)
 end

@@ -1,9 +1,9 @@
 -- The library's calls on the series of a registered metric.
 
 local ffi = require("ffi")
-local Cache = require("cache")
 local libc = require("libc")
 local library = require("library")
+local pool = require("pool")
 
 local C = ffi.C
 
@@ -24,25 +24,26 @@ local function texts_of(metric, keys)
   return library.fill_texts(metric._texts, strings, metric.label_count)
 end
 
----Calls update(series, value) on a series that the cache may not have.
+---Calls update(address, value) on a series that the cache may not have.
 ---@param metric Metric
----@param update fun(bound: ffi.cdata*, value: number): integer
+---@param update fun(address: Address, value: number): integer
 ---@param value number
 ---@param keys Keys
 ---@return integer status
 function series.update(metric, update, value, keys)
-  local bound = metric._cache:get(keys)
-  if bound then
-    return update(bound, value)
+  local address = metric._cache:get(keys)
+  if address then
+    return update(address, value)
   end
-  bound = Cache.take_series()
-  local bind_status = library.calls.shmetrics_bind(metric._handle, texts_of(metric, keys), metric.label_count, bound)
-  local status = update(bound, value)
+  address = pool.take()
+  local texts = texts_of(metric, keys)
+  local bind_status = library.calls.shmetrics_bind(metric._handle, texts, metric.label_count, pool.series(address))
+  local status = update(address, value)
   -- A flood that the segment has no room for must not push out the rest.
   if bind_status == C.SHMETRICS_OK then
-    metric._cache:put(keys, bound)
+    metric._cache:put(keys, address)
   else
-    Cache.give_back(bound)
+    pool.give_back(address)
   end
   return status
 end
