@@ -60,6 +60,28 @@ func TestAPausedRegistrationDoesNotOutlastALaterOne(t *testing.T) {
 	exp.Want(1, "c_total", "k", "b")
 }
 
+func TestASetThatIsPausedOverTheFirstStepStillShowsItsValue(t *testing.T) {
+	for _, earlierSets := range []int{0, 2} { // the first Set takes the lock, and the third swaps from a guess
+		t.Run(fmt.Sprint(earlierSets), func(t *testing.T) {
+			testseg.StopBackground(t)
+			reg, exp := testseg.New(t)
+			opts := metrics.GaugeOpts{Name: "g"}
+			setter := metrics.Must(reg.NewGauge(opts))
+			stepper := metrics.Must(testseg.Open(t, reg.Path(), metrics.Options{}).NewGauge(opts))
+			stepper.Set(20)
+			for range earlierSets {
+				setter.Set(20)
+			}
+			fired := failpoint.Once("write/before-swap", stepper.Inc)
+
+			setter.Set(10)
+
+			expect.True(t, fired())
+			exp.Want(10, "g")
+		})
+	}
+}
+
 func TestAMergeGoesWholeToOneLifeOfItsSeries(t *testing.T) {
 	reg, exp := testseg.New(t)
 	vec := natives(reg)

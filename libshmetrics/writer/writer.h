@@ -493,6 +493,8 @@ error_code claim(struct series *s, uint64_t flags, struct claimed_base *base);
 void inherit_gauges(struct worker *w, uint64_t parents_attachment, bool is_same_file);
 /* Makes the page show value. */
 error_code set_base(struct series *s, double value, struct claimed_base *base);
+/* Is the second half of a set. */
+void zero_shares(struct segment *seg, record r, bool only_own);
 /* Points a handle at the cell that takes this worker's steps. A share that it creates has the step applied already. */
 error_code bind_default_steps(struct series *s, double step, bool *applied);
 

@@ -80,6 +80,23 @@ func TestUpdatesOfAHostWithATimerBindAgain(t *testing.T) {
 	}
 }
 
+func TestASetThatIsPausedOverTheFirstStepStillShowsItsValue(t *testing.T) {
+	for _, earlier := range []string{"bind g a", "set g a 20"} { // only a worker's first set takes the lock
+		t.Run(earlier, func(t *testing.T) {
+			path := testseg.Path(t)
+			setter, stepper := open(t, path, ""), open(t, path, "")
+			stepper.Do("declare g gauge k; set g a 20")
+			setter.Do("declare g gauge k; timer 1; %s", earlier)
+			setter.PauseAt("write/before-swap", "set g a 10")
+			stepper.Do("add g a 1")
+
+			setter.Do("resume")
+
+			testseg.Export(t, path).Want(10, "g", "k", "a")
+		})
+	}
+}
+
 func TestAnUpdateWithoutTheLockClearsAnIdleMarkThatCameBeforeItsSwap(t *testing.T) {
 	for _, declaration := range []string{"m counter k", "m gauge k", "m summary k"} {
 		t.Run(declaration, func(t *testing.T) {
