@@ -359,7 +359,7 @@ int shmetrics_add_observations(shmetrics_series *series, size_t bucket, uint32_t
  * Takes what this worker has counted out of a series, so that the host can add it to another. A death in between loses it.
  * value is a counter's value, or the observations' sum. buckets has their counts, not cumulative.
  * The series goes with its last count, so every worker that writes it should do this in the end.
- * It fails and changes nothing for a gauge, for a series that found no room, and for one that is
+ * It fails and changes nothing for a gauge, for a series that lacks these counts, and for one that is
  * over a minute old and has other counts too.
  */
 int shmetrics_take_back(shmetrics_series *series, double value, const uint32_t *buckets, size_t bucket_count);

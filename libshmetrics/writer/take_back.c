@@ -45,7 +45,7 @@ static bool is_empty(void *family, record r)
 
 /*
  * Waiting for the lock on byte 0 would stall the host, and giving up would leave a series at zero for good.
- * So this can delete a count that comes just then. Its worker still has it, and moves it when it takes its own back.
+ * So this can delete a count that comes just then. Its worker then finds the series gone, and adds it to the other one.
  */
 static void delete_if_empty(struct family *f, record r)
 {
@@ -65,12 +65,18 @@ static bool are_valid(const struct family *f, struct own_counts own)
 	return !isnan(own.value) && CELL_FIRST_BUCKET + own.bucket_count <= value_cells(&f->definition);
 }
 
+/* A series lacks counts if some were deleted or went to the overflow series. Taking the rest from other workers would lose theirs. */
 static bool may_take(const struct family *f, shmetrics_value total, struct own_counts own)
 {
 	double wanted = is_counter(f) ? own.value : 0;
-	for (size_t i = 0; i < own.bucket_count; i++)
+	for (size_t i = 0; i < own.bucket_count; i++) {
+		if (total.buckets[i] < own.buckets[i])
+			return false;
 		wanted += own.buckets[i];
-	return covers(wanted, size_of(f, total)) || unix_micros() - total.created * MILLISECOND < MAX_AGE_TO_FALL;
+	}
+	double there = size_of(f, total);
+	bool is_new = unix_micros() - total.created * MILLISECOND < MAX_AGE_TO_FALL;
+	return covers(there, wanted) && (is_new || covers(wanted, there));
 }
 
 bool take_back(struct series *s, struct own_counts own)
@@ -79,7 +85,8 @@ bool take_back(struct series *s, struct own_counts own)
 	bool has_had_room = s->record.at != 0; /* or else its counts are in the overflow series */
 	if (f->definition.type == SHMETRICS_GAUGE || !are_valid(f, own) || !has_had_room || live_record(f))
 		return false;
-	shmetrics_value total = {0};
+	uint64_t buckets[MAX_BOUNDS + 1] = {0};
+	shmetrics_value total = {.buckets = buckets};
 	if (!series_current(s) || !read_record(f, s->record, &total))
 		return true;
 	if (!may_take(f, total, own))

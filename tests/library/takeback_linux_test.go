@@ -116,8 +116,17 @@ func TestCountsInTheOverflowSeriesAreNotTakenBack(t *testing.T) {
 	expect.Equal(t, answer, "failed")
 }
 
+func TestObservationsAreNotTakenFromAnotherBucket(t *testing.T) {
+	w := startTaker(t, testseg.Path(t))
+	w.Do("add h a 100")
+
+	answer := w.Ask("take-back h a 1 1")
+
+	expect.Equal(t, answer, "failed")
+}
+
 func TestBadCountsAreNotTakenBack(t *testing.T) {
-	for _, act := range []string{"c_total a -1 0", "c_total a 1 1", "h a nan 1", "g a 1 0"} {
+	for _, act := range []string{"c_total a -1 0", "c_total a 1 1", "c_total a 2 0", "h a 1 2", "h a nan 1", "g a 1 0"} {
 		t.Run(act, func(t *testing.T) {
 			path := testseg.Path(t)
 			w := startTaker(t, path)

@@ -146,6 +146,38 @@ describeEachClient(client => {
     assert.deepEqual(await site.dump(), { jobs_total: 5, 'jobs_total{app="first"}': 1, 'jobs_total{app="second"}': 0 });
   });
 
+  it('loses no count to default labels that are refused', async t => {
+    const site = new Site(t, client);
+
+    await site.script(({ Counter, register }) => {
+      new Counter({ name: 'jobs_total', help: 'h' }).inc(5);
+      register.setDefaultLabels({ 'app-name': 'shop' });
+    });
+
+    assert.deepEqual(await site.dump(), { jobs_total: 5 });
+  });
+
+  it('counts a total once, although its default labels change during its callback', async t => {
+    const site = new Site(t, client);
+
+    await site.script(async ({ Counter, register }) => {
+      let total = 10;
+      function collect() {
+        this.reset();
+        if (total > 10) register.setDefaultLabels({ app: 'first' });
+        this.inc(total);
+      }
+      const jobs = new Counter({ name: 'jobs_total', help: 'h', collect });
+      await jobs.get();
+      total = 12;
+      await jobs.get();
+      jobs.collect = undefined;
+      register.setDefaultLabels({ app: 'second' });
+    });
+
+    assert.deepEqual(await site.dump(), { jobs_total: 10, 'jobs_total{app="first"}': 2, 'jobs_total{app="second"}': 0 });
+  });
+
   it("keeps the counts through a new worker's reset, zero and clear, and deletes them at a later reset", async t => {
     const site = new Site(t, client);
     const body = ({ Counter, Histogram, register }) => {

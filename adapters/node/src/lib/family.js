@@ -150,14 +150,11 @@ class Family {
   /** @param {Record<string, string>} defaultLabels */
   relabel(defaultLabels) {
     if (JSON.stringify(defaultLabels) === JSON.stringify(this.defaultLabels)) return;
-    const bound = [...this.cache.all.values()].filter(series => series.slot !== UNBOUND);
-    const moved = this.#hasShares ? bound : bound.filter(series => series.takeBack(this.definition.type));
     if (this.#hasShares) this.#withdrawAll();
-    for (const series of bound) series.unbind();
     this.defaultLabels = defaultLabels;
     this.#wasRelabelled ||= this.#handle !== undefined;
     this.#handle = undefined;
-    for (const series of moved) this.#carry(series);
+    for (const series of this.cache.all.values()) this.#move(series);
   }
 
   /**
@@ -234,6 +231,14 @@ class Family {
     if (series.slot === UNBOUND) return;
     series.carry(this.definition.storedType, series.before);
     series.before = undefined;
+  }
+
+  /** Moves a series to the present labels, unless the library refuses those. @param {Series} series */
+  #move(series) {
+    const isMovable = series.slot !== UNBOUND && this.handle && (this.#hasShares || series.takeBack(this.definition.type));
+    series.unbind();
+    if (isMovable) this.#carry(series);
+    else if (this.isShared) series.hasLeftCounts ||= series.own.hasCounts || series.before !== undefined;
   }
 
   /** @param {Series} series */

@@ -40,7 +40,7 @@ class Series {
   /** The values that the segment got before a collect() callback reset them. @type {OwnValues | undefined} */
   before;
   /** Some of the own counts have stayed in another of the segment's series, so they cannot be moved as a whole. */
-  #hasLeftCounts = false;
+  hasLeftCounts = false;
   /** How many ways of giving the labels lead here. */
   paths = 0;
 
@@ -148,16 +148,14 @@ class Series {
   takeBack(type) {
     const { own } = this;
     const buckets = Uint32Array.from(type === 'summary' ? [own.count] : own.numbers);
-    if (!this.#hasLeftCounts && addon.takeBack(this.slot, own.value, buckets)) return true;
-    this.#hasLeftCounts ||= own.hasCounts;
-    return false;
+    return !this.hasLeftCounts && !this.before && addon.takeBack(this.slot, own.value, buckets);
   }
 
   /** Leaves the own counts where they are in the segment, so that a later carry gives it only the rest. */
   leaveCounts() {
     const { own } = this;
     this.before = Object.assign(new OwnValues(), own, { numbers: [...own.numbers] });
-    this.#hasLeftCounts ||= own.hasCounts;
+    this.hasLeftCounts ||= own.hasCounts;
   }
 
   unbind() {
