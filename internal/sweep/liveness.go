@@ -13,10 +13,11 @@ type liveness struct {
 	seg      *shm.Segment
 	workers  map[shm.WorkerID]bool             // those that the pass has asked about
 	programs map[schema.Program][]shm.WorkerID // the workers that were alive when the pass began
+	running  map[schema.Program]bool           // the programs asked about since a worker was last found dead
 }
 
 func newLiveness(seg *shm.Segment, workers []shm.Worker) liveness {
-	l := liveness{seg, map[shm.WorkerID]bool{}, map[schema.Program][]shm.WorkerID{}}
+	l := liveness{seg, map[shm.WorkerID]bool{}, map[schema.Program][]shm.WorkerID{}, map[schema.Program]bool{}}
 	for _, w := range workers {
 		program := schema.ProgramOfFlags(seg.Flags(w))
 		l.programs[program] = append(l.programs[program], w.ID)
@@ -31,13 +32,22 @@ func (l *liveness) WorkerAlive(id shm.WorkerID) bool {
 	if !asked {
 		alive = l.seg.WorkerAlive(id)
 		l.workers[id] = alive
+		if !alive {
+			clear(l.running)
+		}
 	}
 	return alive
 }
 
-// ProgramAlive agrees with WorkerAlive, so a job that ends during the pass does not end its own share.
+// ProgramAlive asks again after each death that the pass finds. Otherwise a job
+// whose workers all end during the pass would seem to have outlived one of them.
 func (l *liveness) ProgramAlive(p schema.Program) bool {
-	return slices.ContainsFunc(l.programs[p], l.WorkerAlive)
+	alive, asked := l.running[p]
+	if !asked {
+		alive = slices.ContainsFunc(l.programs[p], l.seg.WorkerAlive)
+		l.running[p] = alive
+	}
+	return alive
 }
 
 // runLife is how long a run is remembered after its program's last worker has gone.

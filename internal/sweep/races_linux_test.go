@@ -4,6 +4,7 @@ package sweep_test
 
 import (
 	"context"
+	"errors"
 	"runtime"
 	"strconv"
 	"testing"
@@ -62,6 +63,27 @@ func TestAWorkerThatIsKilledBetweenTwoSweepsBringsAWalk(t *testing.T) {
 	expect.Less(t, seg.Usage().Used, used)
 	c.WithLabelValues("c").Inc()
 	exp.Want(1, "c_total", "k", "c")
+}
+
+func TestAJobWhoseWorkersEndDuringASweepKeepsTheirShares(t *testing.T) {
+	testseg.StopBackground(t)
+	gaps := testseg.InEachGap(t, func(t *testing.T, gap int) bool {
+		path := testseg.Path(t)
+		var workers []*metrics.Registry
+		for _, key := range []string{"a", "b"} {
+			reg := testseg.Open(t, path, metrics.Options{Size: shm.MinSize})
+			metrics.Must(reg.NewGaugeVec(metrics.GaugeOpts{Name: "g"}, []string{"k"})).WithLabelValues(key).Inc()
+			workers = append(workers, reg)
+		}
+		stop := testseg.AtGap(gap, func() { expect.NoError(t, errors.Join(workers[0].Close(), workers[1].Close())) })
+
+		testseg.Sweep(t, path, 0)
+
+		reached := stop()
+		expect.Equal(t, testseg.Export(t, path).Page().Sum("g"), 2)
+		return reached
+	})
+	expect.AtLeast(t, gaps, 10)
 }
 
 func TestTheSeriesCountIsCorrectedThoughEverySweepExpiresASeries(t *testing.T) {

@@ -130,10 +130,10 @@ func TestWorkersThatRegisterAtOnceAgreeOnAnOrder(t *testing.T) {
 	}
 	testseg.StopBackground(t)
 	// The second worker's whole registration falls into each gap of the first's in turn.
-	gaps := inEachGap(t, func(t *testing.T, gap int) bool {
+	gaps := testseg.InEachGap(t, func(t *testing.T, gap int) bool {
 		first := testseg.Open(t, testseg.Path(t), metrics.Options{Size: 1 << 20})
 		second := testseg.Open(t, first.Path(), metrics.Options{})
-		reached := atGap(gap, func() { register(second, "state", "queue").WithLabelValues("done", "mail").Add(10) })
+		reached := testseg.AtGap(gap, func() { register(second, "state", "queue").WithLabelValues("done", "mail").Add(10) })
 		declared := register(first, "queue", "state")
 		if !reached() {
 			return false
@@ -145,32 +145,6 @@ func TestWorkersThatRegisterAtOnceAgreeOnAnOrder(t *testing.T) {
 		return true
 	})
 	expect.Greater(t, gaps, 10)
-}
-
-// inEachGap calls try for gap 1, 2 and so on, until it reports that there is no such gap.
-// Each is a subtest, so that its exporter has ended, and passes no gaps, when the next begins.
-func inEachGap(t *testing.T, try func(t *testing.T, gap int) (reached bool)) (gaps int) {
-	for reached := true; reached; {
-		gaps++
-		reached = false
-		t.Run("", func(t *testing.T) { reached = try(t, gaps) })
-	}
-	return gaps - 1
-}
-
-// atGap runs fn in one gap, counted from 1. The result withdraws the request, and reports whether fn ran.
-func atGap(gap int, fn func()) (reached func() bool) {
-	passed := 0
-	stop := failpoint.Each(func(string) {
-		passed++
-		if passed == gap {
-			fn()
-		}
-	})
-	return func() bool {
-		stop()
-		return passed >= gap
-	}
 }
 
 func TestAWriteThatIsPausedOverAnIdleMarkKeepsItsSeries(t *testing.T) {

@@ -51,10 +51,10 @@ func TestARestartClearsAndAReloadDoesNot(t *testing.T) {
 func TestARestartNeverClearsWhatASiblingHasWritten(t *testing.T) {
 	testseg.StopBackground(t)
 	for _, siblingClears := range []metrics.Clear{metrics.ClearAll, metrics.ClearNothing} {
-		gaps := inEachGap(t, func(t *testing.T, gap int) bool {
+		gaps := testseg.InEachGap(t, func(t *testing.T, gap int) bool {
 			path := testseg.Path(t)
 			expect.NoError(t, runVersion(t, path, metrics.ClearNothing, "old").Close())
-			reached := atGap(gap, func() { runVersion(t, path, siblingClears, "new") })
+			reached := testseg.AtGap(gap, func() { runVersion(t, path, siblingClears, "new") })
 			testseg.Open(t, path, metrics.Options{ClearOnRestart: metrics.ClearAll})
 			if !reached() {
 				return false
