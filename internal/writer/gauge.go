@@ -107,7 +107,7 @@ func (s *Series) enterRecord() (*binding, *holding, schema.Reason) {
 	}
 }
 
-// errTryAgain says that a gauge's record has changed under an update, which has had no effect.
+// errTryAgain says that a gauge's record has changed under an update. That has had no effect, or is a Set and can be repeated.
 var errTryAgain = shm.ErrGone
 
 // writeOwnGauge applies an update to the series itself, and makes the handle writable.

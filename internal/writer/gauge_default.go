@@ -78,19 +78,17 @@ func (s *Series) setBase(b *binding, value float64) error {
 	if !base.Update(0, replaceFloat(value)) {
 		return errTryAgain
 	}
+	// The series may have got its first share, or another program's claim, while this writer was paused.
+	if !base.Writable() {
+		return errTryAgain
+	}
 	b.Cells = base.Cells
-	if !base.claim.Has(schema.ClaimHasShares) && base.Writable() { // or else a first share may have come before the swap
+	if !base.claim.Has(schema.ClaimHasShares) {
 		b.gauge = setsCell
 		return nil
 	}
 	// Programs first set zero to declare a series, which must leave what other workers have under way.
 	onlyOwn := value == 0 && !b.holding.hasWritten && !base.claim.Has(schema.ClaimShared)
-	b.zeroShares(onlyOwn)
-	return nil
-}
-
-// zeroShares is the second half of a Set.
-func (b *binding) zeroShares(onlyOwn bool) {
 	seg := b.attachment
 	parts := schema.GaugePartsOf(seg.Segment, b.record)
 	// A death from here on leaves some shares counting, as if their steps had come after the Set.
@@ -105,6 +103,7 @@ func (b *binding) zeroShares(onlyOwn bool) {
 		cells := seg.CellsEvenIfIdle(b.record, parts.Claimed)
 		cells.Update(schema.CellRetired, replaceFloat(0))
 	}
+	return nil
 }
 
 // bindDefaultSteps is bindForSteps. Steps go to the worker's share. They go to the

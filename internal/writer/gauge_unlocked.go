@@ -20,7 +20,7 @@ func (s *Series) trySetFromGuess(v float64) bool {
 		b := s.bound.Load()
 		if b.maySet() && b.Writable() && b.Swap(0, b.guessed(), math.Float64bits(v)) {
 			b.expect(math.Float64bits(v))
-			return b.Writable() || s.keptSet(b)
+			return b.Writable() // or else it is made again, as in setBase
 		}
 		return false
 	})
@@ -36,18 +36,10 @@ func (b *binding) maySet() bool { return b.gauge == setsCell && !b.holding.hasSt
 
 // TrySet is Set, except that it returns a refusal instead of counting it.
 func (s *Series) TrySet(v float64) schema.Reason {
-	if b := s.bound.Load(); b.maySet() && b.swapValue(v) && (b.Writable() || s.keptSet(b)) {
+	if b := s.bound.Load(); b.maySet() && b.swapValue(v) && b.Writable() {
 		return schema.Accepted
 	}
 	return s.lockAndWrite(gaugeUpdate{value: v, isSet: true})
-}
-
-// keptSet is keptUpdate for a Set. The series may have got its first share while the writer was paused.
-func (s *Series) keptSet(b *binding) bool {
-	if s.family.Mode == schema.Shared && s.family.worker.isCurrent(b.attachment) {
-		b.zeroShares(false)
-	}
-	return s.keptUpdate(b)
 }
 
 // swapValue sets a binding's cell. It returns false, having changed nothing, if that needs the lock.

@@ -82,6 +82,34 @@ func TestASetThatIsPausedOverTheFirstStepStillShowsItsValue(t *testing.T) {
 	}
 }
 
+func TestASetThatIsPausedOverAnotherProgramsOutlivesThatOnesRestart(t *testing.T) {
+	for _, earlierSets := range []int{0, 2} {
+		t.Run(fmt.Sprint(earlierSets), func(t *testing.T) {
+			testseg.StopBackground(t)
+			path := testseg.Path(t)
+			start := func(program string) (*metrics.Registry, *metrics.Gauge) {
+				reg := testseg.Open(t, path, metrics.Options{Program: program})
+				return reg, metrics.Must(reg.NewGauge(metrics.GaugeOpts{Name: "g"}))
+			}
+			_, sibling := start("server")
+			_, setter := start("server")
+			job, jobsGauge := start("job")
+			sibling.Set(20)
+			for range earlierSets {
+				setter.Set(20)
+			}
+			fired := failpoint.Once("write/before-swap", func() { jobsGauge.Set(20) })
+			setter.Set(10)
+			expect.NoError(t, job.Close())
+
+			start("job")
+
+			expect.True(t, fired())
+			testseg.Export(t, path).Want(10, "g")
+		})
+	}
+}
+
 func TestAMergeGoesWholeToOneLifeOfItsSeries(t *testing.T) {
 	reg, exp := testseg.New(t)
 	vec := natives(reg)

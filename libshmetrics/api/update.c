@@ -123,18 +123,6 @@ COLD bool kept_update(const struct bound *b, struct watch state)
 	return kept;
 }
 
-/* Is kept_update for a set. The series may have got its first share while the writer was paused. */
-COLD bool kept_set(const struct bound *b, struct watch state)
-{
-	struct segment *seg = segment_of(b->family);
-	enter();
-	record r = seg_record_of_cells(seg, &(struct cells){.record = state});
-	if (r.at != 0 && b->family->definition.mode == SHARED)
-		zero_shares(seg, r, false);
-	leave();
-	return kept_update(b, state);
-}
-
 COLD int clear_idle_mark(const struct bound *b, struct watch state)
 {
 	(void)kept_update(b, state);
@@ -238,7 +226,7 @@ INLINE int set_gauge(struct bound *b, double value)
 	struct cells c;
 	bool written = borrow(b, GAUGE_SET, &c) && !GET(b->handle->holding->has_steps) && cells_load(&c, 0) != WITHDRAWN &&
 		write_cell(&c, 0, replace, value, &lost);
-	if (!written || !(USUALLY(cells_writable(&c)) || kept_set(b, c.record)))
+	if (!written || !cells_writable(&c)) /* it is made again, as in set_base */
 		return update_locked(b, GAUGE_SET, value, NULL);
 	PUT(b->handle->holding->base, float_bits(value));
 	return SHMETRICS_OK;

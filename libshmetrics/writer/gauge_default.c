@@ -83,9 +83,21 @@ static void zero_cell(struct segment *seg, struct extension e, size_t cell)
 	(void)change_cell(&cells, cell, replace, 0);
 }
 
-void zero_shares(struct segment *seg, record r, bool only_own)
+error_code set_base(struct series *s, double value, struct claimed_base *base)
 {
-	struct gauge_parts parts = gauge_parts_of(seg, r);
+	error_code err = claim(s, 0, base);
+	/* A death here leaves the series claimed, with its earlier value. */
+	if (err || !change_cell(&base->cells, 0, replace, value))
+		return ERR_GONE;
+	/* The series may have got its first share, or another program's claim, while this writer was paused. */
+	if (!cells_writable(&base->cells))
+		return ERR_GONE;
+	if ((base->claim & CLAIM_HAS_SHARES) == 0)
+		return ERR_NONE;
+	/* Programs first set zero to declare a series, which must leave what other workers have under way. */
+	bool only_own = value == 0 && !s->holding->has_written && !is_shared(base->claim);
+	struct segment *seg = segment_of(s->family);
+	struct gauge_parts parts = gauge_parts_of(seg, s->record);
 	/* A death from here on leaves some shares counting, as if their steps had come after the set. */
 	FAILPOINT("set/before-shares");
 	for (size_t i = 0; i < parts.len; i++) {
@@ -95,19 +107,6 @@ void zero_shares(struct segment *seg, record r, bool only_own)
 	if (!only_own && parts.claim != 0)
 		zero_cell(seg, parts.claimed, CELL_RETIRED);
 	free(parts.shares);
-}
-
-error_code set_base(struct series *s, double value, struct claimed_base *base)
-{
-	error_code err = claim(s, 0, base);
-	/* A death here leaves the series claimed, with its earlier value. */
-	if (err || !change_cell(&base->cells, 0, replace, value))
-		return ERR_GONE;
-	if ((base->claim & CLAIM_HAS_SHARES) == 0 && cells_writable(&base->cells)) /* or else a first share may have come before the swap */
-		return ERR_NONE;
-	/* Programs first set zero to declare a series, which must leave what other workers have under way. */
-	bool only_own = value == 0 && !s->holding->has_written && !is_shared(base->claim);
-	zero_shares(segment_of(s->family), s->record, only_own);
 	return ERR_NONE;
 }
 

@@ -464,7 +464,7 @@ void overflow_step(struct series *s, struct gauge_update u, double earlier);
 /* Copies the gauges that this worker has written from a replaced file. f's order is still that file's. */
 void carry_gauges(struct family *f, const struct segment *old);
 
-/* gauge_share.c and gauge_default.c. In these, ERR_GONE means that the update has had no effect, and must be tried again. */
+/* gauge_share.c and gauge_default.c. In these, ERR_GONE means that the update must be made again. */
 
 /* Finds or adds a share or a claim, which starts with these cells. */
 error_code extend_gauge(struct series *s, uint8_t kind, uint64_t tag, const uint64_t *cells, size_t count, struct extension *e, bool *created);
@@ -493,8 +493,6 @@ error_code claim(struct series *s, uint64_t flags, struct claimed_base *base);
 void inherit_gauges(struct worker *w, uint64_t parents_attachment, bool is_same_file);
 /* Makes the page show value. */
 error_code set_base(struct series *s, double value, struct claimed_base *base);
-/* Is the second half of a set. */
-void zero_shares(struct segment *seg, record r, bool only_own);
 /* Points a handle at the cell that takes this worker's steps. A share that it creates has the step applied already. */
 error_code bind_default_steps(struct series *s, double step, bool *applied);
 

@@ -97,6 +97,19 @@ func TestASetThatIsPausedOverTheFirstStepStillShowsItsValue(t *testing.T) {
 	}
 }
 
+func TestASetThatIsPausedOverAnotherProgramsOutlivesThatOnesRestart(t *testing.T) {
+	path := testseg.Path(t)
+	setter, job := open(t, path, "program=server"), open(t, path, "program=job")
+	setter.Do("declare g gauge k; timer 1; set g a 20")
+	setter.PauseAt("write/before-swap", "set g a 10")
+	job.Do("declare g gauge k; set g a 20; close")
+	setter.Do("resume")
+
+	open(t, path, "program=job")
+
+	testseg.Export(t, path).Want(10, "g", "k", "a")
+}
+
 func TestAnUpdateWithoutTheLockClearsAnIdleMarkThatCameBeforeItsSwap(t *testing.T) {
 	for _, declaration := range []string{"m counter k", "m gauge k", "m summary k"} {
 		t.Run(declaration, func(t *testing.T) {
