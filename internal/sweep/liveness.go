@@ -1,7 +1,6 @@
 package sweep
 
 import (
-	"slices"
 	"time"
 
 	"github.com/shmetrics/shmetrics/internal/schema"
@@ -12,8 +11,8 @@ import (
 type liveness struct {
 	seg      *shm.Segment
 	workers  map[shm.WorkerID]bool             // those that the pass has asked about
-	programs map[schema.Program][]shm.WorkerID // the workers that were alive when the pass began
-	running  map[schema.Program]bool           // the programs asked about since a worker was last found dead
+	programs map[schema.Program][]shm.WorkerID // the workers that were alive when the pass began, and may still be
+	running  map[schema.Program]bool           // the programs found alive since a worker was last found dead
 }
 
 func newLiveness(seg *shm.Segment, workers []shm.Worker) liveness {
@@ -42,12 +41,14 @@ func (l *liveness) WorkerAlive(id shm.WorkerID) bool {
 // ProgramAlive asks again after each death that the pass finds. Otherwise a job
 // whose workers all end during the pass would seem to have outlived one of them.
 func (l *liveness) ProgramAlive(p schema.Program) bool {
-	alive, asked := l.running[p]
-	if !asked {
-		alive = slices.ContainsFunc(l.programs[p], l.seg.WorkerAlive)
-		l.running[p] = alive
+	for len(l.programs[p]) > 0 && !l.running[p] {
+		if l.seg.WorkerAlive(l.programs[p][0]) {
+			l.running[p] = true
+		} else {
+			l.programs[p] = l.programs[p][1:]
+		}
 	}
-	return alive
+	return l.running[p]
 }
 
 // runLife is how long a run is remembered after its program's last worker has gone.
