@@ -45,7 +45,7 @@ lint:
 	GOOS=windows go build ./...
 	$(MAKE) lint-python lint-node
 
-# On two cores the schedules alone take over an hour.
+# On two cores the schedules alone take half an hour, and far longer beside other work.
 stress:
 	SHMETRICS_STRESS=1 $(TEST) -timeout 1h -run Differential ./adapters/clientgolang/promauto
 	SHMETRICS_STRESS=1 $(TEST) -timeout 1h -v -run 'Kills|ShortLived|Edge|ChurnLevels|FullSegment|BusyPairs' ./metrics ./tests/crash
