@@ -49,8 +49,9 @@ def shown(registry):
 
 
 def run(*command, **variables):
+    timeout = 1200 if STRESS else 120
     return subprocess.run(
-        command, env=ENVIRONMENT | variables, capture_output=True, text=True, timeout=120, check=False
+        command, env=ENVIRONMENT | variables, capture_output=True, text=True, timeout=timeout, check=False
     )
 
 
